@@ -1,0 +1,1 @@
+//! Reads warpline.toml and Hadoop's XML files.

@@ -1,0 +1,1 @@
+//! The scheduler thread, recovery and the embedded node.

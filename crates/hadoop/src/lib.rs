@@ -1,0 +1,1 @@
+//! Hadoop's RPC and the YARN protocols.

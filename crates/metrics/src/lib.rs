@@ -1,0 +1,1 @@
+//! Publishes the scheduler's metrics.

@@ -1,0 +1,1 @@
+//! Plans that book capacity ahead of time.

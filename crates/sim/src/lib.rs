@@ -1,0 +1,1 @@
+//! Replays workloads through the scheduler in virtual time.

@@ -1,0 +1,1 @@
+//! A guarded sled database with one writer.

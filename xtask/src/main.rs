@@ -1,0 +1,3 @@
+//! Benchmarks and checks for this repository.
+
+fn main() {}
