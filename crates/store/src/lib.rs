@@ -1,1 +1,24 @@
-//! A guarded sled database with one writer.
+//! A durable key-value store: sled, the guards that it needs, and its only writer.
+//!
+//! A [`Batch`] is applied whole or not at all, and is reported done only once it is on the disk.
+//! A store that is damaged, newer or in use is refused and left as it was. What a record means is
+//! the caller's business.
+
+mod backup;
+mod batch;
+mod database;
+mod error;
+mod folder;
+mod ledger;
+mod record;
+mod stamp;
+mod store;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use backup::{Restored, restore};
+pub use batch::{Batch, MAX_KEY_BYTES, Table};
+pub use error::StoreError;
+pub use ledger::Summary;
+pub use store::{Records, Store};

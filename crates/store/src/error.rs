@@ -1,0 +1,54 @@
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Why the store refused or failed. Each message says what to do next.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum StoreError {
+    #[error(
+        "the store in {dir} is already open in another process; stop that server, or give this one \
+         a folder of its own with --data-dir"
+    )]
+    InUse { dir: PathBuf },
+    #[error(
+        "{path} has format {found}, and this release reads formats up to {supported}; run the \
+         release that wrote it, or a later one"
+    )]
+    Newer { path: PathBuf, found: u32, supported: u32 },
+    #[error(
+        "the store in {dir} is damaged: {cause}. It has been left as it was; bring back a backup \
+         with `warpline state restore FILE`, or move the folder away to start empty"
+    )]
+    Damaged { dir: PathBuf, cause: String },
+    #[error("there is no store in {dir}; check --data-dir")]
+    Missing { dir: PathBuf },
+    #[error("this is not a whole backup: {cause}. Nothing was changed")]
+    BadBackup { cause: String },
+    #[error("cannot {action} {path}: {error}")]
+    Io { action: &'static str, path: PathBuf, error: Arc<io::Error> },
+    #[error("a key of {length} bytes is longer than the limit of {}", crate::MAX_KEY_BYTES)]
+    KeyTooLong { length: usize },
+    #[error("the store is closed")]
+    Closed,
+}
+
+impl StoreError {
+    pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::Io { action, path: path.to_owned(), error: Arc::new(error) }
+    }
+
+    pub(crate) fn damaged(dir: &Path, cause: impl Into<String>) -> Self {
+        Self::Damaged { dir: dir.to_owned(), cause: cause.into() }
+    }
+
+    /// Sled reports a short or garbled file as an I/O error too, but never with an error number.
+    pub(crate) fn from_sled(action: &'static str, dir: &Path, error: sled::Error) -> Self {
+        match error {
+            sled::Error::Io(error) if action == "write to" || error.raw_os_error().is_some() => {
+                Self::io(action, dir)(error)
+            }
+            error => Self::damaged(dir, format!("its database cannot be read ({error})")),
+        }
+    }
+}

@@ -1,0 +1,253 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use crate::stamp::Stamp;
+use crate::{Batch, Store, StoreError, Table, folder, restore};
+
+const APPS: Table = Table::new("apps");
+const APP: Table = Table::new("app");
+
+type Model = BTreeMap<Vec<u8>, Vec<u8>>;
+
+fn put(store: &Store, table: Table, key: &str, value: &str) {
+    let mut batch = Batch::new();
+    batch.put(table, key, value);
+    store.write(batch).unwrap();
+}
+
+fn contents(store: &Store) -> Model {
+    store.scan(APPS).collect::<Result<_, _>>().unwrap()
+}
+
+/// Random puts, overwrites and deletes, some of them values of several parts.
+fn churn(store: &Store, model: &mut Model, seed: u64, commits: usize) {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    for _ in 0..commits {
+        let mut batch = Batch::new();
+        for _ in 0..rng.usize(1..5) {
+            let key = vec![rng.u8(..60)];
+            if rng.u8(..5) == 0 {
+                batch.delete(APPS, &key);
+                model.remove(&key);
+            } else {
+                let longest = if rng.u8(..30) == 0 { 100_000 } else { 300 };
+                let mut value = vec![0; rng.usize(..longest)];
+                rng.fill(&mut value);
+                batch.put(APPS, &key, value.clone());
+                model.insert(key, value);
+            }
+        }
+        store.write(batch).unwrap();
+    }
+}
+
+fn closed_store(dir: &Path) -> Model {
+    let mut model = Model::new();
+    churn(&Store::open(dir).unwrap(), &mut model, 7, 60);
+    model
+}
+
+fn files(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    if path.is_dir() {
+        fs::read_dir(path).unwrap().flat_map(|entry| files(&entry.unwrap().path())).collect()
+    } else {
+        BTreeMap::from([(path.to_owned(), fs::read(path).unwrap())])
+    }
+}
+
+/// Damages a copy of `original`, and returns whether it was refused.
+fn whole_or_refused(
+    original: &Path,
+    model: &Model,
+    file: &str,
+    harm: impl Fn(&mut Vec<u8>),
+) -> bool {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = scratch.path().join("store");
+    folder::copy_tree(original, &dir).unwrap();
+    let mut bytes = fs::read(dir.join(file)).unwrap();
+    harm(&mut bytes);
+    fs::write(dir.join(file), bytes).unwrap();
+    let before = files(&dir);
+    match Store::open(&dir) {
+        Ok(store) => {
+            assert!(contents(&store) == *model, "{file}: opened with other contents");
+            false
+        }
+        Err(error) => {
+            assert!(matches!(error, StoreError::Damaged { .. }), "{file}: {error}");
+            assert!(files(&dir) == before, "{file}: a refused store was changed");
+            true
+        }
+    }
+}
+
+#[test]
+fn what_was_written_is_there_after_each_reopening() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut model = Model::new();
+    for seed in 0..3 {
+        let store = Store::open(&dir).unwrap();
+        assert!(contents(&store) == model);
+        churn(&store, &mut model, seed, 80);
+        assert_eq!(store.verify().unwrap().records(), model.len() as u64);
+    }
+}
+
+#[test]
+fn tables_and_ranges_keep_to_their_own_keys() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    for key in ["a", "b", "c"] {
+        put(&store, APP, key, "one");
+        put(&store, APPS, key, "many");
+    }
+    let keys = |records: &mut dyn Iterator<Item = Result<(Vec<u8>, Vec<u8>), StoreError>>| {
+        String::from_utf8(records.flat_map(|record| record.unwrap().0).collect()).unwrap()
+    };
+    assert_eq!(keys(&mut store.scan(APP)), "abc");
+    assert_eq!(keys(&mut store.scan(APPS).rev()), "cba");
+    assert_eq!(keys(&mut store.range(APP, "b"..)), "bc");
+    assert_eq!(keys(&mut store.range(APPS, .."c").rev()), "ba");
+    assert_eq!(store.get(APP, "b").unwrap().unwrap(), b"one");
+    assert_eq!(store.get(APP, "d").unwrap(), None);
+}
+
+#[test]
+fn a_huge_value_stays_out_of_sleds_unsynced_files() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let value = "0123456789".repeat(1_000_000);
+    put(&store, APPS, "big", &value);
+    assert!(store.get(APPS, "big").unwrap().unwrap() == value.as_bytes());
+    assert_eq!(fs::read_dir(dir.path().join("sled/blobs")).unwrap().count(), 0);
+}
+
+#[test]
+fn batches_are_reported_in_order_and_closing_waits_for_them() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let order = Arc::new(Mutex::new(Vec::new()));
+    for number in 0..200u8 {
+        let mut batch = Batch::new();
+        if number % 3 > 0 {
+            batch.put(APPS, "last", [number]);
+        }
+        let order = Arc::clone(&order);
+        store.submit(batch, move |result| order.lock().unwrap().push(result.map(|()| number).ok()));
+    }
+    store.close();
+    assert_eq!(*order.lock().unwrap(), (0..200).map(Some).collect::<Vec<_>>());
+    assert!(matches!(store.write(Batch::new()), Err(StoreError::Closed)));
+    assert_eq!(Store::open(&dir).unwrap().get(APPS, "last").unwrap().unwrap(), [199]);
+}
+
+#[test]
+fn an_overlong_key_fails_only_its_own_batch() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let mut batch = Batch::new();
+    batch.put(APPS, vec![1; 5000], "value");
+    assert!(matches!(store.write(batch), Err(StoreError::KeyTooLong { length: 5000 })));
+    put(&store, APPS, "short", "value");
+}
+
+#[test]
+fn an_open_store_is_refused() {
+    let dir = tempfile::tempdir().unwrap();
+    let _first = Store::open(&dir).unwrap();
+    assert!(matches!(Store::open(&dir), Err(StoreError::InUse { .. })));
+    assert!(matches!(Store::inspect(&dir, |_| ()), Err(StoreError::InUse { .. })));
+}
+
+#[test]
+fn a_newer_store_is_refused_untouched() {
+    let dir = tempfile::tempdir().unwrap();
+    closed_store(dir.path());
+    let stamp = Stamp::read(dir.path()).unwrap().unwrap();
+    fs::write(dir.path().join("stamp"), stamp.encode(2)).unwrap();
+    let before = files(dir.path());
+    assert!(matches!(Store::open(&dir), Err(StoreError::Newer { found: 2, .. })));
+    assert!(files(dir.path()) == before);
+}
+
+#[test]
+fn a_store_with_a_file_missing_is_refused() {
+    for file in ["stamp", "sled/db"] {
+        let dir = tempfile::tempdir().unwrap();
+        closed_store(dir.path());
+        fs::remove_file(dir.path().join(file)).unwrap();
+        assert!(matches!(Store::open(&dir), Err(StoreError::Damaged { .. })), "{file}");
+    }
+}
+
+#[test]
+fn a_truncated_file_is_refused_untouched() {
+    let dir = tempfile::tempdir().unwrap();
+    let model = closed_store(dir.path());
+    for (file, percents) in [("sled/db", &[0, 10, 50, 90, 99][..]), ("stamp", &[0, 50])] {
+        for percent in percents {
+            let cut = |bytes: &mut Vec<u8>| bytes.truncate(bytes.len() * percent / 100);
+            assert!(whole_or_refused(dir.path(), &model, file, cut), "{file} cut to {percent}%");
+        }
+    }
+}
+
+#[test]
+fn a_flipped_byte_gives_whole_data_or_a_refusal() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut model = closed_store(dir.path());
+    let written = fs::metadata(dir.path().join("sled/db")).unwrap().len() as usize;
+    // Reopening adds sled's snapshot file, so that some of the log is not read again at a start.
+    churn(&Store::open(&dir).unwrap(), &mut model, 8, 20);
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut refusals = 0;
+    for (path, bytes) in files(dir.path()) {
+        let file = path.strip_prefix(&dir).unwrap().to_str().unwrap();
+        for _ in 0..if file == "sled/db" { 8 } else { 2 } {
+            let position = rng.usize(..bytes.len().min(written + 5000));
+            let flip = |bytes: &mut Vec<u8>| bytes[position] ^= 0x55;
+            refusals += usize::from(whole_or_refused(dir.path(), &model, file, flip));
+        }
+    }
+    assert!(refusals > 2, "the flips did no harm");
+}
+
+#[test]
+fn inspecting_changes_nothing() {
+    let dir = tempfile::tempdir().unwrap();
+    let model = closed_store(dir.path());
+    let before = files(dir.path());
+    assert!(Store::inspect(&dir, contents).unwrap() == model);
+    assert!(files(dir.path()) == before);
+}
+
+#[test]
+fn a_backup_restores_whole_or_not_at_all() {
+    let scratch = tempfile::tempdir().unwrap();
+    let dir = scratch.path().join("store");
+    let model = closed_store(&dir);
+    let store = Store::open(&dir).unwrap();
+    let mut backup = Vec::new();
+    store.backup(&mut backup).unwrap();
+    put(&store, APPS, "later", "than the backup");
+    let attempt = |bytes: &[u8]| restore(bytes, &dir, |_| Ok::<(), StoreError>(()));
+    assert!(matches!(attempt(&backup), Err(StoreError::InUse { .. })));
+    store.close();
+
+    let before = files(scratch.path());
+    let mut flipped = backup.clone();
+    flipped[backup.len() / 2] ^= 1;
+    for bad in
+        [&backup[..backup.len() - 1], &backup[..30], &flipped, b"", b"some other kind of file"]
+    {
+        assert!(matches!(attempt(bad), Err(StoreError::BadBackup { .. })));
+        assert!(files(scratch.path()) == before);
+    }
+
+    let replaced = attempt(&backup).unwrap().replaced.unwrap();
+    assert!(contents(&Store::open(&dir).unwrap()) == model);
+    assert!(Store::open(replaced).unwrap().get(APPS, "later").unwrap().is_some());
+}

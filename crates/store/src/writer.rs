@@ -1,0 +1,128 @@
+//! The only thread that writes. Batches that wait together share one sync.
+
+use std::fs::File;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam_channel::{Receiver, RecvTimeoutError};
+
+use crate::batch::split_address;
+use crate::database::{self, Database, without_panic};
+use crate::ledger::{LEDGER_ADDRESS, Ledger};
+use crate::stamp::{Stamp, StampFile};
+use crate::store::Shared;
+use crate::{Batch, StoreError, record};
+
+/// The stamp is written with every commit, which a killed process cannot undo. Syncing it guards
+/// only against a power cut that damages the database too, so that can lag this long.
+const STAMP_SYNC_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) type Done = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
+
+pub(crate) struct Writer {
+    shared: Arc<Shared>,
+    ledger: Ledger,
+    main_file: File,
+    stamp: StampFile,
+    stamp_sync_due: Option<Instant>,
+    /// After one failure nothing is known about the disk, so every later write fails too.
+    failure: Option<StoreError>,
+}
+
+impl Writer {
+    pub(crate) fn new(shared: Arc<Shared>, ledger: Ledger) -> Result<Self, StoreError> {
+        let path = database::main_file(&shared.dir);
+        let main_file =
+            File::options().write(true).open(&path).map_err(StoreError::io("open", &path))?;
+        let stamp = StampFile::open(&shared.dir)?;
+        let mut writer =
+            Self { shared, ledger, main_file, stamp, stamp_sync_due: None, failure: None };
+        if writer.ledger.summary.commit == 0 {
+            writer.commit(Batch::new())?;
+            writer.stamp.sync()?;
+        }
+        Ok(writer)
+    }
+
+    pub(crate) fn run(mut self, requests: &Receiver<(Batch, Done)>) {
+        loop {
+            if self.stamp_sync_due.is_some_and(|due| due <= Instant::now()) {
+                self.sync_stamp();
+            }
+            let request = match self.stamp_sync_due {
+                Some(due) => requests.recv_deadline(due),
+                None => requests.recv().map_err(RecvTimeoutError::from),
+            };
+            match request {
+                Ok(first) => self.serve(first, requests),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        self.sync_stamp();
+        let database = self.shared.exclusive().take();
+        if self.failure.is_some() {
+            // Sled's destructor writes, and may panic or hang on a disk that has failed.
+            std::mem::forget(database);
+        }
+    }
+
+    fn serve(&mut self, (mut batch, done): (Batch, Done), requests: &Receiver<(Batch, Done)>) {
+        let mut waiting = vec![done];
+        for (later, done) in requests.try_iter().take(requests.len()) {
+            batch.append(later);
+            waiting.push(done);
+        }
+        if self.failure.is_none() && !batch.is_empty() {
+            let shared = Arc::clone(&self.shared);
+            self.failure = without_panic(&shared.dir, || self.commit(batch)).err();
+        }
+        for done in waiting {
+            done(self.failure.clone().map_or(Ok(()), Err));
+        }
+    }
+
+    fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
+        let shared = Arc::clone(&self.shared);
+        let failed = |error| StoreError::from_sled("write to", &shared.dir, error);
+        let entries = shared.read(|database| self.entries(database, batch))?;
+        let tree = {
+            let database = shared.exclusive();
+            let tree = &database.as_ref().ok_or(StoreError::Closed)?.tree;
+            tree.apply_batch(entries).map_err(failed)?;
+            tree.clone()
+        };
+        tree.flush().map_err(failed)?;
+        // Sled's flush only hands the bytes to the kernel.
+        self.main_file.sync_data().map_err(StoreError::io("sync", &shared.dir))?;
+        self.stamp.write(Stamp { id: self.ledger.id, commit: self.ledger.summary.commit })?;
+        self.stamp_sync_due.get_or_insert_with(|| Instant::now() + STAMP_SYNC_INTERVAL);
+        shared.publish(&self.ledger.summary);
+        Ok(())
+    }
+
+    /// Turns a batch into sled's entries, and enters it in the ledger.
+    fn entries(&mut self, database: &Database, batch: Batch) -> Result<sled::Batch, StoreError> {
+        let mut entries = sled::Batch::default();
+        for (address, value) in batch.changes {
+            let (table, _) = split_address(&address).expect("a batch makes its own addresses");
+            if let Some(old) = database.header(&address)? {
+                self.ledger.remove(table, old);
+                entries.remove(address.as_slice());
+                old.later_parts(&address).for_each(|key| entries.remove(key));
+            }
+            if let Some(value) = value {
+                self.ledger.add(table, record::insert(&mut entries, &address, &value));
+            }
+        }
+        self.ledger.summary.commit += 1;
+        record::insert(&mut entries, LEDGER_ADDRESS, &self.ledger.encode());
+        Ok(entries)
+    }
+
+    fn sync_stamp(&mut self) {
+        if self.stamp_sync_due.take().is_some() && self.failure.is_none() {
+            self.failure = self.stamp.sync().err();
+        }
+    }
+}
