@@ -1,3 +1,25 @@
-//! Benchmarks and checks for this repository.
+//! Benchmarks and checks for this repository: `cargo xtask --help`.
 
-fn main() {}
+mod bench;
+mod workspace;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(name = "cargo xtask", about)]
+struct Cli {
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Measure speed and memory, in release mode
+    Bench(bench::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Cli::parse().task {
+        Task::Bench(args) => bench::run(&args),
+    }
+}

@@ -1,0 +1,63 @@
+//! What every task needs: the repository's folder, its binaries and free ports.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+/// Which of Cargo's profiles to build.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Profile {
+    Debug,
+    Release,
+}
+
+impl Profile {
+    /// The profile that this program was itself built with.
+    pub(crate) const CURRENT: Self =
+        if cfg!(debug_assertions) { Self::Debug } else { Self::Release };
+}
+
+/// The top folder of the repository.
+pub(crate) fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+/// Builds the `warpline` binary and returns its path. `WARPLINE_BIN` names one to use instead.
+pub(crate) fn warpline(profile: Profile) -> Result<PathBuf> {
+    match std::env::var_os("WARPLINE_BIN") {
+        Some(path) => Ok(std::path::absolute(path)?),
+        None => build("warpline-cli", profile),
+    }
+}
+
+/// Builds a package and returns the path of its binary, wherever Cargo's settings put it.
+pub(crate) fn build(package: &str, profile: Profile) -> Result<PathBuf> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.args(["build", "--message-format=json-render-diagnostics", "--package", package]);
+    if profile == Profile::Release {
+        cargo.arg("--release");
+    }
+    let output =
+        cargo.current_dir(root()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    ensure!(output.status.success(), "{package} did not build");
+    serde_json::Deserializer::from_slice(&output.stdout)
+        .into_iter::<serde_json::Value>()
+        .filter_map(|message| Some(PathBuf::from(message.ok()?["executable"].as_str()?)))
+        .last()
+        .with_context(|| format!("{package} has no binary"))
+}
+
+/// `N` different loopback ports that were free a moment ago.
+pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
+    // Every listener stays open until the last is bound, so that no port comes up twice.
+    let mut listeners = Vec::new();
+    let mut ports = [0; N];
+    for port in &mut ports {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        *port = listener.local_addr()?.port();
+        listeners.push(listener);
+    }
+    Ok(ports)
+}
