@@ -1,1 +1,42 @@
-//! The deterministic scheduling state machine.
+//! Warpline's scheduling state machine: commands in, effects out.
+//!
+//! The core has no clock, thread, lock, socket or disk, and breaks every tie by id, so the same commands always give
+//! the same result. The server, the simulator, the dry run and the tests all drive this one `Scheduler`.
+#![allow(dead_code)]
+
+mod acl;
+mod blocked;
+mod books;
+mod container;
+mod effect;
+mod ids;
+mod metrics;
+mod placement;
+mod policy;
+mod preempt;
+mod record;
+mod rejected;
+mod resource_types;
+mod resources;
+mod setting;
+mod slab;
+mod spec;
+mod view;
+
+pub use acl::*;
+pub use blocked::*;
+pub use books::*;
+pub use container::*;
+pub use effect::*;
+pub use ids::*;
+pub use metrics::*;
+pub use placement::*;
+pub use policy::*;
+pub use preempt::*;
+pub use record::*;
+pub use rejected::*;
+pub use resource_types::*;
+pub use resources::*;
+pub use setting::*;
+pub use spec::*;
+pub use view::*;

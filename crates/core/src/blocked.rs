@@ -1,0 +1,300 @@
+//! Why an ask waits: a cheap value from the check that refused, turned into words only when somebody asks.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{Dialect, Millis, QueueId, ResourceTypes, Resources, Setting};
+
+/// A limit that binds, in one resource type.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limit {
+    pub queue: QueueId,
+    /// The index of the resource type.
+    pub resource: usize,
+    pub limit: u64,
+    pub used: u64,
+    pub asked: u64,
+    pub setting: Setting,
+}
+
+impl Limit {
+    /// The figures of the type at index `resource`.
+    pub fn new(
+        queue: QueueId,
+        setting: Setting,
+        resource: usize,
+        asked: &Resources,
+        used: &Resources,
+        limit: &Resources,
+    ) -> Self {
+        let [asked, used, limit] = [asked, used, limit].map(|resources| resources.get(resource));
+        Self { queue, resource, limit, used, asked, setting }
+    }
+
+    /// Refuses if `asked` on top of `used` would pass `limit` in a type that is asked for.
+    #[inline]
+    pub fn check(
+        queue: QueueId,
+        setting: Setting,
+        asked: &Resources,
+        used: &Resources,
+        limit: &Resources,
+    ) -> Result<(), Self> {
+        asked
+            .first_over_limit(used, limit)
+            .map_or(Ok(()), |resource| Err(Self::new(queue, setting, resource, asked, used, limit)))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Blocked {
+    /// Nothing is in the way; the ask is placed in its turn.
+    NextInLine,
+    /// Nodes are still reporting what they run, after a restart.
+    Recovering,
+    /// The partition has no usable node.
+    NoNodes,
+    /// No usable node is large enough, even when empty.
+    NodesTooSmall,
+    /// No node has room now, mostly for lack of the type at this index.
+    NoRoom {
+        resource: usize,
+    },
+    /// The only room is on nodes that are held for asks that go first.
+    RoomHeld,
+    /// The ask holds nodes until their containers end.
+    Holding {
+        nodes: u32,
+    },
+    /// Containers are being preempted for the ask.
+    Preempting {
+        until: Millis,
+    },
+    /// The only room is on nodes that the application has blocklisted.
+    Blocklisted,
+    AwaitingLocality {
+        until: Millis,
+    },
+    /// The hosts and racks asked for have no room, and the ask takes no others.
+    StrictLocality,
+    GangIncomplete {
+        asked: u32,
+        room_for: u32,
+    },
+    /// The nodes with room have had their grants for this heartbeat interval.
+    GrantRate,
+    AwaitingReservation {
+        until: Millis,
+    },
+    QueueRunningApps {
+        queue: QueueId,
+        limit: u32,
+    },
+    UserRunningApps {
+        limit: u32,
+    },
+    QueueMax(Limit),
+    UserLimit(Limit),
+    MasterShare(Limit),
+    UserMasterShare(Limit),
+    /// Any other limit of a policy.
+    PolicyLimit(Limit),
+}
+
+impl Blocked {
+    /// A stable name, for APIs and metric labels.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::NextInLine => "next_in_line",
+            Self::Recovering => "recovering",
+            Self::NoNodes => "no_nodes",
+            Self::NodesTooSmall => "nodes_too_small",
+            Self::NoRoom { .. } => "no_room",
+            Self::RoomHeld => "room_held",
+            Self::Holding { .. } => "holding",
+            Self::Preempting { .. } => "preempting",
+            Self::Blocklisted => "blocklisted",
+            Self::AwaitingLocality { .. } => "awaiting_locality",
+            Self::StrictLocality => "strict_locality",
+            Self::GangIncomplete { .. } => "gang_incomplete",
+            Self::GrantRate => "grant_rate",
+            Self::AwaitingReservation { .. } => "awaiting_reservation",
+            Self::QueueRunningApps { .. } => "queue_running_apps",
+            Self::UserRunningApps { .. } => "user_running_apps",
+            Self::QueueMax(_) => "queue_max",
+            Self::UserLimit(_) => "user_limit",
+            Self::MasterShare(_) => "master_share",
+            Self::UserMasterShare(_) => "user_master_share",
+            Self::PolicyLimit(_) => "policy_limit",
+        }
+    }
+
+    pub fn limit(&self) -> Option<&Limit> {
+        match self {
+            Self::QueueMax(limit)
+            | Self::UserLimit(limit)
+            | Self::MasterShare(limit)
+            | Self::UserMasterShare(limit)
+            | Self::PolicyLimit(limit) => Some(limit),
+            _ => None,
+        }
+    }
+
+    /// The setting that would move the limit.
+    pub fn setting(&self) -> Option<Setting> {
+        match self {
+            Self::QueueRunningApps { .. } => Some(Setting::MaxRunningApps),
+            Self::UserRunningApps { .. } => Some(Setting::UserMaxRunningApps),
+            Self::AwaitingLocality { .. } => Some(Setting::LocalityDelay),
+            Self::GrantRate => Some(Setting::GrantRate),
+            _ => self.limit().map(|limit| limit.setting),
+        }
+    }
+
+    /// The queue whose limit binds.
+    pub(crate) fn queue(&self) -> Option<QueueId> {
+        match self {
+            Self::QueueRunningApps { queue, .. } => Some(*queue),
+            _ => self.limit().map(|limit| limit.queue),
+        }
+    }
+}
+
+/// A [`Blocked`] with all that is needed to put it in words, which `Display` does.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Wait {
+    pub reason: Blocked,
+    /// The queue whose limit binds, or else the application's own.
+    pub queue: Arc<str>,
+    /// The size of one container.
+    pub size: Resources,
+    /// Empty for nodes without a label.
+    pub label: Arc<str>,
+    /// Set if the queue is below its share, and only this utilisation threshold keeps preemption from helping.
+    pub preemption_threshold: Option<f64>,
+    pub(crate) now: Millis,
+    pub(crate) types: Arc<ResourceTypes>,
+    pub(crate) dialect: Dialect,
+}
+
+impl Wait {
+    /// The key that moves the limit, as the operator's files spell it.
+    pub fn setting_key(&self) -> Option<&'static str> {
+        self.reason.setting().map(|setting| setting.key(self.dialect))
+    }
+
+    fn write_reason(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (queue, size) = (&self.queue, self.types.describe(&self.size));
+        let node = if self.label.is_empty() {
+            "node".into()
+        } else {
+            format!("node labelled {}", self.label)
+        };
+        let seconds = |until: Millis| until.saturating_sub(self.now).div_ceil(1000);
+        let figures = |limit: Limit| {
+            let [asked, used, allowed] = [limit.asked, limit.used, limit.limit]
+                .map(|amount| self.types.describe_amount(limit.resource, amount));
+            format!("{asked} asked for, {used} in use, limit {allowed}")
+        };
+        match self.reason {
+            Blocked::NextInLine => write!(f, "next in line"),
+            Blocked::Recovering => {
+                write!(f, "nodes are reporting their containers after a restart")
+            }
+            Blocked::NoNodes if self.label.is_empty() => {
+                write!(f, "the cluster has no nodes that it can use")
+            }
+            Blocked::NoNodes => write!(f, "the cluster has no {node}"),
+            Blocked::NodesTooSmall => write!(f, "no usable {node} is large enough for {size}"),
+            Blocked::NoRoom { resource } => {
+                write!(
+                    f,
+                    "no {node} has room for {size}: not enough free {}",
+                    self.types.name(resource)
+                )
+            }
+            Blocked::RoomHeld => {
+                write!(f, "the room for {size} is held for a request that goes first")
+            }
+            Blocked::Holding { nodes } => {
+                write!(f, "no {node} has room for {size}; holding {nodes} until there is")
+            }
+            Blocked::Preempting { until } => {
+                write!(f, "room for {size} is being preempted, within {} s", seconds(until))
+            }
+            Blocked::Blocklisted => {
+                write!(f, "every {node} with room for {size} is on the application's blocklist")
+            }
+            Blocked::AwaitingLocality { until } => {
+                write!(
+                    f,
+                    "the hosts or racks asked for have no room; others will do in {} s",
+                    seconds(until)
+                )
+            }
+            Blocked::StrictLocality => {
+                write!(
+                    f,
+                    "the hosts or racks asked for have no room for {size}, and relaxLocality is false"
+                )
+            }
+            Blocked::GangIncomplete { asked, room_for } => {
+                write!(
+                    f,
+                    "the gang needs {asked} containers of {size} at once, and there is room for {room_for}"
+                )
+            }
+            Blocked::GrantRate => {
+                write!(f, "the nodes with room have had their grants for this heartbeat")
+            }
+            Blocked::AwaitingReservation { until } => {
+                write!(f, "its reservation starts in {} s", seconds(until))
+            }
+            Blocked::QueueRunningApps { limit, .. } => {
+                write!(f, "queue {queue} is at its limit of {limit} running applications")
+            }
+            Blocked::UserRunningApps { limit } => {
+                write!(f, "the user is at their limit of {limit} running applications")
+            }
+            Blocked::QueueMax(limit) => {
+                write!(f, "queue {queue} is at its maximum: {}", figures(limit))
+            }
+            Blocked::UserLimit(limit) => {
+                write!(f, "the user is at their limit in queue {queue}: {}", figures(limit))
+            }
+            Blocked::MasterShare(limit) => {
+                write!(f, "the masters in queue {queue} are at their share: {}", figures(limit))
+            }
+            Blocked::UserMasterShare(limit) => {
+                write!(
+                    f,
+                    "the user's masters in queue {queue} are at their share: {}",
+                    figures(limit)
+                )
+            }
+            Blocked::PolicyLimit(limit) => {
+                write!(f, "queue {queue} is at a limit: {}", figures(limit))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_reason(f)?;
+        if let Some(key) = self.setting_key() {
+            write!(f, " (set by {key})")?;
+        }
+        if let Some(threshold) = self.preemption_threshold {
+            let key = Setting::PreemptionThreshold.key(self.dialect);
+            write!(
+                f,
+                "; nothing is preempted while utilisation is at or below {threshold} (set by {key})"
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,156 @@
+//! What a scheduling policy must answer. A policy advises; the core keeps the books and acts.
+
+use crate::{
+    AppKey, Blocked, Books, Millis, PartitionId, Preemptor, QueueId, Rejected, Resources, TenantId,
+    User,
+};
+
+/// A policy's state is a cache of the [`Books`] that it can rebuild at any time, which is what makes a live swap safe.
+///
+/// The core enforces queue maximums and limits on running applications itself, under every policy.
+pub trait Policy: Send {
+    fn name(&self) -> &'static str;
+
+    /// Starts afresh. Called first, and before any other call once queues, settings or a partition's total have changed.
+    fn rebuild(&mut self, _books: &Books) {}
+
+    /// Hears of a change that the books already show.
+    ///
+    /// The core itself then ranks the application and its queues again, and asks `may_grant` again for what waits in its leaf.
+    /// `dirty` is for effects beyond that.
+    fn observe(&mut self, _books: &Books, _change: Change, _dirty: &mut Dirty) {}
+
+    /// Called before each round of grants and each view, so it must be cheap when nothing has changed.
+    /// `periodic` is set once per update interval while there are applications.
+    fn refresh(&mut self, _books: &Books, _now: Millis, _periodic: bool, _dirty: &mut Dirty) {}
+
+    /// May refuse a submission or a move into the leaf `queue`.
+    fn admit(&self, _books: &Books, _queue: QueueId, _user: &User) -> Result<(), Rejected> {
+        Ok(())
+    }
+
+    /// A child's place among its siblings; the lowest goes first.
+    fn rank(&self, books: &Books, child: Child, partition: PartitionId) -> Rank;
+
+    /// May hold back a claim. The verdict depends on the claim and the books alone, so that equal claims can wait as a group.
+    fn may_grant(&self, _books: &Books, _claim: &Claim<'_>) -> Result<(), Blocked> {
+        Ok(())
+    }
+
+    /// What more the policy would let an application have. The core lowers it to queue maximums and free room.
+    fn headroom(&self, _books: &Books, _app: AppKey, _partition: PartitionId) -> Option<Resources> {
+        None
+    }
+
+    /// A queue's figures, for display and for the starvation analysis.
+    fn shares(&self, _books: &Books, _queue: QueueId, _partition: PartitionId) -> Shares {
+        Shares::default()
+    }
+
+    /// A user's limit in a leaf, on all containers or on masters, for display and for the starvation analysis.
+    fn user_limit(
+        &self,
+        _books: &Books,
+        _tenant: TenantId,
+        _partition: PartitionId,
+        _masters: bool,
+    ) -> Option<Resources> {
+        None
+    }
+
+    /// The starvation analysis, which runs on another thread.
+    fn preemptor(&self) -> Option<Box<dyn Preemptor>> {
+        None
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Child {
+    Queue(QueueId),
+    App(AppKey),
+}
+
+/// Compared by tier, then share, then tie-break. The core settles what is still equal by key.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    pub(crate) tier: u32,
+    pub(crate) share: u64,
+    pub(crate) tie_break: u64,
+}
+
+impl Rank {
+    /// `share` must not be negative.
+    #[inline]
+    pub fn new(tier: u32, share: f64, tie_break: u64) -> Self {
+        // The bits of floats that are not negative sort as the floats do.
+        Self { tier, share: share.abs().to_bits(), tie_break }
+    }
+
+    /// The tier that puts higher priorities first.
+    #[inline]
+    pub fn tier_of_priority(priority: i32) -> u32 {
+        i32::MAX.abs_diff(priority)
+    }
+}
+
+/// A request to charge one container, or a whole gang, to a user in a leaf.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Claim<'a> {
+    pub queue: QueueId,
+    pub tenant: TenantId,
+    pub partition: PartitionId,
+    pub size: &'a Resources,
+    pub is_master: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Change {
+    /// The application joined its leaf's active applications, or is about to be gone from the books or the leaf.
+    /// In the second case its usage is already taken out of its tenant and queues, and their counts are lowered.
+    Active { app: AppKey, active: bool },
+    /// What is charged to the application rose or fell.
+    Charged { app: AppKey, partition: PartitionId, rose: bool },
+    /// The application's pending demand changed by its own wish.
+    Demand { app: AppKey, partition: PartitionId },
+}
+
+/// Where a policy says whose ranks or limits have moved.
+#[derive(Debug, Default)]
+pub struct Dirty {
+    pub(crate) reranked: Vec<Child>,
+    pub(crate) woken: Vec<QueueId>,
+    pub(crate) wake_all: bool,
+}
+
+impl Dirty {
+    pub fn rerank(&mut self, child: Child) {
+        self.reranked.push(child);
+    }
+
+    /// Has `may_grant` asked again for what waits in this leaf.
+    pub fn wake(&mut self, leaf: QueueId) {
+        self.woken.push(leaf);
+    }
+
+    /// As [`wake`](Self::wake), for every leaf in which `may_grant` holds something back.
+    pub fn wake_all(&mut self) {
+        self.wake_all = true;
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Shares {
+    /// The fair policy's minimum share, or the capacity policy's effective capacity.
+    pub guarantee: Resources,
+    /// The queue's due among the queues that are active now.
+    pub fair_share: Resources,
+    /// Its due if all queues were active.
+    pub steady_share: Resources,
+    pub master_limit: Option<Resources>,
+    /// Live applications beyond which submissions are refused: in all, and for one user.
+    pub max_apps: Option<u32>,
+    pub max_apps_per_user: Option<u32>,
+}

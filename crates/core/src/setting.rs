@@ -1,0 +1,67 @@
+//! The configuration keys that move each limit, in the words of the operator's own files.
+
+/// The kind of file that the configuration came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Dialect {
+    #[default]
+    Toml,
+    FairXml,
+    CapacityXml,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Setting {
+    QueueMax,
+    MaxRunningApps,
+    UserMaxRunningApps,
+    MasterShare,
+    UserLimitFactor,
+    MinimumUserLimit,
+    LocalityDelay,
+    GrantRate,
+    PreemptionThreshold,
+    /// A key of a policy that the core does not know.
+    Other(&'static str),
+}
+
+impl Setting {
+    pub fn key(self, dialect: Dialect) -> &'static str {
+        let [toml, fair, capacity] = match self {
+            Self::QueueMax => ["max", "maxResources", "maximum-capacity"],
+            Self::MaxRunningApps => ["max_running_apps", "maxRunningApps", "max-parallel-apps"],
+            Self::UserMaxRunningApps => [
+                "users.NAME.max_running_apps",
+                "the user's maxRunningApps",
+                "the user's max-parallel-apps",
+            ],
+            Self::MasterShare => ["master_share", "maxAMShare", "maximum-am-resource-percent"],
+            Self::UserLimitFactor => {
+                ["capacity.user_limit_factor", "user-limit-factor", "user-limit-factor"]
+            }
+            Self::MinimumUserLimit => [
+                "capacity.minimum_user_limit_percent",
+                "minimum-user-limit-percent",
+                "minimum-user-limit-percent",
+            ],
+            Self::LocalityDelay => [
+                "scheduler.node_delay",
+                "yarn.scheduler.fair.locality.threshold.node",
+                "node-locality-delay",
+            ],
+            Self::GrantRate => ["scheduler.grants_per_heartbeat"; 3],
+            Self::PreemptionThreshold => [
+                "preemption.utilisation_threshold",
+                "yarn.scheduler.fair.preemption.cluster-utilization-threshold",
+                "preemption.utilisation_threshold",
+            ],
+            Self::Other(key) => [key; 3],
+        };
+        match dialect {
+            Dialect::Toml => toml,
+            Dialect::FairXml => fair,
+            Dialect::CapacityXml => capacity,
+        }
+    }
+}

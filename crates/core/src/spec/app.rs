@@ -1,0 +1,99 @@
+//! Applications as they are submitted. Commands and credentials stay outside the core.
+
+use crate::{Millis, Resources, User};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct AppSpec {
+    pub name: String,
+    /// Such as `SPARK` or `MAPREDUCE`.
+    pub app_type: String,
+    pub tags: Vec<String>,
+    pub user: User,
+    /// The queue asked for, by its full name, its name below `root`, or its last part if that is unique.
+    pub queue: Option<String>,
+    /// Puts the application in the child of `queue` that has this name.
+    pub reservation: Option<String>,
+    /// Higher goes first. `None` is the queue's default.
+    pub priority: Option<i32>,
+    pub kind: AppKind,
+    /// The label of asks that name none.
+    pub label: Option<String>,
+    pub max_attempts: Option<u32>,
+    /// Failures longer ago than this do not count towards `max_attempts`.
+    pub failure_window: Option<Millis>,
+    /// Containers outlive a failed attempt and pass to the next.
+    pub keep_containers: bool,
+    /// The application is killed this long after it was submitted.
+    pub lifetime: Option<Millis>,
+}
+
+impl AppSpec {
+    pub fn new(user: User, kind: AppKind) -> Self {
+        Self { user, kind, ..Self::default() }
+    }
+
+    #[must_use]
+    pub fn in_queue(mut self, queue: impl Into<String>) -> Self {
+        self.queue = Some(queue.into());
+        self
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum AppKind {
+    /// The manager starts a master of this size, under this label, which then asks for containers.
+    Managed { master: Resources, label: Option<String> },
+    /// The master runs outside the cluster.
+    #[default]
+    Unmanaged,
+    /// The manager drives the runs itself.
+    Job(JobSpec),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct JobSpec {
+    pub runs: u32,
+    pub size: Resources,
+    /// How often a failed run is tried again. A run that loses its container through no fault of its own always is.
+    pub retries: u32,
+    /// All runs start together or not at all.
+    pub gang: bool,
+}
+
+impl JobSpec {
+    pub fn new(runs: u32, size: Resources) -> Self {
+        Self { runs, size, ..Self::default() }
+    }
+}
+
+/// Where a master can be reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Registration {
+    pub host: String,
+    pub rpc_port: i32,
+    pub tracking_url: String,
+}
+
+/// How an application ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    Succeeded,
+    Failed,
+    Killed,
+}
+
+impl Outcome {
+    /// YARN's name for the final status.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Succeeded => "SUCCEEDED",
+            Self::Failed => "FAILED",
+            Self::Killed => "KILLED",
+        }
+    }
+}

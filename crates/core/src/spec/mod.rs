@@ -1,0 +1,15 @@
+//! What callers hand to the core: the configuration, nodes, applications and asks.
+
+mod app;
+mod ask;
+mod cluster;
+mod node;
+mod queue;
+mod quota;
+
+pub use app::{AppKind, AppSpec, JobSpec, Outcome, Registration};
+pub use ask::{AllocateRequest, AskUpdate, Location};
+pub use cluster::{ClusterSpec, Delay, Label, NodeChoice, PreemptionSettings, Settings};
+pub use node::{NodeInfo, NodeSpec, NodeState, ReportedContainer};
+pub use queue::{AppOrder, Booking, Extensions, PartitionQuota, QueueSpec, Template};
+pub use quota::{Amount, Quota};

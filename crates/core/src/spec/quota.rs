@@ -1,0 +1,62 @@
+//! Guarantees and maximums as they are written, before the cluster's size is known.
+
+use crate::Resources;
+
+/// How much of one resource type.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Amount {
+    Absolute(u64),
+    /// A fraction (0 to 1) of the partition.
+    OfCluster(f64),
+    /// A fraction (0 to 1) of the parent's figure of the same kind: its maximum, or its guarantee.
+    OfParent(f64),
+    /// A share of what the siblings leave. Only the capacity policy gives it a meaning, in a guarantee.
+    Weight(f64),
+}
+
+/// An [`Amount`] for each resource type. A type that is not named is unlimited in a maximum and zero in a guarantee.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Quota {
+    by_type: Vec<Option<Amount>>,
+    other_types: Option<Amount>,
+}
+
+impl Quota {
+    /// The same amount in every type.
+    pub fn uniform(amount: Amount) -> Self {
+        Self { by_type: Vec::new(), other_types: Some(amount) }
+    }
+
+    /// Names the types in which `resources` is not zero.
+    pub fn absolute(resources: &Resources) -> Self {
+        resources.iter().fold(Self::default(), |quota, (index, amount)| {
+            quota.with(index, Amount::Absolute(amount))
+        })
+    }
+
+    #[must_use]
+    pub fn with(mut self, index: usize, amount: Amount) -> Self {
+        self.by_type.resize(self.by_type.len().max(index + 1), None);
+        self.by_type[index] = Some(amount);
+        self
+    }
+
+    pub fn get(&self, index: usize) -> Option<Amount> {
+        self.by_type.get(index).copied().flatten().or(self.other_types)
+    }
+
+    pub fn is_unset(&self) -> bool {
+        self.other_types.is_none() && self.by_type.iter().all(Option::is_none)
+    }
+
+    /// The unrounded amount of one type, given the partition's total and the parent's figure.
+    pub fn resolve(&self, index: usize, cluster: f64, parent: f64) -> Option<f64> {
+        match self.get(index)? {
+            Amount::Absolute(amount) => Some(amount as f64),
+            Amount::OfCluster(fraction) => Some(fraction * cluster),
+            Amount::OfParent(fraction) => Some(fraction * parent),
+            Amount::Weight(_) => None,
+        }
+    }
+}

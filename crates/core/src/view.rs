@@ -1,0 +1,247 @@
+//! Immutable pictures of the scheduler's state, for readers on other threads.
+
+use std::sync::Arc;
+
+use crate::{
+    AppId, AppRecord, AskUpdate, Container, ContainerState, Label, Millis, NodeInfo, NodeState,
+    PreemptionRecord, QueueMetrics, QueueSpec, ResourceTypes, Resources, Shares, Usage, Wait,
+};
+
+/// Everything but the applications, nodes and queues themselves.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ClusterView {
+    pub now: Millis,
+    pub policy: &'static str,
+    pub types: Arc<ResourceTypes>,
+    pub recovering: bool,
+    pub min_allocation: Resources,
+    /// The largest container that would be accepted.
+    pub max_allocation: Resources,
+    /// The partition without a label comes first.
+    pub partitions: Vec<PartitionView>,
+    /// The sum over the partitions.
+    pub total: Resources,
+    pub usage: Usage,
+    pub apps: AppCounts,
+    pub metrics: QueueMetrics,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PartitionView {
+    pub label: Label,
+    /// What running nodes have, and what draining nodes still use.
+    pub total: Resources,
+    pub usable_nodes: usize,
+    pub usage: Usage,
+}
+
+/// Applications and nodes that did not change are shared with the previous snapshot.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Snapshot {
+    pub cluster: ClusterView,
+    /// Parents before their children; the root first.
+    pub queues: Vec<QueueView>,
+    /// Live applications, in id order.
+    pub apps: Vec<AppView>,
+    /// In id order, with those that have left.
+    pub nodes: Vec<Arc<NodeView>>,
+    /// The last 1,000, oldest first.
+    pub preemptions: Vec<Arc<PreemptionRecord>>,
+}
+
+impl Snapshot {
+    pub fn app(&self, id: AppId) -> Option<&AppView> {
+        self.apps.binary_search_by_key(&id, |app| app.record.id).ok().map(|at| &self.apps[at])
+    }
+
+    pub fn node(&self, id: &str) -> Option<&Arc<NodeView>> {
+        self.nodes
+            .binary_search_by(|node| node.info.id.as_str().cmp(id))
+            .ok()
+            .map(|at| &self.nodes[at])
+    }
+
+    /// A queue by its full name.
+    pub fn queue(&self, name: &str) -> Option<&QueueView> {
+        self.queues.iter().find(|queue| &*queue.name == name)
+    }
+}
+
+/// Live applications in a queue and below it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AppCounts {
+    pub live: u32,
+    /// Those that no limit on running applications holds back.
+    pub active: u32,
+    /// Those in the state `RUNNING`.
+    pub running: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QueueState {
+    Running,
+    Stopped,
+    /// Stopped or removed, and still has applications.
+    Draining,
+}
+
+impl QueueState {
+    /// YARN's name for the state.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Running => "RUNNING",
+            Self::Stopped => "STOPPED",
+            Self::Draining => "DRAINING",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QueueOrigin {
+    Configured,
+    /// Created by placement, from its parent's template.
+    Dynamic,
+    /// Put there by [`Scheduler::put_queue`](crate::Scheduler::put_queue). Reloads leave it alone.
+    Managed,
+    /// No longer wanted; it goes with its last application.
+    Removed,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct QueueView {
+    /// The full name.
+    pub name: Arc<str>,
+    /// Positions in the same list of queues.
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    pub is_leaf: bool,
+    pub spec: Arc<QueueSpec>,
+    pub state: QueueState,
+    pub origin: QueueOrigin,
+    pub apps: AppCounts,
+    /// In the order of [`ClusterView::partitions`].
+    pub partitions: Vec<QueuePartitionView>,
+    pub users: Vec<TenantView>,
+    pub metrics: QueueMetrics,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct QueuePartitionView {
+    pub usage: Usage,
+    /// Never more than the parent's, or than the partition has.
+    pub max: Resources,
+    pub shares: Shares,
+}
+
+/// A user in a leaf queue.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TenantView {
+    pub user: Arc<str>,
+    pub apps: AppCounts,
+    /// In the order of [`ClusterView::partitions`].
+    pub usage: Vec<Usage>,
+    /// On nodes without a label, where the policy has such limits.
+    pub limit: Option<Resources>,
+    pub master_limit: Option<Resources>,
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct AppView {
+    pub record: Arc<AppRecord>,
+    /// Summed over the partitions.
+    pub usage: Usage,
+    /// The record's figure, plus the live containers up to now.
+    pub resource_millis: Resources,
+    /// From 0 to 1.
+    pub progress: f32,
+    /// Outstanding asks, by priority, request id and location.
+    pub asks: Arc<[AskUpdate]>,
+    /// Hosts and racks that the master has blocklisted.
+    pub blocklist: Arc<[String]>,
+    /// Why its first ask waits, if it has one.
+    pub wait: Option<Wait>,
+}
+
+impl AppView {
+    /// The view of an application that has left the core.
+    pub fn of_ended(record: Arc<AppRecord>) -> Self {
+        Self {
+            resource_millis: record.resource_millis.clone(),
+            progress: 1.0,
+            record,
+            ..Self::default()
+        }
+    }
+
+    /// YARN's `diagnostics`: why it waits, and what went wrong before.
+    pub fn diagnostics(&self) -> String {
+        match (&self.wait, &*self.record.diagnostics) {
+            (None, past) => past.into(),
+            (Some(wait), "") => format!("Waiting: {wait}."),
+            (Some(wait), past) => format!("Waiting: {wait}. {past}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NodeView {
+    pub info: Arc<NodeInfo>,
+    pub state: NodeState,
+    /// Empty if it has none.
+    pub label: Arc<str>,
+    pub capacity: Resources,
+    pub used: Resources,
+    pub held: Resources,
+    pub containers: usize,
+    pub health_report: Arc<str>,
+    /// When it entered its state.
+    pub since: Millis,
+    pub drain_deadline: Option<Millis>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ContainerView {
+    pub container: Container,
+    pub state: ContainerState,
+    /// When it will be preempted, if it has been warned.
+    pub preempt_at: Option<Millis>,
+}
+
+/// One waiting ask, in full.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Its entry for anywhere.
+    pub ask: AskUpdate,
+    pub wait: Wait,
+    pub nodes: NodeVerdicts,
+}
+
+/// Every registered node, counted under the first reason that rules it out.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NodeVerdicts {
+    /// Unhealthy or draining.
+    pub unusable: u32,
+    pub other_label: u32,
+    pub too_small: u32,
+    pub blocklisted: u32,
+    pub not_local: u32,
+    /// Nodes without room, by the first resource type that they lack.
+    pub lacking: Resources,
+    pub held: u32,
+    pub rate_limited: u32,
+    pub with_room: u32,
+}
