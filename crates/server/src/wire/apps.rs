@@ -1,0 +1,106 @@
+//! Applications: the paged listing, explanations, metrics of an attempt, and preemptions.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::Amounts;
+
+/// An application in brief. YARN's `apps/ID` has the rest.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct App {
+    pub id: String,
+    pub name: String,
+    pub user: String,
+    pub queue: String,
+    /// YARN's application type.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// Whether `/api/v1/jobs/{id}` knows it.
+    pub job: bool,
+    /// YARN's state: `ACCEPTED`, `RUNNING`, `FINISHED`, `FAILED` or `KILLED`.
+    pub state: String,
+    /// YARN's final status: `UNDEFINED` until it ends, then `SUCCEEDED`, `FAILED` or `KILLED`.
+    pub final_status: String,
+    /// From 0 to 1.
+    pub progress: f32,
+    /// Why it waits, or why it ended.
+    pub diagnostics: String,
+    pub submitted_at: u64,
+    pub ended_at: Option<u64>,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub used: Amounts,
+    pub containers: u64,
+    pub pending_containers: u64,
+}
+
+/// Applications, newest first.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Apps {
+    pub apps: Vec<App>,
+    /// The `cursor` of the next page; absent on the last.
+    pub next: Option<String>,
+}
+
+/// Why an application waits.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Explanation {
+    pub app: App,
+    /// Empty when it waits for nothing.
+    pub waits: Vec<Wait>,
+}
+
+/// One waiting ask and the limit that binds it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Wait {
+    pub priority: i32,
+    /// How many containers wait.
+    pub count: u64,
+    /// The size of each.
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub resources: Amounts,
+    /// A stable name for the kind of limit, as in the metrics.
+    pub reason: String,
+    /// The limit and its numbers, in words.
+    pub message: String,
+    /// The setting that moves the limit.
+    pub setting: Option<String>,
+    /// How many nodes were refused, by cause.
+    pub refused_nodes: BTreeMap<String, u64>,
+}
+
+/// What is measured of one attempt.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct AttemptMetrics {
+    pub attempt: String,
+    /// From the first ask until the first container was handed over; absent until then.
+    pub first_container_delay_ms: Option<u64>,
+    pub locality: Locality,
+}
+
+/// Containers by where they landed, and then by the most specific level that was asked for.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Locality {
+    pub total: u64,
+    pub node_local: AskedFor,
+    pub rack_local: AskedFor,
+    pub off_switch: AskedFor,
+}
+
+/// One row of the locality table. A container cannot be more local than its ask, so those cells are absent.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct AskedFor {
+    pub node: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rack: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub anywhere: Option<u64>,
+}

@@ -1,0 +1,76 @@
+//! The queue tree, in the same words under every policy, and reloads.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Amounts, Locality};
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Queues {
+    pub policy: String,
+    /// The size of the cluster.
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub cluster: Amounts,
+    /// Depth first, from the root.
+    pub queues: Vec<Queue>,
+}
+
+/// One queue. A parent's figures include its descendants'.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Queue {
+    /// The full name, such as `root.dev.science`.
+    pub name: String,
+    /// 0 for the root.
+    pub depth: usize,
+    pub leaf: bool,
+    /// `RUNNING`, `STOPPED` or `DRAINING`.
+    pub state: String,
+    pub weight: Option<f64>,
+    /// What it can count on while every queue is busy.
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub guarantee: Amounts,
+    /// What it is due at this moment.
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub share: Amounts,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub max: Amounts,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub used: Amounts,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub pending: Amounts,
+    pub containers: u64,
+    pub pending_containers: u64,
+    pub running_apps: u64,
+    pub waiting_apps: u64,
+    /// How many applications wait, by reason.
+    pub waits: BTreeMap<String, u64>,
+    pub master_share: MasterShare,
+    pub first_container_delay: Delay,
+    pub locality: Locality,
+}
+
+/// What a queue's application masters use together, and may.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct MasterShare {
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub used: Amounts,
+    /// Absent where there is no limit.
+    #[schema(value_type = Option<BTreeMap<String, u64>>)]
+    pub limit: Option<Amounts>,
+}
+
+/// A distribution of delays. All zero while `count` is.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Delay {
+    pub count: u64,
+    pub mean_ms: f64,
+    pub p50_ms: f64,
+    pub p90_ms: f64,
+    pub p99_ms: f64,
+}
