@@ -1,1 +1,3 @@
 //! The scheduler thread, recovery and the embedded node.
+
+pub mod node;

@@ -1,0 +1,85 @@
+//! Where the output of runs is kept.
+
+use std::fs::{self, DirBuilder};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use super::RunId;
+
+/// One of a run's two outputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// The log files under a data folder: `logs/APP/RUN.out` and `.err`.
+#[derive(Clone, Debug)]
+pub struct Logs {
+    root: PathBuf,
+}
+
+impl Logs {
+    pub fn new(data_dir: impl AsRef<Path>) -> Self {
+        Self { root: data_dir.as_ref().join("logs") }
+    }
+
+    /// The file is absent until the run starts, and only grows.
+    pub fn path(&self, id: &RunId, stream: Stream) -> PathBuf {
+        let extension = match stream {
+            Stream::Stdout => "out",
+            Stream::Stderr => "err",
+        };
+        self.folder(&id.app).join(file_name(&id.name)).with_extension(extension)
+    }
+
+    /// Removes an application's logs, if it has any. This may take a while.
+    pub fn remove(&self, app: &str) -> io::Result<()> {
+        match fs::remove_dir_all(self.folder(app)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    pub(super) fn create_folder(&self, app: &str) -> io::Result<PathBuf> {
+        let folder = self.folder(app);
+        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        Ok(folder)
+    }
+
+    fn folder(&self, app: &str) -> PathBuf {
+        self.root.join(file_name(app))
+    }
+}
+
+/// A single, ordinary path component, whatever `name` holds.
+pub(super) fn file_name(name: &str) -> String {
+    if name.is_empty() {
+        return "_".to_owned();
+    }
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_name_leads_out_of_its_folder() {
+        let id = RunId { app: "..".into(), name: "/a.b".into() };
+        assert_eq!(Logs::new("/d").path(&id, Stream::Stderr), Path::new("/d/logs/__/_a_b.err"));
+    }
+
+    #[test]
+    fn removing_one_application_leaves_the_others() {
+        let data = tempfile::tempdir().unwrap();
+        let logs = Logs::new(data.path());
+        let (old, new) = (logs.create_folder("old").unwrap(), logs.create_folder("new").unwrap());
+        fs::write(old.join("run.out"), "text").unwrap();
+        for app in ["old", "old", ""] {
+            logs.remove(app).unwrap();
+        }
+        assert!(!old.exists() && new.exists());
+    }
+}

@@ -1,0 +1,44 @@
+//! The embedded node: runs commands as processes on this machine.
+//!
+//! The processes belong to a supervisor, a second process of the same binary, so that they outlive
+//! the server and their exit codes are still collected. [`Node`] is the server's end of a Unix
+//! socket to it. Nothing here knows about queues, applications or retries.
+
+mod cgroup;
+mod link;
+mod logs;
+mod model;
+mod protocol;
+mod supervisor;
+
+pub use link::{Node, Settings};
+pub use logs::{Logs, Stream};
+pub use model::{Cause, DevicePool, Event, Exit, Room, RunId, RunSpec};
+pub use supervisor::supervise;
+
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+/// What this machine has to offer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MachineSize {
+    pub memory_mb: u64,
+    pub vcores: u32,
+}
+
+/// This machine's size, or that of the container that the server runs in.
+pub fn machine_size() -> MachineSize {
+    let memory = MemoryRefreshKind::nothing().with_ram();
+    let system = System::new_with_specifics(RefreshKind::nothing().with_memory(memory));
+    let bytes = system.map_or(0, |system| {
+        let allowed = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory);
+        system.total_memory().min(allowed)
+    });
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    MachineSize { memory_mb: bytes >> 20, vcores: u32::try_from(cores).unwrap_or(u32::MAX) }
+}
+
+/// This machine's name.
+pub fn host_name() -> String {
+    System::host_name().unwrap_or_else(|_| "localhost".to_owned())
+}

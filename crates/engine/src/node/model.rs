@@ -1,0 +1,124 @@
+//! What the server asks of the node and hears back.
+//!
+//! These types cross the socket and are kept in the journal, and a new server may meet an old
+//! supervisor: a field may be added, with a default, but none renamed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+/// Names one start of a command. A retry has a new name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId {
+    pub app: String,
+    pub name: String,
+}
+
+/// What runs may hold at one time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Room {
+    pub memory_mb: u64,
+    pub devices: Vec<DevicePool>,
+}
+
+/// The devices behind a custom resource, and the variable that tells a run which are its own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DevicePool {
+    pub resource: String,
+    pub variable: String,
+    pub ids: Vec<String>,
+}
+
+/// A command to run, and its limits.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunSpec {
+    pub id: RunId,
+    /// The program and its arguments. No shell reads them.
+    pub command: Vec<String>,
+    /// Zero means no limit.
+    pub memory_mb: u64,
+    /// The whole environment; `PATH` and `HOME` default to the server's.
+    pub env: BTreeMap<String, String>,
+    /// Left out, it is the folder of the application's logs.
+    pub cwd: Option<PathBuf>,
+    pub index: u32,
+    pub count: u32,
+    /// 1 for the first try at this index.
+    pub attempt: u32,
+    /// Amounts of custom resources. Those that have no [`DevicePool`] are ignored.
+    pub devices: BTreeMap<String, u64>,
+    pub time_limit: Option<Duration>,
+}
+
+impl RunSpec {
+    pub fn new(id: RunId, command: Vec<String>, memory_mb: u64) -> Self {
+        Self {
+            id,
+            command,
+            memory_mb,
+            env: BTreeMap::new(),
+            cwd: None,
+            index: 0,
+            count: 1,
+            attempt: 1,
+            devices: BTreeMap::new(),
+            time_limit: None,
+        }
+    }
+}
+
+/// News of a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Event {
+    Started {
+        id: RunId,
+        at_ms: u64,
+    },
+    /// Comes once for each run, when none of its processes is left.
+    Exited(Exit),
+}
+
+/// How a run ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Exit {
+    pub id: RunId,
+    pub cause: Cause,
+    /// As a shell reports it: the command's own code, 128 plus a signal's number, 126 or 127.
+    pub code: Option<i32>,
+    pub started_at_ms: Option<u64>,
+    pub ended_at_ms: u64,
+    /// For users; empty when the command simply exited.
+    pub diagnostics: String,
+}
+
+impl Exit {
+    /// The end of a run that we never saw as a process.
+    pub(super) fn unseen(id: RunId, cause: Cause, diagnostics: impl Into<String>) -> Self {
+        let diagnostics = diagnostics.into();
+        Self { id, cause, code: None, started_at_ms: None, ended_at_ms: now_ms(), diagnostics }
+    }
+}
+
+/// Why a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Cause {
+    /// By itself, well or badly.
+    Finished,
+    /// By [`Node::stop`](super::Node::stop).
+    Stopped,
+    TimeLimit,
+    MemoryLimit,
+    CannotStart,
+    /// It may have run, with an unknown outcome, and is not running now.
+    Lost,
+    /// It certainly never ran, so starting it again is not a retry.
+    NeverStarted,
+}
+
+pub(super) fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}

@@ -1,0 +1,111 @@
+//! Turns a run's description into a process.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use super::processes::{Identity, Process, TAG_VARIABLE};
+use crate::node::cgroup::RunGroup;
+use crate::node::{Logs, RunSpec, Stream};
+
+/// A shell's codes for a command that it could not run.
+const NOT_FOUND: i32 = 127;
+const NOT_RUNNABLE: i32 = 126;
+
+pub(super) struct Spawned {
+    pub(super) leader: Identity,
+    pub(super) cgroup: Option<RunGroup>,
+}
+
+/// Why there is no process.
+pub(super) struct Failure {
+    pub(super) code: i32,
+    pub(super) reason: String,
+}
+
+impl Failure {
+    pub(super) fn new(reason: String) -> Self {
+        Self { code: NOT_RUNNABLE, reason }
+    }
+
+    pub(super) fn because(doing: &str) -> impl Fn(io::Error) -> Self {
+        move |error| Self::new(format!("cannot {doing}: {error}"))
+    }
+}
+
+/// Starts the command in a process group of its own. The caller must collect the process.
+pub(super) fn spawn(
+    spec: &RunSpec,
+    tag: &str,
+    devices: BTreeMap<String, String>,
+    logs: &Logs,
+    cgroup_root: Option<&Path>,
+) -> Result<Spawned, Failure> {
+    let Some((program, arguments)) = spec.command.split_first() else {
+        return Err(Failure::new("the command is empty".into()));
+    };
+    let log_folder =
+        logs.create_folder(&spec.id.app).map_err(Failure::because("create its logs"))?;
+    // Appending keeps the order of writers that open /dev/stdout for themselves.
+    let log = |stream| {
+        let file = File::options().create(true).append(true).open(logs.path(&spec.id, stream));
+        file.map_err(Failure::because("create its logs"))
+    };
+    let cwd = spec.cwd.as_deref().unwrap_or(&log_folder);
+    let inherited =
+        ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+    let mut command = Command::new(program);
+    command
+        .args(arguments)
+        .current_dir(cwd)
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(log(Stream::Stdout)?)
+        .stderr(log(Stream::Stderr)?)
+        .env_clear()
+        .envs(inherited)
+        .envs(&spec.env)
+        .envs(devices)
+        .env("WARPLINE_APP", &spec.id.app)
+        .env("WARPLINE_INDEX", spec.index.to_string())
+        .env("WARPLINE_COUNT", spec.count.to_string())
+        .env("WARPLINE_TRY", spec.attempt.to_string())
+        .env(TAG_VARIABLE, tag);
+    let cgroup = cgroup_root
+        .map(|root| confine(&mut command, root, spec))
+        .transpose()
+        .map_err(Failure::because("create its cgroup"))?;
+    let pid = command.spawn().map_err(|error| explain(&error, program, cwd))?.id() as i32;
+    let leader = Process::read(pid).map_or(Identity { pid, since: 0 }, |process| process.identity);
+    Ok(Spawned { leader, cgroup })
+}
+
+/// The process joins its cgroup before the command begins, so that nothing it starts or allocates is outside.
+#[allow(unsafe_code)]
+fn confine(command: &mut Command, root: &Path, spec: &RunSpec) -> io::Result<RunGroup> {
+    let cgroup = RunGroup::create(root, &spec.id.name, spec.memory_mb)?;
+    let mut entrance = cgroup.entrance()?;
+    // SAFETY: between fork and exec the closure makes one `write` call, and takes no lock or memory.
+    unsafe { command.pre_exec(move || entrance.write_all(b"0")) };
+    Ok(cgroup)
+}
+
+fn explain(error: &io::Error, program: &str, cwd: &Path) -> Failure {
+    if !cwd.is_dir() {
+        Failure::new(format!("its working folder {} is not there", cwd.display()))
+    } else if error.kind() != io::ErrorKind::NotFound {
+        Failure::new(format!("cannot run {program}: {error}"))
+    } else if program.contains('/') && cwd.join(program).exists() {
+        Failure::new(format!(
+            "cannot run {program}: the interpreter on its first line is not there"
+        ))
+    } else if program.contains(char::is_whitespace) {
+        let reason = format!("{program}: command not found; give a shell line as: sh -c 'LINE'");
+        Failure { code: NOT_FOUND, reason }
+    } else {
+        Failure { code: NOT_FOUND, reason: format!("{program}: command not found") }
+    }
+}
