@@ -1,0 +1,34 @@
+//! The options that every command takes.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::client::Client;
+
+#[derive(Clone, clap::Args)]
+pub(crate) struct Global {
+    /// The server's address [default: that of the data folder's server, or 127.0.0.1:8088]
+    #[arg(long, global = true, env = "WARPLINE_SERVER", value_name = "URL")]
+    pub(crate) server: Option<String>,
+    /// Where the server keeps its state, logs and first token [default: ~/.local/share/warpline]
+    #[arg(long, global = true, env = "WARPLINE_DATA_DIR", value_name = "DIR")]
+    pub(crate) data_dir: Option<PathBuf>,
+    /// Print JSON instead of text
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+impl Global {
+    pub(crate) fn data_dir(&self) -> Result<PathBuf> {
+        let usual = || Some(dirs::data_local_dir()?.join("warpline"));
+        self.data_dir
+            .clone()
+            .or_else(usual)
+            .context("no home folder is known; name a folder with --data-dir")
+    }
+
+    pub(crate) fn client(&self) -> Result<Client> {
+        Client::new(self)
+    }
+}
