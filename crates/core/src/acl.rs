@@ -1,5 +1,7 @@
 //! Users and access control lists.
 
+use std::fmt;
+
 /// Whoever submits or administers, with their groups already looked up. The first group is the primary one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -30,9 +32,67 @@ pub struct Acl {
 }
 
 impl Acl {
+    pub fn everybody() -> Self {
+        Self { everybody: true, ..Self::default() }
+    }
+
+    pub fn nobody() -> Self {
+        Self::default()
+    }
+
+    /// Reads Hadoop's spelling: users with commas between, one space, then groups. `*` for either is everybody.
+    pub fn from_hadoop(text: &str) -> Self {
+        let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
+        if users.trim() == "*" || groups.trim() == "*" {
+            return Self::everybody();
+        }
+        let names = |list: &str| {
+            list.split([',', '\n'])
+                .map(str::trim)
+                .filter(|name| !name.is_empty())
+                .map(str::to_owned)
+                .collect()
+        };
+        Self { everybody: false, users: names(users), groups: names(groups) }
+    }
+
     pub fn allows(&self, user: &User) -> bool {
         self.everybody
             || self.users.contains(&user.name)
             || user.groups.iter().any(|group| self.groups.contains(group))
+    }
+}
+
+/// Hadoop's spelling, in which nobody is one space.
+impl fmt::Display for Acl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.everybody {
+            f.write_str("*")
+        } else {
+            write!(f, "{} {}", self.users.join(","), self.groups.join(","))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_space_separates_users_from_groups() {
+        let alice = User::new("alice").with_groups(vec!["staff".into(), "etl".into()]);
+        for allowed in ["*", "* ", " *", "bob *", "alice", "bob,alice ", " etl", "bob ops, etl"] {
+            assert!(Acl::from_hadoop(allowed).allows(&alice), "{allowed:?}");
+        }
+        for denied in ["", " ", "etl", " alice", "bob, alice", "Alice", "bob,* ops"] {
+            assert!(!Acl::from_hadoop(denied).allows(&alice), "{denied:?}");
+        }
+    }
+
+    #[test]
+    fn a_list_is_written_as_it_is_read() {
+        for text in ["*", " ", "a,b ", " g", "a g,h"] {
+            assert_eq!(Acl::from_hadoop(text).to_string(), text);
+        }
     }
 }
