@@ -1,0 +1,5 @@
+//! Tests of the real binary, one module for each topic.
+
+mod harness;
+mod node;
+mod node_recovery;
