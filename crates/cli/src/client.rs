@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fmt, fs};
+use std::{env, fmt, fs, io};
 
 use anyhow::{Context, Result, bail};
 use reqwest::blocking::Response;
@@ -59,7 +59,7 @@ enum Server {
     At(Url),
     /// Read at every call: a server on a free port has another after a restart.
     Of {
-        address_file: PathBuf,
+        data_dir: PathBuf,
     },
 }
 
@@ -68,11 +68,8 @@ impl Client {
         let mut client = Self::of_folder(global.data_dir().ok())?;
         if let Some(server) = global.server.as_deref().filter(|server| !server.trim().is_empty()) {
             client.server = Server::At(parse_server(server)?);
-        } else if let (Some(folder), Server::At(_)) = (&global.data_dir, &client.server) {
-            let folder = folder.display();
-            bail!(
-                "no server has run in {folder}; start one with `warpline serve --data-dir {folder}`, or name one with --server"
-            );
+        } else if let Some(folder) = &global.data_dir {
+            client.server = Server::Of { data_dir: folder.clone() };
         }
         let given = env::var("WARPLINE_TOKEN").ok().map(|token| token.trim().to_owned());
         if let Some(token) = given.filter(|token| !token.is_empty()) {
@@ -84,8 +81,8 @@ impl Client {
     /// For the server of a data folder, whatever the options and the environment say.
     pub(crate) fn of_folder(data_dir: Option<PathBuf>) -> Result<Self> {
         let in_folder = |name| Some(data_dir.as_ref()?.join(name)).filter(|file| file.exists());
-        let server = match in_folder(ADDRESS_FILE) {
-            Some(address_file) => Server::Of { address_file },
+        let server = match in_folder(ADDRESS_FILE).and(data_dir.clone()) {
+            Some(data_dir) => Server::Of { data_dir },
             None => Server::At(parse_server(DEFAULT_SERVER)?),
         };
         let token_file = in_folder("token");
@@ -122,9 +119,18 @@ impl Client {
     fn base(&self) -> Result<Url> {
         match &self.server {
             Server::At(url) => Ok(url.clone()),
-            Server::Of { address_file } => {
-                let unreadable = || format!("cannot read {}", address_file.display());
-                parse_server(&fs::read_to_string(address_file).with_context(unreadable)?)
+            Server::Of { data_dir } => {
+                match (fs::read_to_string(data_dir.join(ADDRESS_FILE)), data_dir.display()) {
+                    (Ok(address), _) => parse_server(&address),
+                    (Err(error), folder) if error.kind() == io::ErrorKind::NotFound => {
+                        bail!(Unreachable(format!(
+                            "no server is running in {folder}; start one with `warpline serve --data-dir {folder}`, or name one with --server"
+                        )))
+                    }
+                    (Err(error), folder) => {
+                        Err(error).context(format!("cannot read {folder}/{ADDRESS_FILE}"))
+                    }
+                }
             }
         }
     }
@@ -133,13 +139,13 @@ impl Client {
         let base = self.base()?;
         let base = base.as_str().trim_end_matches('/');
         let mut request = self.http.request(method, format!("{base}{path}"));
+        let user = || {
+            ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok())
+        };
         if let Some(token) = &self.token {
             request = request.bearer_auth(token);
-        }
-        // In Hadoop's simple mode this names the caller. A server that wants a token ignores it.
-        if let Some(user) =
-            ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok())
-        {
+        } else if let Some(user) = user() {
+            // Hadoop's simple mode believes this name.
             request = request.query(&[("user.name", user)]);
         }
         if let Some(body) = body {

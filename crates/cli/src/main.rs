@@ -1,9 +1,12 @@
 //! The `warpline` command. Its client commands use only the REST API.
 
+mod app;
 mod client;
 mod commands;
 mod global;
 mod output;
+mod tail;
+mod words;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,6 +28,26 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a command through the queues; its output and exit code are its own
+    Run(commands::run::Args),
+    /// List applications, newest first
+    Apps(commands::apps::Args),
+    /// Show an application, and each run of a job
+    Status(commands::status::Args),
+    /// Print a job's output
+    Logs(commands::logs::Args),
+    /// Say why an application waits, and which setting would change that
+    Explain(commands::explain::Args),
+    /// Kill applications
+    Kill(commands::kill::Args),
+    /// Move an application to another queue
+    Move(commands::move_app::Args),
+    /// Show the queue tree and what each queue uses
+    Queues,
+    /// List the nodes
+    Nodes,
+    /// Give a node no new work, or cancel that
+    Drain(commands::drain::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
     /// Own the embedded node's processes; the server starts this itself
@@ -35,6 +58,16 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let outcome = match command {
+        Command::Run(args) => commands::run::run(args, &global),
+        Command::Apps(args) => commands::apps::run(args, &global),
+        Command::Status(args) => commands::status::run(args, &global),
+        Command::Logs(args) => commands::logs::run(args, &global),
+        Command::Explain(args) => commands::explain::run(args, &global),
+        Command::Kill(args) => commands::kill::run(args, &global),
+        Command::Move(args) => commands::move_app::run(args, &global),
+        Command::Queues => commands::queues::run(&global),
+        Command::Nodes => commands::nodes::run(&global),
+        Command::Drain(args) => commands::drain::run(args, &global),
         Command::Completions(args) => commands::completions::run(args),
         Command::Supervise { folder } => warpline_engine::node::supervise(&folder)
             .map(|()| ExitCode::SUCCESS)

@@ -1,3 +1,13 @@
 //! One module for each subcommand.
 
+pub(crate) mod apps;
 pub(crate) mod completions;
+pub(crate) mod drain;
+pub(crate) mod explain;
+pub(crate) mod kill;
+pub(crate) mod logs;
+pub(crate) mod move_app;
+pub(crate) mod nodes;
+pub(crate) mod queues;
+pub(crate) mod run;
+pub(crate) mod status;

@@ -11,7 +11,7 @@ use warpline_engine::node::{
     Cause, DevicePool, Event, Exit, Logs, Node, Room, RunId, RunSpec, Settings, Stream,
 };
 
-use crate::harness::{PATIENCE, WARPLINE, is_alive, wait_for, wait_until};
+use crate::harness::{PATIENCE, WARPLINE, gate, is_alive, wait_for, wait_until};
 
 /// A data folder, which is also where the runs work. Removing it ends the supervisor and its runs.
 pub(crate) struct Machine {
@@ -27,11 +27,6 @@ pub(crate) struct Attached {
 
 pub(crate) fn id(name: &str) -> RunId {
     RunId { app: "app".into(), name: name.into() }
-}
-
-/// A shell line that waits until the file `name` exists.
-pub(crate) fn gate(name: &str) -> String {
-    format!("until [ -e {name} ]; do sleep 0.02; done")
 }
 
 impl Machine {

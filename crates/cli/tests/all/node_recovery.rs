@@ -5,8 +5,8 @@ use std::fs;
 use rustix::process::Signal;
 use warpline_engine::node::{Cause, Event};
 
-use crate::harness::{is_alive, send_signal, wait_until};
-use crate::node::{Machine, gate, id};
+use crate::harness::{gate, is_alive, send_signal, wait_until};
+use crate::node::{Machine, id};
 
 #[test]
 fn a_run_outlives_the_server_and_is_adopted() {

@@ -1,0 +1,51 @@
+//! `warpline explain`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use warpline_server::wire::{Explanation, Wait};
+
+use crate::app::{self, AppArg};
+use crate::global::Global;
+use crate::output::{self, one_line, say};
+use crate::words;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    app: AppArg,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let client = global.client()?;
+    let explanation = app::explanation(&client, &args.app.id(&client)?)?;
+    if global.json {
+        output::json(&explanation)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let Explanation { app, waits, .. } = &explanation;
+    let (id, queue, state) = (&app.id, one_line(&app.queue), app::state(app));
+    if app.ended_at.is_some() {
+        say!("{}", format!("{id} has ended ({state}). {}", one_line(&app.diagnostics)).trim_end());
+    } else {
+        let held = words::count(app.containers, "container");
+        let rest = if waits.is_empty() { " and waits for nothing" } else { "" };
+        say!("{id} in {queue} holds {held}{rest}.");
+        waits.iter().for_each(print_wait);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_wait(wait: &Wait) {
+    let (count, size) = (words::count(wait.count, "container"), words::amounts(&wait.resources));
+    say!("\nWaiting for {count} of ({size}), at priority {}:", wait.priority);
+    let refusals = wait.refused_nodes.iter().filter(|&(_, &nodes)| nodes > 0);
+    let refusals: Vec<_> =
+        refusals.map(|(cause, nodes)| format!("{nodes} {}", cause.replace('_', " "))).collect();
+    let facts = [
+        ("  Because", Some(wait.message.clone())),
+        ("  Setting", wait.setting.clone()),
+        ("  Nodes refused", (!refusals.is_empty()).then(|| refusals.join(", "))),
+    ];
+    output::table(&[], facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])));
+}

@@ -1,0 +1,77 @@
+//! `warpline logs`
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use warpline_server::wire::{Job, Run};
+
+use crate::app::{self, AppArg};
+use crate::global::Global;
+use crate::output::{self, one_line, remark, say};
+use crate::tail::{Reader, Stream, Tail, tagged};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    app: AppArg,
+    /// Keep printing until the job ends; Ctrl-C leaves it running
+    #[arg(short, long)]
+    follow: bool,
+    /// Only the run with this index
+    #[arg(long, value_name = "INDEX")]
+    run: Option<u32>,
+    /// Put the run's index before each line
+    #[arg(long)]
+    prefix: bool,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let client = global.client()?;
+    let id = args.app.id(&client)?;
+    let job: Job = client.get(&format!("/api/v1/jobs/{id}"))?;
+    let indexes = args.run.map_or(0..job.count, |index| index..index.saturating_add(1));
+    ensure!(indexes.start < job.count, "the runs of {id} are numbered 0 to {}", job.count - 1);
+    if app::state(&job.app) == "waiting" {
+        remark!("{id} has not started: {}", one_line(&job.app.diagnostics));
+    }
+    let by_line = indexes.len() > 1 || args.prefix || global.json;
+    let mut tail = Tail::new(&client, &id, indexes, by_line);
+    let mut printer = Printer { prefix: args.prefix, json: global.json };
+    if args.follow {
+        tail.follow(&mut printer)?;
+    } else {
+        tail.read(&mut printer, true)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+struct Printer {
+    prefix: bool,
+    json: bool,
+}
+
+impl Reader for Printer {
+    fn output(&mut self, run: &Run, stream: Stream, bytes: &[u8]) -> Result<()> {
+        if self.json {
+            let text = String::from_utf8_lossy(bytes);
+            say!(
+                "{}",
+                json!({ "index": run.index, "try": run.try_number, "stream": stream, "text": text })
+            );
+            return Ok(());
+        }
+        let tagged = self.prefix.then(|| tagged(run, bytes));
+        let bytes = tagged.as_deref().unwrap_or(bytes);
+        match stream {
+            Stream::Stdout => output::bytes(bytes),
+            Stream::Stderr => io::stderr().write_all(bytes)?,
+        }
+        Ok(())
+    }
+
+    fn remark(&mut self, text: &str) {
+        remark!("{text}");
+    }
+}

@@ -1,0 +1,60 @@
+//! Ctrl-C and TERM kill the job, as they would a command run directly.
+
+use std::sync::{Arc, OnceLock};
+use std::thread;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::app;
+use crate::client::Client;
+use crate::output::remark;
+
+pub(super) struct Interrupt {
+    exit_code: Arc<OnceLock<u8>>,
+    /// Set once there is a job to kill.
+    client: Arc<OnceLock<Client>>,
+}
+
+impl Interrupt {
+    /// Begins before the submission, so that no moment is left in which a signal would leave the job behind.
+    pub(super) fn watch(id: &str) -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (mut interrupt, mut terminate) = runtime.block_on(async {
+            anyhow::Ok((signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?))
+        })?;
+        let mut next_signal = move || {
+            runtime.block_on(async {
+                tokio::select! { _ = interrupt.recv() => 130, _ = terminate.recv() => 143 }
+            })
+        };
+        let this = Self { exit_code: Arc::default(), client: Arc::default() };
+        let (exit_code, client, id) = (this.exit_code.clone(), this.client.clone(), id.to_owned());
+        thread::spawn(move || {
+            let code = next_signal();
+            let _ = exit_code.set(code);
+            let leave = move |id: &str, why: &str| {
+                remark!("{why}; if the job is still there, end it with `warpline kill {id}`");
+                std::process::exit(code.into());
+            };
+            let job = id.clone();
+            thread::spawn(move || {
+                if let Err(error) = app::kill(client.wait(), &job) {
+                    leave(&job, &format!("cannot kill the job ({error:#})"));
+                }
+            });
+            next_signal();
+            leave(&id, "not waiting any longer");
+        });
+        Ok(this)
+    }
+
+    pub(super) fn submitted(&self, client: &Client) {
+        let _ = self.client.set(client.clone());
+    }
+
+    /// What a shell would report, if a signal has come.
+    pub(super) fn exit_code(&self) -> Option<u8> {
+        self.exit_code.get().copied()
+    }
+}

@@ -1,0 +1,184 @@
+//! `warpline run`
+
+mod console;
+mod interrupt;
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, io};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use warpline_server::wire::{Job, JobRequest};
+
+use super::status;
+use crate::client::Client;
+use crate::global::Global;
+use crate::output::{self, remark, say};
+use crate::tail::{Tail, patiently};
+use crate::{app, words};
+use console::Console;
+use interrupt::Interrupt;
+
+/// As with `env` and `timeout`: the failure is ours and not the command's.
+const OUR_FAILURE: u8 = 125;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpline run -- make test
+  warpline run --queue dev --memory 4G --resource gpu=1 -- python train.py
+  warpline run --count 100 -- sh -c 'convert $WARPLINE_INDEX.png $WARPLINE_INDEX.jpg'")]
+pub(crate) struct Args {
+    /// The queue to run in [default: chosen by the server's placement rules]
+    #[arg(short, long)]
+    queue: Option<String>,
+    /// How many runs; each finds its own number, from 0, in WARPLINE_INDEX
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    count: u32,
+    /// The memory of each run; one that uses more is killed
+    #[arg(short, long, value_name = "SIZE", default_value = "1G", value_parser = words::parse_memory)]
+    memory: u64,
+    /// The cores of each run
+    #[arg(short = 'c', long, value_name = "N", default_value_t = 1)]
+    vcores: u64,
+    /// A custom resource for each run, such as gpu=1; may be repeated
+    #[arg(short, long = "resource", value_name = "NAME=N", value_parser = parse_resource)]
+    resources: Vec<(String, u64)>,
+    /// Start all runs together or none
+    #[arg(long)]
+    gang: bool,
+    /// How often a failed run is tried again
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    retries: u32,
+    /// Stop a run after this long, such as 90s or 2h
+    #[arg(short, long, value_name = "TIME", value_parser = words::parse_duration)]
+    time_limit: Option<Duration>,
+    /// Within a queue, higher goes first
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+    /// Run only on nodes with this label
+    #[arg(long)]
+    label: Option<String>,
+    /// Run inside this reservation
+    #[arg(long, value_name = "ID")]
+    reservation: Option<String>,
+    /// The name in listings [default: the command]
+    #[arg(long)]
+    name: Option<String>,
+    /// Put the run's index before each line of output
+    #[arg(long, conflicts_with = "detach")]
+    prefix: bool,
+    /// Print the job's id and return at once
+    #[arg(short, long)]
+    detach: bool,
+    /// The program and its arguments, after --
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let code = submit_and_follow(args, global).unwrap_or_else(|error| {
+        output::error(&error, global.json);
+        OUR_FAILURE
+    });
+    Ok(code.into())
+}
+
+fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
+    let client = global.client()?;
+    let (detach, prefix, count) = (args.detach, args.prefix, args.count);
+    let mut request = args.into_request()?;
+    // With an id of its own the submission can be repeated, should its answer be lost.
+    let id = new_id(&client)?;
+    request.id = Some(id.clone());
+    let interrupt = if detach { None } else { Some(Interrupt::watch(&id)?) };
+    let mut console = Console::new(prefix, global.json);
+    let job: Job = patiently(&mut console, |_| client.post("/api/v1/jobs", &request))?;
+    let Some(interrupt) = interrupt else {
+        match global.json {
+            true => output::json(&job)?,
+            false => say!("{id}"),
+        }
+        return Ok(0);
+    };
+    interrupt.submitted(&client);
+    console.begin(&job);
+    let job = match Tail::new(&client, &id, 0..count, count > 1 || prefix).follow(&mut console) {
+        // A command whose reader has gone, as after `| head`, would have died of it.
+        Err(error)
+            if error
+                .downcast_ref()
+                .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            return app::kill(&client, &id).map(|()| output::CLOSED_PIPE);
+        }
+        outcome => outcome.with_context(|| format!("cannot follow {id}"))?,
+    };
+    let code = console.end(&job);
+    if global.json {
+        output::json(&status::with_tries(&job, &app::tries(&client, &id)?)?)?;
+    }
+    Ok(interrupt.exit_code().unwrap_or(code))
+}
+
+fn new_id(client: &Client) -> Result<String> {
+    #[derive(Deserialize)]
+    struct NewApplication {
+        #[serde(rename = "application-id")]
+        id: String,
+    }
+    Ok(client
+        .post::<NewApplication>("/ws/v1/cluster/apps/new-application", &serde_json::json!({}))?
+        .id)
+}
+
+impl Args {
+    fn into_request(self) -> Result<JobRequest> {
+        let cwd = env::current_dir().context("cannot tell the working folder")?;
+        let mut request = JobRequest::default();
+        request.cwd =
+            Some(cwd.to_str().context("the working folder's name is not UTF-8")?.to_owned());
+        request.env = environment();
+        request.resources =
+            [(words::MEMORY.into(), self.memory), (words::VCORES.into(), self.vcores)].into();
+        request.resources.extend(self.resources);
+        request.name = self.name;
+        request.command = self.command;
+        request.queue = self.queue;
+        request.count = Some(self.count);
+        request.gang = self.gang;
+        request.retries = self.retries;
+        request.time_limit_ms =
+            self.time_limit.map(|limit| u64::try_from(limit.as_millis()).unwrap_or(u64::MAX));
+        request.priority = self.priority;
+        request.label = self.label;
+        request.reservation = self.reservation;
+        Ok(request)
+    }
+}
+
+fn environment() -> BTreeMap<String, String> {
+    let variables =
+        env::vars_os().filter_map(|(name, value)| match (name.to_str(), value.to_str()) {
+            (Some(name), Some(value)) => Some((name.to_owned(), value.to_owned())),
+            _ => {
+                remark!(
+                    "the job will not have the variable {}, which is not UTF-8",
+                    name.display()
+                );
+                None
+            }
+        });
+    variables.collect()
+}
+
+fn parse_resource(text: &str) -> Result<(String, u64), String> {
+    let pair = text
+        .split_once('=')
+        .and_then(|(name, amount)| Some((name.trim(), amount.trim().parse().ok()?)));
+    match pair {
+        Some((name, amount)) if !name.is_empty() => Ok((name.to_owned(), amount)),
+        _ => Err("write a name and a whole number, such as gpu=1".into()),
+    }
+}
