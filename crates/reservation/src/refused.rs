@@ -1,0 +1,126 @@
+//! Why a call was refused. A refused call changes no plan.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use warpline_core::{Millis, ResourceTypes, Resources};
+
+use crate::{Interval, ReservationId};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refused {
+    #[error("invalid {field}: {cause}")]
+    Invalid { field: &'static str, cause: String },
+    #[error("{name:?} is not a reservable queue; {}", choices(known))]
+    NotReservable { name: String, known: Vec<Arc<str>> },
+    #[error("there is no reservation {0}")]
+    Unknown(ReservationId),
+    #[error("{0} is already booked with another definition; update it, or take a new id")]
+    Duplicate(ReservationId),
+    #[error("user {user:?} may not {action}")]
+    Denied { user: String, action: String },
+    /// An application named a booking that has ended or was dropped.
+    #[error("{id} {why}")]
+    Over { id: ReservationId, why: String },
+    /// A stated limit, or a stopped queue.
+    #[error("{0}")]
+    OverLimit(String),
+    #[error("{0}")]
+    NoRoom(Box<NoRoom>),
+}
+
+impl Refused {
+    pub fn invalid(field: &'static str, cause: impl Into<String>) -> Self {
+        Self::Invalid { field, cause: cause.into() }
+    }
+}
+
+fn choices(known: &[Arc<str>]) -> String {
+    match known {
+        [] => "the configuration makes no queue reservable".into(),
+        _ => format!("these are: {}", known[..known.len().min(20)].join(", ")),
+    }
+}
+
+/// A sound request that does not fit.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NoRoom {
+    pub queue: Arc<str>,
+    pub limit: Limit,
+    /// The size of that limit.
+    pub allowed: Resources,
+    /// `None` if it was too much work to find.
+    pub shortfall: Option<Shortfall>,
+    /// Where the request would land at the earliest if it had no deadline. Asking for this window succeeds.
+    pub earliest: Option<Interval>,
+    pub types: Arc<ResourceTypes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Limit {
+    Plan,
+    UserMax,
+    /// The user's average over a window of this length.
+    UserAverage(Millis),
+}
+
+/// How much larger the limit would have to be for the request to fit in its window.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Shortfall {
+    pub amount: Resources,
+    /// The first moment at which it lacks.
+    pub at: Millis,
+}
+
+impl fmt::Display for NoRoom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (queue, allowed) = (&self.queue, self.types.describe(&self.allowed));
+        f.write_str("the request does not fit: ")?;
+        match self.limit {
+            Limit::Plan => write!(f, "the plan of {queue} has {allowed}")?,
+            Limit::UserMax => write!(
+                f,
+                "one user may hold {allowed} of {queue} at a time (user_max, instantaneous-max-capacity)"
+            )?,
+            Limit::UserAverage(window) => write!(
+                f,
+                "one user may hold {allowed} of {queue} on average over {} (user_average, average-capacity)",
+                span(window)
+            )?,
+        }
+        if let Some(Shortfall { amount, at }) = &self.shortfall {
+            write!(f, "; the shortfall is {} at {}", self.types.describe(amount), moment(*at))?;
+        }
+        match &self.earliest {
+            Some(fits) => {
+                write!(
+                    f,
+                    "; the earliest start that fits is {}, ending {}",
+                    moment(fits.start),
+                    moment(fits.end)
+                )
+            }
+            None => f.write_str("; no later start fits either"),
+        }
+    }
+}
+
+/// A time in RFC 3339, in UTC.
+pub(crate) fn moment(time: Millis) -> String {
+    const END_OF_YEAR_9999: Millis = 253_402_300_799_000;
+    let at = UNIX_EPOCH + Duration::from_millis(time.min(END_OF_YEAR_9999));
+    if time.is_multiple_of(1000) {
+        humantime::format_rfc3339_seconds(at).to_string()
+    } else {
+        humantime::format_rfc3339_millis(at).to_string()
+    }
+}
+
+pub(crate) fn span(length: Millis) -> String {
+    humantime::format_duration(Duration::from_millis(length)).to_string()
+}

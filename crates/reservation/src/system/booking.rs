@@ -1,0 +1,213 @@
+//! Making, changing and deleting bookings.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use warpline_core::{Millis, User};
+
+use super::Reservations;
+use crate::agent::Search;
+use crate::contract::Contract;
+use crate::terms::{Right, Terms};
+use crate::{Refused, Request, Reservation, ReservationId, Timed};
+
+const MAX_BOOKINGS: usize = 100_000;
+const REMEMBERED_DELETIONS: usize = 1000;
+
+impl Reservations {
+    /// Books `request` in the plan of `queue`. Sending the same again gives the same booking, and counts once.
+    pub fn submit(
+        &mut self,
+        now: Millis,
+        id: ReservationId,
+        queue: &str,
+        user: &User,
+        request: Request,
+    ) -> Result<Arc<Reservation>, Refused> {
+        let began = (self.stopwatch)();
+        let queue = self.resolve(queue)?.queue.clone();
+        let decision = match self.get(id) {
+            Some(same)
+                if same.queue == queue && same.user == user.name && is_repeat(same, &request) =>
+            {
+                return Ok(same.clone());
+            }
+            Some(_) => Err(Refused::Duplicate(id)),
+            None => self.preview(now, id, &queue, user, request),
+        };
+        self.commit(
+            now,
+            &queue,
+            [Timed::AgentCreate, Timed::PlanAdd],
+            began,
+            decision.map(Arc::new),
+            Self::put,
+        )
+    }
+
+    /// Books `request` in place of an existing booking, which stays as it was if that fails.
+    pub fn update(
+        &mut self,
+        now: Millis,
+        id: ReservationId,
+        user: &User,
+        request: Request,
+    ) -> Result<Arc<Reservation>, Refused> {
+        let (began, queue) = ((self.stopwatch)(), self.last_queue_of(id)?);
+        let decision = self.preview_update(now, id, user, request).map(Arc::new);
+        self.commit(
+            now,
+            &queue,
+            [Timed::AgentUpdate, Timed::PlanUpdate],
+            began,
+            decision,
+            Self::put,
+        )
+    }
+
+    pub fn delete(
+        &mut self,
+        now: Millis,
+        id: ReservationId,
+        user: &User,
+    ) -> Result<Arc<Reservation>, Refused> {
+        let (began, queue) = ((self.stopwatch)(), self.last_queue_of(id)?);
+        let decision = self.owned(id, user, "delete").cloned();
+        self.commit(
+            now,
+            &queue,
+            [Timed::AgentDelete, Timed::PlanDelete],
+            began,
+            decision,
+            Self::remove,
+        )
+    }
+
+    /// What [`submit`](Self::submit) would book. Changes and counts nothing.
+    pub fn preview(
+        &self,
+        now: Millis,
+        id: ReservationId,
+        queue: &str,
+        user: &User,
+        request: Request,
+    ) -> Result<Reservation, Refused> {
+        let terms = self.resolve(queue)?;
+        terms.require(user, Right::Submit, || format!("book in {}", terms.queue))?;
+        if self.plans[&terms.queue].bookings().len() >= MAX_BOOKINGS {
+            return Err(Refused::OverLimit(format!(
+                "{} has {MAX_BOOKINGS} bookings, which is the limit",
+                terms.queue
+            )));
+        }
+        self.search(now, id, terms, &user.name, request, None)
+    }
+
+    /// What [`update`](Self::update) would book. Changes and counts nothing.
+    pub fn preview_update(
+        &self,
+        now: Millis,
+        id: ReservationId,
+        user: &User,
+        request: Request,
+    ) -> Result<Reservation, Refused> {
+        let old = self.owned(id, user, "update")?;
+        let terms = self.terms.get(&old.queue).ok_or_else(|| self.not_reservable(&old.queue))?;
+        terms.require(user, Right::Submit, || format!("book in {}", terms.queue))?;
+        self.search(now, id, terms, &old.user, request, old.dropped.is_none().then_some(old))
+    }
+
+    fn search(
+        &self,
+        now: Millis,
+        id: ReservationId,
+        terms: &Terms,
+        user: &str,
+        request: Request,
+        old: Option<&Reservation>,
+    ) -> Result<Reservation, Refused> {
+        if terms.stopped {
+            return Err(Refused::OverLimit(format!(
+                "queue {} is stopped and takes no new bookings",
+                terms.queue
+            )));
+        }
+        let contract = Contract::new(request, terms, now)?;
+        Search { plan: &self.plans[&terms.queue], terms, id, user, now, contract, old }.run()
+    }
+
+    /// A booking that `user` owns or administers.
+    pub(super) fn owned(
+        &self,
+        id: ReservationId,
+        user: &User,
+        verb: &str,
+    ) -> Result<&Arc<Reservation>, Refused> {
+        let booking = self.get(id).ok_or(Refused::Unknown(id))?;
+        let administers = match self.terms.get(&booking.queue) {
+            Some(terms) => terms.allows(user, Right::Administer),
+            None => {
+                self.cluster.settings.admin_acl.as_ref().is_some_and(|admins| admins.allows(user))
+            }
+        };
+        if booking.user == user.name || administers {
+            return Ok(booking);
+        }
+        Err(Refused::Denied {
+            user: user.name.clone(),
+            action: format!("{verb} {id}, which is another user's"),
+        })
+    }
+
+    fn last_queue_of(&self, id: ReservationId) -> Result<Arc<str>, Refused> {
+        let deleted =
+            || self.deleted.iter().find(|(deleted, _)| *deleted == id).map(|(_, queue)| queue);
+        self.get(id)
+            .map(|booking| &booking.queue)
+            .or_else(deleted)
+            .cloned()
+            .ok_or(Refused::Unknown(id))
+    }
+
+    fn remove(&mut self, booking: Arc<Reservation>) {
+        self.plans.entry(booking.queue.clone()).or_default().remove(booking.id);
+        self.unsaved.insert(booking.id);
+        self.deleted.truncate(REMEMBERED_DELETIONS - 1);
+        self.deleted.push_front((booking.id, booking.queue.clone()));
+    }
+
+    /// Carries out a decision, and counts it once for the agent and once for the plan.
+    fn commit(
+        &mut self,
+        now: Millis,
+        queue: &Arc<str>,
+        [agent, plan]: [Timed; 2],
+        began: Duration,
+        decision: Result<Arc<Reservation>, Refused>,
+        change: fn(&mut Self, Arc<Reservation>),
+    ) -> Result<Arc<Reservation>, Refused> {
+        let decided = (self.stopwatch)();
+        if let Ok(booking) = &decision {
+            change(self, booking.clone());
+        }
+        let (ended, failed) = ((self.stopwatch)(), decision.is_err());
+        self.recorder.record(now, queue, agent, Some(ended.saturating_sub(began)), failed);
+        self.recorder.record(
+            now,
+            queue,
+            plan,
+            (!failed).then(|| ended.saturating_sub(decided)),
+            failed,
+        );
+        decision
+    }
+}
+
+/// Whether `request` is the one that made `booking`, whose window may have been moved on by whole periods.
+fn is_repeat(booking: &Reservation, request: &Request) -> bool {
+    let moved = booking.request.arrival.saturating_sub(request.arrival);
+    let (arrival, deadline) = (request.arrival + moved, request.deadline.saturating_add(moved));
+    booking.dropped.is_none()
+        && moved.is_multiple_of(request.period.unwrap_or(0))
+        && booking.request == Request { arrival, deadline, ..request.clone() }
+}

@@ -1,0 +1,95 @@
+//! Reading the plans.
+
+use std::sync::Arc;
+
+use warpline_core::{Millis, Resources, User};
+
+use super::Reservations;
+use crate::terms::{Right, Terms};
+use crate::{Interval, Refused, Reservation, ReservationId, Timeline};
+
+/// Which bookings to list. The default is all of them, in every plan.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Filter {
+    pub queue: Option<String>,
+    pub id: Option<ReservationId>,
+    pub user: Option<String>,
+    /// Those with an occurrence that overlaps this. For one moment, give `time..time + 1`.
+    pub during: Option<Interval>,
+}
+
+impl Filter {
+    fn matches(&self, booking: &Reservation) -> bool {
+        let overlaps = |during: &Interval| {
+            booking.occurrence(during.start).is_some_and(|next| next.start < during.end)
+        };
+        self.id.is_none_or(|id| id == booking.id)
+            && self.user.as_ref().is_none_or(|user| *user == booking.user)
+            && self.during.as_ref().is_none_or(overlaps)
+    }
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PlanView {
+    pub queue: Arc<str>,
+    pub capacity: Resources,
+    pub step: Millis,
+    /// What everybody together has booked, within the range that was asked for.
+    pub booked: Timeline,
+}
+
+impl Reservations {
+    /// The bookings that `user` may see, dropped ones too, in order of their first start. Everybody sees their own.
+    pub fn list(&self, user: &User, filter: &Filter) -> Result<Vec<Arc<Reservation>>, Refused> {
+        let only = filter.queue.as_deref().map(|name| self.resolve(name)).transpose()?;
+        let mut found = Vec::new();
+        for (queue, plan) in
+            self.plans.iter().filter(|(queue, _)| only.is_none_or(|only| only.queue == **queue))
+        {
+            let sees_all =
+                self.terms.get(queue).is_some_and(|terms| terms.allows(user, Right::List));
+            for booking in plan.bookings().filter(|booking| filter.matches(booking)) {
+                if sees_all || booking.user == user.name {
+                    found.push(booking.clone());
+                } else if filter.id.is_some() {
+                    return Err(Refused::Denied {
+                        user: user.name.clone(),
+                        action: format!("see {}", booking.id),
+                    });
+                }
+            }
+        }
+        found.sort_by_key(|booking| (booking.allocation.span().start, booking.id));
+        Ok(found)
+    }
+
+    /// The size and load of one plan, or of all.
+    pub fn plans(&self, queue: Option<&str>, range: Interval) -> Result<Vec<PlanView>, Refused> {
+        let view = |terms: &Terms| {
+            let plan = &self.plans[&terms.queue];
+            let booked = plan.booked(range.clone()).ok_or_else(|| {
+                Refused::OverLimit(format!(
+                    "{} has too many occurrences to show; ask for less time",
+                    terms.queue
+                ))
+            })?;
+            Ok(PlanView {
+                queue: terms.queue.clone(),
+                capacity: plan.capacity.clone(),
+                step: terms.settings.step,
+                booked,
+            })
+        };
+        match queue {
+            Some(name) => Ok(vec![view(self.resolve(name)?)?]),
+            None => self.terms.values().map(view).collect(),
+        }
+    }
+
+    /// Whether the queue of this full name is reservable.
+    pub fn is_reservable(&self, queue: &str) -> bool {
+        self.terms.contains_key(queue)
+    }
+}
