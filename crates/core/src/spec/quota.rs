@@ -50,6 +50,16 @@ impl Quota {
         self.other_types.is_none() && self.by_type.iter().all(Option::is_none)
     }
 
+    /// What this comes to as a maximum, given the partition's total and the parent's maximum.
+    pub fn ceiling(&self, types: usize, total: &Resources, parent: &Resources) -> Resources {
+        Resources::from_fn(types, |index| {
+            let above = parent.get(index);
+            let own = self.resolve(index, total.get(index) as f64, above as f64);
+            // The margin keeps 0.29 * 100 at 29.
+            own.map_or(above, |own| above.min((own * (1.0 + 1e-14)) as u64))
+        })
+    }
+
     /// The unrounded amount of one type, given the partition's total and the parent's figure.
     pub fn resolve(&self, index: usize, cluster: f64, parent: f64) -> Option<f64> {
         match self.get(index)? {

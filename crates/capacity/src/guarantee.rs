@@ -1,0 +1,122 @@
+//! Divides a parent's guarantee among its children: amounts first, then percentages of the rest, then weights.
+
+use warpline_core::{Amount, QueueSpec, Resources};
+
+use crate::measure::{Measure, round_down};
+
+/// A queue's guarantee in one partition.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Guarantee {
+    /// Unrounded, by resource type, so that small queues on small clusters keep their proportions.
+    amounts: Vec<f64>,
+    /// Its fraction of the partition.
+    pub(crate) fraction: f64,
+    /// The same in YARN's single precision, which decides its limits on the number of applications.
+    pub(crate) yarn_fraction: f32,
+}
+
+/// A queue as its parent sees it.
+pub(crate) struct Sibling<'a> {
+    pub(crate) spec: &'a QueueSpec,
+    pub(crate) max: &'a Resources,
+    /// Set for a queue made from a template: whether it has applications.
+    pub(crate) created_and_busy: Option<bool>,
+}
+
+impl Sibling<'_> {
+    fn amount(&self, label: &str, index: usize) -> Option<Amount> {
+        if let Some(booking) = &self.spec.booking {
+            return label.is_empty().then(|| Amount::Absolute(booking.amount.get(index)));
+        }
+        let guarantee = &self.spec.quota_for(label)?.guarantee;
+        if guarantee.is_unset() && label.is_empty() {
+            return Some(Amount::Weight(self.spec.weight));
+        }
+        guarantee.get(index)
+    }
+}
+
+impl Guarantee {
+    pub(crate) fn of_root(measure: &Measure, max: &Resources) -> Self {
+        let amounts: Vec<_> = (0..measure.types).map(|index| max.get(index) as f64).collect();
+        Self { fraction: measure.of_amounts(&amounts), amounts, yarn_fraction: 1.0 }
+    }
+
+    pub(crate) fn resources(&self) -> Resources {
+        self.amounts.iter().map(|&amount| round_down(amount)).collect()
+    }
+
+    pub(crate) fn divide(
+        &self,
+        measure: &Measure,
+        label: &str,
+        siblings: &[Sibling<'_>],
+    ) -> Vec<Self> {
+        let mut parts =
+            vec![Self { amounts: vec![0.0; measure.types], ..Self::default() }; siblings.len()];
+        for (index, &whole) in self.amounts.iter().enumerate() {
+            let total = measure.total.get(index) as f64;
+            let amounts =
+                divide_type(whole, total, siblings, |sibling| sibling.amount(label, index));
+            for ((part, sibling), amount) in parts.iter_mut().zip(siblings).zip(amounts) {
+                part.amounts[index] = amount.min(sibling.max.get(index) as f64);
+            }
+        }
+        for (part, sibling) in parts.iter_mut().zip(siblings) {
+            part.fraction = measure.of_amounts(&part.amounts);
+            let of_parent = match sibling.amount(label, 0) {
+                Some(Amount::OfParent(fraction)) if self.fraction == 0.0 => fraction,
+                _ if self.fraction == 0.0 => 0.0,
+                _ => part.fraction / self.fraction,
+            };
+            part.yarn_fraction = (of_parent * 100.0) as f32 / 100.0 * self.yarn_fraction;
+        }
+        parts
+    }
+}
+
+/// Each kind of amount is scaled down together if it does not fit in what the kinds before it have left.
+fn divide_type(
+    whole: f64,
+    total: f64,
+    siblings: &[Sibling<'_>],
+    amount_of: impl Fn(&Sibling<'_>) -> Option<Amount>,
+) -> Vec<f64> {
+    let wish = |amount: Amount, left: f64| match amount {
+        Amount::Absolute(amount) => (0, amount as f64),
+        Amount::OfCluster(fraction) => (0, fraction * total),
+        Amount::OfParent(fraction) => (1, fraction * left),
+        Amount::Weight(weight) => (WEIGHTS, weight),
+        _ => (0, 0.0),
+    };
+    let mut parts = vec![0.0; siblings.len()];
+    let mut left = whole;
+    for kind in 0..=WEIGHTS {
+        let wishes = siblings.iter().enumerate().filter_map(|(position, sibling)| {
+            let (its_kind, wish) = wish(amount_of(sibling)?, left);
+            (its_kind == kind).then_some((position, wish, sibling.created_and_busy))
+        });
+        let (created, shared): (Vec<_>, Vec<_>) =
+            wishes.partition(|(_, _, created)| created.is_some() && kind != WEIGHTS);
+        let sum: f64 = shared.iter().map(|(_, wish, _)| wish).sum();
+        let scale =
+            if sum > 0.0 && (kind == WEIGHTS || sum > left * ROUNDING) { left / sum } else { 1.0 };
+        for (position, wish, _) in shared {
+            parts[position] = wish * scale;
+        }
+        left = (left - sum * scale).max(0.0);
+        // A template promises a fixed size, so its queues get all of it, oldest first, or nothing.
+        for (position, wish, busy) in created {
+            if busy == Some(true) && wish <= left * ROUNDING {
+                parts[position] = wish;
+                left = (left - wish).max(0.0);
+            }
+        }
+    }
+    parts
+}
+
+const WEIGHTS: u8 = 2;
+
+/// YARN takes percentages that add up to within this factor of 100 as they are.
+const ROUNDING: f64 = 1.0005;
