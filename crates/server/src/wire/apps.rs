@@ -70,8 +70,22 @@ pub struct Wait {
     pub message: String,
     /// The setting that moves the limit.
     pub setting: Option<String>,
+    /// The numbers, when the limit is on an amount.
+    pub limit: Option<Limit>,
     /// How many nodes were refused, by cause.
     pub refused_nodes: BTreeMap<String, u64>,
+    pub nodes_with_room: u64,
+}
+
+/// A queue's limit in one resource type.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Limit {
+    pub queue: String,
+    pub resource: String,
+    pub asked: u64,
+    pub used: u64,
+    pub limit: u64,
 }
 
 /// What is measured of one attempt.
@@ -103,4 +117,29 @@ pub struct AskedFor {
     pub rack: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub anywhere: Option<u64>,
+}
+
+/// The last 1,000 preemptions since the server started, newest first.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Preemptions {
+    pub preemptions: Vec<Preemption>,
+}
+
+/// Who lost what for whom.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Preemption {
+    pub at: u64,
+    pub container: String,
+    pub app: String,
+    pub queue: String,
+    pub node: String,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub resources: Amounts,
+    pub ran_for_ms: u64,
+    pub for_app: String,
+    pub for_queue: String,
+    /// What the other application was starved of.
+    pub cause: String,
 }

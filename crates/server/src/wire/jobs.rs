@@ -73,6 +73,7 @@ pub struct RunCounts {
     pub running: u32,
     pub succeeded: u32,
     pub failed: u32,
+    pub killed: u32,
 }
 
 /// The tries that have begun, in order of index and then try.
@@ -98,6 +99,8 @@ pub struct Run {
     pub node: String,
     /// The command's own exit code, or 128 plus the signal that ended it.
     pub exit_code: Option<i32>,
+    /// How it ended: `exited`, `launch_failed`, `memory_limit`, `time_limit`, `killed`, `preempted`, `lost` or `drained`.
+    pub cause: Option<String>,
     /// Why it ended, when not simply by exiting.
     pub diagnostics: String,
     pub started_at: u64,
@@ -115,4 +118,5 @@ pub enum RunState {
     /// This try did not succeed and another takes its place.
     Retried,
     Failed,
+    Killed,
 }

@@ -4,6 +4,8 @@
 
 mod apps;
 mod jobs;
+mod masters;
+mod nodes;
 mod queues;
 
 use std::collections::BTreeMap;
@@ -13,6 +15,8 @@ use utoipa::ToSchema;
 
 pub use apps::*;
 pub use jobs::*;
+pub use masters::*;
+pub use nodes::*;
 pub use queues::*;
 
 /// An amount of each resource type, in that type's own unit: `{"memory-mb": 1024, "vcores": 1, "gpu": 2}`.

@@ -74,3 +74,42 @@ pub struct Delay {
     pub p90_ms: f64,
     pub p99_ms: f64,
 }
+
+/// The outcome of a reload, or of its dry run.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct Reload {
+    pub policy: String,
+    /// The version of the configuration that is now in force. Absent in a dry run.
+    pub version: Option<u64>,
+    /// Whether the files differ from those that were in force.
+    pub changed: bool,
+    pub warnings: Vec<String>,
+    /// In a dry run, every queue of either configuration.
+    pub queues: Vec<QueueForecast>,
+    /// In a dry run, the applications whose containers would start, wait or be preempted.
+    pub apps: Vec<AppForecast>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct QueueForecast {
+    pub name: String,
+    /// Absent for a new queue.
+    pub before: Option<Queue>,
+    /// Absent for a queue that would go.
+    pub after: Option<Queue>,
+}
+
+/// Counts of containers.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
+pub struct AppForecast {
+    pub app: String,
+    pub queue: String,
+    pub starting: u64,
+    pub preempted: u64,
+    pub waiting: u64,
+    /// Why they would wait.
+    pub reason: Option<String>,
+}
