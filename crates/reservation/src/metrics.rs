@@ -70,8 +70,9 @@ pub struct Figures {
     /// Calls since the start, failures included.
     pub total: u64,
     pub failures: u64,
-    /// The samples in the window.
+    /// The calls that were timed since the start, and their sum. A refused request never reaches the plan.
     pub samples: u64,
+    pub time: Duration,
     /// At each of [`Figures::PERCENTILES`]; zero when the window is empty.
     pub latencies: [Duration; 5],
 }
@@ -84,7 +85,9 @@ impl Figures {
 struct Series {
     total: u64,
     failures: u64,
-    samples: VecDeque<(Millis, Duration)>,
+    samples: u64,
+    time: Duration,
+    recent: VecDeque<(Millis, Duration)>,
 }
 
 /// By the plan's queue. An entry outlives its plan, so that a reload never lowers an ancestor's counts.
@@ -104,11 +107,13 @@ impl Recorder {
         let series = &mut self.0.entry(queue.clone()).or_default()[timed as usize];
         series.total += 1;
         series.failures += u64::from(failed);
-        series.samples.extend(took.map(|took| (now, took)));
-        while series.samples.len() > MAX_SAMPLES
-            || series.samples.front().is_some_and(|&(at, _)| at + timed.window() <= now)
+        series.samples += u64::from(took.is_some());
+        series.time += took.unwrap_or_default();
+        series.recent.extend(took.map(|took| (now, took)));
+        while series.recent.len() > MAX_SAMPLES
+            || series.recent.front().is_some_and(|&(at, _)| at + timed.window() <= now)
         {
-            series.samples.pop_front();
+            series.recent.pop_front();
         }
     }
 
@@ -130,13 +135,14 @@ impl Recorder {
 fn figures(plans: &[&[Series; KINDS]], timed: Timed, now: Millis) -> Figures {
     let series = || plans.iter().map(|plan| &plan[timed as usize]);
     let recent =
-        series().flat_map(|series| &series.samples).filter(|&&(at, _)| at + timed.window() > now);
+        series().flat_map(|series| &series.recent).filter(|&&(at, _)| at + timed.window() > now);
     let mut samples: Vec<Duration> = recent.map(|&(_, took)| took).collect();
     samples.sort_unstable();
     Figures {
         total: series().map(|series| series.total).sum(),
         failures: series().map(|series| series.failures).sum(),
-        samples: samples.len() as u64,
+        samples: series().map(|series| series.samples).sum(),
+        time: series().map(|series| series.time).sum(),
         latencies: Figures::PERCENTILES.map(|percent| {
             let rank = (samples.len() * percent).div_ceil(100);
             rank.checked_sub(1).map_or(Duration::ZERO, |position| samples[position])

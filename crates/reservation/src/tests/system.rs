@@ -211,11 +211,11 @@ fn each_call_counts_once_in_its_queue_and_every_ancestor() {
         [50, 75, 90, 95, 99].map(Duration::from_millis)
     );
 
-    let samples_at = |now| {
-        [Timed::Synchronize, Timed::PlanAdd]
-            .map(|timed| desk.system.metrics(now)["root"].get(timed).samples)
+    let remembers = |now| {
+        let root = &desk.system.metrics(now)["root"];
+        [Timed::Synchronize, Timed::PlanAdd].map(|timed| !root.get(timed).latencies[4].is_zero())
     };
-    assert_eq!((samples_at(T0 + 5000), samples_at(T0 + 60_000)), ([0, 1], [0, 0]));
+    assert_eq!((remembers(T0 + 5000), remembers(T0 + 60_000)), ([false, true], [false, false]));
 }
 
 fn with_types(names: &[&str]) -> ClusterSpec {
