@@ -1,1 +1,20 @@
-//! Reads warpline.toml and Hadoop's XML files.
+//! Reads `warpline.toml`, or Hadoop's XML files, into one typed and validated [`Config`].
+//!
+//! Both formats become the same document, in which every value remembers its file, line and key. One reader gives that
+//! document its meaning, so a converted file means the same, and every error names a place in the user's own files.
+
+mod bundle;
+mod config;
+mod diagnostic;
+mod document;
+mod hadoop;
+mod read;
+mod settings;
+
+pub use bundle::{Bundle, Source};
+pub use config::{Config, PolicyConfig};
+pub use diagnostic::{Diagnostic, Invalid, Severity};
+pub use settings::{
+    GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig, NodeResource,
+    ServerConfig, TlsConfig, Topology,
+};

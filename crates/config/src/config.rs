@@ -1,0 +1,187 @@
+//! A whole configuration, and the ways to load one.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use warpline_capacity::CapacitySettings;
+use warpline_core::{ClusterSpec, Dialect, ResourceTypes, Resources};
+use warpline_fair::FairSettings;
+
+use crate::bundle::{self, Bundle, Files, Source};
+use crate::diagnostic::{Diagnostic, Invalid, Origin, Report};
+use crate::document::{Table, parse_toml, same_key, write_toml};
+use crate::hadoop::{self, Translation};
+use crate::read::{Context, read};
+use crate::settings::{
+    GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig, ServerConfig,
+    Topology,
+};
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    pub cluster: ClusterSpec,
+    pub policy: PolicyConfig,
+    /// `None` when the embedded node is off.
+    pub node: Option<NodeConfig>,
+    pub server: ServerConfig,
+    pub history: HistoryConfig,
+    pub liveness: LivenessConfig,
+    /// `None` when Hadoop's RPC is off.
+    pub hadoop: Option<HadoopConfig>,
+    pub topology: Topology,
+    pub hosts: Hosts,
+    pub groups: GroupsConfig,
+    /// Whether to reload when the files change.
+    pub watch: bool,
+    pub warnings: Vec<Diagnostic>,
+    /// What this was read from.
+    pub bundle: Bundle,
+    pub(crate) document: Arc<Table>,
+}
+
+/// The policy in force, with its cluster-wide settings. Its settings for each queue are in the queue tree.
+#[derive(Clone, Debug)]
+pub enum PolicyConfig {
+    Fifo,
+    Fair(FairSettings),
+    Capacity(CapacitySettings),
+}
+
+impl PolicyConfig {
+    /// The value of the key `policy`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Fifo => "fifo",
+            Self::Fair(_) => "fair",
+            Self::Capacity(_) => "capacity",
+        }
+    }
+}
+
+impl Default for Config {
+    /// One queue, and this machine as the node.
+    fn default() -> Self {
+        Self::from_bundle(&Bundle::default()).expect("an empty configuration is valid")
+    }
+}
+
+/// What a load takes from elsewhere than its files.
+#[derive(Default)]
+struct Overrides<'a> {
+    types_in_use: Option<&'a ResourceTypes>,
+    policy: Option<&'a str>,
+    total: Option<&'a Resources>,
+    /// The files that are in force. One that has vanished is an error, not a return to the defaults.
+    replaces: Option<&'a Bundle>,
+}
+
+impl Config {
+    pub fn load(source: &Source) -> Result<Self, Invalid> {
+        load(Files::on_disk(source), &Overrides::default())
+    }
+
+    /// Loads without touching the disk.
+    pub fn from_bundle(bundle: &Bundle) -> Result<Self, Invalid> {
+        load(Files::replay(bundle), &Overrides::default())
+    }
+
+    pub fn from_toml(text: &str) -> Result<Self, Invalid> {
+        const NAME: &str = "warpline.toml";
+        Self::from_bundle(&Bundle::new(Source::Toml(NAME.into())).with_file(NAME, text))
+    }
+
+    /// Reads the files again. The resource types of this configuration keep their indexes.
+    pub fn reload(&self) -> Result<Self, Invalid> {
+        let overrides = Overrides { replaces: Some(&self.bundle), ..self.keeping_types() };
+        load(Files::on_disk(self.bundle.source()), &overrides)
+    }
+
+    /// As [`Config::reload`], from other files.
+    pub fn reload_from(&self, bundle: &Bundle) -> Result<Self, Invalid> {
+        load(Files::replay(bundle), &self.keeping_types())
+    }
+
+    /// The same files, as if they named another policy.
+    pub fn with_policy(&self, policy: &str) -> Result<Self, Invalid> {
+        load(
+            Files::replay(&self.bundle),
+            &Overrides { policy: Some(policy), ..self.keeping_types() },
+        )
+    }
+
+    /// The same files, with the warnings that depend on the size of the cluster too.
+    pub fn for_cluster_of(&self, total: &Resources) -> Result<Self, Invalid> {
+        let overrides = Overrides {
+            policy: Some(self.policy.name()),
+            total: Some(total),
+            ..self.keeping_types()
+        };
+        load(Files::replay(&self.bundle), &overrides)
+    }
+
+    /// A `warpline.toml` that means the same.
+    pub fn to_toml(&self) -> String {
+        write_toml(&self.document)
+    }
+
+    fn keeping_types(&self) -> Overrides<'_> {
+        Overrides { types_in_use: Some(&self.cluster.types), ..Overrides::default() }
+    }
+}
+
+fn load(files: Files, overrides: &Overrides) -> Result<Config, Invalid> {
+    let report = Report::default();
+    let config = interpret(&files, overrides, &report);
+    let bundle = files.into_bundle();
+    for lost in overrides.replaces.iter().flat_map(|earlier| bundle.lost_since(earlier)) {
+        report.error(&bundle::origin(lost), "no such file");
+    }
+    let warnings = report.finish()?;
+    Ok(Config { warnings, bundle, ..config.expect("reading stops early only after an error") })
+}
+
+fn interpret(files: &Files, overrides: &Overrides, report: &Report) -> Option<Config> {
+    let source = files.source();
+    let path = source.path().unwrap_or(Path::new("warpline.toml"));
+    let file = bundle::origin(path);
+    let folder =
+        if matches!(source, Source::HadoopDir(_)) { path } else { path.parent().unwrap_or(path) };
+    let plain =
+        |document| Translation { document, dialect: Dialect::Toml, properties: Default::default() };
+    let Translation { mut document, dialect, properties } = match &source {
+        Source::Defaults => plain(Table::default()),
+        Source::Toml(_) => plain(toml_file(path, &file, files, report)?),
+        Source::HadoopDir(_) => hadoop::translate_folder(path, files, report)?,
+        Source::HadoopFile(_) => hadoop::translate_file(path, files, report)?,
+    };
+    if let Some(policy) = overrides.policy {
+        document.entries.retain(|(key, _)| !same_key(key, "policy"));
+        document.push("policy", policy, &file.with_key("policy"));
+    }
+    let context = Context {
+        files,
+        report,
+        folder,
+        types_in_use: overrides.types_in_use,
+        dialect,
+        total: overrides.total,
+    };
+    let mut config = read(document, &file, &context);
+    if let Some(hadoop) = &mut config.hadoop {
+        hadoop.properties = properties;
+    }
+    Some(config)
+}
+
+fn toml_file(path: &Path, file: &Origin, files: &Files, report: &Report) -> Option<Table> {
+    let text = bundle::decode(&files.required(path, report)?, file, report)?;
+    if text.trim_start().starts_with('<') {
+        report.error(
+            file,
+            "this is XML, not TOML; give one of Hadoop's files a name that ends in .xml",
+        );
+        return None;
+    }
+    parse_toml(&text, file, report)
+}

@@ -1,0 +1,240 @@
+//! Translates Hadoop's configuration files into a document. Wherever Hadoop's default differs from that of
+//! `warpline.toml`, the translation writes it out.
+
+mod addresses;
+mod capacity;
+mod fair;
+pub(crate) mod java;
+mod properties;
+mod reservation;
+mod resource_types;
+mod site;
+mod spelling;
+mod unused;
+mod xml;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use warpline_core::{Dialect, ResourceTypes};
+
+use self::properties::{Properties, Property, local_path};
+use self::spelling::{Key, Written};
+pub(crate) use self::xml::Element;
+use crate::bundle::{self, Files};
+use crate::diagnostic::{Origin, Report, suggestion};
+use crate::document::{Table, Value};
+
+const SCHEDULER_CLASS: &str = "yarn.resourcemanager.scheduler.class";
+const ALLOCATION_FILE: &str = "yarn.scheduler.fair.allocation.file";
+
+pub(crate) struct Translation {
+    pub(crate) document: Table,
+    pub(crate) dialect: Dialect,
+    pub(crate) properties: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Scheduler {
+    Capacity,
+    Fair,
+    Fifo,
+}
+
+/// What every part of the translation reads.
+struct Site<'a> {
+    properties: Properties<'a>,
+    report: &'a Report,
+    types: ResourceTypes,
+    folder: &'a Path,
+    /// Stands for values that are Hadoop's defaults and so are written nowhere.
+    origin: Origin,
+    /// One file is being read by itself, so what other files might say is unknown.
+    alone: bool,
+}
+
+pub(crate) fn translate_folder(
+    folder: &Path,
+    files: &Files,
+    report: &Report,
+) -> Option<Translation> {
+    let mut site = Site::new(folder, folder, false, files, report);
+    let found = ["core-site.xml", "yarn-site.xml", "resource-types.xml"]
+        .map(|name| site.properties.add_file(&folder.join(name)));
+    let [capacity_file, fair_file] =
+        ["capacity-scheduler.xml", "fair-scheduler.xml"].map(|name| folder.join(name));
+    let has = |path: &Path| files.optional(path, report).is_some();
+    let scheduler = match site.scheduler() {
+        Some(scheduler) => scheduler,
+        None if has(&capacity_file) || !has(&fair_file) => Scheduler::Capacity,
+        None => {
+            let message = format!(
+                "{SCHEDULER_CLASS} is not set; the fair policy is used, as this is the only queue file"
+            );
+            report.warn(&bundle::origin(&fair_file), message);
+            Scheduler::Fair
+        }
+    };
+    let has_queues = match scheduler {
+        Scheduler::Capacity => site.properties.add_file(&capacity_file),
+        Scheduler::Fair => true,
+        Scheduler::Fifo => false,
+    };
+    if !has_queues && !found.contains(&true) {
+        report.error(
+            &site.origin,
+            "this is not a folder with yarn-site.xml or another of Hadoop's configuration files",
+        );
+    }
+    let allocations =
+        if scheduler == Scheduler::Fair { site.allocation_file(&fair_file) } else { None };
+    // Whatever a file that could not be read would have said is missing, and would only cause more errors.
+    (report.error_count() == 0).then(|| site.translate(scheduler, allocations.as_ref()))
+}
+
+pub(crate) fn translate_file(path: &Path, files: &Files, report: &Report) -> Option<Translation> {
+    let mut site = Site::new(path, path.parent().unwrap_or(path), true, files, report);
+    let root = Element::parse(&files.required(path, report)?, &site.origin, report)?;
+    match root.name.as_str() {
+        "allocations" => Some(site.translate(Scheduler::Fair, Some(&root))),
+        "configuration" => {
+            site.properties.add_root(&root, path);
+            let scheduler = site.scheduler().unwrap_or(Scheduler::Capacity);
+            site.properties.get(ALLOCATION_FILE);
+            Some(site.translate(scheduler, None))
+        }
+        other => {
+            let near = suggestion(other, ["allocations", "configuration"]);
+            report.error(
+                &root.origin,
+                format!("the top element must be <configuration> or <allocations>{near}"),
+            );
+            None
+        }
+    }
+}
+
+impl<'a> Site<'a> {
+    fn new(
+        path: &Path,
+        folder: &'a Path,
+        alone: bool,
+        files: &'a Files<'a>,
+        report: &'a Report,
+    ) -> Self {
+        let (properties, origin) = (Properties::new(files, report), bundle::origin(path));
+        Self { properties, report, types: ResourceTypes::default(), folder, origin, alone }
+    }
+
+    fn scheduler(&self) -> Option<Scheduler> {
+        const CLASSES: [(&str, Scheduler); 3] = [
+            ("CapacityScheduler", Scheduler::Capacity),
+            ("FairScheduler", Scheduler::Fair),
+            ("FifoScheduler", Scheduler::Fifo),
+        ];
+        let class = self.properties.get(SCHEDULER_CLASS)?;
+        let name = java::simple_name(&class.value);
+        // Vendors and the load simulator put their own word in front.
+        let known = CLASSES.iter().find(|(known, _)| name.ends_with(known));
+        if known.is_none() {
+            let near = suggestion(name, CLASSES.map(|(name, _)| name));
+            self.report.error(
+                &class.origin,
+                format!("{name} is not the capacity, fair or FIFO scheduler{near}"),
+            );
+        }
+        Some(known.map_or(Scheduler::Fifo, |(_, scheduler)| *scheduler))
+    }
+
+    fn allocation_file(&self, default: &Path) -> Option<Element> {
+        let (files, report) = (self.properties.files, self.report);
+        let parse = |path: &Path| {
+            Element::parse(&files.optional(path, report)?, &bundle::origin(path), report)
+        };
+        let Some(named) = self.properties.get(ALLOCATION_FILE) else { return parse(default) };
+        let path = report.accept(&named.origin, local_path(&named.value, self.folder))?;
+        let root = parse(&path);
+        if !files.is_absent(&path) {
+            return root;
+        }
+        // A folder that was copied from the cluster still names the original's path.
+        let beside = self.folder.join(path.file_name().unwrap_or_default());
+        let root = parse(&beside);
+        if files.is_absent(&beside) {
+            report.error(&named.origin, format!("{} does not exist", path.display()));
+        } else {
+            report.warn(
+                &named.origin,
+                format!("{} does not exist; reading {}", path.display(), beside.display()),
+            );
+        }
+        root
+    }
+
+    fn translate(mut self, scheduler: Scheduler, allocations: Option<&Element>) -> Translation {
+        let mut document = Table::default();
+        let (policy, dialect) = match scheduler {
+            Scheduler::Capacity => ("capacity", Dialect::CapacityXml),
+            Scheduler::Fair => ("fair", Dialect::FairXml),
+            Scheduler::Fifo => ("fifo", Dialect::CapacityXml),
+        };
+        document.set("policy", policy, &self.origin);
+        self.types = resource_types::translate(&self, scheduler, &mut document);
+        addresses::translate(&self, &mut document);
+        site::translate(&self, &mut document);
+        let queue_keys = capacity::QueueKeys::default();
+        match scheduler {
+            Scheduler::Capacity => capacity::translate(&self, &queue_keys, &mut document),
+            Scheduler::Fair => fair::translate(&self, allocations, &mut document),
+            Scheduler::Fifo => self.fifo(&mut document),
+        }
+        reservation::translate(&self, &mut document);
+        unused::report(&self, scheduler, &queue_keys);
+        Translation { document, dialect, properties: self.properties.all_under("yarn.") }
+    }
+
+    /// Hadoop's FIFO scheduler has one queue for whatever an application names, counts only memory, and never waits.
+    fn fifo(&self, document: &mut Table) {
+        self.defaults(document, &[("scheduler.node_delay", "0s"), ("scheduler.rack_delay", "0s")]);
+        document.set("scheduler.memory_only", true, &self.origin.with_key(SCHEDULER_CLASS));
+        document.set("queues.root.administer", "*", &self.origin);
+        document.set("placement.queue", "root.default", &self.origin);
+    }
+
+    fn written<'w>(&'w self, text: &'w str, origin: &'w Origin) -> Written<'w> {
+        Written { text, origin, report: self.report, types: &self.types }
+    }
+
+    /// Reads a property that is set and not blank.
+    fn with<T>(&self, key: &str, read: impl FnOnce(Written) -> Option<T>) -> Option<T> {
+        let Property { value, origin } = self.properties.get(key)?;
+        read(self.written(&value, &origin))
+    }
+
+    fn is_on(&self, key: &str, default: bool) -> bool {
+        self.with(key, |written| written.boolean()).unwrap_or(default)
+    }
+
+    /// Copies the properties `prefix` + key that are set.
+    fn copy(&self, prefix: &str, keys: &[Key], document: &mut Table) {
+        for (key, path, spelling) in keys {
+            self.with(&format!("{prefix}{key}"), |written| {
+                Some(written.put(document, path, *spelling))
+            });
+        }
+    }
+
+    fn defaults(&self, document: &mut Table, defaults: &[(&str, impl Into<Value> + Copy)]) {
+        for (path, value) in defaults {
+            document.set_if_absent(path, *value, &self.origin);
+        }
+    }
+}
+
+/// A queue's key under `[queues]`: its name below the root, unless that could be taken for a full name.
+fn queue_key(full_name: &str) -> &str {
+    full_name
+        .strip_prefix("root.")
+        .filter(|name| name.split('.').next() != Some("root"))
+        .unwrap_or(full_name)
+}

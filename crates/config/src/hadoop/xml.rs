@@ -1,0 +1,91 @@
+//! An XML file as a tree of elements, each with its line.
+
+use xml::common::Position;
+use xml::reader::{ErrorKind, ParserConfig, XmlEvent};
+
+use crate::diagnostic::{Origin, Report};
+
+/// Deeper than any queue tree, and shallow enough to walk by recursion.
+const MAX_DEPTH: usize = 128;
+
+#[derive(Debug)]
+pub(crate) struct Element {
+    /// Without its namespace prefix.
+    pub(crate) name: String,
+    attributes: Vec<(String, String)>,
+    pub(crate) children: Vec<Element>,
+    /// The text directly inside, untrimmed: spaces matter in an access list.
+    pub(crate) text: String,
+    pub(crate) origin: Origin,
+}
+
+impl Element {
+    pub(crate) fn parse(bytes: &[u8], file: &Origin, report: &Report) -> Option<Self> {
+        let config = ParserConfig::new()
+            .cdata_to_characters(true)
+            .whitespace_to_characters(true)
+            .allow_multiple_root_elements(false);
+        let mut reader = config.create_reader(bytes);
+        let mut open: Vec<Self> = Vec::new();
+        let mut root = None;
+        loop {
+            let event = reader.next();
+            let line = reader.position().row as usize + 1;
+            match event {
+                Ok(XmlEvent::StartElement { .. }) if open.len() == MAX_DEPTH => {
+                    report
+                        .error(&file.at_line(line), format!("elements may nest {MAX_DEPTH} deep"));
+                    return None;
+                }
+                Ok(XmlEvent::StartElement { name, attributes, .. }) => open.push(Self {
+                    origin: file.at_line(line).with_key(&name.local_name),
+                    name: name.local_name,
+                    attributes: attributes
+                        .into_iter()
+                        .map(|pair| (pair.name.local_name, pair.value))
+                        .collect(),
+                    children: Vec::new(),
+                    text: String::new(),
+                }),
+                Ok(XmlEvent::EndElement { .. }) => match (open.pop(), open.last_mut()) {
+                    (closed, Some(parent)) => parent.children.extend(closed),
+                    (closed, None) => root = closed,
+                },
+                Ok(XmlEvent::Characters(text)) => {
+                    open.last_mut().into_iter().for_each(|open| open.text += &text)
+                }
+                Ok(XmlEvent::EndDocument) => return root,
+                Ok(_) => {}
+                Err(error) => {
+                    let at = file.at_line(error.position().row as usize + 1);
+                    report.error(&at, describe(&error, open.last()));
+                    return None;
+                }
+            }
+        }
+    }
+
+    pub(crate) fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// The last child of that name: in Hadoop's files the last one wins.
+    pub(crate) fn child(&self, name: &str) -> Option<&Self> {
+        self.children.iter().rfind(|child| child.name == name)
+    }
+}
+
+fn describe(error: &xml::reader::Error, innermost: Option<&Element>) -> String {
+    let cause = match error.kind() {
+        ErrorKind::Syntax(cause) => cause.to_string(),
+        ErrorKind::UnexpectedEof => "the file ends too soon".to_owned(),
+        ErrorKind::Utf8(_) | ErrorKind::Io(_) => {
+            "this line is not in the file's encoding; save it as UTF-8".to_owned()
+        }
+        _ => error.to_string(),
+    };
+    let inside = innermost.and_then(|open| {
+        Some(format!(" (inside the <{}> of line {})", open.name, open.origin.line?))
+    });
+    format!("not well-formed XML: {cause}{}", inside.unwrap_or_default())
+}

@@ -1,0 +1,108 @@
+//! `[node]`: the embedded node.
+
+use std::collections::BTreeSet;
+
+use warpline_core::{MEMORY, VCORES};
+
+use super::amounts::Types;
+use crate::document::values::{duration, expected, flag, name, names};
+use crate::document::{Node, Section, Value};
+use crate::settings::{NodeConfig, NodeResource};
+
+/// A bare number of megabytes below this was probably meant as gigabytes.
+const SUSPICIOUS_MB: i64 = 256;
+
+/// The node's custom resources declare their types, if `[resources]` has not.
+pub(super) fn read(top: &Section, types: &mut Types) -> Option<NodeConfig> {
+    let section = top.section("node", "node");
+    let some = |index| {
+        let types = &*types;
+        move |value: &Value| match types.absolute(index, value)? {
+            0 => Err(expected("more than 0", value)),
+            amount => Ok(amount),
+        }
+    };
+    let mut node = NodeConfig {
+        name: section.get("name", name),
+        memory_mb: section.get("memory", some(MEMORY)),
+        vcores: section.get("vcores", some(VCORES)),
+        ..NodeConfig::default()
+    };
+    if let Some(Node { value: Value::Integer(megabytes @ 1..SUSPICIOUS_MB), origin }) =
+        section.node("memory")
+    {
+        let message = format!("a bare number is megabytes; for gigabytes write \"{megabytes}G\"");
+        section.report.warn(origin, message);
+    }
+    section.read("kill_grace", &mut node.kill_grace, duration);
+    section.read("enforce_memory", &mut node.enforce_memory, flag);
+    let resources = section.named("resources").iter();
+    node.resources =
+        resources.filter_map(|(name, entry)| resource(name.trim(), entry, types, top)).collect();
+    // With NodeManagers, this machine is a node only if the file says so.
+    section.get("enabled", flag).unwrap_or(top.has("node") || !top.has("hadoop")).then_some(node)
+}
+
+/// An amount, a list of device ids, or a table with either and a variable.
+fn resource(
+    type_name: &str,
+    entry: &Node,
+    types: &mut Types,
+    top: &Section,
+) -> Option<NodeResource> {
+    let report = top.report;
+    let index = report
+        .accept(&entry.origin, types.index(type_name).or_else(|_| types.declare(type_name, "")))?;
+    if index <= VCORES {
+        report.error(&entry.origin, "belongs directly in [node]");
+        return None;
+    }
+    let absolute = |value: &Value| types.absolute(index, value);
+    let (amount, devices, variable) = match &entry.value {
+        Value::Table(_) => {
+            let section = Section::of("node.resource", entry, report);
+            (
+                section.get("amount", absolute),
+                section.get("devices", names),
+                section.get("variable", variable),
+            )
+        }
+        Value::List(_) => (None, report.accept(&entry.origin, names(&entry.value)), None),
+        other => (report.accept(&entry.origin, absolute(other)), None, None),
+    };
+    let is_gpu = matches!(type_name.rsplit('/').next(), Some("gpu" | "gpus"));
+    let variable = variable
+        .or_else(|| (is_gpu && devices.is_some()).then(|| "CUDA_VISIBLE_DEVICES".to_owned()));
+    let devices = devices.unwrap_or_default();
+    let listed = devices.len() as u64;
+    let problem = match amount {
+        _ if devices.iter().collect::<BTreeSet<_>>().len() < devices.len() => {
+            "lists a device twice".to_owned()
+        }
+        Some(amount) if listed > 0 && amount != listed => {
+            format!("has an amount of {amount} but {listed} devices")
+        }
+        _ if listed > 0 && variable.is_none() => {
+            "needs `variable`, which tells a run its devices".to_owned()
+        }
+        _ if listed == 0 && variable.is_some() => {
+            "needs `devices` to put in its variable".to_owned()
+        }
+        _ => {
+            return Some(NodeResource {
+                name: type_name.to_owned(),
+                amount: amount.unwrap_or(listed),
+                devices,
+                variable,
+            });
+        }
+    };
+    report.error(&entry.origin, problem);
+    None
+}
+
+fn variable(value: &Value) -> Result<String, String> {
+    let variable = name(value)?;
+    let valid = variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if valid { Ok(variable) } else { Err(expected("the name of an environment variable", value)) }
+}

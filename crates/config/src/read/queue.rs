@@ -1,0 +1,302 @@
+//! `[queues.NAME]` and `[queue_defaults]`.
+
+use std::sync::Arc;
+
+use warpline_core::{
+    Acl, Amount, AppOrder, Millis, PartitionQuota, QueueSpec, Quota, Resources, Settings, Template,
+};
+use warpline_reservation::{PlanSettings, make_reservable};
+
+use super::access::{acl, open_unlisted};
+use super::amounts::Types;
+use super::scheduler::label;
+use super::tree::Declared;
+use super::{millis, policy, reservation};
+use crate::diagnostic::{Origin, Report};
+use crate::document::values::{
+    duration, flag, interval, names, non_negative, one_of, or_unlimited, text, whole,
+};
+use crate::document::{Node, Section, Table, Value, same_key};
+
+/// Every key of a queue. Any other table inside a queue's is a child queue.
+pub(super) const KEYS: [&str; 24] = [
+    "weight",
+    "guarantee",
+    "max",
+    "parent",
+    "state",
+    "max_running_apps",
+    "max_allocation",
+    "master_share",
+    "order",
+    "default_priority",
+    "priorities",
+    "default_lifetime",
+    "max_lifetime",
+    "submit",
+    "administer",
+    "preemptable",
+    "labels",
+    "default_label",
+    "per_label",
+    "auto_create",
+    "reservable",
+    "reservations",
+    "fair",
+    "capacity",
+];
+
+const REMOVE_EMPTY_AFTER: Millis = 300_000;
+
+pub(super) fn read(
+    top: &Section,
+    tree: &Declared,
+    types: &Types,
+    settings: &Settings,
+) -> QueueSpec {
+    let reader = Reader {
+        types,
+        settings,
+        report: top.report,
+        defaults: top.named("queue_defaults"),
+        plan_defaults: reservation::read(
+            &top.section("reservations", "reservations"),
+            PlanSettings::default(),
+        ),
+    };
+    let above = QueueSpec::default();
+    let mut root = reader.declared(tree, &above, true);
+    root.admin_acl.get_or_insert_with(Acl::nobody);
+    open_unlisted(&mut root);
+    root
+}
+
+struct Reader<'a> {
+    types: &'a Types,
+    settings: &'a Settings,
+    report: &'a Report,
+    defaults: &'a [(String, Node)],
+    plan_defaults: PlanSettings,
+}
+
+impl Reader<'_> {
+    fn declared(&self, declared: &Declared, parent: &QueueSpec, is_root: bool) -> QueueSpec {
+        let has_children = is_root || !declared.children.is_empty();
+        let (mut queue, plan) =
+            self.queue(&declared.settings, &declared.origin, parent, has_children);
+        queue.name.clone_from(&declared.name);
+        queue.children =
+            declared.children.iter().map(|child| self.declared(child, &queue, false)).collect();
+        finish(&mut queue);
+        if let Some(plan) = plan {
+            make_reservable(&mut queue, plan);
+        }
+        queue
+    }
+
+    /// One queue or template, without its children.
+    fn queue(
+        &self,
+        own: &Table,
+        origin: &Origin,
+        parent: &QueueSpec,
+        has_children: bool,
+    ) -> (QueueSpec, Option<PlanSettings>) {
+        let table = with_defaults(own, self.defaults);
+        let section = Section::new("queue", &table, origin, self.report);
+        let mut queue = QueueSpec::default();
+        section.read("weight", &mut queue.weight, non_negative);
+        queue.quota = self.quota(&section);
+        queue.stopped =
+            section.get("state", one_of(&[("running", false), ("stopped", true)])).unwrap_or(false);
+        queue.max_running_apps = section.get("max_running_apps", or_unlimited(whole)).flatten();
+        queue.master_share = section.get("master_share", policy::master_share);
+        let orders =
+            [("fifo", AppOrder::Fifo), ("fair", AppOrder::Fair), ("drf", AppOrder::Dominant)];
+        queue.order = section.get("order", one_of(&orders));
+        section.read("default_priority", &mut queue.default_priority, whole);
+        queue.priority_acls =
+            section.list("priorities", "priority").iter().filter_map(priority).collect();
+        queue.submit_acl = section.get("submit", acl);
+        queue.admin_acl = section.get("administer", acl);
+        queue.preemptable = section.get("preemptable", flag).unwrap_or(parent.preemptable);
+        self.max_allocation(&section, parent, &mut queue);
+        lifetimes(&section, parent, &mut queue);
+        self.labels(&section, parent, &mut queue);
+        policy::read_queue(&section, &mut queue);
+        queue.template = self.template(&section, own, &queue).map(Arc::new);
+        queue.is_parent = section.get("parent", flag).unwrap_or(false)
+            || has_children
+            || queue.template.is_some();
+
+        if queue.is_parent && queue.order == Some(AppOrder::Fifo) {
+            queue.order = None;
+            if own.find("order").is_some() {
+                self.report.warn(
+                    &section.origin_of("order"),
+                    "ignored: fifo orders applications, and a parent has none",
+                );
+            }
+        }
+        let plan = reservation::read(
+            &section.section("reservations", "reservations"),
+            self.plan_defaults.clone(),
+        );
+        let reservable = section.get("reservable", flag).unwrap_or(false);
+        if reservable && queue.is_parent {
+            self.report
+                .error(&section.origin_of("reservable"), "a parent queue cannot be reservable");
+        }
+        (queue, reservable.then_some(plan))
+    }
+
+    fn quota(&self, section: &Section) -> PartitionQuota {
+        let mut quota = PartitionQuota::default();
+        section.read("guarantee", &mut quota.guarantee, self.types.quota());
+        section.read("max", &mut quota.max, |value| {
+            let max: Quota = self.types.quota()(value)?;
+            let weighted = (0..self.types.all.count())
+                .any(|index| matches!(max.get(index), Some(Amount::Weight(_))));
+            if weighted { Err("a maximum cannot be a weight".to_owned()) } else { Ok(max) }
+        });
+        quota
+    }
+
+    fn max_allocation(&self, section: &Section, parent: &QueueSpec, queue: &mut QueueSpec) {
+        let inherited = parent
+            .max_allocation
+            .clone()
+            .unwrap_or_else(|| Resources::unlimited(self.types.all.count()));
+        let own = section.get("max_allocation", self.types.size(&inherited));
+        for (index, cluster) in own.iter().flat_map(|_| self.settings.max_allocation.iter()) {
+            let amount = own.as_ref().map_or(0, |own| own.get(index));
+            if amount > cluster && amount != inherited.get(index) {
+                let cluster = self.types.all.describe_amount(index, cluster);
+                let message = format!(
+                    "is above the cluster's largest container, {cluster}, which still applies"
+                );
+                self.report.warn(&section.origin_of("max_allocation"), message);
+            }
+        }
+        queue.max_allocation = own.or_else(|| parent.max_allocation.clone());
+    }
+
+    fn labels(&self, section: &Section, parent: &QueueSpec, queue: &mut QueueSpec) {
+        let own = section.get("labels", |value| {
+            let names = names(value)?;
+            let all = names.iter().any(|name| name == "*");
+            if all {
+                Ok(None)
+            } else {
+                names.iter().map(|name| label(name)).collect::<Result<Vec<_>, _>>().map(Some)
+            }
+        });
+        queue.labels = own.flatten().or_else(|| parent.labels.clone());
+        if let Some(foreign) =
+            queue.labels.iter().flatten().find(|label| !parent.may_use_label(label))
+        {
+            self.report.error(
+                &section.origin_of("labels"),
+                format!("the parent queue may not use the label {foreign}"),
+            );
+        }
+        let inherited = parent.default_label.clone().filter(|label| queue.may_use_label(label));
+        queue.default_label =
+            section.get("default_label", text).or(inherited).filter(|label| !label.is_empty());
+        if let Some(foreign) =
+            queue.default_label.as_ref().filter(|label| !queue.may_use_label(label))
+        {
+            let message = format!(
+                "this queue may not use the label {foreign}, so asks that name no label are refused"
+            );
+            self.report.warn(&section.origin_of("default_label"), message);
+        }
+        for (name, node) in section.named("per_label") {
+            let Some(name) = self.report.accept(&node.origin, label(name)) else { continue };
+            let section = Section::of("per_label", node, self.report);
+            queue.label_quotas.insert(name, self.quota(&section));
+        }
+    }
+
+    /// `auto_create = true`, or a table that says more.
+    fn template(
+        &self,
+        queue_section: &Section,
+        own: &Table,
+        queue: &QueueSpec,
+    ) -> Option<Template> {
+        let node = queue_section.node("auto_create")?;
+        if own.find("auto_create").is_none() {
+            self.report.error(&node.origin, "cannot be a default; set it on each parent queue");
+            return None;
+        }
+        let empty = Node::new(Table::default(), &node.origin);
+        let node = match &node.value {
+            Value::Table(_) => node,
+            other => self.report.accept(&node.origin, flag(other))?.then_some(&empty)?,
+        };
+        let section = Section::of("auto_create", node, self.report);
+        let made = |node: &Node, is_parent| {
+            let own = self
+                .report
+                .accept(&node.origin, node.as_table().ok_or("expected a table".to_owned()))?;
+            let (mut made, plan) = self.queue(own, &node.origin, queue, is_parent);
+            if plan.is_some() {
+                self.report
+                    .error(&node.origin, "a queue that is created on demand cannot be reservable");
+            }
+            finish(&mut made);
+            Some(made)
+        };
+        let mut template = Template::default();
+        template.leaf = made(section.node("leaf").unwrap_or(&empty), false)?;
+        template.parent = section.node("parent").and_then(|node| made(node, true));
+        template.max_children = section.get("max_children", or_unlimited(whole)).flatten();
+        template.remove_after = Some(REMOVE_EMPTY_AFTER);
+        section.read("remove_after", &mut template.remove_after, or_unlimited(millis(duration)));
+        Some(template)
+    }
+}
+
+/// The core lets a parent shield everything below it. Here a child may opt back in, so only leaves keep the flag.
+fn finish(queue: &mut QueueSpec) {
+    queue.preemptable |= queue.is_parent;
+}
+
+fn lifetimes(section: &Section, parent: &QueueSpec, queue: &mut QueueSpec) {
+    let lifetime = or_unlimited(millis(interval));
+    queue.max_lifetime = section.get("max_lifetime", &lifetime).unwrap_or(parent.max_lifetime);
+    let own = section.get("default_lifetime", &lifetime);
+    let above_max = |time: &Millis| queue.max_lifetime.is_some_and(|max| *time > max);
+    if own.flatten().is_some_and(|time| above_max(&time)) {
+        section.report.error(
+            &section.origin_of("default_lifetime"),
+            "is longer than the queue's maximum lifetime",
+        );
+    }
+    queue.default_lifetime = own.unwrap_or(parent.default_lifetime).filter(|time| !above_max(time));
+}
+
+fn priority(section: &Section) -> Option<(Acl, i32)> {
+    if !(section.has("who") && section.has("max")) {
+        section.report.error(&section.origin, "needs both `who` and `max`");
+    }
+    section.get("who", acl).zip(section.get("max", whole))
+}
+
+/// The tables of the policies are filled key by key; every other key is taken whole.
+fn with_defaults(own: &Table, defaults: &[(String, Node)]) -> Table {
+    let mut table = own.clone();
+    for (key, default) in defaults {
+        match (table.entries.iter_mut().find(|(name, _)| same_key(name, key)), &default.value) {
+            (None, _) => table.entries.push((key.clone(), default.clone())),
+            (Some((_, Node { value: Value::Table(own), .. })), Value::Table(default))
+                if ["fair", "capacity", "reservations"].iter().any(|name| same_key(key, name)) =>
+            {
+                *own = with_defaults(own, &default.entries);
+            }
+            (Some(_), _) => {}
+        }
+    }
+    table
+}

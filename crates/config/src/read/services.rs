@@ -1,0 +1,113 @@
+//! `[server]`, `[history]`, `[groups]` and `[hadoop]`.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::Context;
+use super::access::acl;
+use crate::document::values::{
+    duration, expected, flag, interval, name, names, or_unlimited, positive, whole,
+};
+use crate::document::{Section, Value};
+use crate::settings::{GroupsConfig, HadoopConfig, HistoryConfig, ServerConfig, TlsConfig};
+
+pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
+    let mut server = ServerConfig {
+        listen: section.get("listen", address),
+        data_dir: section.get("data_dir", context.path()),
+        max_queue_metrics: section.get("max_queue_metrics", or_unlimited(whole)).flatten(),
+        ..ServerConfig::default()
+    };
+    section.read("trust_networks", &mut server.trust_networks, networks);
+    section.read("allowed_hosts", &mut server.allowed_hosts, names);
+    section.read("acls", &mut server.acls_enabled, flag);
+    section.read("admins", &mut server.admins, acl);
+    match (section.get("tls_certificate", context.path()), section.get("tls_key", context.path())) {
+        (Some(certificate), Some(key)) => server.tls = Some(TlsConfig { certificate, key }),
+        (Some(_), None) => {
+            section.report.error(&section.origin_of("tls_certificate"), "needs `tls_key` too")
+        }
+        (None, Some(_)) => {
+            section.report.error(&section.origin_of("tls_key"), "needs `tls_certificate` too")
+        }
+        (None, None) => {}
+    }
+    server
+}
+
+pub(super) fn history(section: &Section) -> HistoryConfig {
+    let mut history = HistoryConfig::default();
+    section.read("max_age", &mut history.max_age, duration);
+    section.read("max_applications", &mut history.max_applications, whole);
+    section.read("max_in_memory", &mut history.max_in_memory, whole);
+    section.read("max_config_versions", &mut history.max_config_versions, positive);
+    history
+}
+
+pub(super) fn groups(section: &Section) -> GroupsConfig {
+    let mut groups = GroupsConfig { users: section.map("users", names), ..GroupsConfig::default() };
+    section.read("cache", &mut groups.cache, duration);
+    groups
+}
+
+pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
+    let mut hadoop = HadoopConfig {
+        proxy_address: section.get("proxy_address", address),
+        cluster_id: section.get("cluster_id", name),
+        rm_id: section.get("rm_id", name),
+        log_server_url: section.get("log_server_url", name),
+        ..HadoopConfig::default()
+    };
+    if let Some(listen) = &server.listen {
+        hadoop.web_address.clone_from(listen);
+    }
+    let mut taken = Vec::from_iter(server.listen.clone());
+    for (key, target) in [
+        ("client_address", &mut hadoop.client),
+        ("scheduler_address", &mut hadoop.scheduler),
+        ("tracker_address", &mut hadoop.tracker),
+        ("admin_address", &mut hadoop.admin),
+    ] {
+        section.read(key, target, address);
+        if taken.contains(target) && !target.ends_with(":0") {
+            section
+                .report
+                .error(&section.origin_of(key), format!("two listeners cannot share {target}"));
+        }
+        taken.push(target.clone());
+    }
+    section.read("web_address", &mut hadoop.web_address, address);
+    section.read("key_roll_interval", &mut hadoop.key_roll_interval, interval);
+    section.read("master_key_roll_interval", &mut hadoop.master_key_roll_interval, interval);
+    section.read("token_service_uses_ip", &mut hadoop.token_service_uses_ip, flag);
+    section.read("token_algorithm", &mut hadoop.token_algorithm, name);
+    section.read("token_key_bits", &mut hadoop.token_key_bits, positive);
+    section.read("log_aggregation", &mut hadoop.log_aggregation, flag);
+    section.read("decommission_timeout", &mut hadoop.decommission_timeout, or_unlimited(duration));
+    section.read("max_frame_bytes", &mut hadoop.max_frame_bytes, positive);
+    section.read("static_user", &mut hadoop.static_user, name);
+    hadoop
+}
+
+/// `host:port`. The name is not looked up, so that a file can be checked away from its cluster.
+fn address(value: &Value) -> Result<String, String> {
+    let address = name(value)?;
+    if address.contains("${") {
+        return Err(format!("`{address}` has a variable that is not set"));
+    }
+    let is_host =
+        |host: &str| !host.is_empty() && !host.contains(|c: char| c.is_whitespace() || c == '/');
+    match address.rsplit_once(':') {
+        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(address),
+        _ => Err(expected("host:port, such as \"127.0.0.1:8088\"", value)),
+    }
+}
+
+fn networks(value: &Value) -> Result<Vec<IpNet>, String> {
+    let network = |text: String| {
+        let parsed = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+        parsed.ok_or_else(|| format!("`{text}` is not a network such as 10.0.0.0/8"))
+    };
+    names(value)?.into_iter().map(network).collect()
+}

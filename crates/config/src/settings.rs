@@ -1,0 +1,236 @@
+//! The settings that are not the scheduler's.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use warpline_core::Acl;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+/// The embedded node.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct NodeConfig {
+    pub name: Option<String>,
+    /// `None`: this machine's.
+    pub memory_mb: Option<u64>,
+    /// `None`: this machine's.
+    pub vcores: Option<u64>,
+    pub resources: Vec<NodeResource>,
+    /// The time between TERM and KILL.
+    pub kill_grace: Duration,
+    pub enforce_memory: bool,
+}
+
+impl Default for NodeConfig {
+    fn default() -> Self {
+        Self {
+            name: None,
+            memory_mb: None,
+            vcores: None,
+            resources: Vec::new(),
+            kill_grace: Duration::from_secs(5),
+            enforce_memory: true,
+        }
+    }
+}
+
+/// What the embedded node has of one custom resource type.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct NodeResource {
+    /// One of the cluster's resource types.
+    pub name: String,
+    pub amount: u64,
+    /// Empty, or one id for each unit.
+    pub devices: Vec<String>,
+    /// The environment variable that tells a run its devices.
+    pub variable: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ServerConfig {
+    /// `host:port`.
+    pub listen: Option<String>,
+    pub data_dir: Option<PathBuf>,
+    pub trust_networks: Vec<IpNet>,
+    /// Names, besides its own, that a browser may use for the server.
+    pub allowed_hosts: Vec<String>,
+    pub tls: Option<TlsConfig>,
+    pub acls_enabled: bool,
+    pub admins: Acl,
+    /// The most queues that get metrics of their own.
+    pub max_queue_metrics: Option<usize>,
+}
+
+impl Default for ServerConfig {
+    fn default() -> Self {
+        Self {
+            listen: None,
+            data_dir: None,
+            trust_networks: Vec::new(),
+            allowed_hosts: Vec::new(),
+            tls: None,
+            acls_enabled: true,
+            admins: Acl::nobody(),
+            max_queue_metrics: None,
+        }
+    }
+}
+
+/// PEM files.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct TlsConfig {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// How much of the past is kept.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct HistoryConfig {
+    pub max_age: Duration,
+    /// Finished applications on disk.
+    pub max_applications: usize,
+    /// Finished applications in memory, and so in listings.
+    pub max_in_memory: usize,
+    pub max_config_versions: usize,
+}
+
+impl Default for HistoryConfig {
+    fn default() -> Self {
+        Self {
+            max_age: 30 * DAY,
+            max_applications: 100_000,
+            max_in_memory: 1000,
+            max_config_versions: 100,
+        }
+    }
+}
+
+/// How long nodes are waited for.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LivenessConfig {
+    /// A node that is silent for this time is lost.
+    pub node_expiry: Duration,
+    /// How long scheduling waits after a restart for the known nodes to report.
+    pub recovery_wait: Duration,
+}
+
+impl Default for LivenessConfig {
+    fn default() -> Self {
+        Self { node_expiry: Duration::from_secs(600), recovery_wait: Duration::from_secs(10) }
+    }
+}
+
+/// Hadoop's RPC listeners. Addresses are `host:port`.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct HadoopConfig {
+    pub client: String,
+    pub scheduler: String,
+    pub tracker: String,
+    pub admin: String,
+    /// Where clients and masters are told to find the web pages.
+    pub web_address: String,
+    /// A separate web proxy, if the cluster has one.
+    pub proxy_address: Option<String>,
+    pub cluster_id: Option<String>,
+    /// The member of a high-availability set whose addresses these are.
+    pub rm_id: Option<String>,
+    pub heartbeat_interval: Duration,
+    /// For the keys of container and node tokens.
+    pub key_roll_interval: Duration,
+    /// For the key of masters' tokens.
+    pub master_key_roll_interval: Duration,
+    pub token_service_uses_ip: bool,
+    pub token_algorithm: String,
+    pub token_key_bits: u32,
+    pub log_aggregation: bool,
+    pub log_server_url: Option<String>,
+    /// For a graceful drain that names no deadline. `None`: wait for ever.
+    pub decommission_timeout: Option<Duration>,
+    pub max_frame_bytes: usize,
+    /// The user of a web request that names none.
+    pub static_user: String,
+    /// The site files' `yarn.*` properties, with variables replaced. Empty when read from TOML.
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Default for HadoopConfig {
+    fn default() -> Self {
+        Self {
+            client: "127.0.0.1:8032".to_owned(),
+            scheduler: "127.0.0.1:8030".to_owned(),
+            tracker: "127.0.0.1:8031".to_owned(),
+            admin: "127.0.0.1:8033".to_owned(),
+            web_address: "127.0.0.1:8088".to_owned(),
+            proxy_address: None,
+            cluster_id: None,
+            rm_id: None,
+            heartbeat_interval: Duration::from_secs(1),
+            key_roll_interval: DAY,
+            master_key_roll_interval: DAY,
+            token_service_uses_ip: true,
+            token_algorithm: "HmacSHA1".to_owned(),
+            token_key_bits: 64,
+            log_aggregation: false,
+            log_server_url: None,
+            decommission_timeout: Some(Duration::from_secs(3600)),
+            max_frame_bytes: 128 << 20,
+            static_user: "dr.who".to_owned(),
+            properties: BTreeMap::new(),
+        }
+    }
+}
+
+/// How a host's rack is found.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Topology {
+    /// One rack.
+    #[default]
+    Flat,
+    /// A program that prints a rack for each of up to `max_args` hosts.
+    Script { path: PathBuf, max_args: usize },
+    /// Racks by host name or address.
+    Table(BTreeMap<String, String>),
+}
+
+/// Which hosts may be nodes. Names are in lower case.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Hosts {
+    /// Empty: all.
+    pub include: BTreeSet<String>,
+    /// Each with the time it has to drain, if it has its own.
+    pub exclude: BTreeMap<String, Option<Duration>>,
+}
+
+impl Hosts {
+    /// Whether a host known by these names and addresses may be a node.
+    pub fn admits(&self, names: &[&str]) -> bool {
+        let names: Vec<String> = names.iter().map(|name| name.to_lowercase()).collect();
+        (self.include.is_empty() || names.iter().any(|name| self.include.contains(name)))
+            && !names.iter().any(|name| self.exclude.contains_key(name))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct GroupsConfig {
+    /// Groups by user, the primary one first. For these users the system is not asked.
+    pub users: BTreeMap<String, Vec<String>>,
+    /// How long the system's answer is kept.
+    pub cache: Duration,
+}
+
+impl Default for GroupsConfig {
+    fn default() -> Self {
+        Self { users: BTreeMap::new(), cache: Duration::from_secs(300) }
+    }
+}
