@@ -79,13 +79,19 @@ impl Load {
         start: Millis,
         period: Millis,
     ) -> Result<Millis, Exhausted> {
-        let (mut settled, mut cycle) = (start.max(self.once.span().end), period);
-        for other in self.recurring.values() {
-            settled = settled.max(other.allocation.span().end);
-            cycle =
-                least_common_multiple(cycle, other.request.period.unwrap_or(1)).ok_or(Exhausted)?;
-        }
-        settled.checked_add(cycle).ok_or(Exhausted)
+        self.settled(start).checked_add(self.cycle(period)?).ok_or(Exhausted)
+    }
+
+    /// From this time on, which is not before `start`, the load only repeats.
+    pub(crate) fn settled(&self, start: Millis) -> Millis {
+        let first_ends = self.recurring.values().map(|other| other.allocation.span().end);
+        first_ends.fold(start.max(self.once.span().end), Millis::max)
+    }
+
+    /// The time in which `period` and the periods of all the bookings line up again.
+    pub(crate) fn cycle(&self, period: Millis) -> Result<Millis, Exhausted> {
+        let mut periods = self.recurring.values().filter_map(|other| other.request.period);
+        periods.try_fold(period, least_common_multiple).ok_or(Exhausted)
     }
 }
 

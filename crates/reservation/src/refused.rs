@@ -105,7 +105,7 @@ impl fmt::Display for NoRoom {
                     moment(fits.end)
                 )
             }
-            None => f.write_str("; no later start fits either"),
+            None => f.write_str("; no later start was found that fits"),
         }
     }
 }

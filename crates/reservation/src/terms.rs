@@ -27,6 +27,30 @@ pub(crate) struct Terms {
     administrators: Vec<Acl>,
 }
 
+/// Whoever makes a call. A plain `&User` converts into one who has only what the access lists grant.
+#[derive(Clone, Copy, Debug)]
+pub struct Caller<'a> {
+    pub(crate) user: &'a User,
+    pub(crate) is_admin: bool,
+}
+
+impl<'a> Caller<'a> {
+    /// `is_admin` gives every right, whatever the lists say.
+    pub fn new(user: &'a User, is_admin: bool) -> Self {
+        Self { user, is_admin }
+    }
+
+    pub(crate) fn denied(self, action: String) -> Refused {
+        Refused::Denied { user: self.user.name.clone(), action }
+    }
+}
+
+impl<'a> From<&'a User> for Caller<'a> {
+    fn from(user: &'a User) -> Self {
+        Self::new(user, false)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) enum Right {
     Submit,
@@ -119,25 +143,26 @@ impl Terms {
         lesser_limit(limit, &Resources::from_fn(self.types.count(), |_| Resources::LARGEST))
     }
 
-    pub(crate) fn allows(&self, user: &User, right: Right) -> bool {
+    pub(crate) fn allows(&self, by: Caller<'_>, right: Right) -> bool {
         let lists = match right {
             Right::Submit => &self.submitters,
             Right::List => &self.listers,
             Right::Administer => &self.administrators,
         };
-        lists.iter().chain(&self.administrators).any(|acl| acl.allows(user))
+        by.is_admin || lists.iter().chain(&self.administrators).any(|acl| acl.allows(by.user))
     }
 
-    pub(crate) fn require(
-        &self,
-        user: &User,
-        right: Right,
-        action: impl FnOnce() -> String,
-    ) -> Result<(), Refused> {
-        if self.allows(user, right) {
-            return Ok(());
+    pub(crate) fn check_may_book(&self, by: Caller<'_>) -> Result<(), Refused> {
+        if !self.allows(by, Right::Submit) {
+            return Err(by.denied(format!("book in {}", self.queue)));
         }
-        Err(Refused::Denied { user: user.name.clone(), action: action() })
+        if self.stopped {
+            return Err(Refused::OverLimit(format!(
+                "queue {} is stopped and takes no new bookings",
+                self.queue
+            )));
+        }
+        Ok(())
     }
 }
 

@@ -76,14 +76,15 @@ impl Search<'_> {
                 .map(|booking| booking.allocation.span()))
         };
         let Some(period) = self.contract.request.period else {
-            let mut length: Millis = (self.contract.window.end - start).max(work.shortest());
-            while start + length < horizon {
+            let last = self.last_worth_trying(work)?.min(horizon);
+            let mut length = (self.contract.window.end - start).max(work.shortest());
+            loop {
                 length *= 4;
-                if let Some(span) = fit(start..start + length)? {
-                    return Ok(Some(span));
+                let found = fit(start..last.min(start + length))?;
+                if found.is_some() || start + length >= last {
+                    return Ok(found);
                 }
             }
-            return Ok(None);
         };
         // Two periods hold every time of day at which it could start; skipping some leaves one-off bookings behind.
         let periods = (self.plan.load().nothing_new_after(start, period)? - start) / period;
@@ -91,6 +92,17 @@ impl Search<'_> {
             let from = start + skipped * period;
             Ok(fit(from..from + 2 * period)?.filter(|span| span.end - span.start <= period))
         })
+    }
+
+    /// Once the one-off bookings are over the plan only repeats itself, so each stage gets a few cycles and no more.
+    fn last_worth_trying(&self, work: &Work) -> Result<Millis, Exhausted> {
+        let (load, settings) = (self.plan.load(), &self.terms.settings);
+        let cycle = load.cycle(settings.step)?.saturating_add(settings.average_window).min(HORIZON);
+        let one_by_one =
+            work.needs.iter().map(|need| need.duration.saturating_mul(need.gangs).min(HORIZON));
+        let last = load.settled(self.contract.window.start)
+            + one_by_one.map(|time| time + 4 * cycle).sum::<Millis>();
+        Ok(last.next_multiple_of(settings.step))
     }
 }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpline_core::{Millis, User};
+use warpline_core::Millis;
 
 use super::Reservations;
 use crate::agent::Search;
 use crate::contract::Contract;
-use crate::terms::{Right, Terms};
+use crate::terms::{Caller, Right, Terms};
 use crate::{Refused, Request, Reservation, ReservationId, Timed};
 
 const MAX_BOOKINGS: usize = 100_000;
@@ -16,24 +16,26 @@ const REMEMBERED_DELETIONS: usize = 1000;
 
 impl Reservations {
     /// Books `request` in the plan of `queue`. Sending the same again gives the same booking, and counts once.
-    pub fn submit(
+    pub fn submit<'a>(
         &mut self,
         now: Millis,
         id: ReservationId,
         queue: &str,
-        user: &User,
+        by: impl Into<Caller<'a>>,
         request: Request,
     ) -> Result<Arc<Reservation>, Refused> {
-        let began = (self.stopwatch)();
+        let (began, by) = ((self.stopwatch)(), by.into());
         let queue = self.resolve(queue)?.queue.clone();
         let decision = match self.get(id) {
             Some(same)
-                if same.queue == queue && same.user == user.name && is_repeat(same, &request) =>
+                if same.queue == queue
+                    && same.user == by.user.name
+                    && is_repeat(same, &request) =>
             {
                 return Ok(same.clone());
             }
             Some(_) => Err(Refused::Duplicate(id)),
-            None => self.preview(now, id, &queue, user, request),
+            None => self.preview(now, id, &queue, by, request),
         };
         self.commit(
             now,
@@ -46,15 +48,15 @@ impl Reservations {
     }
 
     /// Books `request` in place of an existing booking, which stays as it was if that fails.
-    pub fn update(
+    pub fn update<'a>(
         &mut self,
         now: Millis,
         id: ReservationId,
-        user: &User,
+        by: impl Into<Caller<'a>>,
         request: Request,
     ) -> Result<Arc<Reservation>, Refused> {
         let (began, queue) = ((self.stopwatch)(), self.last_queue_of(id)?);
-        let decision = self.preview_update(now, id, user, request).map(Arc::new);
+        let decision = self.preview_update(now, id, by, request).map(Arc::new);
         self.commit(
             now,
             &queue,
@@ -65,14 +67,14 @@ impl Reservations {
         )
     }
 
-    pub fn delete(
+    pub fn delete<'a>(
         &mut self,
         now: Millis,
         id: ReservationId,
-        user: &User,
+        by: impl Into<Caller<'a>>,
     ) -> Result<Arc<Reservation>, Refused> {
         let (began, queue) = ((self.stopwatch)(), self.last_queue_of(id)?);
-        let decision = self.owned(id, user, "delete").cloned();
+        let decision = self.owned(id, by.into(), "delete").cloned();
         self.commit(
             now,
             &queue,
@@ -84,36 +86,37 @@ impl Reservations {
     }
 
     /// What [`submit`](Self::submit) would book. Changes and counts nothing.
-    pub fn preview(
+    pub fn preview<'a>(
         &self,
         now: Millis,
         id: ReservationId,
         queue: &str,
-        user: &User,
+        by: impl Into<Caller<'a>>,
         request: Request,
     ) -> Result<Reservation, Refused> {
-        let terms = self.resolve(queue)?;
-        terms.require(user, Right::Submit, || format!("book in {}", terms.queue))?;
+        let (terms, by) = (self.resolve(queue)?, by.into());
+        terms.check_may_book(by)?;
         if self.plans[&terms.queue].bookings().len() >= MAX_BOOKINGS {
             return Err(Refused::OverLimit(format!(
                 "{} has {MAX_BOOKINGS} bookings, which is the limit",
                 terms.queue
             )));
         }
-        self.search(now, id, terms, &user.name, request, None)
+        self.search(now, id, terms, &by.user.name, request, None)
     }
 
     /// What [`update`](Self::update) would book. Changes and counts nothing.
-    pub fn preview_update(
+    pub fn preview_update<'a>(
         &self,
         now: Millis,
         id: ReservationId,
-        user: &User,
+        by: impl Into<Caller<'a>>,
         request: Request,
     ) -> Result<Reservation, Refused> {
-        let old = self.owned(id, user, "update")?;
+        let by = by.into();
+        let old = self.owned(id, by, "update")?;
         let terms = self.terms.get(&old.queue).ok_or_else(|| self.not_reservable(&old.queue))?;
-        terms.require(user, Right::Submit, || format!("book in {}", terms.queue))?;
+        terms.check_may_book(by)?;
         self.search(now, id, terms, &old.user, request, old.dropped.is_none().then_some(old))
     }
 
@@ -126,37 +129,31 @@ impl Reservations {
         request: Request,
         old: Option<&Reservation>,
     ) -> Result<Reservation, Refused> {
-        if terms.stopped {
-            return Err(Refused::OverLimit(format!(
-                "queue {} is stopped and takes no new bookings",
-                terms.queue
-            )));
-        }
         let contract = Contract::new(request, terms, now)?;
         Search { plan: &self.plans[&terms.queue], terms, id, user, now, contract, old }.run()
     }
 
-    /// A booking that `user` owns or administers.
+    /// A booking that the caller owns or administers.
     pub(super) fn owned(
         &self,
         id: ReservationId,
-        user: &User,
+        by: Caller<'_>,
         verb: &str,
     ) -> Result<&Arc<Reservation>, Refused> {
         let booking = self.get(id).ok_or(Refused::Unknown(id))?;
         let administers = match self.terms.get(&booking.queue) {
-            Some(terms) => terms.allows(user, Right::Administer),
-            None => {
-                self.cluster.settings.admin_acl.as_ref().is_some_and(|admins| admins.allows(user))
-            }
+            Some(terms) => terms.allows(by, Right::Administer),
+            None => self
+                .cluster
+                .settings
+                .admin_acl
+                .as_ref()
+                .is_some_and(|admins| admins.allows(by.user)),
         };
-        if booking.user == user.name || administers {
+        if booking.user == by.user.name || by.is_admin || administers {
             return Ok(booking);
         }
-        Err(Refused::Denied {
-            user: user.name.clone(),
-            action: format!("{verb} {id}, which is another user's"),
-        })
+        Err(by.denied(format!("{verb} {id}, which is another user's")))
     }
 
     fn last_queue_of(&self, id: ReservationId) -> Result<Arc<str>, Refused> {

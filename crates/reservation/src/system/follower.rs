@@ -73,7 +73,7 @@ impl Reservations {
         user: &User,
         queue: Option<&str>,
     ) -> Result<Admission, Refused> {
-        let booking = self.owned(id, user, "run in")?.clone();
+        let booking = self.owned(id, user.into(), "run in")?.clone();
         if let Some(why) = why_unusable(&booking, now) {
             return Err(Refused::Over { id, why });
         }

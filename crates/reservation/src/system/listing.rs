@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use warpline_core::{Millis, Resources, User};
+use warpline_core::{Millis, Resources};
 
 use super::Reservations;
-use crate::terms::{Right, Terms};
+use crate::terms::{Caller, Right, Terms};
 use crate::{Interval, Refused, Reservation, ReservationId, Timeline};
 
 /// Which bookings to list. The default is all of them, in every plan.
@@ -41,23 +41,24 @@ pub struct PlanView {
 }
 
 impl Reservations {
-    /// The bookings that `user` may see, dropped ones too, in order of their first start. Everybody sees their own.
-    pub fn list(&self, user: &User, filter: &Filter) -> Result<Vec<Arc<Reservation>>, Refused> {
+    /// The bookings that the caller may see, dropped ones too, in order of their first start. Everybody sees their own.
+    pub fn list<'a>(
+        &self,
+        by: impl Into<Caller<'a>>,
+        filter: &Filter,
+    ) -> Result<Vec<Arc<Reservation>>, Refused> {
         let only = filter.queue.as_deref().map(|name| self.resolve(name)).transpose()?;
-        let mut found = Vec::new();
+        let (by, mut found) = (by.into(), Vec::new());
         for (queue, plan) in
             self.plans.iter().filter(|(queue, _)| only.is_none_or(|only| only.queue == **queue))
         {
             let sees_all =
-                self.terms.get(queue).is_some_and(|terms| terms.allows(user, Right::List));
+                self.terms.get(queue).map_or(by.is_admin, |terms| terms.allows(by, Right::List));
             for booking in plan.bookings().filter(|booking| filter.matches(booking)) {
-                if sees_all || booking.user == user.name {
+                if sees_all || booking.user == by.user.name {
                     found.push(booking.clone());
                 } else if filter.id.is_some() {
-                    return Err(Refused::Denied {
-                        user: user.name.clone(),
-                        action: format!("see {}", booking.id),
-                    });
+                    return Err(by.denied(format!("see {}", booking.id)));
                 }
             }
         }

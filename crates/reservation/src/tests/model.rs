@@ -256,7 +256,7 @@ fn run(seed: u64, seen: &mut Seen) {
 #[test]
 fn plans_agree_with_a_model_that_counts_every_step() {
     let mut seen = Seen::default();
-    for seed in 0..16 {
+    for seed in 0..40 {
         println!("seed {seed}");
         run(seed, &mut seen);
     }
