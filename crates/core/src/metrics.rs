@@ -166,6 +166,13 @@ pub struct QueueMetrics {
     pub preempted: PreemptedWork,
     /// From an attempt's first ask until its first container is handed over, in milliseconds.
     pub first_container_delay: Distribution,
+    /// The attempts' locality tables, summed.
+    pub locality: LocalityTable,
+    /// Of the applications with unmanaged masters: those submitted, completed, failed and killed.
+    pub unmanaged: [u64; 4],
+    /// From handing a master to the launcher until it has started, and from then until it registers. On the root only.
+    pub master_launch_delay: Distribution,
+    pub master_register_delay: Distribution,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,1 +1,24 @@
-//! Publishes the scheduler's metrics.
+//! Publishes the scheduler's figures: as Prometheus text, over OTLP, and as Hadoop's `/jmx` beans and their `/prom` form.
+//!
+//! The scheduler keeps plain counters. Each form is made on demand from one [`Reading`], so that nothing here runs on
+//! the scheduler's thread, and a queue that is removed takes its series with it.
+
+mod beans;
+mod catalogue;
+mod family;
+mod jmx;
+mod otlp;
+mod queue_beans;
+mod reading;
+mod reservations;
+mod telemetry;
+mod totals;
+mod trace;
+
+pub use jmx::BadQuery;
+pub use otlp::MetricsExport;
+pub use reading::{Histogram, Reading};
+pub use reservations::{Latency, ReservationFigures};
+pub use telemetry::{LogFormat, SetupError, Telemetry};
+pub use totals::{QueueTotals, fair_order};
+pub use trace::trace_first_container;

@@ -1,0 +1,372 @@
+//! The metrics of `/metrics` and OTLP, named by Prometheus's conventions.
+
+use prometheus::proto::MetricType::{self, COUNTER, GAUGE, HISTOGRAM, SUMMARY};
+use warpline_core::{
+    Distribution, Locality, MEMORY, NodeState, QueueView, ResourceTypes, Resources,
+};
+
+use crate::family::{Family, Label, Value};
+use crate::{QueueTotals, Reading, reservations};
+
+pub(crate) const NODE_STATES: [NodeState; 6] = [
+    NodeState::Running,
+    NodeState::Unhealthy,
+    NodeState::Decommissioning,
+    NodeState::Decommissioned,
+    NodeState::Lost,
+    NodeState::Shutdown,
+];
+const DELAY_QUANTILES: [f64; 3] = [0.5, 0.9, 0.99];
+
+/// Every family, always in the same order, whether or not it has series.
+pub(crate) fn families(reading: &Reading) -> Vec<Family<'_>> {
+    let mut catalogue = Catalogue {
+        types: &reading.snapshot().cluster.types,
+        queues: reading.queues(),
+        families: Vec::new(),
+    };
+    catalogue.cluster(reading);
+    catalogue.scheduler(reading);
+    catalogue.queue_resources();
+    catalogue.queue_work();
+    let names: Vec<_> = catalogue.queues.iter().map(|&(queue, _)| &*queue.name).collect();
+    catalogue.families.extend(reservations::families(reading, &names));
+    catalogue.families
+}
+
+struct Catalogue<'a> {
+    types: &'a ResourceTypes,
+    queues: Vec<(&'a QueueView, QueueTotals)>,
+    families: Vec<Family<'a>>,
+}
+
+/// Adds series to a family, under the labels that they share.
+struct Rows<'f, 'a> {
+    family: &'f mut Family<'a>,
+    types: &'a ResourceTypes,
+    queue: Option<&'a str>,
+}
+
+impl<'a> Rows<'_, 'a> {
+    fn add(&mut self, labels: &[Label<'a>], value: impl Into<Value>) {
+        let labels =
+            self.queue.map(|queue| ("queue", queue)).into_iter().chain(labels.iter().copied());
+        self.family.series.push((labels.collect(), value.into()));
+    }
+
+    /// One series for each type. Memory is in bytes, the base unit.
+    fn add_resources(&mut self, labels: &[Label<'a>], resources: &Resources) {
+        for (index, known) in self.types.all().iter().enumerate() {
+            let (name, scale) = if index == MEMORY {
+                ("memory", f64::from(1 << 20))
+            } else {
+                (known.name.as_str(), 1.0)
+            };
+            self.add(
+                &[labels, &[("resource", name)]].concat(),
+                resources.get(index) as f64 * scale,
+            );
+        }
+    }
+}
+
+impl<'a> Catalogue<'a> {
+    fn family(
+        &mut self,
+        kind: MetricType,
+        name: &'static str,
+        help: &'static str,
+        fill: impl FnOnce(&mut Rows<'_, 'a>),
+    ) {
+        let mut family = Family::new(kind, name, help);
+        fill(&mut Rows { family: &mut family, types: self.types, queue: None });
+        self.families.push(family);
+    }
+
+    fn by_queue(
+        &mut self,
+        kind: MetricType,
+        name: &'static str,
+        help: &'static str,
+        fill: impl Fn(&mut Rows<'_, 'a>, &'a QueueView, &QueueTotals),
+    ) {
+        let mut family = Family::new(kind, name, help);
+        for (queue, totals) in &self.queues {
+            fill(
+                &mut Rows { family: &mut family, types: self.types, queue: Some(&queue.name) },
+                queue,
+                totals,
+            );
+        }
+        self.families.push(family);
+    }
+
+    fn cluster(&mut self, reading: &'a Reading) {
+        let snapshot = reading.snapshot();
+        let cluster = &snapshot.cluster;
+        self.family(
+            GAUGE,
+            "warpline_build_info",
+            "Always 1, with the release and the policy in force.",
+            |rows| {
+                rows.add(&[("version", env!("CARGO_PKG_VERSION")), ("policy", cluster.policy)], 1);
+            },
+        );
+        self.family(GAUGE, "warpline_nodes", "Nodes by state.", |rows| {
+            for state in NODE_STATES {
+                rows.add(
+                    &[("state", state.name())],
+                    snapshot.nodes.iter().filter(|node| node.state == state).count() as u64,
+                );
+            }
+        });
+        self.family(
+            GAUGE,
+            "warpline_cluster_resources",
+            "What the nodes have, by node label.",
+            |rows| {
+                cluster.partitions.iter().for_each(|part| {
+                    rows.add_resources(&[("partition", &part.label.name)], &part.total)
+                });
+            },
+        );
+        self.family(
+            GAUGE,
+            "warpline_cluster_used_resources",
+            "What containers have, by node label.",
+            |rows| {
+                for part in &cluster.partitions {
+                    rows.add_resources(&[("partition", &part.label.name)], &part.usage.allocated());
+                }
+            },
+        );
+    }
+
+    fn scheduler(&mut self, reading: &'a Reading) {
+        for (name, help, samples) in [
+            (
+                "warpline_scheduler_step_seconds",
+                "One turn of the scheduler's thread.",
+                &reading.step,
+            ),
+            (
+                "warpline_scheduler_lag_seconds",
+                "How long a batch of commands waited for the scheduler.",
+                &reading.lag,
+            ),
+            (
+                "warpline_scheduler_snapshot_seconds",
+                "Taking a snapshot for readers.",
+                &reading.snapshot_time,
+            ),
+            (
+                "warpline_scheduler_update_seconds",
+                "The periodic update of demands and shares.",
+                &reading.update,
+            ),
+            (
+                "warpline_starvation_analysis_seconds",
+                "The search for starvation, off the scheduler's thread.",
+                &reading.analysis,
+            ),
+            (
+                "warpline_store_sync_seconds",
+                "From handing a batch to the store until it is on the disk.",
+                &reading.sync,
+            ),
+        ] {
+            self.family(HISTOGRAM, name, help, |rows| {
+                rows.add(&[], Value::Histogram(samples.clone()))
+            });
+        }
+        let recovering = reading.snapshot().cluster.recovering;
+        for (kind, name, help, value) in [
+            (
+                GAUGE,
+                "warpline_start_time_seconds",
+                "When the server started.",
+                reading.started / 1000,
+            ),
+            (
+                GAUGE,
+                "warpline_scheduler_queued_commands",
+                "Commands that wait for the scheduler.",
+                reading.queued_commands,
+            ),
+            (
+                GAUGE,
+                "warpline_scheduler_recovering",
+                "1 while nodes report after a restart.",
+                recovering.into(),
+            ),
+            (
+                GAUGE,
+                "warpline_store_free_bytes",
+                "Free space on the data folder's disk.",
+                reading.free_bytes,
+            ),
+            (
+                GAUGE,
+                "warpline_config_version",
+                "The version of the configuration in force.",
+                reading.config_version,
+            ),
+            (
+                GAUGE,
+                "warpline_config_last_reload_failed",
+                "1 if the latest reload was refused.",
+                reading.last_reload_failed.into(),
+            ),
+            (
+                COUNTER,
+                "warpline_config_reloads_total",
+                "Reloads that were accepted.",
+                reading.reloads,
+            ),
+            (
+                COUNTER,
+                "warpline_config_reload_failures_total",
+                "Reloads that were refused.",
+                reading.reload_failures,
+            ),
+        ] {
+            self.family(kind, name, help, |rows| rows.add(&[], value));
+        }
+    }
+
+    fn queue_resources(&mut self) {
+        type Figure = fn(&QueueTotals) -> Option<Resources>;
+        let figures: [(_, _, Figure); 8] = [
+            ("warpline_queue_used_resources", "What the queue's containers have.", |q| {
+                Some(q.usage.allocated())
+            }),
+            ("warpline_queue_pending_resources", "What is asked for and not yet granted.", |q| {
+                Some(q.usage.pending.clone())
+            }),
+            ("warpline_queue_held_resources", "Room held on nodes for large asks.", |q| {
+                Some(q.usage.held.clone())
+            }),
+            ("warpline_queue_guaranteed_resources", "The queue's due while all are busy.", |q| {
+                Some(q.guarantee.clone())
+            }),
+            ("warpline_queue_share_resources", "The queue's due at this moment.", |q| {
+                Some(q.share.clone())
+            }),
+            ("warpline_queue_max_resources", "The queue's maximum.", |q| Some(q.max.clone())),
+            ("warpline_queue_master_used_resources", "What application masters have.", |q| {
+                Some(q.usage.masters.clone())
+            }),
+            ("warpline_queue_master_limit_resources", "What application masters may have.", |q| {
+                q.master_limit.clone()
+            }),
+        ];
+        for (name, help, figure) in figures {
+            self.by_queue(GAUGE, name, help, |rows, _, totals| {
+                figure(totals).inspect(|resources| rows.add_resources(&[], resources));
+            });
+        }
+    }
+
+    fn queue_work(&mut self) {
+        self.by_queue(GAUGE, "warpline_queue_apps", "Live applications.", |rows, queue, _| {
+            rows.add(&[("state", "accepted")], u64::from(queue.apps.live - queue.apps.running));
+            rows.add(&[("state", "running")], u64::from(queue.apps.running));
+        });
+        self.by_queue(
+            GAUGE,
+            "warpline_queue_waiting_apps",
+            "Applications by why they wait.",
+            |rows, _, totals| {
+                totals
+                    .waits
+                    .iter()
+                    .for_each(|(reason, &count)| rows.add(&[("reason", reason)], count));
+            },
+        );
+        self.by_queue(
+            GAUGE,
+            "warpline_queue_containers",
+            "Containers, asks for them, and holds.",
+            |rows, _, totals| {
+                rows.add(&[("state", "allocated")], totals.usage.containers);
+                rows.add(&[("state", "pending")], totals.usage.pending_containers);
+                rows.add(&[("state", "held")], totals.usage.holds);
+            },
+        );
+        self.by_queue(
+            COUNTER,
+            "warpline_queue_apps_submitted_total",
+            "Applications accepted.",
+            |rows, queue, _| {
+                rows.add(&[], queue.metrics.apps_submitted);
+            },
+        );
+        self.by_queue(
+            COUNTER,
+            "warpline_queue_apps_ended_total",
+            "Applications by how they ended.",
+            |rows, queue, _| {
+                rows.add(&[("state", "finished")], queue.metrics.apps_completed);
+                rows.add(&[("state", "failed")], queue.metrics.apps_failed);
+                rows.add(&[("state", "killed")], queue.metrics.apps_killed);
+            },
+        );
+        let help =
+            "Containers by where they landed and the most specific level that was asked for.";
+        self.by_queue(
+            COUNTER,
+            "warpline_queue_containers_allocated_total",
+            help,
+            |rows, queue, _| {
+                for (landed, landed_name) in
+                    Locality::ALL.into_iter().zip(["node_local", "rack_local", "off_switch"])
+                {
+                    for (asked, asked_name) in
+                        Locality::ALL.into_iter().zip(["node", "rack", "anywhere"])
+                    {
+                        if let Some(count) = queue.metrics.locality.get(landed, asked) {
+                            rows.add(&[("landed", landed_name), ("asked", asked_name)], count);
+                        }
+                    }
+                }
+            },
+        );
+        self.by_queue(
+            COUNTER,
+            "warpline_queue_containers_released_total",
+            "Containers that ended.",
+            |rows, queue, _| {
+                rows.add(&[], queue.metrics.containers_released);
+            },
+        );
+        self.by_queue(
+            COUNTER,
+            "warpline_queue_containers_preempted_total",
+            "Containers taken away.",
+            |rows, queue, _| {
+                rows.add(&[], queue.metrics.preempted.containers);
+            },
+        );
+        let help = "From an attempt's first ask until its first container is handed over.";
+        self.by_queue(
+            SUMMARY,
+            "warpline_queue_first_container_delay_seconds",
+            help,
+            |rows, queue, _| {
+                rows.add(&[], summary(&queue.metrics.first_container_delay));
+            },
+        );
+    }
+}
+
+fn summary(millis: &Distribution) -> Value {
+    let seconds = |millis: u64| millis as f64 / 1000.0;
+    let quantiles = DELAY_QUANTILES
+        .into_iter()
+        .filter_map(|fraction| Some((fraction, seconds(millis.quantile(fraction)?))));
+    Value::Summary {
+        count: millis.count(),
+        sum: seconds(millis.sum()),
+        quantiles: quantiles.collect(),
+    }
+}

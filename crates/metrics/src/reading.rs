@@ -1,0 +1,93 @@
+//! Everything that is published, at one moment.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use warpline_core::{AppOrder, Millis, QueueView, Resources, Snapshot};
+
+use crate::{BadQuery, QueueTotals, ReservationFigures, catalogue, family, jmx};
+
+/// Durations since the start.
+#[derive(Clone, Debug, Default)]
+pub struct Histogram {
+    pub count: u64,
+    pub total: Duration,
+    /// Each upper bound, with the number of samples no longer than it.
+    pub buckets: Vec<(Duration, u64)>,
+}
+
+#[derive(Default)]
+#[non_exhaustive]
+pub struct Reading {
+    snapshot: Option<Arc<dyn Deref<Target = Snapshot> + Send + Sync>>,
+    pub host: String,
+    pub started: Millis,
+    /// Only this many queues are published, those nearest the root.
+    pub max_queues: Option<usize>,
+    /// By the queue's full name. A queue that is missing has only zeros.
+    pub reservations: BTreeMap<String, ReservationFigures>,
+    /// What the nodes say their containers really use.
+    pub utilised: Resources,
+    pub grants_per_second: f64,
+    /// The fraction of the last minute in which the scheduler's thread worked, and of its busiest part.
+    pub busy: f64,
+    pub peak_busy: f64,
+    /// One turn of the scheduler's thread.
+    pub step: Histogram,
+    /// How long commands waited for that thread.
+    pub lag: Histogram,
+    /// Writing a batch to the disk.
+    pub sync: Histogram,
+    /// The periodic update's first phase, and its second, the starvation analysis.
+    pub update: Histogram,
+    pub analysis: Histogram,
+    pub snapshot_time: Histogram,
+    /// Set under the fair policy: the order of a queue that names none.
+    pub fair_order: Option<AppOrder>,
+    pub queued_commands: u64,
+    pub reloads: u64,
+    pub reload_failures: u64,
+    pub last_reload_failed: bool,
+    pub config_version: u64,
+    pub free_bytes: u64,
+}
+
+impl Reading {
+    pub fn new(snapshot: Arc<dyn Deref<Target = Snapshot> + Send + Sync>) -> Self {
+        Self { snapshot: Some(snapshot), ..Self::default() }
+    }
+
+    pub(crate) fn snapshot(&self) -> &Snapshot {
+        static EMPTY: std::sync::LazyLock<Snapshot> = std::sync::LazyLock::new(Snapshot::default);
+        self.snapshot.as_deref().map_or(&EMPTY, Deref::deref)
+    }
+
+    /// The queues that are published.
+    pub(crate) fn queues(&self) -> Vec<(&QueueView, QueueTotals)> {
+        let snapshot = self.snapshot();
+        let mut queues: Vec<_> =
+            snapshot.queues.iter().zip(QueueTotals::of_all(snapshot)).collect();
+        if let Some(max) = self.max_queues {
+            queues.sort_by_key(|(queue, _)| queue.name.matches('.').count());
+            queues.truncate(max.max(1));
+        }
+        queues
+    }
+
+    /// The text of `/metrics`.
+    pub fn prometheus_text(&self) -> String {
+        family::to_text(catalogue::families(self))
+    }
+
+    /// The JSON of `/jmx`: the beans whose names match the JMX pattern `query`, with one attribute or all.
+    pub fn jmx(&self, query: &str, attribute: Option<&str>) -> Result<String, BadQuery> {
+        jmx::to_json(self, query, attribute)
+    }
+
+    /// The text of `/prom`: the beans, named as Hadoop's Prometheus sink names them.
+    pub fn hadoop_prometheus_text(&self) -> String {
+        family::to_text(jmx::families(self))
+    }
+}
