@@ -114,6 +114,17 @@ impl Reservation {
             })
     }
 
+    /// What it holds, as YARN lists it: the times of a recurring booking count from the start of a period.
+    pub fn yarn_allocations(&self) -> Vec<(Interval, Resources)> {
+        let end = self.allocation.span().end;
+        let range = self.request.period.map_or(0..end, |period| {
+            let start = end.next_multiple_of(period);
+            start..start + period
+        });
+        let parts = self.parts_within(range.clone());
+        parts.map(|(during, amount)| (during.start - range.start..during.end - range.start, amount.clone())).collect()
+    }
+
     /// When it stopped mattering, if it ever does.
     pub(crate) fn over_at(&self) -> Option<Millis> {
         let end = self.allocation.span().end;

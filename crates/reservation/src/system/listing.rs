@@ -20,6 +20,17 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// Sets `during` from YARN's start and end times, where both count and a negative one means no bound.
+    pub fn set_yarn_times(&mut self, start: i64, end: i64) -> Result<(), Refused> {
+        let start = u64::try_from(start).unwrap_or(0);
+        let end = u64::try_from(end).map_or(Millis::MAX, |end| end + 1);
+        if end <= start {
+            return Err(Refused::invalid("end time", "it is before the start time"));
+        }
+        self.during = Some(start..end);
+        Ok(())
+    }
+
     fn matches(&self, booking: &Reservation) -> bool {
         let overlaps = |during: &Interval| {
             booking.occurrence(during.start).is_some_and(|next| next.start < during.end)
