@@ -1,6 +1,7 @@
 //! Benchmarks and checks for this repository: `cargo xtask --help`.
 
 mod bench;
+mod samples;
 mod workspace;
 
 use clap::{Parser, Subcommand};
@@ -16,10 +17,13 @@ struct Cli {
 enum Task {
     /// Measure speed and memory, in release mode
     Bench(bench::Args),
+    /// Check a folder of real files against what Hadoop made of them
+    Samples(samples::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Cli::parse().task {
         Task::Bench(args) => bench::run(&args),
+        Task::Samples(args) => samples::run(&args),
     }
 }

@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod global;
 mod output;
+mod queue_outline;
 mod tail;
 mod words;
 
@@ -48,6 +49,10 @@ enum Command {
     Nodes,
     /// Give a node no new work, or cancel that
     Drain(commands::drain::Args),
+    /// Check a configuration and print its queues; needs no server
+    Check(commands::check::Args),
+    /// Write Hadoop's configuration files as a warpline.toml that means the same
+    Convert(commands::convert::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
     /// Own the embedded node's processes; the server starts this itself
@@ -68,6 +73,8 @@ fn main() -> ExitCode {
         Command::Queues => commands::queues::run(&global),
         Command::Nodes => commands::nodes::run(&global),
         Command::Drain(args) => commands::drain::run(args, &global),
+        Command::Check(args) => commands::check::run(args, &global),
+        Command::Convert(args) => commands::convert::run(args, &global),
         Command::Completions(args) => commands::completions::run(args),
         Command::Supervise { folder } => warpline_engine::node::supervise(&folder)
             .map(|()| ExitCode::SUCCESS)

@@ -1,7 +1,9 @@
 //! One module for each subcommand.
 
 pub(crate) mod apps;
+pub(crate) mod check;
 pub(crate) mod completions;
+pub(crate) mod convert;
 pub(crate) mod drain;
 pub(crate) mod explain;
 pub(crate) mod kill;

@@ -69,7 +69,7 @@ impl<'a> Properties<'a> {
     /// `chain` holds the files being read, outermost first.
     fn add_element(&mut self, element: &Element, chain: &mut Vec<PathBuf>) {
         match element.name.as_str() {
-            "property" => self.add_property(element, chain),
+            "property" => self.add_property(element),
             "include" => self.add_include(element, chain),
             other => {
                 if other != "configuration" && other != "fallback" {
@@ -121,7 +121,7 @@ impl<'a> Properties<'a> {
         }
     }
 
-    fn add_property(&mut self, property: &Element, chain: &mut Vec<PathBuf>) {
+    fn add_property(&mut self, property: &Element) {
         const FIELDS: [&str; 6] = ["name", "value", "final", "description", "source", "tag"];
         let field = |name| {
             property.child(name).map(|child| child.text.as_str()).or(property.attribute(name))
@@ -135,7 +135,7 @@ impl<'a> Properties<'a> {
             .with_key(name);
         for child in &property.children {
             if child.name == "property" {
-                self.add_property(child, chain);
+                self.add_property(child);
             } else if child.name == "name" && child.text.trim() != name {
                 let message =
                     format!("ignored, because the same <property> goes on to name {name}");

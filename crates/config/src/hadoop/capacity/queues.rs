@@ -183,11 +183,8 @@ pub(super) fn settings(scope: &Scope, is_parent: bool) -> (Table, Shares) {
     scope.copy_raw(BLANKABLE_KEYS, &mut queue);
     scope.with("ordering-policy", |policy| ordering(policy, is_parent, &mut queue));
     for user in scope.names_between("user-settings.", &[".weight"]) {
-        scope.with(&format!("user-settings.{user}.weight"), |weight| {
-            let weights =
-                queue.table("capacity", weight.origin).table("user_weights", weight.origin);
-            Some(weights.push(&user, float(weight)?, weight.origin))
-        });
+        if let Some((weight, origin)) = scope.value(&format!("user-settings.{user}.weight"), float) {
+ queue.table("capacity", &origin).table("user_weights", &origin).push(&user, weight, &origin); }
     }
     for label in scope.names_between(
         "accessible-node-labels.",
@@ -198,15 +195,9 @@ pub(super) fn settings(scope: &Scope, is_parent: bool) -> (Table, Shares) {
         if let Some(origin) = quotas.entries.first().map(|(_, node)| node.origin.clone()) {
             queue.table("per_label", &origin).push(&label, quotas, &origin);
         }
-        scope.with(
-            &format!("accessible-node-labels.{label}.maximum-am-resource-percent"),
-            |share| {
-                let by_label = queue
-                    .table("capacity", share.origin)
-                    .table("label_master_shares", share.origin);
-                Some(by_label.push(&label, master_share(share)?, share.origin))
-            },
-        );
+        let key = format!("accessible-node-labels.{label}.maximum-am-resource-percent");
+if let Some((share, origin)) = scope.value(&key, master_share) {
+ queue.table("capacity", &origin).table("label_master_shares", &origin).push(&label, share, &origin); }
     }
     (queue, shares)
 }
@@ -235,9 +226,7 @@ fn quota(scope: &Scope, label: &str, table: &mut Table, shares: &mut Shares) {
         }
         Some(())
     });
-    scope.with(&format!("{prefix}maximum-capacity"), |written| {
-        Some(written.put(table, "max", amounts::maximum))
-    });
+    if let Some((max, origin)) = scope.value(&format!("{prefix}maximum-capacity"), amounts::maximum) { table.set("max", max, &origin); }
 }
 
 /// One key orders a leaf's applications and a parent's queues, with different words for each.
@@ -264,7 +253,7 @@ fn ordering(policy: Written, is_parent: bool, queue: &mut Table) -> Option<()> {
             "{} orders a parent's queues, and Hadoop refuses it on a leaf",
             policy.text
         )),
-        _ => Some(queue.set(path, value, policy.origin)),
+        _ => { queue.set(path, value, policy.origin); Some(()) }
     }
 }
 

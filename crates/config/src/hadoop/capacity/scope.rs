@@ -4,11 +4,11 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 
 use super::PREFIX;
-use crate::diagnostic::suggestion;
-use crate::document::Table;
+use crate::diagnostic::{Origin, suggestion};
+use crate::document::{Table, Value};
 use crate::hadoop::Site;
 use crate::hadoop::properties::Property;
-use crate::hadoop::spelling::{Key, Written};
+use crate::hadoop::spelling::{Key, Spelling, Written};
 
 /// The queues that were declared, and the keys that were looked for under them.
 #[derive(Default)]
@@ -83,13 +83,18 @@ impl<'a> Scope<'a> {
         read(self.site.written(value.trim(), &origin))
     }
 
+    /// A property as the document spells it.
+    pub(super) fn value(&self, key: &str, spelling: Spelling) -> Option<(Value, Origin)> {
+        self.with(key, |written| Some((spelling(written)?, written.origin.clone())))
+    }
+
     pub(super) fn is_on(&self, key: &str) -> bool {
         self.with(key, |written| written.boolean()).unwrap_or(false)
     }
 
     pub(super) fn copy(&self, keys: &[Key], table: &mut Table) {
         for (key, path, spelling) in keys {
-            self.with(key, |written| Some(written.put(table, path, *spelling)));
+            if let Some((value, origin)) = self.value(key, *spelling) { table.set(path, value, &origin); }
         }
     }
 
