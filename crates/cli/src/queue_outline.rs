@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 use warpline_config::{Config, PolicyConfig};
-use warpline_core::{Acl, Amount, AppOrder, MEMORY, QueueSpec, Quota, ResourceTypes, Resources, VCORES};
+use warpline_core::{
+    Acl, Amount, AppOrder, MEMORY, QueueSpec, Quota, ResourceTypes, Resources, VCORES,
+};
 
 use crate::output::{self, say};
 use crate::words;
@@ -29,7 +31,9 @@ pub(crate) fn rows(config: &Config, total: Option<&Resources>) -> Vec<Row> {
     flatten(&config.cluster.root, "root".to_owned(), &mut queues);
     let types = &config.cluster.types;
     let has_absolute = |quota: &Quota| matches!(quota.get(MEMORY), Some(Amount::Absolute(_)));
-    let depends_on_size = queues.iter().any(|(_, queue)| has_absolute(&queue.quota.guarantee) || has_absolute(&queue.quota.max));
+    let depends_on_size = queues
+        .iter()
+        .any(|(_, queue)| has_absolute(&queue.quota.guarantee) || has_absolute(&queue.quota.max));
     let shares = shares(config, total.unwrap_or(&Resources::from_fn(types.count(), |_| NOMINAL)));
     let row = |(name, queue): (String, &QueueSpec)| Row {
         weight: queue.weight,
@@ -49,9 +53,19 @@ pub(crate) fn rows(config: &Config, total: Option<&Resources>) -> Vec<Row> {
 pub(crate) fn print(config: &Config, rows: &[Row]) {
     let cell = |text: &Option<String>| words::or_dash(text.clone().unwrap_or_default());
     let cells = |row: &Row| {
-        [row.name.clone(), row.weight.to_string(), cell(&row.guarantee), cell(&row.max), cell(&row.share), row.settings.join("; ")]
+        [
+            row.name.clone(),
+            row.weight.to_string(),
+            cell(&row.guarantee),
+            cell(&row.max),
+            cell(&row.share),
+            row.settings.join("; "),
+        ]
     };
-    output::table(&["QUEUE", "WEIGHT", "GUARANTEE", "MAX", "ALL BUSY", "ALSO"], rows.iter().map(cells));
+    output::table(
+        &["QUEUE", "WEIGHT", "GUARANTEE", "MAX", "ALL BUSY", "ALSO"],
+        rows.iter().map(cells),
+    );
     if rows.iter().all(|row| row.share.is_none()) && !matches!(config.policy, PolicyConfig::Fifo) {
         say!("\nShares depend on the size of the cluster: give --memory and --vcores to see them.");
     }
@@ -99,12 +113,18 @@ fn quota(quota: &Quota, types: &ResourceTypes) -> Option<String> {
         other => format!("{other:?}"),
     };
     let first = quota.get(MEMORY).filter(|first| !matches!(first, Amount::Absolute(_)));
-    if let Some(uniform) = first.filter(|first| (VCORES..types.count()).all(|index| quota.get(index) == Some(*first))) {
+    if let Some(uniform) =
+        first.filter(|first| (VCORES..types.count()).all(|index| quota.get(index) == Some(*first)))
+    {
         return Some(relative(uniform));
     }
     let part = |index| match quota.get(index)? {
         Amount::Absolute(absolute) => Some(amount(index, absolute, types)),
-        share => Some(format!("{} {}", if index == MEMORY { "memory" } else { types.name(index) }, relative(share))),
+        share => Some(format!(
+            "{} {}",
+            if index == MEMORY { "memory" } else { types.name(index) },
+            relative(share)
+        )),
     };
     (!quota.is_unset()).then(|| (0..types.count()).filter_map(part).collect::<Vec<_>>().join(", "))
 }
@@ -117,11 +137,25 @@ fn settings(queue: &QueueSpec, types: &ResourceTypes, acls_enabled: bool) -> Vec
         _ => "drf",
     };
     let who = |acl: &Acl| {
-        let names: Vec<String> = acl.users.iter().cloned().chain(acl.groups.iter().map(|group| format!("@{group}"))).collect();
+        let names: Vec<String> = acl
+            .users
+            .iter()
+            .cloned()
+            .chain(acl.groups.iter().map(|group| format!("@{group}")))
+            .collect();
         (acls_enabled && !names.is_empty()).then(|| names.join(" "))
     };
-    let masters = |share: f64| if share < 0.0 { "masters unlimited".to_owned() } else { format!("masters {}", percent(share)) };
-    let by_label = queue.label_quotas.iter().filter_map(|(label, own)| Some(format!("on {label} {}", quota(&own.guarantee, types)?)));
+    let masters = |share: f64| {
+        if share < 0.0 {
+            "masters unlimited".to_owned()
+        } else {
+            format!("masters {}", percent(share))
+        }
+    };
+    let by_label = queue
+        .label_quotas
+        .iter()
+        .filter_map(|(label, own)| Some(format!("on {label} {}", quota(&own.guarantee, types)?)));
     [
         queue.stopped.then(|| "stopped".to_owned()),
         queue.order.map(|known| format!("{} order", order(known))),

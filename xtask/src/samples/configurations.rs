@@ -26,7 +26,10 @@ pub(super) fn check(dir: &Path, tally: &mut Tally) -> anyhow::Result<()> {
     let recorded = fs::read(dir.join("outcomes.json")).context("cannot read outcomes.json")?;
     for (name, outcome) in serde_json::from_slice::<BTreeMap<String, Outcome>>(&recorded)? {
         let path = dir.join(&name);
-        tally.record(&name, if outcome.accepted { same_figures(&path, &outcome) } else { explained(&path) });
+        tally.record(
+            &name,
+            if outcome.accepted { same_figures(&path, &outcome) } else { explained(&path) },
+        );
     }
     for path in files_in(&dir.join("site"), "")? {
         let name = format!("site/{}", path.file_name().unwrap_or_default().display());
@@ -41,7 +44,8 @@ pub(super) fn check(dir: &Path, tally: &mut Tally) -> anyhow::Result<()> {
 
 fn files_in(folder: &Path, prefix: &str) -> anyhow::Result<Vec<std::path::PathBuf>> {
     let entries = fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?;
-    let wanted = entries.iter().filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let wanted =
+        entries.iter().filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
     let mut paths: Vec<_> = wanted.map(fs::DirEntry::path).collect();
     paths.sort();
     Ok(paths)
@@ -58,16 +62,21 @@ fn from_scheduler_conf(path: &Path) -> anyhow::Result<Config> {
     let reply: Value = serde_json::from_slice(&fs::read(path)?)?;
     let mut xml = String::from("<configuration>\n");
     for property in reply["property"].as_array().context("no properties")? {
-        let [name, value] = ["name", "value"].map(|field| property[field].as_str().unwrap_or_default());
-        xml += &format!("<property><name>{name}</name><value><![CDATA[{value}]]></value></property>\n");
+        let [name, value] =
+            ["name", "value"].map(|field| property[field].as_str().unwrap_or_default());
+        xml += &format!(
+            "<property><name>{name}</name><value><![CDATA[{value}]]></value></property>\n"
+        );
     }
-    let bundle = Bundle::new(Source::HadoopFile(path.into())).with_file(path, xml + "</configuration>");
+    let bundle =
+        Bundle::new(Source::HadoopFile(path.into())).with_file(path, xml + "</configuration>");
     Ok(Config::from_bundle(&bundle)?)
 }
 
 /// A file that Hadoop refuses must get an error or a warning with a line.
 fn explained(path: &Path) -> anyhow::Result<String> {
-    let describe = |found: &Diagnostic| Some(format!("line {}: {} {}", found.line?, found.key, found.message));
+    let describe =
+        |found: &Diagnostic| Some(format!("line {}: {} {}", found.line?, found.key, found.message));
     match Config::load(&Source::of(path)) {
         Err(invalid) => {
             let errors: Option<Vec<String>> = invalid.errors().map(describe).collect();
@@ -76,9 +85,14 @@ fn explained(path: &Path) -> anyhow::Result<String> {
         }
         Ok(config) => {
             converts(&config)?;
-            let about_it = |found: &&Diagnostic| found.message.starts_with("ignored") || found.message.contains("Hadoop refuses");
+            let about_it = |found: &&Diagnostic| {
+                found.message.starts_with("ignored") || found.message.contains("Hadoop refuses")
+            };
             let warning = config.warnings.iter().filter(about_it).find_map(describe);
-            Ok(format!("loads with a warning; {}", warning.context("loads without a word on what Hadoop refuses")?))
+            Ok(format!(
+                "loads with a warning; {}",
+                warning.context("loads without a word on what Hadoop refuses")?
+            ))
         }
     }
 }
@@ -114,11 +128,22 @@ fn same_figures(path: &Path, outcome: &Outcome) -> anyhow::Result<String> {
 
 /// The converted file must load and give the same tree, rules and figures.
 fn converts(config: &Config) -> anyhow::Result<()> {
-    let converted = Config::from_toml(&config.to_toml()).context("the converted file is refused")?;
+    let converted =
+        Config::from_toml(&config.to_toml()).context("the converted file is refused")?;
     let meaning = |config: &Config| {
         let (cluster, mut settings) = (&config.cluster, config.cluster.settings.clone());
         settings.dialect = Default::default();
-        format!("{:?}", (&cluster.root, &cluster.placement, &cluster.types, settings, &config.policy, figures(config)))
+        format!(
+            "{:?}",
+            (
+                &cluster.root,
+                &cluster.placement,
+                &cluster.types,
+                settings,
+                &config.policy,
+                figures(config)
+            )
+        )
     };
     ensure!(meaning(config) == meaning(&converted), "the converted file means something else");
     Ok(())
@@ -150,7 +175,9 @@ fn figures(config: &Config) -> BTreeMap<String, Value> {
             figures.collect()
         }
         PolicyConfig::Capacity(settings) => {
-            let queues = warpline_capacity::resolve(&config.cluster, settings, "", &TOTAL).into_iter().skip(1);
+            let queues = warpline_capacity::resolve(&config.cluster, settings, "", &TOTAL)
+                .into_iter()
+                .skip(1);
             let percent = |fraction: f64| (fraction * 1e4).round() / 100.0;
             let figures = queues.map(|queue| {
                 let figures = json!({

@@ -44,7 +44,12 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
     let rows = queue_outline::rows(&config, total.as_ref());
     if global.json {
         let policy = Some(config.policy.name());
-        output::json(&Verdict { valid: true, diagnostics: &config.warnings, policy, queues: &rows })?;
+        output::json(&Verdict {
+            valid: true,
+            diagnostics: &config.warnings,
+            policy,
+            queues: &rows,
+        })?;
     } else {
         queue_outline::print(&config, &rows);
         print_diagnostics(&config.warnings);
@@ -55,13 +60,20 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
             words::count(config.warnings.len() as u64, "warning")
         );
     }
-    Ok(if args.strict && !config.warnings.is_empty() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if args.strict && !config.warnings.is_empty() {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 fn load(args: &Args) -> Result<(Config, Option<Resources>), Invalid> {
     let config = Config::load(&Source::of(&args.path))?;
     let node = config.node.as_ref().filter(|_| config.hadoop.is_none());
-    let size = args.memory.zip(args.vcores).or_else(|| node.and_then(|node| node.memory_mb.zip(node.vcores)));
+    let size = args
+        .memory
+        .zip(args.vcores)
+        .or_else(|| node.and_then(|node| node.memory_mb.zip(node.vcores)));
     let Some((memory, vcores)) = size else { return Ok((config, None)) };
     let mut total = Resources::new(memory.min(Resources::LARGEST), vcores.min(Resources::LARGEST));
     for resource in node.iter().flat_map(|node| &node.resources) {
@@ -75,10 +87,16 @@ fn load(args: &Args) -> Result<(Config, Option<Resources>), Invalid> {
 /// Prints why a configuration is refused.
 pub(crate) fn refuse(invalid: &Invalid, global: &Global) -> anyhow::Result<ExitCode> {
     if global.json {
-        output::json(&Verdict { valid: false, diagnostics: &invalid.diagnostics, policy: None, queues: &[] })?;
+        output::json(&Verdict {
+            valid: false,
+            diagnostics: &invalid.diagnostics,
+            policy: None,
+            queues: &[],
+        })?;
     } else {
         print_diagnostics(&invalid.diagnostics);
-        let errors = invalid.diagnostics.iter().filter(|found| found.severity == Severity::Error).count();
+        let errors =
+            invalid.diagnostics.iter().filter(|found| found.severity == Severity::Error).count();
         output::remark!("the configuration has {}", words::count(errors as u64, "error"));
     }
     Ok(ExitCode::FAILURE)

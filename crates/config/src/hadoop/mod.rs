@@ -218,7 +218,8 @@ impl<'a> Site<'a> {
     /// Copies the properties `prefix` + key that are set.
     fn copy(&self, prefix: &str, keys: &[Key], document: &mut Table) {
         for (key, path, spelling) in keys {
-            if let Some(Property { value, origin }) = self.properties.get(&format!("{prefix}{key}")) {
+            if let Some(Property { value, origin }) = self.properties.get(&format!("{prefix}{key}"))
+            {
                 self.written(&value, &origin).put(document, path, *spelling);
             }
         }

@@ -183,8 +183,13 @@ pub(super) fn settings(scope: &Scope, is_parent: bool) -> (Table, Shares) {
     scope.copy_raw(BLANKABLE_KEYS, &mut queue);
     scope.with("ordering-policy", |policy| ordering(policy, is_parent, &mut queue));
     for user in scope.names_between("user-settings.", &[".weight"]) {
-        if let Some((weight, origin)) = scope.value(&format!("user-settings.{user}.weight"), float) {
- queue.table("capacity", &origin).table("user_weights", &origin).push(&user, weight, &origin); }
+        if let Some((weight, origin)) = scope.value(&format!("user-settings.{user}.weight"), float)
+        {
+            queue
+                .table("capacity", &origin)
+                .table("user_weights", &origin)
+                .push(&user, weight, &origin);
+        }
     }
     for label in scope.names_between(
         "accessible-node-labels.",
@@ -196,8 +201,12 @@ pub(super) fn settings(scope: &Scope, is_parent: bool) -> (Table, Shares) {
             queue.table("per_label", &origin).push(&label, quotas, &origin);
         }
         let key = format!("accessible-node-labels.{label}.maximum-am-resource-percent");
-if let Some((share, origin)) = scope.value(&key, master_share) {
- queue.table("capacity", &origin).table("label_master_shares", &origin).push(&label, share, &origin); }
+        if let Some((share, origin)) = scope.value(&key, master_share) {
+            queue
+                .table("capacity", &origin)
+                .table("label_master_shares", &origin)
+                .push(&label, share, &origin);
+        }
     }
     (queue, shares)
 }
@@ -226,7 +235,10 @@ fn quota(scope: &Scope, label: &str, table: &mut Table, shares: &mut Shares) {
         }
         Some(())
     });
-    if let Some((max, origin)) = scope.value(&format!("{prefix}maximum-capacity"), amounts::maximum) { table.set("max", max, &origin); }
+    if let Some((max, origin)) = scope.value(&format!("{prefix}maximum-capacity"), amounts::maximum)
+    {
+        table.set("max", max, &origin);
+    }
 }
 
 /// One key orders a leaf's applications and a parent's queues, with different words for each.
@@ -253,7 +265,10 @@ fn ordering(policy: Written, is_parent: bool, queue: &mut Table) -> Option<()> {
             "{} orders a parent's queues, and Hadoop refuses it on a leaf",
             policy.text
         )),
-        _ => { queue.set(path, value, policy.origin); Some(()) }
+        _ => {
+            queue.set(path, value, policy.origin);
+            Some(())
+        }
     }
 }
 

@@ -94,7 +94,9 @@ impl<'a> Scope<'a> {
 
     pub(super) fn copy(&self, keys: &[Key], table: &mut Table) {
         for (key, path, spelling) in keys {
-            if let Some((value, origin)) = self.value(key, *spelling) { table.set(path, value, &origin); }
+            if let Some((value, origin)) = self.value(key, *spelling) {
+                table.set(path, value, &origin);
+            }
         }
     }
 
