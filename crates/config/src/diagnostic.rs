@@ -150,14 +150,25 @@ pub(crate) fn nearest<'a>(
     candidates: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
     let word = word.to_lowercase();
-    let allowed = (word.len() / 3).clamp(1, 3);
+    let allowed = (word.len() / 3).clamp(1, 2);
+    let distance = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let close = candidate.len().abs_diff(word.len()) <= allowed;
+        let edits = close
+            .then(|| strsim::osa_distance(&word, &candidate))
+            .filter(|edits| *edits <= allowed);
+        // `maximum` for `max`, or `mem` for `memory`. Dotted keys extend one another without being alike.
+        let [short, long] =
+            if word.len() < candidate.len() { [&word, &candidate] } else { [&candidate, &word] };
+        let cut =
+            short.len() >= 3 && long.starts_with(short.as_str()) && !long.contains(['.', '-']);
+        edits.or(cut.then_some(allowed + long.len() - short.len()))
+    };
     candidates
         .into_iter()
-        .filter(|candidate| candidate.len().abs_diff(word.len()) <= allowed)
-        .map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(distance, _)| *distance <= allowed)
+        .filter_map(|candidate| Some((distance(candidate)?, candidate)))
         .min()
-        .map(|(_, candidate)| candidate)
+        .map(|(_, near)| near)
 }
 
 /// The end of a message about an unknown word: empty, or a question that names the nearest known one.

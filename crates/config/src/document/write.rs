@@ -4,7 +4,7 @@
 use super::{Node, Table, Value};
 
 /// Tables whose keys are names that the user chose; each entry gets a header of its own.
-const NAMED_TABLES: [&str; 2] = ["queues", "resources"];
+const NAMED_TABLES: [&str; 3] = ["queues", "resources", "users"];
 
 pub(crate) fn write_toml(document: &Table) -> String {
     let (mut top, mut sections) = (String::new(), String::new());

@@ -180,7 +180,9 @@ impl<'a> Site<'a> {
         };
         document.set("policy", policy, &self.origin);
         self.types = resource_types::translate(&self, scheduler, &mut document);
-        addresses::translate(&self, &mut document);
+        if self.describes_a_manager() {
+            addresses::translate(&self, &mut document);
+        }
         site::translate(&self, &mut document);
         let queue_keys = capacity::QueueKeys::default();
         match scheduler {
@@ -191,6 +193,15 @@ impl<'a> Site<'a> {
         reservation::translate(&self, &mut document);
         unused::report(&self, scheduler, &queue_keys);
         Translation { document, dialect, properties: self.properties.all_under("yarn.") }
+    }
+
+    /// A queue file by itself says nothing of listeners or of who administers, so Warpline's own defaults hold.
+    fn describes_a_manager(&self) -> bool {
+        !self.alone
+            || self
+                .properties
+                .keys_under("yarn.resourcemanager.")
+                .any(|key| !key.starts_with("monitor."))
     }
 
     /// Hadoop's FIFO scheduler has one queue for whatever an application names, counts only memory, and never waits.

@@ -31,8 +31,9 @@ pub(super) const PLAN_KEYS: &[Key] = &[
 pub(super) fn translate(site: &Site, document: &mut Table) {
     site.copy(PREFIX, KEYS, document);
     let enabled = site.is_on(&format!("{PREFIX}enable"), site.alone);
-    let acls =
-        site.is_on("yarn.acl.reservation-enable", false) && site.is_on("yarn.acl.enable", false);
+    let acls = ["yarn.acl.reservation-enable", "yarn.acl.enable"]
+        .map(|key| site.is_on(key, !site.describes_a_manager()))
+        == [true; 2];
     if document.get("queues").is_none() {
         return;
     }

@@ -71,8 +71,10 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
     if let Some(admins) = site.properties.raw("yarn.admin.acl") {
         site.written(&admins.value, &admins.origin).put(document, "server.admins", acl);
     }
-    site.defaults(document, &[("server.acls", false)]);
-    site.defaults(document, &[("server.admins", "*")]);
+    if site.describes_a_manager() {
+        site.defaults(document, &[("server.acls", false)]);
+        site.defaults(document, &[("server.admins", "*")]);
+    }
     site.defaults(document, &[("scheduler.max_attempts", 2), ("scheduler.max_priority", 0i64)]);
     file(site, "yarn.resourcemanager.nodes.include-path", "hosts.include_file", document);
     file(site, "yarn.resourcemanager.nodes.exclude-path", "hosts.exclude_file", document);

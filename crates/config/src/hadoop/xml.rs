@@ -58,7 +58,7 @@ impl Element {
                 Ok(_) => {}
                 Err(error) => {
                     let at = file.at_line(error.position().row as usize + 1);
-                    report.error(&at, describe(&error, open.last()));
+                    report.error(&at, describe(&error, bytes, open.last()));
                     return None;
                 }
             }
@@ -75,7 +75,7 @@ impl Element {
     }
 }
 
-fn describe(error: &xml::reader::Error, innermost: Option<&Element>) -> String {
+fn describe(error: &xml::reader::Error, file: &[u8], innermost: Option<&Element>) -> String {
     let cause = match error.kind() {
         ErrorKind::Syntax(cause) => cause.to_string(),
         ErrorKind::UnexpectedEof => "the file ends too soon".to_owned(),
@@ -87,5 +87,11 @@ fn describe(error: &xml::reader::Error, innermost: Option<&Element>) -> String {
     let inside = innermost.and_then(|open| {
         Some(format!(" (inside the <{}> of line {})", open.name, open.origin.line?))
     });
-    format!("not well-formed XML: {cause}{}", inside.unwrap_or_default())
+    let line = file.split(|byte| *byte == b'\n').nth(error.position().row as usize);
+    let line = line
+        .and_then(|line| str::from_utf8(line).ok())
+        .map(str::trim)
+        .filter(|line| (1..200).contains(&line.len()));
+    let quoted = line.map(|line| format!(", in `{line}`")).unwrap_or_default();
+    format!("not well-formed XML: {cause}{quoted}{}", inside.unwrap_or_default())
 }

@@ -138,6 +138,12 @@ impl Reader<'_> {
                 );
             }
         }
+        if queue.is_parent && own.find("master_share").is_some() {
+            self.report.warn(
+                &section.origin_of("master_share"),
+                "has no effect on a parent queue, and its children do not inherit it",
+            );
+        }
         let plan = reservation::read(
             &section.section("reservations", "reservations"),
             self.plan_defaults.clone(),
@@ -241,6 +247,12 @@ impl Reader<'_> {
                 .report
                 .accept(&node.origin, node.as_table().ok_or("expected a table".to_owned()))?;
             let (mut made, plan) = self.queue(own, &node.origin, queue, is_parent);
+            if made.is_parent != is_parent {
+                self.report.error(
+                    &node.origin,
+                    "a leaf cannot have queues under it; `auto_create.parent` describes parents",
+                );
+            }
             if plan.is_some() {
                 self.report
                     .error(&node.origin, "a queue that is created on demand cannot be reservable");

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use warpline_capacity::CapacityFigures;
 use warpline_core::{ClusterSpec, Dialect, MEMORY, PartitionQuota, QueueSpec, Resources, Setting};
 
 use super::tree::Declared;
@@ -187,44 +188,42 @@ impl<'a> Traps<'a> {
                 }
             }
             PolicyConfig::Capacity(settings) => {
-                let figures = warpline_capacity::resolve(cluster, settings, "", total);
-                let mut without_maximum = Vec::new();
-                for leaf in figures.iter().filter(|queue| queue.is_leaf) {
+                let mut leaves = warpline_capacity::resolve(cluster, settings, "", total);
+                leaves.retain(|queue| queue.is_leaf);
+                for leaf in &leaves {
                     self.master_limit(
                         &leaf.name,
                         leaf.master_limit.as_ref(),
                         &leaf.max,
                         "so they run one at a time",
                     );
-                    let (limit, max) = (
-                        leaf.user_limit.as_ref().unwrap_or(&leaf.max).memory() as f64,
-                        leaf.max.memory() as f64,
-                    );
-                    if limit >= max * 0.99 || !self.declared.contains_key(&*leaf.name) {
-                        continue;
-                    }
-                    let reach = format!(
-                        "one user stops at {:.0}% of the maximum of {}",
-                        100.0 * limit / max,
-                        leaf.name
-                    );
-                    match self.declared[&*leaf.name].settings.find("max") {
-                        Some(max) => self
-                            .report
-                            .warn(&max.origin, format!("{reach}; {}", raise_user_limit(cluster))),
-                        None => without_maximum.push((&*leaf.name, reach)),
-                    }
                 }
-                if let [(first, reach), others @ ..] = without_maximum.as_slice() {
-                    let others = if others.is_empty() {
-                        String::new()
-                    } else {
-                        format!(" (and {} more queues are alike)", others.len())
-                    };
-                    let message = format!("{reach}{others}; {}", raise_user_limit(cluster));
-                    self.add(Severity::Warning, first, &["guarantee", "weight"], message);
-                }
+                self.user_limits(&leaves);
             }
+        }
+    }
+
+    /// Hadoop's default holds a user to the guarantee, so most of a large tree may be affected.
+    fn user_limits(&self, leaves: &[CapacityFigures]) {
+        const NAMED: usize = 5;
+        let reach = |leaf: &CapacityFigures| {
+            Some(leaf.user_limit.as_ref()?.memory() as f64 / leaf.max.memory() as f64)
+        };
+        let mut short: Vec<(&str, f64)> =
+            leaves.iter().filter_map(|leaf| Some((&*leaf.name, reach(leaf)?))).collect();
+        short.retain(|(name, reach)| *reach < 0.99 && self.declared.contains_key(*name));
+        // Whoever wrote a maximum expects it to be reached.
+        short.sort_by_key(|(name, _)| self.declared[*name].settings.find("max").is_none());
+        let key = Setting::UserLimitFactor.key(self.config.cluster.settings.dialect);
+        for (index, (name, reach)) in short.iter().enumerate().take(NAMED) {
+            let mut message = format!(
+                "one user stops at {}% of the maximum of {name}; raise {key} to let them use idle room",
+                (reach * 1000.0).round() / 10.0
+            );
+            if index + 1 == NAMED && short.len() > NAMED {
+                message += &format!(" (the same holds for {} more)", short.len() - NAMED);
+            }
+            self.add(Severity::Warning, name, &["max", "guarantee", "weight"], message);
         }
     }
 
@@ -253,11 +252,4 @@ impl<'a> Traps<'a> {
             self.add(Severity::Warning, queue, &["master_share", "max", "guarantee"], message);
         }
     }
-}
-
-fn raise_user_limit(cluster: &ClusterSpec) -> String {
-    format!(
-        "raise {} to let them use idle room",
-        Setting::UserLimitFactor.key(cluster.settings.dialect)
-    )
 }

@@ -76,7 +76,10 @@ const PREEMPTION_KEYS: &[Key] = &[
 
 pub(super) fn translate(site: &Site, queue_keys: &QueueKeys, document: &mut Table) {
     site.copy(PREFIX, KEYS, document);
-    document.set_if_absent("scheduler.memory_only", true, &site.origin.with_key(CALCULATOR));
+    // A site file by itself does not tell which calculator the queue file names.
+    if !site.alone || site.properties.keys_under(PREFIX).next().is_some() {
+        document.set_if_absent("scheduler.memory_only", true, &site.origin.with_key(CALCULATOR));
+    }
     site.defaults(
         document,
         &[("scheduler.node_delay", "40 offers"), ("scheduler.rack_delay", "0 offers")],

@@ -68,7 +68,7 @@ pub(super) fn translate(site: &Site, allocations: Option<&Element>, document: &m
     }
     document.set("watch", true, &site.origin);
     // The fair scheduler checks who may submit even with ACLs off; everybody is then an administrator.
-    if !site.is_on("yarn.acl.enable", false) {
+    if !site.is_on("yarn.acl.enable", !site.describes_a_manager()) {
         document.set("server.acls", true, &site.origin);
         document.set("server.admins", "*", &site.origin);
     }
