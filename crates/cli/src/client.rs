@@ -17,6 +17,7 @@ use crate::global::Global;
 pub(crate) const ADDRESS_FILE: &str = "address";
 const DEFAULT_SERVER: &str = "http://127.0.0.1:8088";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The server did not answer, or cannot yet. The same call may work later.

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::Serialize;
 use warpline_server::wire::{Job, Run, RunState, Runs};
 
-use crate::client::{Client, Unreachable, broken, escape};
+use crate::client::{Client, RECONNECT_PAUSE, Unreachable, broken, escape};
 
 /// Indexes in one request for runs.
 const PAGE: u32 = 256;
@@ -18,7 +18,6 @@ const LONGEST_LINE: usize = 1 << 20;
 /// While a job runs we look for output this often, and less and less often while there is none.
 const QUICKEST_LOOK: Duration = Duration::from_millis(40);
 const SLOWEST_LOOK: Duration = Duration::from_millis(500);
-const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -205,7 +204,7 @@ impl Place {
 }
 
 /// Repeats a call for as long as the server is away, and says so once.
-pub(crate) fn patiently<R: Reader, T>(
+fn patiently<R: Reader, T>(
     reader: &mut R,
     mut call: impl FnMut(&mut R) -> Result<T>,
 ) -> Result<T> {
@@ -214,7 +213,7 @@ pub(crate) fn patiently<R: Reader, T>(
         match call(reader) {
             Err(error) if error.is::<Unreachable>() => {
                 if !std::mem::replace(&mut away, true) {
-                    reader.remark("the server does not answer; the job is not lost, and we wait for it to come back");
+                    reader.remark("the server does not answer; the job carries on, and its output follows when the server is back");
                 }
                 std::thread::sleep(RECONNECT_PAUSE);
             }

@@ -20,7 +20,7 @@ pub(crate) fn run(global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn print(Queues { policy, cluster, queues, .. }: &Queues) {
+fn print(Queues { policy, cluster, queues, .. }: &Queues) {
     match words::amounts(cluster).as_str() {
         "-" => say!("Policy {policy}; the cluster has no nodes\n"),
         size => say!("Policy {policy}, sharing {size}\n"),
@@ -42,19 +42,24 @@ fn row(queue: &Queue, branch: &str, cluster: &Amounts) -> [String; 8] {
         format!(" ({})", queue.state.to_lowercase())
     };
     let used = largest_part(&queue.used, cluster);
+    let [share, guarantee, max] = entitlements(queue, cluster);
     let delay = &queue.first_container_delay;
     [
         format!("{branch}{name}{state}"),
         format!("{} {:>4}", bar(used), percent(used)),
-        percent(largest_part(&queue.share, cluster)),
-        percent(largest_part(&queue.guarantee, cluster)),
-        percent(
-            parts(&queue.max, cluster).filter(|&part| part > 0.0).reduce(f64::min).unwrap_or(0.0),
-        ),
+        share,
+        guarantee,
+        max,
         queue.containers.to_string(),
         queue.pending_containers.to_string(),
         if delay.count == 0 { "-".into() } else { words::duration(delay.mean_ms.round() as u64) },
     ]
+}
+
+/// A queue's share, guarantee and maximum, as percentages of the cluster. Of a maximum, the tightest part counts.
+pub(super) fn entitlements(queue: &Queue, cluster: &Amounts) -> [String; 3] {
+    let max = parts(&queue.max, cluster).filter(|&part| part > 0.0).reduce(f64::min).unwrap_or(0.0);
+    [largest_part(&queue.share, cluster), largest_part(&queue.guarantee, cluster), max].map(percent)
 }
 
 fn parts(amounts: &Amounts, whole: &Amounts) -> impl Iterator<Item = f64> {

@@ -53,7 +53,7 @@ pub(super) fn with_tries(job: &Job, tries: &[Run]) -> Result<Value> {
 fn print_facts(app: &App, job: Option<&Job>) {
     let took = words::elapsed(app.submitted_at, app.ended_at);
     let command = job.map(|job| words::command_line(&job.command));
-    let named = job.is_none_or(|job| job.command.join(" ") != app.name);
+    let named = job.is_none_or(|job| !job.command.join(" ").starts_with(&app.name));
     let holding =
         || format!("{} ({})", words::count(app.containers, "container"), words::amounts(&app.used));
     let runs = |job: &Job| {

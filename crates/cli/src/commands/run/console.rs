@@ -33,29 +33,21 @@ pub(super) struct Console {
 }
 
 impl Console {
-    pub(super) fn new(prefix: bool, all_to_stderr: bool) -> Self {
+    pub(super) fn new(job: &Job, prefix: bool, all_to_stderr: bool) -> Self {
+        let many = job.count > 1;
+        let style = ProgressStyle::with_template("{bar:24.cyan} {pos}/{len} {elapsed}  {wide_msg}");
+        // It also hides itself when standard error is not a terminal.
+        let bar = if many { ProgressBar::new(job.count.into()) } else { ProgressBar::hidden() };
         Self {
             prefix,
             all_to_stderr,
-            many: false,
-            bar: ProgressBar::hidden(),
+            many,
+            bar: bar.with_style(style.expect("the template is valid")),
             waiting_since: None,
             told_wait: String::new(),
             failures: 0,
             first_failure: None,
         }
-    }
-
-    pub(super) fn begin(&mut self, job: &Job) {
-        self.many = job.count > 1;
-        if self.many {
-            // It hides itself when standard error is not a terminal.
-            let style =
-                ProgressStyle::with_template("{bar:24.cyan} {pos}/{len} {elapsed}  {wide_msg}");
-            self.bar = ProgressBar::new(job.count.into())
-                .with_style(style.expect("the template is valid"));
-        }
-        self.progress(job);
     }
 
     /// Sums up, and returns the exit code.

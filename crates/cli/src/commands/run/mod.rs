@@ -5,24 +5,25 @@ mod interrupt;
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
-use std::time::Duration;
-use std::{env, io};
+use std::time::{Duration, Instant};
+use std::{env, io, thread};
 
 use anyhow::{Context, Result};
 use serde::Deserialize;
 use warpline_server::wire::{Job, JobRequest};
 
 use super::status;
-use crate::client::Client;
+use crate::client::{Client, RECONNECT_PAUSE, Unreachable};
 use crate::global::Global;
 use crate::output::{self, remark, say};
-use crate::tail::{Tail, patiently};
+use crate::tail::Tail;
 use crate::{app, words};
 use console::Console;
 use interrupt::Interrupt;
 
 /// As with `env` and `timeout`: the failure is ours and not the command's.
 const OUR_FAILURE: u8 = 125;
+const SUBMIT_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -89,12 +90,10 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
     let client = global.client()?;
     let (detach, prefix, count) = (args.detach, args.prefix, args.count);
     let mut request = args.into_request()?;
-    // With an id of its own the submission can be repeated, should its answer be lost.
     let id = new_id(&client)?;
     request.id = Some(id.clone());
     let interrupt = if detach { None } else { Some(Interrupt::watch(&id)?) };
-    let mut console = Console::new(prefix, global.json);
-    let job: Job = patiently(&mut console, |_| client.post("/api/v1/jobs", &request))?;
+    let job = submit(&client, &id, &request)?;
     let Some(interrupt) = interrupt else {
         match global.json {
             true => output::json(&job)?,
@@ -103,7 +102,7 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
         return Ok(0);
     };
     interrupt.submitted(&client);
-    console.begin(&job);
+    let mut console = Console::new(&job, prefix, global.json);
     let job = match Tail::new(&client, &id, 0..count, count > 1 || prefix).follow(&mut console) {
         // A command whose reader has gone, as after `| head`, would have died of it.
         Err(error)
@@ -120,6 +119,20 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
         output::json(&status::with_tries(&job, &app::tries(&client, &id)?)?)?;
     }
     Ok(interrupt.exit_code().unwrap_or(code))
+}
+
+/// The request names its job, so it can be repeated should the answer be lost.
+fn submit(client: &Client, id: &str, request: &JobRequest) -> Result<Job> {
+    let deadline = Instant::now() + SUBMIT_PATIENCE;
+    loop {
+        match client.post("/api/v1/jobs", request) {
+            Err(error) if error.is::<Unreachable>() && Instant::now() < deadline => thread::sleep(RECONNECT_PAUSE),
+            Err(error) if error.is::<Unreachable>() => {
+                return Err(error.context(format!("the submission of {id} was not confirmed")));
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 fn new_id(client: &Client) -> Result<String> {
