@@ -95,6 +95,7 @@ pub(crate) fn run_counts(runs: &RunCounts) -> String {
     let counts = [
         (runs.succeeded, "succeeded"),
         (runs.failed, "failed"),
+        (runs.killed, "killed"),
         (runs.running, "running"),
         (runs.waiting, "waiting"),
     ];

@@ -6,6 +6,8 @@ mod commands;
 mod global;
 mod output;
 mod queue_outline;
+#[cfg(test)]
+mod reference;
 mod tail;
 mod words;
 
@@ -53,6 +55,8 @@ enum Command {
     Check(commands::check::Args),
     /// Write Hadoop's configuration files as a warpline.toml that means the same
     Convert(commands::convert::Args),
+    /// Have the server read its configuration again, all or nothing
+    Reload(commands::reload::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
     /// Own the embedded node's processes; the server starts this itself
@@ -75,6 +79,7 @@ fn main() -> ExitCode {
         Command::Drain(args) => commands::drain::run(args, &global),
         Command::Check(args) => commands::check::run(args, &global),
         Command::Convert(args) => commands::convert::run(args, &global),
+        Command::Reload(args) => commands::reload::run(args, &global),
         Command::Completions(args) => commands::completions::run(args),
         Command::Supervise { folder } => warpline_engine::node::supervise(&folder)
             .map(|()| ExitCode::SUCCESS)

@@ -204,10 +204,7 @@ impl Place {
 }
 
 /// Repeats a call for as long as the server is away, and says so once.
-fn patiently<R: Reader, T>(
-    reader: &mut R,
-    mut call: impl FnMut(&mut R) -> Result<T>,
-) -> Result<T> {
+fn patiently<R: Reader, T>(reader: &mut R, mut call: impl FnMut(&mut R) -> Result<T>) -> Result<T> {
     let mut away = false;
     loop {
         match call(reader) {

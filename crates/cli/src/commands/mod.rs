@@ -11,5 +11,6 @@ pub(crate) mod logs;
 pub(crate) mod move_app;
 pub(crate) mod nodes;
 pub(crate) mod queues;
+pub(crate) mod reload;
 pub(crate) mod run;
 pub(crate) mod status;

@@ -126,7 +126,9 @@ fn submit(client: &Client, id: &str, request: &JobRequest) -> Result<Job> {
     let deadline = Instant::now() + SUBMIT_PATIENCE;
     loop {
         match client.post("/api/v1/jobs", request) {
-            Err(error) if error.is::<Unreachable>() && Instant::now() < deadline => thread::sleep(RECONNECT_PAUSE),
+            Err(error) if error.is::<Unreachable>() && Instant::now() < deadline => {
+                thread::sleep(RECONNECT_PAUSE)
+            }
             Err(error) if error.is::<Unreachable>() => {
                 return Err(error.context(format!("the submission of {id} was not confirmed")));
             }

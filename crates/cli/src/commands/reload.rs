@@ -1,0 +1,99 @@
+//! `warpline reload`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde_json::json;
+use warpline_server::wire::{Amounts, AppForecast, Queue, QueueForecast, Queues, Reload};
+
+use super::queues::entitlements;
+use crate::client::Refusal;
+use crate::global::Global;
+use crate::output::{self, one_line, remark, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Change nothing; show each queue's share before and after, and what would start, wait or be preempted
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    let client = global.client()?;
+    let path = format!("/api/v1/reload?dry_run={}", args.dry_run);
+    let reload: Reload =
+        client.post(&path, &json!({})).map_err(|error| match error.is::<Refusal>() {
+            true => anyhow::anyhow!("the configuration in force stays, because:\n{error}"),
+            false => error,
+        })?;
+    if global.json {
+        output::json(&reload)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    for warning in &reload.warnings {
+        remark!("{}", one_line(warning));
+    }
+    let policy = &reload.policy;
+    match (reload.version, reload.changed) {
+        (Some(version), true) => {
+            say!("Version {version} of the configuration is in force, with the policy {policy}.")
+        }
+        (Some(version), false) => {
+            say!("The files have not changed; version {version} stays in force.")
+        }
+        (None, _) => print_forecast(&reload, &client.get::<Queues>("/api/v1/queues")?.cluster),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_forecast(reload: &Reload, cluster: &Amounts) {
+    let files = if reload.changed { "The files are valid" } else { "The files have not changed" };
+    say!("{files}. After a reload, with the policy {}:\n", reload.policy);
+    output::table(
+        &["QUEUE", "SHARE", "GUARANTEE", "MAX", "RUNNING"],
+        reload.queues.iter().map(|queue| queue_row(queue, cluster)),
+    );
+    say!();
+    if reload.apps.is_empty() {
+        say!("Nothing would start, wait or be preempted.");
+    } else {
+        output::table(
+            &["APPLICATION", "QUEUE", "START", "PREEMPTED", "WAIT", "BECAUSE"],
+            reload.apps.iter().map(app_row),
+        );
+    }
+}
+
+fn queue_row(queue: &QueueForecast, cluster: &Amounts) -> Vec<String> {
+    let figures = |queue: &Option<Queue>| {
+        let Some(queue) = queue else { return ["-"; 4].map(String::from) };
+        let [share, guarantee, max] = entitlements(queue, cluster);
+        [share, guarantee, max, queue.containers.to_string()]
+    };
+    let name = match (&queue.before, &queue.after) {
+        (None, _) => format!("{} (new)", queue.name),
+        (_, None) => format!("{} (removed)", queue.name),
+        (Some(before), Some(after)) if before.state != after.state => {
+            format!("{} ({})", queue.name, after.state.to_lowercase())
+        }
+        _ => queue.name.clone(),
+    };
+    let changes = figures(&queue.before).into_iter().zip(figures(&queue.after));
+    let changes = changes.map(
+        |(before, after)| if before == after { after } else { format!("{before} -> {after}") },
+    );
+    [name].into_iter().chain(changes).collect()
+}
+
+fn app_row(app: &AppForecast) -> [String; 6] {
+    let [starting, preempted, waiting] =
+        [app.starting, app.preempted, app.waiting].map(|count| count.to_string());
+    [
+        app.app.clone(),
+        app.queue.clone(),
+        starting,
+        preempted,
+        waiting,
+        app.reason.clone().unwrap_or_default(),
+    ]
+}
