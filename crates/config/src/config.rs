@@ -68,7 +68,7 @@ impl Default for Config {
 
 /// What a load takes from elsewhere than its files.
 #[derive(Default)]
-struct Overrides<'a> {
+pub(crate) struct Overrides<'a> {
     types_in_use: Option<&'a ResourceTypes>,
     policy: Option<&'a str>,
     total: Option<&'a Resources>,
@@ -141,7 +141,7 @@ fn load(files: Files, overrides: &Overrides) -> Result<Config, Invalid> {
     Ok(Config { warnings, bundle, ..config.expect("reading stops early only after an error") })
 }
 
-fn interpret(files: &Files, overrides: &Overrides, report: &Report) -> Option<Config> {
+pub(crate) fn interpret(files: &Files, overrides: &Overrides, report: &Report) -> Option<Config> {
     let source = files.source();
     let path = source.path().unwrap_or(Path::new("warpline.toml"));
     let file = bundle::origin(path);
@@ -183,5 +183,9 @@ fn toml_file(path: &Path, file: &Origin, files: &Files, report: &Report) -> Opti
         );
         return None;
     }
-    parse_toml(&text, file, report)
+    if text.trim().is_empty() {
+ report.warn(file, "the file is empty, so every setting has its default");
+ }
+ // Text pasted from a web page has no-break spaces, which nobody can see.
+ parse_toml(&text.replace('\u{a0}', " ").replace("\r\n", "\n").replace('\r', "\n"), file, report)
 }

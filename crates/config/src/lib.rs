@@ -10,6 +10,8 @@ mod document;
 mod hadoop;
 mod read;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 pub use bundle::{Bundle, Source};
 pub use config::{Config, PolicyConfig};

@@ -159,8 +159,12 @@ pub(super) fn seconds_or_never(written: Written) -> Option<Value> {
 }
 
 pub(super) fn acl(written: Written) -> Option<Value> {
-    let acl = Acl::from_hadoop(written.text);
-    let (users, groups) = written.text.split_once(' ').unwrap_or_default();
+    let text = written.text.replace('\u{a0}', " ");
+    if text != written.text {
+        written.warn("its no-break space is taken as a space; Hadoop takes it as part of a name");
+    }
+    let acl = Acl::from_hadoop(&text);
+    let (users, groups) = text.split_once(' ').unwrap_or_default();
     if !acl.groups.is_empty() && (users.ends_with(',') || users.ends_with('\n')) {
         written.warn(format!(
             "the first space ends the users, so these are groups: {}",

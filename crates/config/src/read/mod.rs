@@ -6,7 +6,7 @@ mod hosts;
 mod node;
 mod placement;
 mod policy;
-mod queue;
+pub(crate) mod queue;
 mod reservation;
 mod scheduler;
 mod services;

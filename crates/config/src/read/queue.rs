@@ -19,7 +19,7 @@ use crate::document::values::{
 use crate::document::{Node, Section, Table, Value, same_key};
 
 /// Every key of a queue. Any other table inside a queue's is a child queue.
-pub(super) const KEYS: [&str; 24] = [
+pub(crate) const KEYS: [&str; 24] = [
     "weight",
     "guarantee",
     "max",

@@ -1,0 +1,110 @@
+//! `core-site.xml`, `yarn-site.xml`, `resource-types.xml` and the files that they name.
+
+use std::time::Duration;
+
+use warpline_core::Resources;
+
+use super::{FAIR, assert_says, folder, site, xml};
+use crate::Topology;
+
+#[test]
+fn addresses_come_from_the_host_name_unless_set_and_bind_host_overrides_only_the_listener() {
+    let config = site("yarn.resourcemanager.hostname = rm\nyarn.resourcemanager.admin.address = other:1\nyarn.resourcemanager.address = bare").unwrap();
+    let hadoop = config.hadoop.unwrap();
+    assert_eq!([hadoop.tracker, hadoop.admin, hadoop.client], ["rm:8031", "other:1", "bare:8032"]);
+    assert!(config.node.is_none() && !config.cluster.settings.acls_enabled);
+
+    let config = site("yarn.resourcemanager.hostname = rm\nyarn.resourcemanager.bind-host = 0.0.0.0").unwrap();
+    assert_eq!([config.server.listen.unwrap(), config.hadoop.unwrap().web_address], ["0.0.0.0:8088", "rm:8088"]);
+    assert_says(&site("yarn.resourcemanager.address = rm:http"), &[":1: error: yarn.resourcemanager.address: expected host:port"]);
+    assert_says(&site("yarn.resourcemanager.admin.address = 0.0.0.0:8032"), &[":1: error: …cannot share 0.0.0.0:8032"]);
+}
+
+#[test]
+fn high_availability_resolves_to_one_member_and_warns() {
+    let pair = "yarn.resourcemanager.ha.enabled = true\nyarn.resourcemanager.ha.rm-ids = rm1, rm2\n\
+                yarn.resourcemanager.hostname.rm1 = one\nyarn.resourcemanager.hostname.rm2 = two";
+    let chosen = site(&format!("{pair}\nyarn.resourcemanager.ha.id = rm2\nyarn.resourcemanager.address.rm2 = two:1"));
+    assert_says(&chosen, &[":1: warning: …no failover…rm2"]);
+    let hadoop = chosen.unwrap().hadoop.unwrap();
+    assert_eq!([hadoop.client, hadoop.tracker], ["two:1", "two:8031"]);
+    assert_says(&site(pair), &[":1: warning: …serves as rm1 (none is plainly this machine"]);
+    assert_says(&site(&format!("{pair}\nyarn.resourcemanager.ha.id = rm3")), &[":5: error: …not one of rm1, rm2"]);
+}
+
+#[test]
+fn kerberos_and_protected_rpc_are_refused() {
+    assert_says(&site("hadoop.security.authentication = Kerberos"), &[":1: error: hadoop.security.authentication: Kerberos is not supported"]);
+    assert_says(&site("hadoop.http.authentication.type = kerberos"), &[":1: error: …Kerberos is not supported"]);
+    assert_says(&site("hadoop.rpc.protection = privacy"), &[":1: error: …encrypted RPC"]);
+    assert_says(&site("hadoop.security.authentication = simple\nhadoop.rpc.protection = privacy,authentication"), &[]);
+}
+
+#[test]
+fn only_the_managers_own_keys_warn_when_they_are_not_honoured() {
+    assert_says(
+        &site(
+            "yarn.nodemanager.aux-services = x\nfs.defaultFS = hdfs://nn\nyarn.scheduler.fair.preemption = true\n\
+             yarn.resourcemanager.recovery.enabled = true\nyarn.resourcemanager.zk-address = zk:2181\n\
+             yarn.resourcemanger.hostname = rm\nyarn.acl.enable = yes",
+        ),
+        &[
+            ":5: warning: yarn.resourcemanager.zk-address: ignored: Warpline does not honour this key",
+            ":6: warning: …did you mean `yarn.resourcemanager.hostname`?",
+            ":7: warning: …`yes` is neither true nor false",
+        ],
+    );
+}
+
+#[test]
+fn the_scheduler_class_picks_the_policy() {
+    assert_eq!(site("a = b").unwrap().policy.name(), "capacity");
+    assert_eq!(site(FAIR).unwrap().policy.name(), "fair");
+    assert_eq!(site("yarn.resourcemanager.scheduler.class = x.FifoScheduler").unwrap().policy.name(), "fifo");
+    assert_says(&site("yarn.resourcemanager.scheduler.class = x.FairSchedular"), &[":1: error: …`FairScheduler`?"]);
+}
+
+#[test]
+fn container_sizes_follow_each_schedulers_rule() {
+    let sizes = |lines: &str| {
+        let settings = site(lines).unwrap().cluster.settings;
+        [settings.min_allocation, settings.increment, settings.max_allocation]
+    };
+    let (small, large) = (Resources::new(512, 1), Resources::new(8192, 4));
+    assert_eq!(sizes("yarn.scheduler.minimum-allocation-mb = 0x200"), [small.clone(), small, large.clone()]);
+    let fair = sizes(&format!("{FAIR}\nyarn.scheduler.minimum-allocation-mb = 0"));
+    assert_eq!(fair, [Resources::new(0, 1), Resources::new(1024, 1), large]);
+    let custom = sizes(&format!(
+        "{FAIR}\nyarn.resource-types = yarn.io/gpu, disk\nyarn.resource-types.disk.units = G\n\
+         yarn.resource-types.disk.increment-allocation = 2T\nyarn.resource-types.yarn.io/gpu.maximum-allocation = 4"
+    ));
+    assert_eq!((custom[1].get(3), custom[2].get(2)), (2000, 4));
+    assert_says(&site("yarn.scheduler.minimum-allocation-mb = 16384"), &["error: …8192 MB, is smaller than the smallest, 16384 MB"]);
+}
+
+#[test]
+fn host_lists_and_racks_are_read_from_their_files() {
+    let site = format!(
+        "{FAIR}\nyarn.resourcemanager.nodes.include-path = in\nyarn.resourcemanager.nodes.exclude-path = /conf/out.xml\n\
+         net.topology.node.switch.mapping.impl = org.apache.hadoop.net.TableMapping\nnet.topology.table.file.name = racks"
+    );
+    let config = folder(&[
+        ("yarn-site.xml", &xml("", &site)),
+        ("in", "\u{feff}# workers\r\na B\tc # d\r\n\r\n"),
+        ("out.xml", "<hosts><host><name>b, c</name><timeout>30</timeout></host></hosts>"),
+        ("racks", "# host rack\na\t/r1\n"),
+    ])
+    .unwrap();
+    assert_eq!(["a", "b", "d"].map(|host| config.hosts.admits(&[host])), [true, false, false]);
+    assert_eq!(config.hosts.exclude["c"], Some(Duration::from_secs(30)));
+    assert_eq!(config.topology, Topology::Table([("a".into(), "/r1".into())].into()));
+    let script = super::site("net.topology.script.file.name = ./racks.sh").unwrap().topology;
+    assert_eq!(script, Topology::Script { path: "/conf/racks.sh".into(), max_args: 100 });
+}
+
+#[test]
+fn a_copied_folder_finds_its_allocation_file() {
+    let site = xml("", &format!("{FAIR}\nyarn.scheduler.fair.allocation.file = /etc/hadoop/pools.xml"));
+    assert_says(&folder(&[("yarn-site.xml", &site)]), &[":2: error: …/etc/hadoop/pools.xml does not exist"]);
+    assert_says(&folder(&[("yarn-site.xml", &site), ("pools.xml", "<allocations/>")]), &[":2: warning: …reading /conf/pools.xml"]);
+}
