@@ -184,8 +184,8 @@ fn toml_file(path: &Path, file: &Origin, files: &Files, report: &Report) -> Opti
         return None;
     }
     if text.trim().is_empty() {
- report.warn(file, "the file is empty, so every setting has its default");
- }
- // Text pasted from a web page has no-break spaces, which nobody can see.
- parse_toml(&text.replace('\u{a0}', " ").replace("\r\n", "\n").replace('\r', "\n"), file, report)
+        report.warn(file, "the file is empty, so every setting has its default");
+    }
+    // Text pasted from a web page has no-break spaces, which nobody can see.
+    parse_toml(&text.replace('\u{a0}', " ").replace("\r\n", "\n").replace('\r', "\n"), file, report)
 }

@@ -89,7 +89,7 @@ fn allocation(section: &Section, types: &Types, settings: &mut Settings) {
 fn preemption(section: &Section) -> PreemptionSettings {
     let mut preemption = PreemptionSettings::default();
     section.read("enabled", &mut preemption.enabled, flag);
-    
+
     section.read("utilisation_threshold", &mut preemption.utilisation_threshold, fraction);
     section.read("kill_after", &mut preemption.kill_after, millis(duration));
     preemption.interval = section.get("interval", millis(interval));

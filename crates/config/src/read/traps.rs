@@ -33,14 +33,14 @@ pub(super) fn check(config: &Config, top: &Section, tree: &Declared, total: Opti
     for index in 0..cluster.types.count() {
         traps.guarantees(&cluster.root, "root", index, whole);
     }
+    // What is worked out from a broken tree would only mislead.
+    if top.report.error_count() > 0 {
+        return;
+    }
     if cluster.settings.acls_enabled {
         traps.void_lists(&cluster.root, "root", None);
     }
-    let vast = Resources::from_fn(cluster.types.count(), |_| VAST);
-    // Figures worked out from a broken tree would only mislead.
-    if top.report.error_count() == 0 {
-        traps.limits(total.unwrap_or(&vast));
-    }
+    traps.limits(total.unwrap_or(&Resources::from_fn(cluster.types.count(), |_| VAST)));
 }
 
 fn origin_in(top: &Section, table: &str, key: &str) -> Origin {

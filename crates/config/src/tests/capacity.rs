@@ -1,7 +1,9 @@
 //! `capacity-scheduler.xml`.
 
 use warpline_capacity::{CapacityQueue, CapacitySettings};
-use warpline_core::{Acl, Amount, Fallback, MEMORY, PlacementAction, QueueSpec, Quota, Resources, VCORES};
+use warpline_core::{
+    Acl, Amount, Fallback, MEMORY, PlacementAction, QueueSpec, Quota, Resources, VCORES,
+};
 
 use super::{assert_says, folder, queue, xml};
 use crate::{Config, Invalid, PolicyConfig};
@@ -14,7 +16,9 @@ fn load_exactly(lines: &str) -> Result<Config, Invalid> {
 
 /// With the settings that keep the two commonest warnings away.
 fn load(lines: &str) -> Result<Config, Invalid> {
-    load_exactly(&format!("{lines}\nresource-calculator = DominantResourceCalculator\nuser-limit-factor = -1"))
+    load_exactly(&format!(
+        "{lines}\nresource-calculator = DominantResourceCalculator\nuser-limit-factor = -1"
+    ))
 }
 
 fn own(queue: &QueueSpec) -> &CapacityQueue {
@@ -23,7 +27,8 @@ fn own(queue: &QueueSpec) -> &CapacityQueue {
 
 #[test]
 fn the_defaults_are_hadoops_and_their_traps_are_named() {
-    let loaded = load_exactly(&format!("{TWO}\nroot.a.maximum-capacity = 80\nroot.b.user-limit-factor = 2"));
+    let loaded =
+        load_exactly(&format!("{TWO}\nroot.a.maximum-capacity = 80\nroot.b.user-limit-factor = 2"));
     assert_says(
         &loaded,
         &[
@@ -33,7 +38,9 @@ fn the_defaults_are_hadoops_and_their_traps_are_named() {
     );
     let config = loaded.unwrap();
     assert!(config.cluster.settings.memory_only);
-    assert!(matches!(config.policy, PolicyConfig::Capacity(settings) if settings == CapacitySettings::hadoop()));
+    assert!(
+        matches!(config.policy, PolicyConfig::Capacity(settings) if settings == CapacitySettings::hadoop())
+    );
     assert!(!load(TWO).unwrap().cluster.settings.memory_only);
     assert_says(&load(TWO), &[]);
 }
@@ -49,7 +56,10 @@ fn capacities_have_four_spellings() {
     assert_eq!(guarantee("p"), Quota::uniform(Amount::OfParent(0.125)));
     assert_eq!((guarantee("w"), queue(&config, "w").weight), (Quota::default(), 3.0));
     assert_eq!(guarantee("abs"), Quota::absolute(&Resources::new(4096, 2)));
-    assert_eq!(guarantee("mix"), Quota::default().with(MEMORY, Amount::OfParent(0.5)).with(VCORES, Amount::Weight(2.0)));
+    assert_eq!(
+        guarantee("mix"),
+        Quota::default().with(MEMORY, Amount::OfParent(0.5)).with(VCORES, Amount::Weight(2.0))
+    );
     assert_eq!(guarantee("none"), Quota::uniform(Amount::OfParent(0.0)));
     assert!(queue(&config, "p").quota.max.is_unset());
 }
@@ -57,14 +67,34 @@ fn capacities_have_four_spellings() {
 #[test]
 fn each_mistake_is_named_by_line_key_and_cause() {
     for (lines, error) in [
-        (TWO.replace("40", "40%"), ":2: error: yarn.scheduler.capacity.root.a.capacity: `40%` is not a number; this key takes no % sign"),
-        (TWO.replace("a,b", "a,b,a "), ":1: error: yarn.scheduler.capacity.root.queues: root.a is listed twice"),
+        (
+            TWO.replace("40", "40%"),
+            ":2: error: yarn.scheduler.capacity.root.a.capacity: `40%` is not a number; this key takes no % sign",
+        ),
+        (
+            TWO.replace("a,b", "a,b,a "),
+            ":1: error: yarn.scheduler.capacity.root.queues: root.a is listed twice",
+        ),
         (TWO.replace("a,b", "a, ,b"), ":1: error: …may not be blank"),
         (TWO.replace("60", "50"), ":1: error: …add up to 90, not 100: a 40, b 50"),
-        (format!("{TWO}\nroot.b.maximum-capacity = 50"), ":4: error: …root.b.maximum-capacity: root.b is guaranteed 60%…maximum, 50%"),
-        (format!("{TWO}\nroot.b.state = PAUSED"), ":4: error: …root.b.state: expected one of running, stopped"),
-        (format!("{TWO}\nroot.a.default-application-lifetime = 9\nroot.maximum-application-lifetime = 8"), ":4: error: …longer than"),
-        ("root.queues = a,b\nroot.a.capacity = 100\nroot.b.capacity = 1w".into(), ":3: error: …is a weight while…a is a percentage"),
+        (
+            format!("{TWO}\nroot.b.maximum-capacity = 50"),
+            ":4: error: …root.b.maximum-capacity: root.b is guaranteed 60%…maximum, 50%",
+        ),
+        (
+            format!("{TWO}\nroot.b.state = PAUSED"),
+            ":4: error: …root.b.state: expected one of running, stopped",
+        ),
+        (
+            format!(
+                "{TWO}\nroot.a.default-application-lifetime = 9\nroot.maximum-application-lifetime = 8"
+            ),
+            ":4: error: …longer than",
+        ),
+        (
+            "root.queues = a,b\nroot.a.capacity = 100\nroot.b.capacity = 1w".into(),
+            ":3: error: …is a weight while…a is a percentage",
+        ),
     ] {
         assert_says(&load(&lines), &[error]);
     }
@@ -72,13 +102,20 @@ fn each_mistake_is_named_by_line_key_and_cause() {
 
 #[test]
 fn a_capacity_may_pass_the_maximums_number_where_the_parent_is_small() {
-    assert_says(&load(&format!("{TWO}\nroot.a.queues = x\nroot.a.x.capacity = 100\nroot.a.x.maximum-capacity = 50")), &[]);
+    assert_says(
+        &load(&format!(
+            "{TWO}\nroot.a.queues = x\nroot.a.x.capacity = 100\nroot.a.x.maximum-capacity = 50"
+        )),
+        &[],
+    );
 }
 
 #[test]
 fn keys_that_belong_to_no_queue_are_explained() {
     assert_says(
-        &load(&format!("{TWO}\nroot.a.maximum-capactiy = 50\nroot.c.capacity = 5\na.state = STOPPED\nroot.ordering-policy = fair")),
+        &load(&format!(
+            "{TWO}\nroot.a.maximum-capactiy = 50\nroot.c.capacity = 5\na.state = STOPPED\nroot.ordering-policy = fair"
+        )),
         &[
             ":4: warning: …did you mean `maximum-capacity`?",
             ":5: warning: …root.queues does not list `c`",
@@ -127,7 +164,10 @@ fn both_kinds_of_created_queue_have_their_templates() {
     let below = parent.template.as_ref().unwrap();
     assert_eq!([flexible.leaf.weight, parent.weight, below.leaf.weight], [3.0, 2.0, 4.0]);
     assert_eq!((flexible.leaf.max_running_apps, flexible.remove_after), (Some(6), Some(7000)));
-    assert_eq!((flexible.leaf.master_share, own(&flexible.leaf).user_limit_factor), (Some(1.0), Some(-1.0)));
+    assert_eq!(
+        (flexible.leaf.master_share, own(&flexible.leaf).user_limit_factor),
+        (Some(1.0), Some(-1.0))
+    );
     assert!(below.parent.is_none());
 }
 
@@ -135,22 +175,58 @@ fn both_kinds_of_created_queue_have_their_templates() {
 fn legacy_mappings_yield_to_a_named_queue_unless_they_override() {
     let mappings = format!("{TWO}\nqueue-mappings = u:ann:a, g:ops:b,\tu:%user:%primary_group");
     let rules = load(&mappings).unwrap().cluster.placement;
-    let conditions: Vec<_> = rules.iter().map(|rule| (rule.user.as_deref(), rule.group.as_deref(), rule.named)).collect();
-    assert_eq!(conditions, [(Some("ann"), None, Some(false)), (None, Some("ops"), Some(false)), (None, None, Some(false))]);
-    assert_eq!(load(&format!("{mappings}\nqueue-mappings-override.enable = true")).unwrap().cluster.placement[0].named, None);
-    assert_says(&load(&format!("{TWO}\nqueue-mappings = ann:a")), &[":4: error: …neither u:USER:QUEUE"]);
-    assert_says(&load(&format!("{TWO}\nqueue-mappings = u:ann:c")), &[":4: warning: …there is no queue root.c"]);
+    let conditions: Vec<_> = rules
+        .iter()
+        .map(|rule| (rule.user.as_deref(), rule.group.as_deref(), rule.named))
+        .collect();
+    assert_eq!(
+        conditions,
+        [
+            (Some("ann"), None, Some(false)),
+            (None, Some("ops"), Some(false)),
+            (None, None, Some(false))
+        ]
+    );
+    assert_eq!(
+        load(&format!("{mappings}\nqueue-mappings-override.enable = true"))
+            .unwrap()
+            .cluster
+            .placement[0]
+            .named,
+        None
+    );
+    assert_says(
+        &load(&format!("{TWO}\nqueue-mappings = ann:a")),
+        &[":4: error: …neither u:USER:QUEUE"],
+    );
+    assert_says(
+        &load(&format!("{TWO}\nqueue-mappings = u:ann:c")),
+        &[":4: warning: …there is no queue root.c"],
+    );
 }
 
 #[test]
 fn json_mappings_are_read() {
-    let json = |rules: &str| load(&format!("{TWO}\nmapping-rule-format = json\nmapping-rule-json = {{\"rules\": [{rules}]}}"));
+    let json = |rules: &str| {
+        load(&format!(
+            "{TWO}\nmapping-rule-format = json\nmapping-rule-json = {{\"rules\": [{rules}]}}"
+        ))
+    };
     let config = json(
         r#"{"type": "user", "matches": "*", "policy": "setDefaultQueue", "value": "root.b"}, {"type": "group", "matches": "ops", "policy": "primaryGroupUser", "parentQueue": "root", "create": false, "fallbackResult": "placeDefault"}, {"type": "application", "matches": "x", "policy": "reject"}"#,
     );
     let [first, second, third] = &config.unwrap().cluster.placement[..] else { panic!() };
-    assert_eq!((&first.action, &third.action), (&PlacementAction::SetDefault("root.b".into()), &PlacementAction::Reject));
+    assert_eq!(
+        (&first.action, &third.action),
+        (&PlacementAction::SetDefault("root.b".into()), &PlacementAction::Reject)
+    );
     let PlacementAction::Place(target) = &second.action else { panic!() };
-    assert_eq!((&target.path[..], target.create, target.otherwise), ("root.%primary_group.%user", false, Fallback::Default));
-    assert_says(&json(r#"{"type": "user", "matches": "*", "policy": "users"}"#), &[":5: error: …unknown variant `users`"]);
+    assert_eq!(
+        (&target.path[..], target.create, target.otherwise),
+        ("root.%primary_group.%user", false, Fallback::Default)
+    );
+    assert_says(
+        &json(r#"{"type": "user", "matches": "*", "policy": "users"}"#),
+        &[":5: error: …unknown variant `users`"],
+    );
 }

@@ -19,7 +19,8 @@ use crate::{Bundle, Config, Invalid, Source};
 
 const FAIR: &str = "yarn.resourcemanager.scheduler.class = org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 /// Keeps the warning about the default calculator out of tests of other things.
-const ONE_QUEUE: &str = "resource-calculator = DominantResourceCalculator\nroot.queues = a\nroot.a.capacity = 100";
+const ONE_QUEUE: &str =
+    "resource-calculator = DominantResourceCalculator\nroot.queues = a\nroot.a.capacity = 100";
 
 /// A property file in which each `key = value` line keeps its line number.
 fn xml(prefix: &str, lines: &str) -> String {
@@ -27,35 +28,57 @@ fn xml(prefix: &str, lines: &str) -> String {
         let (key, value) = line.split_once(" = ").unwrap_or_else(|| panic!("{line:?}"));
         format!("<property><name>{prefix}{}</name><value>{value}</value></property>", key.trim())
     };
-    format!("<configuration>{}</configuration>", lines.lines().map(property).collect::<Vec<_>>().join("\n"))
+    format!(
+        "<configuration>{}</configuration>",
+        lines.lines().map(property).collect::<Vec<_>>().join("\n")
+    )
 }
 
 /// Loads the folder `/conf`. Whatever loads must also convert to a file that means the same.
 fn folder(files: &[(&str, &str)]) -> Result<Config, Invalid> {
     let empty = Bundle::new(Source::HadoopDir("/conf".into()));
-    let bundle = files.iter().fold(empty, |bundle, (name, text)| bundle.with_file(Path::new("/conf").join(name), *text));
+    let bundle = files
+        .iter()
+        .fold(empty, |bundle, (name, text)| bundle.with_file(Path::new("/conf").join(name), *text));
     let config = Config::from_bundle(&bundle)?;
-    let converted = files.iter().fold(Bundle::new(Source::Toml("/conf/warpline.toml".into())), |bundle, (name, text)| {
-        bundle.with_file(Path::new("/conf").join(name), *text)
-    });
-    let converted = Config::from_bundle(&converted.with_file("/conf/warpline.toml", config.to_toml())).unwrap();
+    let converted = files
+        .iter()
+        .fold(Bundle::new(Source::Toml("/conf/warpline.toml".into())), |bundle, (name, text)| {
+            bundle.with_file(Path::new("/conf").join(name), *text)
+        });
+    let converted =
+        Config::from_bundle(&converted.with_file("/conf/warpline.toml", config.to_toml())).unwrap();
     assert_eq!(meaning(&converted), meaning(&config), "{}", config.to_toml());
     Ok(config)
 }
 
 fn site(lines: &str) -> Result<Config, Invalid> {
-    folder(&[("yarn-site.xml", &xml("", lines)), ("capacity-scheduler.xml", &xml("yarn.scheduler.capacity.", ONE_QUEUE))])
+    folder(&[
+        ("yarn-site.xml", &xml("", lines)),
+        ("capacity-scheduler.xml", &xml("yarn.scheduler.capacity.", ONE_QUEUE)),
+    ])
 }
 
 /// Everything that a configuration means, as text that can be compared.
 fn meaning(config: &Config) -> String {
     fn extensions(queue: &QueueSpec) -> String {
         let own = &queue.extensions;
-        let own = format!("{:?}", (own.get::<FairQueue>(), own.get::<CapacityQueue>(), own.get::<PlanSettings>()));
-        let templates = queue.template.iter().flat_map(|template| std::iter::once(&template.leaf).chain(&template.parent));
+        let own = format!(
+            "{:?}",
+            (own.get::<FairQueue>(), own.get::<CapacityQueue>(), own.get::<PlanSettings>())
+        );
+        let templates = queue
+            .template
+            .iter()
+            .flat_map(|template| std::iter::once(&template.leaf).chain(&template.parent));
         own + &queue.children.iter().chain(templates).map(extensions).collect::<String>()
     }
-    let mut config = Config { warnings: Vec::new(), bundle: Bundle::default(), document: Default::default(), ..config.clone() };
+    let mut config = Config {
+        warnings: Vec::new(),
+        bundle: Bundle::default(),
+        document: Default::default(),
+        ..config.clone()
+    };
     config.cluster.settings.dialect = Dialect::Toml;
     config.hadoop.iter_mut().for_each(|hadoop| hadoop.properties.clear());
     format!("{config:?} {}", extensions(&config.cluster.root))
@@ -64,17 +87,29 @@ fn meaning(config: &Config) -> String {
 /// A queue by its name below the root.
 fn queue<'a>(config: &'a Config, name: &str) -> &'a QueueSpec {
     name.split('.').fold(&config.cluster.root, |parent, part| {
-        parent.children.iter().find(|child| child.name == part).unwrap_or_else(|| panic!("no queue {name}"))
+        parent
+            .children
+            .iter()
+            .find(|child| child.name == part)
+            .unwrap_or_else(|| panic!("no queue {name}"))
     })
 }
 
 /// The diagnostics must be exactly these, in order; `…` in one stands for any text.
 #[track_caller]
 fn assert_says(loaded: &Result<Config, Invalid>, expected: &[&str]) {
-    let found = loaded.as_ref().map_or_else(|invalid| &invalid.diagnostics, |config| &config.warnings);
+    let found =
+        loaded.as_ref().map_or_else(|invalid| &invalid.diagnostics, |config| &config.warnings);
     let found: Vec<String> = found.iter().map(ToString::to_string).collect();
     let matches = |(line, pattern): (&String, &&str)| {
-        pattern.split('…').try_fold(line.as_str(), |rest, part| Some(rest.split_once(part)?.1)).is_some()
+        pattern
+            .split('…')
+            .try_fold(line.as_str(), |rest, part| Some(rest.split_once(part)?.1))
+            .is_some()
     };
-    assert!(found.len() == expected.len() && found.iter().zip(expected).all(matches), "found:\n{}", found.join("\n"));
+    assert!(
+        found.len() == expected.len() && found.iter().zip(expected).all(matches),
+        "found:\n{}",
+        found.join("\n")
+    );
 }

@@ -20,7 +20,8 @@ struct Row {
 
 impl Row {
     fn quoted(&self, heading: &str) -> Vec<&'static str> {
-        let cell = self.cells.iter().find(|(name, _)| *name == heading).map_or("", |(_, cell)| cell);
+        let cell =
+            self.cells.iter().find(|(name, _)| *name == heading).map_or("", |(_, cell)| cell);
         cell.split('`').skip(1).step_by(2).collect()
     }
 }
@@ -31,7 +32,10 @@ fn rows() -> Vec<Row> {
         let (kind, text) = text.split_once(" -->\n").unwrap();
         let lines: Vec<&str> = text.lines().take_while(|line| line.starts_with('|')).collect();
         let heading = lines[0];
-        lines.into_iter().skip(2).map(move |line| Row { kind, cells: cells(heading).zip(cells(line)).collect() })
+        lines
+            .into_iter()
+            .skip(2)
+            .map(move |line| Row { kind, cells: cells(heading).zip(cells(line)).collect() })
     };
     PAGE.split("<!-- keys: ").skip(1).flat_map(table).collect()
 }
@@ -52,7 +56,6 @@ fn inside(kind: &str) -> String {
         "capacity" | "capacity.preemption" => format!("policy = \"capacity\"\n[{kind}]"),
         _ => format!("[{kind}]"),
     }
-    
 }
 
 #[test]
@@ -62,19 +65,28 @@ fn the_page_lists_exactly_the_keys_that_are_read() {
         let bundle = Bundle::new(Source::Toml("w".into())).with_file("w", inside(kind));
         interpret(&Files::replay(&bundle), &Overrides::default(), &report);
     }
-    let listed = rows.iter().flat_map(|row| row.quoted("Key").into_iter().map(|key| format!("{}:{key}", row.kind)));
+    let listed = rows
+        .iter()
+        .flat_map(|row| row.quoted("Key").into_iter().map(|key| format!("{}:{key}", row.kind)));
     let (listed, read) = (listed.collect::<BTreeSet<_>>(), report.known_keys.take());
     assert_eq!(listed.symmetric_difference(&read).collect::<Vec<_>>(), Vec::<&String>::new());
-    let of_a_queue: BTreeSet<&str> = read.iter().filter_map(|key| key.strip_prefix("queue:")).collect();
+    let of_a_queue: BTreeSet<&str> =
+        read.iter().filter_map(|key| key.strip_prefix("queue:")).collect();
     assert_eq!(of_a_queue, crate::read::queue::KEYS.into());
 }
 
 #[test]
 fn writing_out_a_default_changes_nothing() {
     for row in rows() {
-        let Some((_, default)) = row.cells.iter().find(|(heading, cell)| *heading == "Default" && cell.starts_with('`')) else { continue };
-        let (without, line) = (inside(row.kind), format!("{} = {}", row.quoted("Key")[0], default.trim_matches('`')));
-        let [without, with] = [without.clone(), format!("{without}\n{line}")].map(|text| Config::from_toml(&text).unwrap());
+        let Some((_, default)) =
+            row.cells.iter().find(|(heading, cell)| *heading == "Default" && cell.starts_with('`'))
+        else {
+            continue;
+        };
+        let (without, line) =
+            (inside(row.kind), format!("{} = {}", row.quoted("Key")[0], default.trim_matches('`')));
+        let [without, with] = [without.clone(), format!("{without}\n{line}")]
+            .map(|text| Config::from_toml(&text).unwrap());
         assert_eq!(meaning(&with), meaning(&without), "{line}");
     }
 }
@@ -83,26 +95,52 @@ fn writing_out_a_default_changes_nothing() {
 fn every_hadoop_key_on_the_page_is_known() {
     let mut tried = 0;
     for row in rows() {
-        for (column, key) in ["Hadoop", "Fair file", "Capacity file"].iter().flat_map(|column| row.quoted(column).into_iter().map(move |key| (*column, key))) {
-            let key = key.replace('…', "yarn.resourcemanager.monitor.capacity.preemption").replace('*', "capacity");
-            let (mut site, mut allocations) = ("yarn.resource-types = NAME".to_owned(), String::new());
+        for (column, key) in ["Hadoop", "Fair file", "Capacity file"]
+            .iter()
+            .flat_map(|column| row.quoted(column).into_iter().map(move |key| (*column, key)))
+        {
+            let key = key
+                .replace('…', "yarn.resourcemanager.monitor.capacity.preemption")
+                .replace('*', "capacity");
+            let (mut site, mut allocations) =
+                ("yarn.resource-types = NAME".to_owned(), String::new());
             match column {
                 "Capacity file" => {
-                    let creation = if key.contains("v2") { "auto-queue-creation-v2" } else { "auto-create-child-queue" };
-                    let lines = ["queues = q".to_owned(), format!("q.{creation}.enabled = true"), format!("q.{key} = 1")];
+                    let creation = if key.contains("v2") {
+                        "auto-queue-creation-v2"
+                    } else {
+                        "auto-create-child-queue"
+                    };
+                    let lines = [
+                        "queues = q".to_owned(),
+                        format!("q.{creation}.enabled = true"),
+                        format!("q.{key} = 1"),
+                    ];
                     site.extend(lines.map(|line| format!("\nyarn.scheduler.capacity.root.{line}")));
                 }
                 "Fair file" => allocations = format!("<queue name=\"q\"><{key}>1</{key}></queue>"),
                 _ if key.contains('.') => site += &format!("\n{key} = 1"),
                 _ => allocations = format!("<{key}>1</{key}>"),
             }
-            if !allocations.is_empty() || key.contains("scheduler.fair") || key.contains("increment") {
+            if !allocations.is_empty()
+                || key.contains("scheduler.fair")
+                || key.contains("increment")
+            {
                 site += &format!("\n{FAIR}");
             }
             let allocations = format!("<allocations>{allocations}</allocations>");
-            let files = [("yarn-site.xml", &*xml("", &site)), ("fair-scheduler.xml", &allocations), ("capacity-scheduler.xml", "<configuration/>")];
-            let found = folder(&files).map_or_else(|invalid| invalid.diagnostics, |config| config.warnings);
-            let unknown = found.iter().find(|found| ["unknown key", "unknown element", "not honour"].iter().any(|words| found.message.contains(words)));
+            let files = [
+                ("yarn-site.xml", &*xml("", &site)),
+                ("fair-scheduler.xml", &allocations),
+                ("capacity-scheduler.xml", "<configuration/>"),
+            ];
+            let found =
+                folder(&files).map_or_else(|invalid| invalid.diagnostics, |config| config.warnings);
+            let unknown = found.iter().find(|found| {
+                ["unknown key", "unknown element", "not honour"]
+                    .iter()
+                    .any(|words| found.message.contains(words))
+            });
             assert_eq!(unknown, None);
             tried += 1;
         }
@@ -117,7 +155,11 @@ fn the_pages_files_and_the_examples_load_without_a_warning() {
     }
     let examples = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples")).unwrap();
     let paths = examples.map(|entry| entry.unwrap().path());
-    let configurations: Vec<_> = paths.filter(|path| path.join("yarn-site.xml").exists() || path.extension().is_some_and(|end| end == "toml")).collect();
+    let configurations: Vec<_> = paths
+        .filter(|path| {
+            path.join("yarn-site.xml").exists() || path.extension().is_some_and(|end| end == "toml")
+        })
+        .collect();
     assert!(configurations.len() >= 5);
     for path in configurations {
         let config = Config::load(&Source::of(&path)).unwrap();

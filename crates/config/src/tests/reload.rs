@@ -20,7 +20,8 @@ fn a_bundle_loads_the_same_after_its_files_are_gone() {
 
     drop(folder);
     assert!(config.bundle.changed_on_disk());
-    let stored: Bundle = serde_json::from_str(&serde_json::to_string(&config.bundle).unwrap()).unwrap();
+    let stored: Bundle =
+        serde_json::from_str(&serde_json::to_string(&config.bundle).unwrap()).unwrap();
     let again = Config::from_bundle(&stored).unwrap();
     assert_eq!((meaning(&again), &again.bundle), (meaning(&config), &config.bundle));
 }
@@ -28,11 +29,20 @@ fn a_bundle_loads_the_same_after_its_files_are_gone() {
 #[test]
 fn the_file_alone_says_what_a_queues_state_is() {
     let folder = tempfile::tempdir().unwrap();
-    let write = |lines: &str| fs::write(folder.path().join("capacity-scheduler.xml"), xml("yarn.scheduler.capacity.", lines)).unwrap();
+    let write = |lines: &str| {
+        fs::write(
+            folder.path().join("capacity-scheduler.xml"),
+            xml("yarn.scheduler.capacity.", lines),
+        )
+        .unwrap()
+    };
     write(&format!("{ONE_QUEUE}\nroot.a.state = STOPPED"));
     let stopped = Config::load(&Source::of(folder.path())).unwrap();
     write(ONE_QUEUE);
-    assert_eq!([&stopped, &stopped.reload().unwrap()].map(|config| queue(config, "a").stopped), [true, false]);
+    assert_eq!(
+        [&stopped, &stopped.reload().unwrap()].map(|config| queue(config, "a").stopped),
+        [true, false]
+    );
 }
 
 #[test]
@@ -48,12 +58,23 @@ fn a_file_that_has_vanished_is_not_taken_for_an_empty_one() {
 #[test]
 fn resource_types_in_use_keep_their_indexes() {
     let first = Config::from_bundle(&bundle("[resources.a]\n[resources.b]")).unwrap();
-    let second = first.reload_from(&bundle("[resources.c]\n[resources.b]\n[queues.q]\nmax = { b = 1 }")).unwrap();
-    assert_eq!(["a", "b", "c"].map(|name| second.cluster.types.index(name)), [Some(2), Some(3), Some(4)]);
+    let second = first
+        .reload_from(&bundle("[resources.c]\n[resources.b]\n[queues.q]\nmax = { b = 1 }"))
+        .unwrap();
+    assert_eq!(
+        ["a", "b", "c"].map(|name| second.cluster.types.index(name)),
+        [Some(2), Some(3), Some(4)]
+    );
     assert!(queue(&second, "q").quota.max.get(3).is_some());
     // It would not load after a restart either.
-    assert_says(&first.reload_from(&bundle("[queues.q]\nmax = { a = 1 }")), &["error: …`a` is not a resource type"]);
-    assert_says(&first.reload_from(&bundle("[resources.a]\nunit = \"G\"")), &["error: …takes a restart"]);
+    assert_says(
+        &first.reload_from(&bundle("[queues.q]\nmax = { a = 1 }")),
+        &["error: …`a` is not a resource type"],
+    );
+    assert_says(
+        &first.reload_from(&bundle("[resources.a]\nunit = \"G\"")),
+        &["error: …takes a restart"],
+    );
 }
 
 #[test]

@@ -14,30 +14,57 @@ fn addresses_come_from_the_host_name_unless_set_and_bind_host_overrides_only_the
     assert_eq!([hadoop.tracker, hadoop.admin, hadoop.client], ["rm:8031", "other:1", "bare:8032"]);
     assert!(config.node.is_none() && !config.cluster.settings.acls_enabled);
 
-    let config = site("yarn.resourcemanager.hostname = rm\nyarn.resourcemanager.bind-host = 0.0.0.0").unwrap();
-    assert_eq!([config.server.listen.unwrap(), config.hadoop.unwrap().web_address], ["0.0.0.0:8088", "rm:8088"]);
-    assert_says(&site("yarn.resourcemanager.address = rm:http"), &[":1: error: yarn.resourcemanager.address: expected host:port"]);
-    assert_says(&site("yarn.resourcemanager.admin.address = 0.0.0.0:8032"), &[":1: error: …cannot share 0.0.0.0:8032"]);
+    let config =
+        site("yarn.resourcemanager.hostname = rm\nyarn.resourcemanager.bind-host = 0.0.0.0")
+            .unwrap();
+    assert_eq!(
+        [config.server.listen.unwrap(), config.hadoop.unwrap().web_address],
+        ["0.0.0.0:8088", "rm:8088"]
+    );
+    assert_says(
+        &site("yarn.resourcemanager.address = rm:http"),
+        &[":1: error: yarn.resourcemanager.address: expected host:port"],
+    );
+    assert_says(
+        &site("yarn.resourcemanager.admin.address = 0.0.0.0:8032"),
+        &[":1: error: …cannot share 0.0.0.0:8032"],
+    );
 }
 
 #[test]
 fn high_availability_resolves_to_one_member_and_warns() {
     let pair = "yarn.resourcemanager.ha.enabled = true\nyarn.resourcemanager.ha.rm-ids = rm1, rm2\n\
                 yarn.resourcemanager.hostname.rm1 = one\nyarn.resourcemanager.hostname.rm2 = two";
-    let chosen = site(&format!("{pair}\nyarn.resourcemanager.ha.id = rm2\nyarn.resourcemanager.address.rm2 = two:1"));
+    let chosen = site(&format!(
+        "{pair}\nyarn.resourcemanager.ha.id = rm2\nyarn.resourcemanager.address.rm2 = two:1"
+    ));
     assert_says(&chosen, &[":1: warning: …no failover…rm2"]);
     let hadoop = chosen.unwrap().hadoop.unwrap();
     assert_eq!([hadoop.client, hadoop.tracker], ["two:1", "two:8031"]);
     assert_says(&site(pair), &[":1: warning: …serves as rm1 (none is plainly this machine"]);
-    assert_says(&site(&format!("{pair}\nyarn.resourcemanager.ha.id = rm3")), &[":5: error: …not one of rm1, rm2"]);
+    assert_says(
+        &site(&format!("{pair}\nyarn.resourcemanager.ha.id = rm3")),
+        &[":5: error: …not one of rm1, rm2"],
+    );
 }
 
 #[test]
 fn kerberos_and_protected_rpc_are_refused() {
-    assert_says(&site("hadoop.security.authentication = Kerberos"), &[":1: error: hadoop.security.authentication: Kerberos is not supported"]);
-    assert_says(&site("hadoop.http.authentication.type = kerberos"), &[":1: error: …Kerberos is not supported"]);
+    assert_says(
+        &site("hadoop.security.authentication = Kerberos"),
+        &[":1: error: hadoop.security.authentication: Kerberos is not supported"],
+    );
+    assert_says(
+        &site("hadoop.http.authentication.type = kerberos"),
+        &[":1: error: …Kerberos is not supported"],
+    );
     assert_says(&site("hadoop.rpc.protection = privacy"), &[":1: error: …encrypted RPC"]);
-    assert_says(&site("hadoop.security.authentication = simple\nhadoop.rpc.protection = privacy,authentication"), &[]);
+    assert_says(
+        &site(
+            "hadoop.security.authentication = simple\nhadoop.rpc.protection = privacy,authentication",
+        ),
+        &[],
+    );
 }
 
 #[test]
@@ -60,8 +87,14 @@ fn only_the_managers_own_keys_warn_when_they_are_not_honoured() {
 fn the_scheduler_class_picks_the_policy() {
     assert_eq!(site("a = b").unwrap().policy.name(), "capacity");
     assert_eq!(site(FAIR).unwrap().policy.name(), "fair");
-    assert_eq!(site("yarn.resourcemanager.scheduler.class = x.FifoScheduler").unwrap().policy.name(), "fifo");
-    assert_says(&site("yarn.resourcemanager.scheduler.class = x.FairSchedular"), &[":1: error: …`FairScheduler`?"]);
+    assert_eq!(
+        site("yarn.resourcemanager.scheduler.class = x.FifoScheduler").unwrap().policy.name(),
+        "fifo"
+    );
+    assert_says(
+        &site("yarn.resourcemanager.scheduler.class = x.FairSchedular"),
+        &[":1: error: …`FairScheduler`?"],
+    );
 }
 
 #[test]
@@ -71,7 +104,10 @@ fn container_sizes_follow_each_schedulers_rule() {
         [settings.min_allocation, settings.increment, settings.max_allocation]
     };
     let (small, large) = (Resources::new(512, 1), Resources::new(8192, 4));
-    assert_eq!(sizes("yarn.scheduler.minimum-allocation-mb = 0x200"), [small.clone(), small, large.clone()]);
+    assert_eq!(
+        sizes("yarn.scheduler.minimum-allocation-mb = 0x200"),
+        [small.clone(), small, large.clone()]
+    );
     let fair = sizes(&format!("{FAIR}\nyarn.scheduler.minimum-allocation-mb = 0"));
     assert_eq!(fair, [Resources::new(0, 1), Resources::new(1024, 1), large]);
     let custom = sizes(&format!(
@@ -79,7 +115,10 @@ fn container_sizes_follow_each_schedulers_rule() {
          yarn.resource-types.disk.increment-allocation = 2T\nyarn.resource-types.yarn.io/gpu.maximum-allocation = 4"
     ));
     assert_eq!((custom[1].get(3), custom[2].get(2)), (2000, 4));
-    assert_says(&site("yarn.scheduler.minimum-allocation-mb = 16384"), &["error: …8192 MB, is smaller than the smallest, 16384 MB"]);
+    assert_says(
+        &site("yarn.scheduler.minimum-allocation-mb = 16384"),
+        &["error: …8192 MB, is smaller than the smallest, 16384 MB"],
+    );
 }
 
 #[test]
@@ -104,7 +143,14 @@ fn host_lists_and_racks_are_read_from_their_files() {
 
 #[test]
 fn a_copied_folder_finds_its_allocation_file() {
-    let site = xml("", &format!("{FAIR}\nyarn.scheduler.fair.allocation.file = /etc/hadoop/pools.xml"));
-    assert_says(&folder(&[("yarn-site.xml", &site)]), &[":2: error: …/etc/hadoop/pools.xml does not exist"]);
-    assert_says(&folder(&[("yarn-site.xml", &site), ("pools.xml", "<allocations/>")]), &[":2: warning: …reading /conf/pools.xml"]);
+    let site =
+        xml("", &format!("{FAIR}\nyarn.scheduler.fair.allocation.file = /etc/hadoop/pools.xml"));
+    assert_says(
+        &folder(&[("yarn-site.xml", &site)]),
+        &[":2: error: …/etc/hadoop/pools.xml does not exist"],
+    );
+    assert_says(
+        &folder(&[("yarn-site.xml", &site), ("pools.xml", "<allocations/>")]),
+        &[":2: warning: …reading /conf/pools.xml"],
+    );
 }

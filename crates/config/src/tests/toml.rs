@@ -38,7 +38,8 @@ fn every_way_of_naming_a_child_gives_the_same_tree() {
 #[test]
 fn a_file_means_the_same_however_it_is_saved_or_typed() {
     let clean = "policy = \"capacity\"\n[node]\nmemory = \"2G\"\n[queues.a]\nmax_running_apps = 2\nmax = \"50% of parent\"\n";
-    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> =
+        format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let variants = [
         format!("\u{feff}{clean}"),
         clean.replace('\n', "\r\n"),
@@ -50,7 +51,9 @@ fn a_file_means_the_same_however_it_is_saved_or_typed() {
         clean.replace("\"2G\"", "2048"),
     ];
     for bytes in variants.map(String::into_bytes).into_iter().chain([utf16]) {
-        let config = Config::from_bundle(&Bundle::new(Source::Toml("w".into())).with_file("w", bytes)).unwrap();
+        let config =
+            Config::from_bundle(&Bundle::new(Source::Toml("w".into())).with_file("w", bytes))
+                .unwrap();
         assert_eq!(meaning(&config), meaning(&Config::from_toml(clean).unwrap()));
         assert_eq!(config.warnings, []);
     }
@@ -65,7 +68,10 @@ fn quotas_have_several_spellings() {
         ("\"1.5G\"", Quota::default().with(MEMORY, Amount::Absolute(1536))),
         ("{ memory = \"1.5GB\", vcores = 2 }", absolute.clone()),
         ("\"memory-mb=1536, vcores=2\"", absolute),
-        ("{ memory = \"unlimited\", vcores = \"10%\" }", Quota::default().with(VCORES, Amount::OfCluster(0.1))),
+        (
+            "{ memory = \"unlimited\", vcores = \"10%\" }",
+            Quota::default().with(VCORES, Amount::OfCluster(0.1)),
+        ),
     ] {
         let config = Config::from_toml(&format!("[queues.a]\nmax = {text}")).unwrap();
         assert_eq!(queue(&config, "a").quota.max, quota, "{text}");
@@ -87,7 +93,10 @@ fn every_error_is_reported_at_once_with_its_line_and_key() {
             ":10: error: queues.a.master_share: expected a share from 0 to 1",
         ],
     );
-    says("policy = fair\n[queues.a]\nmax = 50%", &[":1: error: …`policy = fair`", ":3: error: …`max = 50%`"]);
+    says(
+        "policy = fair\n[queues.a]\nmax = 50%",
+        &[":1: error: …`policy = fair`", ":3: error: …`max = 50%`"],
+    );
     says("[queues.a]\npolicy = \"fifo\"", &[":2: error: …must come before the first [table]"]);
     says("<?xml version=\"1.0\"?>", &["error: this is XML"]);
 }
@@ -124,16 +133,24 @@ fn children_and_templates_inherit_and_defaults_fill_in() {
     )
     .unwrap();
     let (a, b) = (queue(&config, "a"), queue(&config, "a.b"));
-    assert_eq!((b.max_allocation.clone(), b.max_lifetime), (Some(Resources::new(1024, 2)), Some(3_600_000)));
+    assert_eq!(
+        (b.max_allocation.clone(), b.max_lifetime),
+        (Some(Resources::new(1024, 2)), Some(3_600_000))
+    );
     assert_eq!((b.default_label.as_deref(), b.max_running_apps), (None, None));
     assert!(a.preemptable && b.preemptable);
     let made = &a.template.as_ref().unwrap().leaf;
-    assert_eq!((made.preemptable, made.default_label.as_deref(), made.max_running_apps), (false, Some("x"), Some(7)));
+    assert_eq!(
+        (made.preemptable, made.default_label.as_deref(), made.max_running_apps),
+        (false, Some("x"), Some(7))
+    );
 }
 
 #[test]
 fn a_submit_list_closes_its_own_queue_and_no_other() {
-    let config = Config::from_toml("[queues.a.closed]\nsubmit = \"ann, @ops\"\n[queues.a.open]\n[queues.b]").unwrap();
+    let config =
+        Config::from_toml("[queues.a.closed]\nsubmit = \"ann, @ops\"\n[queues.a.open]\n[queues.b]")
+            .unwrap();
     let acl = |name| queue(&config, name).submit_acl.clone().unwrap().to_string();
     assert_eq!([acl("a"), acl("a.closed"), acl("a.open"), acl("b")], [" ", "ann ops", "*", "*"]);
     assert_eq!(config.cluster.root.submit_acl, Some(Acl::nobody()));
@@ -142,12 +159,21 @@ fn a_submit_list_closes_its_own_queue_and_no_other() {
 
 #[test]
 fn the_nodes_devices_declare_their_type() {
-    let config = Config::from_toml("[node]\nresources.gpu = [0, 1]\nresources.licence = 3\n[queues.a]\nmax = { gpu = 1 }").unwrap();
+    let config = Config::from_toml(
+        "[node]\nresources.gpu = [0, 1]\nresources.licence = 3\n[queues.a]\nmax = { gpu = 1 }",
+    )
+    .unwrap();
     let [gpu, licence] = &config.node.as_ref().unwrap().resources[..] else { panic!() };
-    assert_eq!((gpu.amount, gpu.variable.as_deref(), &gpu.devices[1][..]), (2, Some("CUDA_VISIBLE_DEVICES"), "1"));
+    assert_eq!(
+        (gpu.amount, gpu.variable.as_deref(), &gpu.devices[1][..]),
+        (2, Some("CUDA_VISIBLE_DEVICES"), "1")
+    );
     assert_eq!((licence.amount, config.cluster.types.index("licence")), (3, Some(3)));
     says("[node.resources.fpga]\ndevices = [\"a\"]", &[":1: error: …needs `variable`"]);
-    says("[node.resources.gpu]\namount = 3\ndevices = [0, 1]", &[":1: error: …amount of 3 but 2 devices"]);
+    says(
+        "[node.resources.gpu]\namount = 3\ndevices = [0, 1]",
+        &[":1: error: …amount of 3 but 2 devices"],
+    );
     says("[node]\nmemory = 16", &[":2: warning: …\"16G\""]);
 }
 
@@ -159,28 +185,51 @@ fn the_other_tables_are_read() {
     )
     .unwrap();
     let settings = &config.cluster.settings;
-    assert_eq!((settings.node_delay, settings.rack_delay), (Delay::Offers(40), Delay::FractionOfNodes(0.5)));
+    assert_eq!(
+        (settings.node_delay, settings.rack_delay),
+        (Delay::Offers(40), Delay::FractionOfNodes(0.5))
+    );
     assert_eq!(config.liveness.node_expiry, Duration::from_secs(60));
     assert_eq!(config.server.trust_networks[1].to_string(), "192.0.2.1/32");
     assert_eq!(config.topology, Topology::Table([("a".into(), "/r1".into())].into()));
-    assert!(config.node.is_none() && config.hosts.admits(&["a"]) && !config.hosts.admits(&["10.0.0.2", "b"]));
+    assert!(
+        config.node.is_none()
+            && config.hosts.admits(&["a"])
+            && !config.hosts.admits(&["10.0.0.2", "b"])
+    );
 }
 
 #[test]
 fn traps_are_pointed_out() {
-    says("[queues.a]\nguarantee = \"60%\"\nmax = \"50%\"", &[":3: warning: …60% of the cluster…50% of the cluster"]);
-    says("[queues.a]\nguarantee = \"60%\"\n[queues.b]\nguarantee = \"60%\"", &[":2: warning: …120% of the cluster"]);
+    says(
+        "[queues.a]\nguarantee = \"60%\"\nmax = \"50%\"",
+        &[":3: warning: …60% of the cluster…50% of the cluster"],
+    );
+    says(
+        "[queues.a]\nguarantee = \"60%\"\n[queues.b]\nguarantee = \"60%\"",
+        &[":2: warning: …120% of the cluster"],
+    );
     says("[queues.a]\nguarantee = \"64G\"\nmax = \"1%\"", &[]);
-    says("[queues.a]\nsubmit = \"*\"\n[queues.a.b]\nsubmit = [\"ann\"]", &[":4: warning: …keeps nobody out…root.a"]);
-    says("[queues.prod]\n[[placement]]\nqueue = \"prdo\"", &[":3: warning: …no queue root.prdo; did you mean `prod`?"]);
+    says(
+        "[queues.a]\nsubmit = \"*\"\n[queues.a.b]\nsubmit = [\"ann\"]",
+        &[":4: warning: …keeps nobody out…root.a"],
+    );
+    says(
+        "[queues.prod]\n[[placement]]\nqueue = \"prdo\"",
+        &[":3: warning: …no queue root.prdo; did you mean `prod`?"],
+    );
     says("[[placement]]\nqueue = \"%usr\"", &[":2: error: …did you mean `%user`?"]);
 }
 
 #[test]
 fn a_master_share_too_small_for_one_master_shows_once_the_size_is_known() {
-    let config = Config::from_toml("[scheduler]\nmin_allocation = \"1G\"\n[queues.a]\nmax = \"10%\"\nmaster_share = 0.1").unwrap();
+    let config = Config::from_toml(
+        "[scheduler]\nmin_allocation = \"1G\"\n[queues.a]\nmax = \"10%\"\nmaster_share = 0.1",
+    )
+    .unwrap();
     assert_eq!(config.warnings, []);
-    let warning = ":5: warning: …masters in root.a may use…less than the smallest container, 1024 MB";
+    let warning =
+        ":5: warning: …masters in root.a may use…less than the smallest container, 1024 MB";
     assert_says(&config.for_cluster_of(&Resources::new(65_536, 160)), &[warning]);
 }
 
@@ -189,6 +238,8 @@ fn limits_are_refusals() {
     says(&format!("[queues.\"{}\"]", ["q"; 33].join(".")), &["error: …32 deep"]);
     let many: String = (0..20_001).map(|index| format!("[queues.q{index}]\n")).collect();
     says(&many, &[":20001: error: …20000 queues"]);
-    assert!(Config::from_toml(&format!("a = {}{}", "[".repeat(100_000), "]".repeat(100_000))).is_err());
+    assert!(
+        Config::from_toml(&format!("a = {}{}", "[".repeat(100_000), "]".repeat(100_000))).is_err()
+    );
     assert!(Config::from_toml(&format!("[queues.{}]", ["q"; 100_000].join("."))).is_err());
 }

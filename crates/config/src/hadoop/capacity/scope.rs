@@ -30,7 +30,11 @@ impl QueueKeys {
         }
         let splits = path.rmatch_indices('.').map(|(dot, _)| (&path[..dot], &path[dot + 1..]));
         let (queue, rest) = splits.clone().find(|(queue, _)| queues.contains(*queue))?;
-        let near = suggestion(rest, keys.iter().map(String::as_str));
+        // A right key under a short name that is not a queue's is no misspelling of that key.
+        let near = suggestion(
+            rest,
+            keys.iter().map(String::as_str).filter(|key| !rest.ends_with(&format!(".{key}"))),
+        );
         Some(match rest.split_once('.') {
             _ if keys.contains(rest) => format!("it has no effect on {queue}"),
             _ if !near.is_empty() => format!("unknown key{near}"),
