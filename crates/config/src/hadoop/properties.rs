@@ -58,12 +58,7 @@ impl<'a> Properties<'a> {
     }
 
     pub(crate) fn add_root(&mut self, root: &Element, path: &Path) {
-        if root.name == "configuration" {
-            self.add_element(root, &mut vec![path.to_owned()]);
-        } else {
-            self.report
-                .error(&root.origin, "the top element of a property file must be <configuration>");
-        }
+        self.add_element(root, &mut vec![path.to_owned()]);
     }
 
     /// `chain` holds the files being read, outermost first.
@@ -73,7 +68,7 @@ impl<'a> Properties<'a> {
             "include" => self.add_include(element, chain),
             other => {
                 if other != "configuration" && other != "fallback" {
-                    let near = suggestion(other, ["property"]);
+                    let near = suggestion(other, ["property", "configuration"]);
                     self.report.warn(&element.origin, format!("unknown element, ignored{near}"));
                 }
                 // Hadoop takes a property at any depth.
@@ -140,7 +135,7 @@ impl<'a> Properties<'a> {
                 let message =
                     format!("ignored, because the same <property> goes on to name {name}");
                 self.report.warn(&child.origin.with_key(child.text.trim()), message);
-            } else if !FIELDS.contains(&child.name.as_str()) {
+            } else if !FIELDS.contains(&child.name.as_str()) && field("value").is_none() {
                 let message = format!(
                     "unknown element <{}>, ignored{}",
                     child.name,
@@ -277,7 +272,8 @@ impl<'a> Properties<'a> {
             (None, "user.home") => self.files.variable("HOME"),
             (None, "hadoop.home.dir") => self.files.variable("HADOOP_HOME"),
             (None, "yarn.home.dir") => self.files.variable("HADOOP_YARN_HOME"),
-            // The one default that other values are commonly built from.
+            // The defaults that other values are commonly built from.
+            (None, "yarn.resourcemanager.max-completed-applications") => Some("1000".to_owned()),
             (None, "yarn.resourcemanager.hostname") => Some("0.0.0.0".to_owned()),
             (None, _) => None,
         }

@@ -105,14 +105,20 @@ pub(super) fn app_limit(written: Written) -> Option<Value> {
 
 /// A share that Hadoop brings into the range from 0 to 1.
 pub(super) fn clamped_share(written: Written) -> Option<Value> {
-    let share = written.float()?;
-    if !(0.0..=1.0).contains(&share) {
-        written.warn(format!(
-            "this is a share from 0 to 1, so {share} counts as {}",
-            share.clamp(0.0, 1.0)
-        ));
+    clamped(written, "a share", 1.0)
+}
+
+pub(super) fn clamped_percent(written: Written) -> Option<Value> {
+    clamped(written, "a percentage", 100.0)
+}
+
+fn clamped(written: Written, what: &str, most: f64) -> Option<Value> {
+    let number = written.float()?;
+    let clamped = number.clamp(0.0, most);
+    if clamped != number {
+        written.warn(format!("this is {what} from 0 to {most}, so {number} counts as {clamped}"));
     }
-    Some(share.clamp(0.0, 1.0).into())
+    Some(clamped.into())
 }
 
 pub(super) fn master_share(written: Written) -> Option<Value> {

@@ -1,5 +1,7 @@
 //! An XML file as a tree of elements, each with its line.
 
+use std::borrow::Cow;
+
 use xml::common::Position;
 use xml::reader::{ErrorKind, ParserConfig, XmlEvent};
 
@@ -21,7 +23,11 @@ pub(crate) struct Element {
 
 impl Element {
     pub(crate) fn parse(bytes: &[u8], file: &Origin, report: &Report) -> Option<Self> {
+        let decoded = in_declared_encoding(bytes);
+        let bytes = decoded.as_ref().map_or(bytes, |text| text.as_bytes());
         let config = ParserConfig::new()
+            .override_encoding(decoded.is_some().then_some(xml::Encoding::Utf8))
+            .ignore_invalid_encoding_declarations(decoded.is_some())
             .cdata_to_characters(true)
             .whitespace_to_characters(true)
             .allow_multiple_root_elements(false);
@@ -54,7 +60,12 @@ impl Element {
                 Ok(XmlEvent::Characters(text)) => {
                     open.last_mut().into_iter().for_each(|open| open.text += &text)
                 }
-                Ok(XmlEvent::EndDocument) => return root,
+                // The parser takes such an entity for empty, where Hadoop would read the file that it names.
+ Ok(XmlEvent::Doctype { syntax }) if syntax.split("<!ENTITY").skip(1).any(is_external) => {
+ report.error(&file.at_line(line), "external entities are not read; use <xi:include href=\"FILE\"/>");
+ return None;
+ }
+ Ok(XmlEvent::EndDocument) => return root,
                 Ok(_) => {}
                 Err(error) => {
                     let at = file.at_line(error.position().row as usize + 1);
@@ -73,6 +84,19 @@ impl Element {
     pub(crate) fn child(&self, name: &str) -> Option<&Self> {
         self.children.iter().rfind(|child| child.name == name)
     }
+}
+
+fn is_external(entity: &str) -> bool {
+ entity.split_whitespace().take(3).any(|word| word == "SYSTEM" || word == "PUBLIC")
+}
+
+/// The text of a file that declares an encoding such as GBK, which Java reads and the parser does not.
+fn in_declared_encoding(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let declaration =
+        str::from_utf8(bytes.strip_prefix(b"<?xml")?.split(|byte| *byte == b'>').next()?).ok()?;
+    let label = declaration.split_once("encoding")?.1.split(['"', '\'']).nth(1)?;
+    let encoding = encoding_rs::Encoding::for_label(label.as_bytes())?.output_encoding();
+    Some(encoding.decode_without_bom_handling(bytes).0)
 }
 
 fn describe(error: &xml::reader::Error, file: &[u8], innermost: Option<&Element>) -> String {

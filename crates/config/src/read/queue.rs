@@ -191,11 +191,7 @@ impl Reader<'_> {
         let own = section.get("labels", |value| {
             let names = names(value)?;
             let all = names.iter().any(|name| name == "*");
-            if all {
-                Ok(None)
-            } else {
-                names.iter().map(|name| label(name)).collect::<Result<Vec<_>, _>>().map(Some)
-            }
+            if all { Ok(None) } else { Ok(Some(names)) }
         });
         queue.labels = own.flatten().or_else(|| parent.labels.clone());
         if let Some(foreign) =
@@ -205,6 +201,10 @@ impl Reader<'_> {
                 &section.origin_of("labels"),
                 format!("the parent queue may not use the label {foreign}"),
             );
+        }
+        let used = queue.labels.iter().flatten().filter(|_| section.has("labels"));
+        for invalid in used.filter_map(|name| label(name).err()) {
+            self.report.warn(&section.origin_of("labels"), invalid);
         }
         let inherited = parent.default_label.clone().filter(|label| queue.may_use_label(label));
         queue.default_label =
@@ -218,9 +218,8 @@ impl Reader<'_> {
             self.report.warn(&section.origin_of("default_label"), message);
         }
         for (name, node) in section.named("per_label") {
-            let Some(name) = self.report.accept(&node.origin, label(name)) else { continue };
             let section = Section::of("per_label", node, self.report);
-            queue.label_quotas.insert(name, self.quota(&section));
+            queue.label_quotas.insert(name.trim().to_owned(), self.quota(&section));
         }
     }
 

@@ -230,3 +230,13 @@ fn json_mappings_are_read() {
         &[":5: error: …unknown variant `users`"],
     );
 }
+
+#[test]
+fn the_roots_own_capacities_are_not_read() {
+    let installers = "root.capacity = 100\nroot.accessible-node-labels.default.capacity = -1\nroot.maximum-capacity = 100";
+    assert_says(&load(&format!("{TWO}\n{installers}")), &[]);
+    assert_says(
+        &load(&format!("{TWO}\nroot.maximum-capacity = 50")),
+        &[":4: warning: …the whole cluster"],
+    );
+}

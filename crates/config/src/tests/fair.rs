@@ -57,6 +57,7 @@ fn resources_have_many_spellings() {
         ("\n 2vcores,4096MB ", &absolute),
         ("4096.9 mb 2 vcores", &absolute),
         ("4 gb, 2 vcores", &absolute),
+        ("4096mb，2vcores.", &absolute),
         ("vcores=2, memory-mb=4096", &absolute),
         ("50.0% memory, 25% cpu", &shares),
         ("memory-mb=50%, vcores = 25 %", &shares),

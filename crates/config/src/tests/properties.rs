@@ -1,7 +1,7 @@
 //! The rules of Hadoop's property files, seen through one key.
 
 use super::{FAIR, assert_says, folder, xml};
-use crate::{Config, Invalid};
+use crate::{Bundle, Config, Invalid, Source};
 
 const KEY: &str = "yarn.resourcemanager.cluster-id";
 const XI: &str = "xmlns:xi=\"http://www.w3.org/2001/XInclude\"";
@@ -136,5 +136,15 @@ fn broken_xml_is_refused_with_its_line() {
         &load("<property>\n<name>KEY</name>\n<vaule>a</vaule></property>", &[]),
         &[":3: warning: …did you mean `value`?"],
     );
-    assert!(folder(&[]).unwrap_err().to_string().contains("not a folder with yarn-site.xml"));
+    let external = "<!DOCTYPE configuration [<!ENTITY more SYSTEM \"more.xml\">]><configuration>&more;</configuration>";
+ assert_says(&folder(&[("yarn-site.xml", external)]), &["yarn-site.xml:1: error: external entities are not read"]);
+ assert!(folder(&[]).unwrap_err().to_string().contains("not a folder with yarn-site.xml"));
+}
+
+#[test]
+fn a_file_is_read_in_the_encoding_that_it_declares() {
+    let text = format!("<?xml version='1.0' encoding='GBK'?>{}", xml("", &format!("{KEY} = 集群")));
+    let file = Bundle::new(Source::HadoopFile("a.xml".into()))
+        .with_file("a.xml", encoding_rs::GBK.encode(&text).0);
+    assert_eq!(value(Config::from_bundle(&file)), "集群");
 }

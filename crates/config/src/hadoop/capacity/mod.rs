@@ -9,8 +9,8 @@ mod templates;
 
 pub(super) use self::scope::QueueKeys;
 use super::spelling::{
-    Key, Written, app_limit, clamped_share, count_if_set, flag, float, integer, master_share,
-    millis, time,
+    Key, Written, app_limit, clamped_percent, clamped_share, count_if_set, flag, float, integer,
+    master_share, millis, time,
 };
 use super::{Site, java};
 use crate::document::values::split_list;
@@ -36,7 +36,7 @@ const KEYS: &[Key] = &[
         count_if_set(count).filter(|count| *count != Value::Integer(0))
     }),
     ("maximum-am-resource-percent", "capacity.master_share", master_share),
-    ("minimum-user-limit-percent", "capacity.minimum_user_limit_percent", float),
+    ("minimum-user-limit-percent", "capacity.minimum_user_limit_percent", clamped_percent),
     ("user-limit-factor", "capacity.user_limit_factor", float),
 ];
 

@@ -13,8 +13,8 @@ use crate::document::values::split_list;
 use crate::document::{Node, Table, Value};
 use crate::hadoop::reservation::PLAN_KEYS;
 use crate::hadoop::spelling::{
-    Key, Written, acl, acl_value, app_limit, count_if_set, flag, float, integer, list, lower_case,
-    master_share, millis, not, percent, text, time,
+    Key, Written, acl, acl_value, app_limit, clamped_percent, count_if_set, flag, float, integer,
+    list, lower_case, master_share, millis, not, percent, text, time,
 };
 use crate::hadoop::{Site, java, queue_key};
 use crate::read::tree::{MAX_DEPTH, MAX_QUEUES};
@@ -32,7 +32,7 @@ const KEYS: &[Key] = &[
     ("default-application-lifetime", "default_lifetime", lifetime),
     ("disable_preemption", "preemptable", not),
     ("intra-queue-preemption.disable_preemption", "capacity.preempt_within", not),
-    ("minimum-user-limit-percent", "capacity.minimum_user_limit_percent", float),
+    ("minimum-user-limit-percent", "capacity.minimum_user_limit_percent", clamped_percent),
     ("user-limit-factor", "capacity.user_limit_factor", float),
     ("maximum-applications", "capacity.max_applications", count_if_set),
     ("priority", "capacity.priority", integer),
@@ -130,17 +130,10 @@ impl Walk<'_> {
         shares
     }
 
-    /// The root has the whole cluster and every label, whatever the file says, and is open unless it says otherwise.
+    /// The root has every label, whatever the file says, and is open unless it says otherwise.
     fn root(&self, root: &mut Table, has_children: bool) {
         let site = self.site;
-        let whole = |node: &Node| node.value == Value::from("100% of parent");
-        if let Some(max) = root.remove("max").filter(|max| !whole(max)) {
-            site.report
-                .warn(&max.origin, "ignored, as on Hadoop: the root always has the whole cluster");
-        }
-        for key in ["guarantee", "weight", "labels", "per_label"] {
-            root.remove(key);
-        }
+        root.remove("labels");
         root.set_if_absent("submit", "*", &site.origin);
         root.set_if_absent("administer", "*", &site.origin);
         let has_queue_keys =
@@ -214,6 +207,19 @@ pub(super) fn settings(scope: &Scope, is_parent: bool) -> (Table, Shares) {
 fn quota(scope: &Scope, label: &str, table: &mut Table, shares: &mut Shares) {
     let prefix =
         if label.is_empty() { String::new() } else { format!("accessible-node-labels.{label}.") };
+    if scope.is_root() {
+        // Hadoop does not even read these, and installers write -1 in them.
+        scope.raw(&format!("{prefix}capacity"));
+        scope.with(&format!("{prefix}maximum-capacity"), |max| {
+            let whole = matches!(java::float(max.text), Ok(100.0 | -1.0));
+            if whole {
+                None::<()>
+            } else {
+                max.ignore("as on Hadoop, the root always has the whole cluster")
+            }
+        });
+        return;
+    }
     scope.with(&format!("{prefix}capacity"), |written| {
         let parsed = amounts::capacity(written);
         shares.insert(

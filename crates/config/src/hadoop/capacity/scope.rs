@@ -70,6 +70,10 @@ impl<'a> Scope<'a> {
         Self { site, known, prefixes }
     }
 
+    pub(super) fn is_root(&self) -> bool {
+        self.prefixes.first().is_some_and(|prefix| prefix.strip_prefix(PREFIX) == Some("root."))
+    }
+
     /// A property as written: a blank access list or label means something.
     pub(super) fn raw(&self, key: &str) -> Option<Property> {
         if !self.known.keys.borrow().contains(key) {

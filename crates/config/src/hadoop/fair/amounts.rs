@@ -44,7 +44,7 @@ fn parse(written: Written) -> Option<Value> {
     let Some(terms) = terms(&lower) else { return unreadable() };
     let mut table = Table::default();
     for (number, unit) in &terms {
-        let unit: String = unit.split_whitespace().collect();
+        let unit: String = unit.chars().filter(|c| c.is_alphabetic() || *c == '%').collect();
         let (index, quantity_text) = match unit.as_str() {
             "%" if terms.len() == 1 => return quantity(written, MEMORY, text),
             "%memory" => (MEMORY, format!("{number}%")),
@@ -72,17 +72,16 @@ fn parse(written: Written) -> Option<Value> {
     }
 }
 
-/// Numbers, each with the words after it.
+/// Numbers, each with all that stands before the next: Hadoop takes any separator, or none.
 fn terms(mut text: &str) -> Option<Vec<(&str, &str)>> {
-    let in_number = |c: char| c.is_ascii_digit() || c == '.' || c == '-';
+    let starts_number = |c: char| c.is_ascii_digit() || c == '-';
     let mut terms = Vec::new();
     while !text.is_empty() {
-        let (number, rest) = text.split_at(text.find(|c| !in_number(c))?);
-        let (unit, rest) =
-            rest.split_at(rest.find(|c| in_number(c) || c == ',').unwrap_or(rest.len()));
+        let (number, rest) = text.split_at(text.find(|c| !starts_number(c) && c != '.')?);
+        let (unit, rest) = rest.split_at(rest.find(starts_number).unwrap_or(rest.len()));
         number.parse::<f64>().ok()?;
         terms.push((number, unit));
-        text = rest.trim_start_matches(|c: char| c == ',' || c.is_whitespace());
+        text = rest;
     }
     Some(terms)
 }
