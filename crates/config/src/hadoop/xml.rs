@@ -61,11 +61,16 @@ impl Element {
                     open.last_mut().into_iter().for_each(|open| open.text += &text)
                 }
                 // The parser takes such an entity for empty, where Hadoop would read the file that it names.
- Ok(XmlEvent::Doctype { syntax }) if syntax.split("<!ENTITY").skip(1).any(is_external) => {
- report.error(&file.at_line(line), "external entities are not read; use <xi:include href=\"FILE\"/>");
- return None;
- }
- Ok(XmlEvent::EndDocument) => return root,
+                Ok(XmlEvent::Doctype { syntax })
+                    if syntax.split("<!ENTITY").skip(1).any(is_external) =>
+                {
+                    report.error(
+                        &file.at_line(line),
+                        "external entities are not read; use <xi:include href=\"FILE\"/>",
+                    );
+                    return None;
+                }
+                Ok(XmlEvent::EndDocument) => return root,
                 Ok(_) => {}
                 Err(error) => {
                     let at = file.at_line(error.position().row as usize + 1);
@@ -87,7 +92,7 @@ impl Element {
 }
 
 fn is_external(entity: &str) -> bool {
- entity.split_whitespace().take(3).any(|word| word == "SYSTEM" || word == "PUBLIC")
+    entity.split_whitespace().take(3).any(|word| word == "SYSTEM" || word == "PUBLIC")
 }
 
 /// The text of a file that declares an encoding such as GBK, which Java reads and the parser does not.

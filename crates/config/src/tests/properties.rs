@@ -137,8 +137,11 @@ fn broken_xml_is_refused_with_its_line() {
         &[":3: warning: …did you mean `value`?"],
     );
     let external = "<!DOCTYPE configuration [<!ENTITY more SYSTEM \"more.xml\">]><configuration>&more;</configuration>";
- assert_says(&folder(&[("yarn-site.xml", external)]), &["yarn-site.xml:1: error: external entities are not read"]);
- assert!(folder(&[]).unwrap_err().to_string().contains("not a folder with yarn-site.xml"));
+    assert_says(
+        &folder(&[("yarn-site.xml", external)]),
+        &["yarn-site.xml:1: error: external entities are not read"],
+    );
+    assert!(folder(&[]).unwrap_err().to_string().contains("not a folder with yarn-site.xml"));
 }
 
 #[test]
