@@ -2,6 +2,7 @@
 
 mod bench;
 mod samples;
+mod conformance;
 mod workspace;
 
 use clap::{Parser, Subcommand};
@@ -19,11 +20,14 @@ enum Task {
     Bench(bench::Args),
     /// Check a folder of real files against what Hadoop made of them
     Samples(samples::Args),
+    /// Run Hadoop's NodeManagers, MapReduce, Spark and the yarn command against Warpline
+    Conformance(conformance::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Cli::parse().task {
         Task::Bench(args) => bench::run(&args),
         Task::Samples(args) => samples::run(&args),
+        Task::Conformance(args) => conformance::run(&args),
     }
 }

@@ -1,0 +1,78 @@
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.StandardCopyOption;
+import java.util.List;
+import java.util.Map;
+import org.apache.hadoop.yarn.api.records.Container;
+import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
+import org.apache.hadoop.yarn.api.records.ContainerStatus;
+import org.apache.hadoop.yarn.api.records.FinalApplicationStatus;
+import org.apache.hadoop.yarn.api.records.NodeReport;
+import org.apache.hadoop.yarn.api.records.Priority;
+import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.client.api.AMRMClient;
+import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
+import org.apache.hadoop.yarn.client.api.NMClient;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+
+/**
+ * A small application master. Arguments: GATE TASKS. It keeps TASKS sleeping containers running
+ * until GATE/open exists, and leaves a mark in the folder GATE for everything that it hears.
+ */
+public final class Master {
+  private static final Resource SIZE = Resource.newInstance(1024, 1);
+  private static final ContainerRequest ASK =
+      new ContainerRequest(SIZE, null, null, Priority.newInstance(1));
+
+  private Master() {}
+
+  public static void main(String[] args) throws Exception {
+    Path gate = Path.of(args[0]);
+    var conf = new YarnConfiguration();
+    AMRMClient<ContainerRequest> manager = AMRMClient.createAMRMClient();
+    manager.init(conf);
+    manager.start();
+    NMClient nodes = NMClient.createNMClient();
+    nodes.init(conf);
+    nodes.start();
+    nodes.cleanupRunningContainersOnStop(false);
+
+    var kept = manager.registerApplicationMaster("master", 1, "").getContainersFromPreviousAttempts();
+    for (Container container : kept) {
+      mark(gate, "kept-" + container.getId(), "");
+    }
+    for (int tasks = kept.size(); tasks < Integer.parseInt(args[1]); tasks++) {
+      manager.addContainerRequest(ASK);
+    }
+    while (!Files.exists(gate.resolve("open"))) {
+      var reply = manager.allocate(0.5f);
+      for (Container container : reply.getAllocatedContainers()) {
+        manager.removeContainerRequest(ASK);
+        var sleep = List.of("sleep 1000");
+        nodes.startContainer(
+            container,
+            ContainerLaunchContext.newInstance(Map.of(), Map.of(), sleep, Map.of(), null, Map.of()));
+        mark(gate, "task-" + container.getId(), container.getNodeId().toString());
+      }
+      for (ContainerStatus ended : reply.getCompletedContainersStatuses()) {
+        mark(gate, "ended-" + ended.getContainerId(), ended.getExitStatus() + " " + ended.getDiagnostics());
+        manager.addContainerRequest(ASK);
+      }
+      for (NodeReport node : reply.getUpdatedNodes()) {
+        mark(gate, "node-" + node.getNodeState(), node.getNodeId().toString());
+      }
+      if (reply.getAMRMToken() != null) {
+        mark(gate, "token-" + reply.getResponseId(), "");
+      }
+      Thread.sleep(200);
+    }
+    manager.unregisterApplicationMaster(FinalApplicationStatus.SUCCEEDED, "done", "");
+    manager.stop();
+  }
+
+  /** Moves the mark into place, so that nobody reads it half written. */
+  private static void mark(Path gate, String name, String text) throws Exception {
+    var draft = Files.writeString(Files.createTempFile(gate, ".", ""), text);
+    Files.move(draft, gate.resolve(name), StandardCopyOption.REPLACE_EXISTING);
+  }
+}

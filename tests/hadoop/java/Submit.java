@@ -1,0 +1,39 @@
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Set;
+import org.apache.hadoop.conf.Configured;
+import org.apache.hadoop.util.Tool;
+import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
+import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.client.api.YarnClient;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+
+/** Submits an application and prints its id. Arguments are KEY=VALUE; only "command" is needed. */
+final class Submit extends Configured implements Tool {
+  @Override
+  public int run(String[] args) throws Exception {
+    var options = new HashMap<String, String>();
+    for (String arg : args) {
+      options.put(arg.split("=", 2)[0], arg.split("=", 2)[1]);
+    }
+    try (YarnClient client = YarnClient.createYarnClient()) {
+      client.init(new YarnConfiguration());
+      client.start();
+      var app = client.createApplication().getApplicationSubmissionContext();
+      app.setApplicationName(options.getOrDefault("name", "test"));
+      app.setApplicationType(options.getOrDefault("type", "YARN"));
+      app.setQueue(options.getOrDefault("queue", "root.a"));
+      app.setApplicationTags(Set.of(options.getOrDefault("tags", "none").split(",")));
+      app.setKeepContainersAcrossApplicationAttempts(options.containsKey("keep"));
+      app.setResource(
+          Resource.newInstance(Integer.parseInt(options.getOrDefault("memory", "1024")), 1));
+      var environment = Map.of("CLASSPATH", System.getenv("CLASSPATH"));
+      var command = List.of(options.get("command") + " ><LOG_DIR>/stdout 2><LOG_DIR>/stderr");
+      app.setAMContainerSpec(
+          ContainerLaunchContext.newInstance(Map.of(), environment, command, Map.of(), null, Map.of()));
+      System.out.println(client.submitApplication(app));
+    }
+    return 0;
+  }
+}

@@ -1,0 +1,88 @@
+import com.google.gson.Gson;
+import java.io.BufferedReader;
+import java.io.ByteArrayOutputStream;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PipedInputStream;
+import java.io.PipedOutputStream;
+import java.io.PrintStream;
+import java.nio.charset.StandardCharsets;
+import java.util.Arrays;
+import java.util.Map;
+import org.apache.hadoop.util.Tool;
+import org.apache.hadoop.util.ToolRunner;
+import org.apache.hadoop.yarn.client.cli.ApplicationCLI;
+import org.apache.hadoop.yarn.client.cli.ClusterCLI;
+import org.apache.hadoop.yarn.client.cli.LogsCLI;
+import org.apache.hadoop.yarn.client.cli.NodeCLI;
+import org.apache.hadoop.yarn.client.cli.QueueCLI;
+import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
+import org.apache.hadoop.yarn.client.cli.TopCLI;
+import org.apache.hadoop.yarn.client.cli.YarnCLI;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+
+/**
+ * Runs the classes behind the yarn command, many times in one JVM. Each line of input is a JSON
+ * array of arguments; each line of output is a JSON object with the exit code and both streams.
+ */
+public final class Yarn {
+  private Yarn() {}
+
+  /** Draws one screen. */
+  private static final class Top extends TopCLI {
+    Top() throws IOException, InterruptedException {}
+
+    @Override
+    protected void printApps(String apps) {
+      super.printApps(apps);
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  public static void main(String[] args) throws IOException {
+    var gson = new Gson();
+    var requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+    var replies = System.out;
+    // "top" reads keys, and must not take them from the requests.
+    System.setIn(new PipedInputStream(new PipedOutputStream()));
+    for (String line = requests.readLine(); line != null; line = requests.readLine()) {
+      var out = new ByteArrayOutputStream();
+      var err = new ByteArrayOutputStream();
+      System.setOut(new PrintStream(out, true));
+      System.setErr(new PrintStream(err, true));
+      int code = 1;
+      try {
+        code = run(gson.fromJson(line, String[].class));
+      } catch (Exception thrown) {
+        System.out.println("threw " + thrown.getClass().getName());
+        thrown.printStackTrace();
+      }
+      Thread.interrupted();
+      replies.println(gson.toJson(Map.of("code", code, "out", out.toString(), "err", err.toString())));
+    }
+    System.exit(0);
+  }
+
+  private static int run(String[] words) throws Exception {
+    Tool tool =
+        switch (words[0]) {
+          case "application", "applicationattempt", "container" -> {
+            ApplicationCLI.preProcessArgs(words);
+            yield new ApplicationCLI();
+          }
+          case "node" -> new NodeCLI();
+          case "queue" -> new QueueCLI();
+          case "cluster" -> new ClusterCLI();
+          case "top" -> new Top();
+          case "logs" -> new LogsCLI();
+          case "rmadmin" -> new RMAdminCLI();
+          case "submit" -> new Submit();
+          default -> throw new IllegalArgumentException("unknown command " + words[0]);
+        };
+    if (tool instanceof YarnCLI cli) {
+      cli.setSysOutPrintStream(System.out);
+      cli.setSysErrPrintStream(System.err);
+    }
+    return ToolRunner.run(new YarnConfiguration(), tool, Arrays.copyOfRange(words, 1, words.length));
+  }
+}

@@ -1,0 +1,196 @@
+//! MapReduce and Spark give the right answers, also when a node or the manager dies under them.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::conformance::Suite;
+use crate::conformance::cluster::{Cluster, Gate};
+use crate::conformance::process::{Process, wait_for, wait_until};
+use crate::conformance::site::Setup;
+use crate::conformance::tools::{JVM_FLAGS, files_in, sources};
+use crate::conformance::yarn::Yarn;
+
+pub(super) fn mapreduce(suite: &Suite) -> Result<()> {
+    let setup = Setup::capacity().set("yarn.log-aggregation-enable", "true");
+    let cluster = Cluster::start(suite, setup)?;
+    let job = Job::word_count(&cluster)?.under_way(&cluster, 2)?;
+    let app = job.app.clone();
+    let page = cluster.page(&format!("/proxy/{app}/"))?;
+    ensure!(page.contains("word count"), "the proxy did not show the master's page:\n{page}");
+    job.finish(&cluster)?;
+    cluster.wait_until_idle()?;
+
+    let mut yarn = Yarn::start(&cluster)?;
+    wait_until("the logs to be gathered", || {
+        let report = yarn.ok(&format!("application -status {app}"))?;
+        Ok(report.contains("Log Aggregation Status : SUCCEEDED"))
+    })?;
+    let logs = yarn.ok(&format!("logs -applicationId {app}"))?;
+    ensure!(logs.contains("MRAppMaster"), "yarn logs does not show the master's log:\n{logs}");
+    Ok(())
+}
+
+pub(super) fn spark_client(suite: &Suite) -> Result<()> {
+    let cluster = Cluster::start(suite, Setup::capacity())?;
+    let job = Job::spark(&cluster, "client", &["spark.executor.instances=1"])?;
+    job.under_way(&cluster, 1)?.finish(&cluster)?;
+    cluster.wait_until_idle()
+}
+
+pub(super) fn spark_cluster(suite: &Suite) -> Result<()> {
+    let cluster = Cluster::start(suite, Setup::fair())?;
+    let dynamic = [
+        "spark.dynamicAllocation.enabled=true",
+        "spark.dynamicAllocation.initialExecutors=0",
+        "spark.dynamicAllocation.maxExecutors=2",
+    ];
+    // Two tasks at once show that the job grew from no executors to two.
+    let job = Job::spark(&cluster, "cluster", &dynamic)?.under_way(&cluster, 2)?;
+    let page = cluster.page(&format!("/proxy/{}/", job.app))?;
+    ensure!(page.contains("Spark Jobs"), "the proxy did not show the driver's page:\n{page}");
+    job.finish(&cluster)?;
+    cluster.wait_until_idle()
+}
+
+pub(super) fn node_killed(suite: &Suite) -> Result<()> {
+    // A master and two mappers cannot all be on one node.
+    let setup = Setup::fair()
+        .set("yarn.nodemanager.resource.memory-mb", "2048")
+        .set("yarn.nm.liveness-monitor.expiry-interval-ms", "12000");
+    let mut cluster = Cluster::start(suite, setup)?;
+    let job = Job::word_count(&cluster)?.under_way(&cluster, 2)?;
+    let master = cluster.get(&format!("apps/{}", job.app))?["app"]["amHostHttpAddress"].take();
+    let victim = cluster.nodes.iter().position(|node| master != node.http_address.as_str());
+    let victim = victim.context("no node without the master")?;
+    let report = cluster.get(&format!("nodes/{}", cluster.nodes[victim].id))?;
+    let lost = report["node"]["numContainers"].as_u64().context("no count")? as usize;
+    ensure!(lost > 0, "the node to kill runs nothing");
+
+    cluster.nodes[victim].process.crash()?;
+    wait_until("the node to be lost", || {
+        Ok(cluster.get("metrics")?["clusterMetrics"]["lostNodes"] == 1)
+    })?;
+    let gate = Gate(job.gate.0.clone());
+    job.finish(&cluster)?;
+    let started = gate.marks("task-")?.len();
+    ensure!(started == 2 + lost, "{started} mappers were started, but only {lost} of 2 were lost");
+    cluster.wait_until_idle()
+}
+
+pub(super) fn manager_killed(suite: &Suite) -> Result<()> {
+    let mut cluster = Cluster::start(suite, Setup::capacity())?;
+    let word_count = Job::word_count(&cluster)?.under_way(&cluster, 2)?;
+    let spark = Job::spark(&cluster, "cluster", &["spark.executor.instances=1"])?;
+    let spark = spark.under_way(&cluster, 1)?;
+    let allocated = |cluster: &Cluster| -> Result<Value> {
+        Ok(cluster.get("metrics")?["clusterMetrics"]["containersAllocated"].take())
+    };
+    let before = allocated(&cluster)?;
+
+    cluster.crash_manager()?;
+    cluster.start_manager()?;
+    wait_until("every container to be adopted", || Ok(allocated(&cluster)? == before))?;
+    let gate = Gate(word_count.gate.0.clone());
+    spark.gate.open()?;
+    // The reducer's container is granted by the new manager.
+    word_count.finish(&cluster)?;
+    spark.finish(&cluster)?;
+    ensure!(gate.marks("task-")?.len() == 2, "a mapper was started again");
+    cluster.wait_until_idle()
+}
+
+/// A job whose tasks wait at a gate.
+struct Job {
+    client: Process,
+    gate: Gate,
+    app_type: &'static str,
+    /// Known once it is under way.
+    app: String,
+    result_file: &'static str,
+    result: &'static str,
+}
+
+impl Job {
+    fn word_count(cluster: &Cluster) -> Result<Self> {
+        fs::create_dir(cluster.path("words"))?;
+        fs::write(cluster.path("words/1"), "warp and weft\nwarp\n")?;
+        fs::write(cluster.path("words/2"), "weft and warp and line\n")?;
+        let gate = cluster.gate("mapreduce-gate")?;
+        let mut command = cluster.java("WordCount");
+        command.args([&gate.0, &cluster.path("words"), &cluster.path("counts")]);
+        Ok(Self {
+            client: cluster.spawn("word-count", &mut command)?,
+            gate,
+            app_type: "MAPREDUCE",
+            app: String::new(),
+            result_file: "counts/part-r-00000",
+            result: "and\t3\nline\t1\nwarp\t3\nweft\t2\n",
+        })
+    }
+
+    fn spark(cluster: &Cluster, mode: &str, settings: &[&str]) -> Result<Self> {
+        let python = cluster.suite.tools.python("python")?;
+        let versions = files_in(&python.with_file_name("../lib"))?;
+        let home = versions.first().context("no pyspark")?.join("site-packages/pyspark");
+        let home = home.canonicalize()?;
+        let gate = cluster.gate("spark-gate")?;
+        let mut command = cluster.command(home.join("bin/spark-submit"));
+        command.env("SPARK_HOME", &home).env("SPARK_SUBMIT_OPTS", JVM_FLAGS);
+        command.env("SPARK_LOCAL_IP", "127.0.0.1").env("SPARK_LOCAL_DIRS", cluster.path("tmp"));
+        command.args(["--master", "yarn", "--deploy-mode", mode, "--queue", "root.a"]);
+        let mut conf = vec![
+            format!("spark.pyspark.python={}", python.display()),
+            format!("spark.yarn.jars=local:{}/jars/*", home.display()),
+            format!("spark.yarn.stagingDir=file://{}", cluster.path("spark-staging").display()),
+            "spark.yarn.populateHadoopClasspath=false".into(),
+            "spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.2".into(),
+            "spark.yarn.am.waitTime=360s".into(),
+            "spark.yarn.scheduler.heartbeat.interval-ms=500".into(),
+        ];
+        for part in ["driver", "executor", "yarn.am"] {
+            conf.push(format!("spark.{part}.memory=512m"));
+            conf.push(format!("spark.{part}.extraJavaOptions={JVM_FLAGS}"));
+        }
+        for setting in conf.iter().map(String::as_str).chain(settings.iter().copied()) {
+            command.args(["--conf", setting]);
+        }
+        command.args([&sources().join("python/spark_sum.py"), &gate.0, &cluster.path("sum")]);
+        Ok(Self {
+            client: cluster.spawn("spark", &mut command)?,
+            gate,
+            app_type: "SPARK",
+            app: String::new(),
+            result_file: "sum",
+            result: "5000050000",
+        })
+    }
+
+    /// Waits until this many tasks stand at the gate.
+    fn under_way(mut self, cluster: &Cluster, tasks: usize) -> Result<Self> {
+        self.app = wait_for("tasks to start", || {
+            self.client.ensure_running()?;
+            if self.gate.marks("task-")?.len() < tasks {
+                return Ok(None);
+            }
+            let apps = cluster.get(&format!("apps?applicationTypes={}", self.app_type))?;
+            Ok(apps["apps"]["app"][0]["id"].as_str().map(String::from))
+        })?;
+        Ok(self)
+    }
+
+    /// Opens the gate. The job must give the right result on its first attempt.
+    fn finish(self, cluster: &Cluster) -> Result<()> {
+        self.gate.open()?;
+        self.client.finish()?;
+        let result = fs::read_to_string(cluster.path(self.result_file))?;
+        ensure!(result == self.result, "the result is {result:?}, not {:?}", self.result);
+        let report = cluster.ended(&self.app)?;
+        ensure!(report["finalStatus"] == "SUCCEEDED", "it did not succeed: {report}");
+        let attempts = cluster.get(&format!("apps/{}/appattempts", self.app))?;
+        let count = attempts["appAttempts"]["appAttempt"].as_array().map(Vec::len);
+        ensure!(count == Some(1), "it needed more than one attempt: {attempts}");
+        Ok(())
+    }
+}

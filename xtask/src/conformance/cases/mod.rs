@@ -1,0 +1,27 @@
+//! The cases. Each starts a cluster of its own.
+
+mod commands;
+mod frameworks;
+mod transcript;
+
+use anyhow::Result;
+
+use super::{Case, Suite};
+
+pub(super) const ALL: &[Case] = &[
+    on_both("yarn-commands-fair", commands::under_fair),
+    on_both("yarn-commands-capacity", commands::under_capacity),
+    on_both("mapreduce", frameworks::mapreduce),
+    on_both("spark-client", frameworks::spark_client),
+    on_both("spark-cluster", frameworks::spark_cluster),
+    on_both("node-killed", frameworks::node_killed),
+    on_warpline("manager-killed", frameworks::manager_killed),
+];
+
+const fn on_both(name: &'static str, run: fn(&Suite) -> Result<()>) -> Case {
+    Case { name, runs_on_hadoop: true, run }
+}
+
+const fn on_warpline(name: &'static str, run: fn(&Suite) -> Result<()>) -> Case {
+    Case { name, runs_on_hadoop: false, run }
+}

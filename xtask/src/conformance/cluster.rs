@@ -1,0 +1,204 @@
+//! A manager and stock NodeManagers on loopback. There is one cluster at a time.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::Suite;
+use super::process::{self, Process, wait_for, wait_until};
+use super::site::Setup;
+use super::tools::{self, JVM_FLAGS};
+use crate::workspace::free_ports;
+
+pub(super) struct Cluster<'a> {
+    pub(super) suite: &'a Suite,
+    /// The manager's web address, as `host:port`.
+    pub(super) web: String,
+    pub(super) nodes: Vec<Node>,
+    manager: Option<Process>,
+    http: reqwest::blocking::Client,
+    home: TempDir,
+}
+
+pub(super) struct Node {
+    pub(super) host: String,
+    pub(super) id: String,
+    pub(super) http_address: String,
+    pub(super) process: Process,
+}
+
+impl<'a> Cluster<'a> {
+    /// Returns once every NodeManager has registered.
+    pub(super) fn start(suite: &'a Suite, setup: Setup) -> Result<Self> {
+        let home = tempfile::Builder::new()
+            .prefix("conformance-")
+            .disable_cleanup(suite.keep)
+            .tempdir()?;
+        if suite.keep {
+            println!("        logs in {}", home.path().display());
+        }
+        let http = reqwest::blocking::Client::builder().no_proxy().build()?;
+        let mut cluster =
+            Self { suite, web: String::new(), nodes: Vec::new(), manager: None, http, home };
+        cluster.web = setup.write(cluster.home.path(), &cluster.class_path())?;
+        cluster.start_manager()?;
+        for number in 0..setup.nodes {
+            let node = cluster.start_node(number)?;
+            cluster.nodes.push(node);
+        }
+        wait_until("the NodeManagers to register", || {
+            cluster.nodes.iter_mut().try_for_each(|node| node.process.ensure_running())?;
+            Ok(cluster.get("metrics")?["clusterMetrics"]["activeNodes"] == setup.nodes)
+        })?;
+        Ok(cluster)
+    }
+
+    /// Returns once it answers.
+    pub(super) fn start_manager(&mut self) -> Result<()> {
+        let mut command = match &self.suite.warpline {
+            Some(_) => {
+                let mut serve = self.warpline()?;
+                serve.args(["serve", "--hadoop-conf", "conf", "--data-dir", "data"]);
+                serve
+            }
+            None => self.java("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager"),
+        };
+        let mut manager = self.spawn("manager", &mut command)?;
+        wait_until("the manager to answer", || {
+            manager.ensure_running()?;
+            Ok(self.get("info").is_ok_and(|info| info["clusterInfo"]["state"] == "STARTED"))
+        })?;
+        self.manager = Some(manager);
+        Ok(())
+    }
+
+    pub(super) fn crash_manager(&mut self) -> Result<()> {
+        self.manager.take().context("the manager is not running")?.crash()
+    }
+
+    /// Each node has a loopback address of its own, so that it can be excluded by name.
+    fn start_node(&self, number: usize) -> Result<Node> {
+        let host = format!("127.0.0.{}", number + 2);
+        let [id, http_address, localizer] = free_ports()?.map(|port| format!("{host}:{port}"));
+        let name = format!("node{number}");
+        let folder = |part: &str| self.path(&name).join(part).display().to_string();
+        let mut command = self.java("org.apache.hadoop.yarn.server.nodemanager.NodeManager");
+        for (key, value) in [
+            ("hostname", &host),
+            ("address", &id),
+            ("webapp.address", &http_address),
+            ("localizer.address", &localizer),
+            ("local-dirs", &folder("local")),
+            ("log-dirs", &folder("logs")),
+        ] {
+            command.arg(format!("-Dyarn.nodemanager.{key}={value}"));
+        }
+        Ok(Node { host, id, http_address, process: self.spawn(&name, &mut command)? })
+    }
+
+    /// A path inside the cluster's folder.
+    pub(super) fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    fn class_path(&self) -> String {
+        let tools = &self.suite.tools;
+        let parts = [self.path("conf"), tools.classes.clone(), tools.jars.join("*")];
+        parts.map(|part| part.display().to_string()).join(":")
+    }
+
+    /// A command that runs a class of Hadoop's, or of `tests/hadoop/java`, as this cluster's client.
+    pub(super) fn java(&self, main: &str) -> Command {
+        let mut command = self.command(self.suite.tools.java_home.join("bin/java"));
+        command.env("CLASSPATH", self.class_path()).args(JVM_FLAGS.split(' '));
+        command.args(["-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED", main]);
+        command
+    }
+
+    /// The `warpline` command, pointed at this cluster.
+    pub(super) fn warpline(&self) -> Result<Command> {
+        let mut command = self.command(self.suite.warpline.clone().context("needs Warpline")?);
+        command.env("WARPLINE_SERVER", format!("http://{}", self.web));
+        Ok(command)
+    }
+
+    pub(super) fn command(&self, program: PathBuf) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.home.path()).env("HADOOP_CONF_DIR", self.path("conf"));
+        command.env("JAVA_HOME", &self.suite.tools.java_home).env("HADOOP_HOME", self.home.path());
+        command
+    }
+
+    /// Starts a program, with its output in `NAME.log`.
+    pub(super) fn spawn(&self, name: &str, command: &mut Command) -> Result<Process> {
+        Process::start(command, &self.path(&format!("{name}.log")))
+    }
+
+    /// The text at a path of the manager's web address.
+    pub(super) fn page(&self, path: &str) -> Result<String> {
+        let reply = self.http.get(format!("http://{}{path}", self.web)).send()?;
+        Ok(reply.error_for_status()?.text()?)
+    }
+
+    /// The JSON at a path under `/ws/v1/cluster/`.
+    pub(super) fn get(&self, path: &str) -> Result<Value> {
+        let request = self.http.get(format!("http://{}/ws/v1/cluster/{path}", self.web));
+        Ok(request.header("Accept", "application/json").send()?.error_for_status()?.json()?)
+    }
+
+    /// Waits until the application has ended, and returns YARN's report on it.
+    pub(super) fn ended(&self, app: &str) -> Result<Value> {
+        wait_for("the application to end", || {
+            let report = self.get(&format!("apps/{app}"))?["app"].take();
+            let state = report["state"].as_str().unwrap_or_default();
+            Ok(["FINISHED", "FAILED", "KILLED"].contains(&state).then_some(report))
+        })
+    }
+
+    pub(super) fn wait_until_idle(&self) -> Result<()> {
+        wait_until("nothing to be allocated", || {
+            let metrics = &self.get("metrics")?["clusterMetrics"];
+            let figures = ["allocatedMB", "containersAllocated", "containersPending", "reservedMB"];
+            Ok(figures.iter().all(|figure| metrics[figure] == 0))
+        })
+    }
+
+    pub(super) fn gate(&self, name: &str) -> Result<Gate> {
+        fs::create_dir(self.path(name))?;
+        Ok(Gate(self.path(name)))
+    }
+}
+
+impl Drop for Cluster<'_> {
+    fn drop(&mut self) {
+        process::kill_descendants();
+    }
+}
+
+/// A folder in which our programs leave marks, and wait until it is opened.
+pub(super) struct Gate(pub(super) PathBuf);
+
+impl Gate {
+    pub(super) fn open(&self) -> Result<()> {
+        Ok(fs::write(self.0.join("open"), "")?)
+    }
+
+    /// The marks whose names start with `prefix`: the rest of each name, and its text.
+    pub(super) fn marks(&self, prefix: &str) -> Result<Vec<(String, String)>> {
+        let mark = |path: PathBuf| {
+            let rest = path.file_name()?.to_str()?.strip_prefix(prefix)?.to_owned();
+            Some((rest, fs::read_to_string(&path).ok()?))
+        };
+        Ok(tools::files_in(&self.0)?.into_iter().filter_map(mark).collect())
+    }
+
+    pub(super) fn wait_for(&self, count: usize, prefix: &str) -> Result<Vec<(String, String)>> {
+        wait_for(&format!("{count} of the marks {prefix}*"), || {
+            Ok(Some(self.marks(prefix)?).filter(|marks| marks.len() >= count))
+        })
+    }
+}

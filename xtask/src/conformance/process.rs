@@ -1,0 +1,122 @@
+//! Child processes that cannot outlive their case, and waiting for things to happen.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
+
+/// Long enough for a machine that is busy with other work.
+const PATIENCE: Duration = Duration::from_secs(360);
+
+/// A child whose output goes to a file.
+pub(super) struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    pub(super) fn start(command: &mut Command, log: &Path) -> Result<Self> {
+        let file = File::options().create(true).append(true).open(log)?;
+        let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
+        let child = child.with_context(|| format!("cannot run {:?}", command.get_program()))?;
+        Ok(Self { child, log: log.into() })
+    }
+
+    /// Waits for a successful end, and returns the output.
+    pub(super) fn finish(mut self) -> Result<String> {
+        let status = wait_for("a program to end", || Ok(self.child.try_wait()?));
+        ensure!(status.with_context(|| self.last_words())?.success(), "{}", self.last_words());
+        Ok(self.output())
+    }
+
+    pub(super) fn ensure_running(&mut self) -> Result<()> {
+        ensure!(self.child.try_wait()?.is_none(), "ended early: {}", self.last_words());
+        Ok(())
+    }
+
+    pub(super) fn has_ended(&mut self) -> Result<bool> {
+        Ok(self.child.try_wait()?.is_some())
+    }
+
+    /// Asks it to stop, as `kill` does.
+    pub(super) fn terminate(&self) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), Signal::TERM)?)
+    }
+
+    /// Kills it and everything that it started, as a power cut would.
+    pub(super) fn crash(&mut self) -> Result<()> {
+        let mut tree = vec![Pid::from_child(&self.child)];
+        let mut next = 0;
+        while let Some(&pid) = tree.get(next) {
+            // Stopped first, so that it starts nothing more.
+            let _ = kill_process(pid, Signal::STOP);
+            tree.extend(children_of(pid));
+            next += 1;
+        }
+        for pid in tree {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+        self.child.wait()?;
+        Ok(())
+    }
+
+    pub(super) fn output(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    fn last_words(&self) -> String {
+        let output = self.output();
+        let lines: Vec<_> = output.lines().filter(|line| !line.starts_with("\tat ")).collect();
+        format!("{}:\n{}", self.log.display(), lines[lines.len().saturating_sub(25)..].join("\n"))
+    }
+}
+
+/// Makes orphaned descendants our children: containers leave their NodeManager's process group.
+pub(super) fn adopt_orphans() -> Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(getpid()))?;
+    Ok(())
+}
+
+/// Kills every descendant of this process.
+pub(super) fn kill_descendants() {
+    loop {
+        let children = children_of(getpid());
+        if children.is_empty() {
+            return;
+        }
+        for child in children {
+            let _ = kill_process(child, Signal::KILL);
+            let _ = waitpid(Some(child), WaitOptions::empty());
+        }
+    }
+}
+
+fn children_of(parent: Pid) -> Vec<Pid> {
+    let child = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+        let its_parent = stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()?;
+        (Pid::from_raw(its_parent) == Some(parent)).then_some(pid)
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child).collect()
+}
+
+/// Polls until `check` gives a value or an error.
+pub(super) fn wait_for<T>(what: &str, mut check: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if let Some(found) = check().with_context(|| format!("while waiting for {what}"))? {
+            return Ok(found);
+        }
+        std::thread::sleep(Duration::from_millis(250));
+    }
+    bail!("gave up waiting for {what}")
+}
+
+pub(super) fn wait_until(what: &str, mut check: impl FnMut() -> Result<bool>) -> Result<()> {
+    wait_for(what, || Ok(check()?.then_some(())))
+}

@@ -1,0 +1,151 @@
+//! The configuration folder that the manager, the NodeManagers and the clients all read.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::tools::JVM_FLAGS;
+use crate::workspace::free_ports;
+
+const SCHEDULERS: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler";
+
+const FAIR_QUEUES: &str = r#"<allocations>
+  <queueMaxAMShareDefault>-1</queueMaxAMShareDefault>
+  <queue name="a"><weight>3</weight><minResources>1024 mb, 1 vcores</minResources></queue>
+  <queue name="b"><maxResources>4096 mb, 4 vcores</maxResources></queue>
+</allocations>"#;
+
+const CAPACITY_QUEUES: [(&str, &str); 6] = [
+    ("yarn.scheduler.capacity.maximum-am-resource-percent", "1"),
+    ("yarn.scheduler.capacity.root.queues", "a,b"),
+    ("yarn.scheduler.capacity.root.a.capacity", "75"),
+    ("yarn.scheduler.capacity.root.a.user-limit-factor", "4"),
+    ("yarn.scheduler.capacity.root.b.capacity", "25"),
+    ("yarn.scheduler.capacity.root.b.user-limit-factor", "4"),
+];
+
+const LOG4J: &str = "log4j.rootLogger=INFO,out
+log4j.appender.out=org.apache.log4j.ConsoleAppender
+log4j.appender.out.target=System.err
+log4j.appender.out.layout=org.apache.log4j.PatternLayout
+log4j.appender.out.layout.ConversionPattern=%d{ABSOLUTE} %p %c{1}: %m%n
+";
+
+/// What a case wants of its cluster. It starts with two NodeManagers and the queues `a` and `b`.
+pub(super) struct Setup {
+    pub(super) nodes: usize,
+    properties: BTreeMap<String, String>,
+    files: BTreeMap<String, String>,
+}
+
+impl Setup {
+    pub(super) fn fair() -> Self {
+        Self::new("fair.FairScheduler").file("fair-scheduler.xml", FAIR_QUEUES)
+    }
+
+    pub(super) fn capacity() -> Self {
+        Self::new("capacity.CapacityScheduler")
+            .file("capacity-scheduler.xml", &xml(CAPACITY_QUEUES))
+    }
+
+    fn new(scheduler: &str) -> Self {
+        Self { nodes: 2, properties: BTreeMap::new(), files: BTreeMap::new() }
+            .set("yarn.resourcemanager.scheduler.class", &format!("{SCHEDULERS}.{scheduler}"))
+    }
+
+    pub(super) fn nodes(self, nodes: usize) -> Self {
+        Self { nodes, ..self }
+    }
+
+    /// Sets a key of `yarn-site.xml`.
+    pub(super) fn set(mut self, key: &str, value: &str) -> Self {
+        self.properties.insert(key.into(), value.into());
+        self
+    }
+
+    /// Adds a file to the configuration folder, or replaces one.
+    pub(super) fn file(mut self, name: &str, text: &str) -> Self {
+        self.files.insert(name.into(), text.into());
+        self
+    }
+
+    /// Writes `home/conf`, and returns the manager's web address.
+    pub(super) fn write(&self, home: &Path, class_path: &str) -> Result<String> {
+        let [client, scheduler, tracker, admin, web] =
+            free_ports()?.map(|port| format!("127.0.0.1:{port}"));
+        let inside = |name: &str| home.join(name).display().to_string();
+        let (exclude, class_path) = (inside("conf/exclude"), class_path.replace(':', ","));
+        let (labels, logs) = (format!("file://{}", inside("labels")), inside("aggregated-logs"));
+        let mut yarn = BTreeMap::from([
+            ("yarn.resourcemanager.hostname", "127.0.0.1"),
+            ("yarn.resourcemanager.address", &client),
+            ("yarn.resourcemanager.scheduler.address", &scheduler),
+            ("yarn.resourcemanager.resource-tracker.address", &tracker),
+            ("yarn.resourcemanager.admin.address", &admin),
+            ("yarn.resourcemanager.webapp.address", &web),
+            ("yarn.resourcemanager.nodes.exclude-path", &exclude),
+            ("yarn.resourcemanager.connect.retry-interval.ms", "500"),
+            ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "250"),
+            ("yarn.node-labels.fs-store.root-dir", &labels),
+            ("yarn.application.classpath", &class_path),
+            ("yarn.client.nodemanager-connect.max-wait-ms", "2000"),
+            ("yarn.client.nodemanager-connect.retry-interval-ms", "500"),
+            ("yarn.nodemanager.resource.memory-mb", "4096"),
+            ("yarn.nodemanager.resource.cpu-vcores", "4"),
+            ("yarn.nodemanager.aux-services", "mapreduce_shuffle"),
+            ("yarn.nodemanager.remote-app-log-dir", &logs),
+            ("yarn.nodemanager.vmem-check-enabled", "false"),
+            ("yarn.nodemanager.pmem-check-enabled", "false"),
+            (
+                "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage",
+                "100",
+            ),
+        ]);
+        yarn.extend(self.properties.iter().map(|(key, value)| (key.as_str(), value.as_str())));
+
+        let (temporary, staging) = (inside("tmp"), inside("staging"));
+        let core = [("hadoop.tmp.dir", &*temporary), ("ipc.client.connect.max.retries", "1")];
+        let jvm = format!("-Xmx256m {JVM_FLAGS}");
+        let mapreduce = [
+            ("mapreduce.framework.name", "yarn"),
+            ("mapreduce.application.classpath", &class_path),
+            ("mapreduce.job.queuename", "root.a"),
+            ("mapreduce.shuffle.port", "0"),
+            ("mapreduce.task.io.sort.mb", "8"),
+            ("mapreduce.map.java.opts", &jvm),
+            ("mapreduce.reduce.java.opts", &jvm),
+            ("mapreduce.map.speculative", "false"),
+            ("mapreduce.client.completion.pollinterval", "500"),
+            // There is no history server; without an address, clients do not look for one.
+            ("mapreduce.jobhistory.address", " "),
+            ("yarn.app.mapreduce.am.command-opts", &jvm),
+            ("yarn.app.mapreduce.am.resource.mb", "1024"),
+            ("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", "250"),
+            ("yarn.app.mapreduce.am.staging-dir", &staging),
+        ];
+
+        let conf = home.join("conf");
+        fs::create_dir_all(&conf)?;
+        fs::write(conf.join("yarn-site.xml"), xml(yarn))?;
+        fs::write(conf.join("core-site.xml"), xml(core))?;
+        fs::write(conf.join("mapred-site.xml"), xml(mapreduce))?;
+        fs::write(conf.join("log4j.properties"), LOG4J)?;
+        fs::write(&exclude, "")?;
+        for (name, text) in &self.files {
+            fs::write(conf.join(name), text)?;
+        }
+        Ok(web)
+    }
+}
+
+/// One of Hadoop's property files.
+pub(super) fn xml<'a>(properties: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let mut text = String::from("<configuration>\n");
+    for (name, value) in properties {
+        let value = value.replace('&', "&amp;").replace('<', "&lt;");
+        text += &format!("  <property><name>{name}</name><value>{value}</value></property>\n");
+    }
+    text + "</configuration>\n"
+}

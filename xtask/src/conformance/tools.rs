@@ -1,0 +1,122 @@
+//! Hadoop's jars and pyspark, fetched once into the user's cache, and our own Java, compiled.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::workspace;
+
+/// Trades peak speed for a quick start: no JVM here lives long.
+pub(super) const JVM_FLAGS: &str =
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Djava.net.preferIPv4Stack=true";
+
+pub(super) struct Tools {
+    cache: PathBuf,
+    /// The folder of Hadoop's jars.
+    pub(super) jars: PathBuf,
+    /// The classes compiled from `tests/hadoop/java`.
+    pub(super) classes: PathBuf,
+    pub(super) java_home: PathBuf,
+}
+
+/// The folder of the suite's Java, Python and recorded outcomes.
+pub(super) fn sources() -> PathBuf {
+    workspace::root().join("tests/hadoop")
+}
+
+impl Tools {
+    pub(super) fn prepare() -> Result<Self> {
+        let cache = dirs::cache_dir().context("this user has no cache folder")?.join("warpline");
+        let hadoop = cache.join("hadoop-3.5.0");
+        let jars = hadoop.join("lib");
+        let pom = sources().join("pom.xml");
+        build_once(&hadoop, &fs::read(&pom)?, || {
+            println!("Fetching Hadoop into {}", jars.display());
+            run(Command::new("mvn")
+                .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", "--file"])
+                .arg(&pom)
+                .arg("-DincludeScope=runtime")
+                .arg(format!("-DoutputDirectory={}", jars.display())))
+        })?;
+
+        let classes = workspace::root().join("target/conformance");
+        let java = files_in(&sources().join("java"))?;
+        let text = java.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?.concat();
+        build_once(&classes, &text, || {
+            run(Command::new("javac")
+                .args(JVM_FLAGS.split(' ').map(|flag| format!("-J{flag}")))
+                // The two that are off complain about Hadoop's jars, not about our code.
+                .args(["-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp"])
+                .arg(jars.join("*"))
+                .arg("-d")
+                .arg(&classes)
+                .args(&java))
+        })?;
+        Ok(Self { cache, jars, classes, java_home: java_home()? })
+    }
+
+    /// A program from the Python environment, which is made on first use.
+    pub(super) fn python(&self, program: &str) -> Result<PathBuf> {
+        let home = self.cache.join("python");
+        let requirements = sources().join("requirements.txt");
+        build_once(&home, &fs::read(&requirements)?, || {
+            println!("Fetching pyspark into {}", home.display());
+            run(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
+            run(Command::new(home.join("bin/pip")).args(["install", "-qr"]).arg(&requirements))
+        })?;
+        Ok(home.join("bin").join(program))
+    }
+
+    /// Runs the formatter's check, the linter and the type checker.
+    pub(super) fn check_python(&self) -> Result<()> {
+        let mypy_cache = format!("--cache-dir={}", self.cache.join("mypy").display());
+        for (program, args) in [
+            ("ruff", &["format", "--check", "--no-cache", "--quiet"][..]),
+            ("ruff", &["check", "--no-cache", "--quiet"]),
+            ("mypy", &[&mypy_cache, "--no-error-summary"]),
+        ] {
+            run(Command::new(self.python(program)?)
+                .args(args)
+                .arg("python")
+                .current_dir(sources()))?;
+        }
+        Ok(())
+    }
+}
+
+/// Runs `build` unless `folder` was already built from the same `recipe`.
+fn build_once(folder: &Path, recipe: &[u8], build: impl FnOnce() -> Result<()>) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    let lock = File::create(folder.join(".lock"))?;
+    lock.lock()?;
+    let stamp = folder.join(".recipe");
+    if fs::read(&stamp).ok().as_deref() != Some(recipe) {
+        build()?;
+        fs::write(stamp, recipe)?;
+    }
+    Ok(())
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("cannot run {program}; install it"))?;
+    ensure!(status.success(), "{program} failed");
+    Ok(())
+}
+
+/// In order of name.
+pub(super) fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries =
+        fs::read_dir(folder).with_context(|| format!("cannot list {}", folder.display()))?;
+    let mut files = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    files.sort();
+    Ok(files)
+}
+
+fn java_home() -> Result<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let java = std::env::split_paths(&path).find_map(|dir| dir.join("java").canonicalize().ok());
+    Ok(java.context("there is no java on the PATH")?.ancestors().nth(2).context("no JDK")?.into())
+}
