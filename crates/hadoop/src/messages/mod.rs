@@ -1,0 +1,33 @@
+//! Hadoop's protobuf messages, cut to the fields that we use.
+//!
+//! A field is `required` here wherever its absence means nothing special. It then reads as its
+//! default and is always written, which matters because Java takes an absent field for null.
+//! Enums are plain `int32`, and a message that we only pass on stays `bytes`.
+
+/// Declares messages, one field a line: its number, name, Rust type and prost attributes.
+macro_rules! messages {
+    ($($(#[$doc:meta])* $name:ident { $($tag:tt $field:ident: $type:ty = [$($wire:tt)*];)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, PartialEq, prost::Message)]
+        pub(crate) struct $name {
+            $(#[prost($($wire)*, tag = $tag)] pub(crate) $field: $type,)*
+        }
+    )*};
+}
+
+mod admin;
+mod client;
+mod launch;
+mod master;
+mod records;
+mod reports;
+mod rpc;
+mod tracker;
+
+pub(crate) use {
+    admin::*, client::*, launch::*, master::*, records::*, reports::*, rpc::*, tracker::*,
+};
+
+messages! {
+    Empty {}
+}

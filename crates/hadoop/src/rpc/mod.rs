@@ -1,0 +1,59 @@
+//! Hadoop's RPC, version 9: frames, SASL, and both ends of a connection. It knows nothing of YARN.
+
+pub(crate) mod client;
+mod digest;
+pub(crate) mod frame;
+mod handshake;
+pub(crate) mod server;
+
+use std::net::IpAddr;
+
+use bytes::Bytes;
+use prost::Message;
+
+use crate::error::Result;
+
+/// Whom a connection has been found to come from.
+pub(crate) enum Identity {
+    /// A name that is believed, as in Hadoop's simple authentication.
+    Claimed(String),
+    /// The identifier of a token whose password the peer has proved to know.
+    Token(Vec<u8>),
+}
+
+/// What one port offers.
+pub(crate) trait Service: Send + Sync + 'static {
+    /// What is kept for as long as a connection lasts.
+    type Session: Send + Sync;
+
+    /// The protocols' Java names, less `org.apache.hadoop.`.
+    const PROTOCOLS: &[&str];
+    const DEMANDS_TOKEN: bool = false;
+
+    /// The password of a token, if it is one that this port takes.
+    fn password(&self, _identifier: &[u8]) -> Option<Vec<u8>> {
+        None
+    }
+
+    fn open(
+        &self,
+        peer: IpAddr,
+        identity: Identity,
+    ) -> impl Future<Output = Result<Self::Session>> + Send;
+
+    /// Returns the encoded reply.
+    fn call(
+        &self,
+        session: &Self::Session,
+        method: &str,
+        request: Bytes,
+    ) -> impl Future<Output = Result<Vec<u8>>> + Send;
+}
+
+/// Decodes a request, hands it to `handler`, and encodes the reply.
+pub(crate) async fn handle<Q: Message + Default, R: Message, F: Future<Output = Result<R>>>(
+    request: Bytes,
+    handler: impl FnOnce(Q) -> F,
+) -> Result<Vec<u8>> {
+    Ok(handler(Q::decode(request)?).await?.encode_to_vec())
+}

@@ -1,0 +1,205 @@
+//! Accepts connections and answers their calls, in whatever order they finish.
+
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use ipnet::IpNet;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval_at, sleep, timeout};
+
+use super::frame::{self, Frames, PING_CALL, PROTOBUF_KIND, SASL_CALL};
+use super::{Service, handshake};
+use crate::error::{Exception, RemoteError, Result};
+use crate::messages::{CallHeader, MethodHeader};
+
+const MAX_CONNECTIONS: usize = 100_000;
+/// Past this many, a connection's further calls wait in its socket.
+const MAX_CALLS_IN_FLIGHT: usize = 256;
+const MAX_HANDSHAKE_FRAME: usize = 64 << 10;
+const FLUSH_BYTES: usize = 64 << 10;
+/// For the handshake, and for the peer to take what we write.
+const PATIENCE: Duration = Duration::from_secs(60);
+/// A connection that brings no whole frame in one such period is closed. A waiting client pings every minute.
+const IDLE_PERIOD: Duration = Duration::from_secs(120);
+const OVERLOAD_PAUSE: Duration = Duration::from_millis(50);
+const OVERLOAD_TRIES: u32 = 1000;
+
+/// Who may connect, and how much they may send at once.
+pub(crate) struct Admission {
+    /// Beside loopback.
+    pub(crate) networks: Vec<IpNet>,
+    pub(crate) max_frame_bytes: usize,
+}
+
+impl Admission {
+    fn check(&self, peer: IpAddr) -> Result<()> {
+        let peer = peer.to_canonical();
+        if peer.is_loopback() || self.networks.iter().any(|network| network.contains(&peer)) {
+            return Ok(());
+        }
+        Err(Exception::AccessControl
+            .because(format!("{peer} is in no network named by --trust-network")))
+    }
+}
+
+/// Runs until it is dropped, which closes its connections too.
+pub(crate) async fn listen<S: Service>(
+    listener: TcpListener,
+    service: S,
+    admission: Arc<Admission>,
+) {
+    let (service, mut connections) = (Arc::new(service), JoinSet::new());
+    loop {
+        tokio::select! {
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
+                Ok((stream, peer)) => {
+                    let (service, admission) = (Arc::clone(&service), Arc::clone(&admission));
+                    connections.spawn(async move { connect(stream, peer.ip(), &*service, &admission).await });
+                }
+                Err(error) => {
+                    tracing::warn!("cannot accept an RPC connection: {error}");
+                    sleep(Duration::from_secs(1)).await;
+                }
+            },
+            Some(_) = connections.join_next() => {}
+        }
+    }
+}
+
+async fn connect<S: Service>(stream: TcpStream, peer: IpAddr, service: &S, admission: &Admission) {
+    let _ = stream.set_nodelay(true);
+    let mut frames = frame::frames(stream, MAX_HANDSHAKE_FRAME);
+    let conversation = async {
+        admission.check(peer)?;
+        let opening = Box::pin(timeout(PATIENCE, handshake::open(service, &mut frames, peer)));
+        let session = opening
+            .await
+            .map_err(|_| Exception::Malformed.because("the handshake timed out"))??;
+        frames.decoder_mut().set_max_frame_length(admission.max_frame_bytes);
+        converse(&mut frames, service, &session).await
+    };
+    let outcome: Result<()> = conversation.await;
+    match outcome.as_ref().map_err(|error| (error.kind, error)) {
+        Ok(()) | Err((Exception::Stopping | Exception::Overloaded, _)) => {}
+        Err((kind, error)) => {
+            if kind == Exception::Malformed {
+                tracing::debug!(%peer, "closing an RPC connection: {error}");
+            } else {
+                tracing::warn!(%peer, "refusing an RPC connection: {error}");
+            }
+            let _ = timeout(Duration::from_secs(2), take_leave(frames.get_mut(), error)).await;
+        }
+    }
+}
+
+async fn take_leave(stream: &mut TcpStream, error: &RemoteError) -> std::io::Result<u64> {
+    let mut out = Vec::new();
+    frame::put_fatal(&mut out, SASL_CALL, error);
+    stream.write_all(&out).await?;
+    stream.shutdown().await?;
+    // Closing with input unread would reset the connection, and the peer might never see why.
+    tokio::io::copy(stream, &mut tokio::io::sink()).await
+}
+
+async fn converse<S: Service>(
+    frames: &mut Frames<TcpStream>,
+    service: &S,
+    session: &S::Session,
+) -> Result<()> {
+    let (mut calls, mut out) = (FuturesUnordered::new(), Vec::new());
+    let (mut idle_check, mut was_active) =
+        (interval_at(Instant::now() + IDLE_PERIOD, IDLE_PERIOD), false);
+    loop {
+        // Writing comes after reading, so that calls that arrived together are answered in one write.
+        tokio::select! {
+            biased;
+            Some((call, outcome)) = calls.next() => match outcome {
+                Err(error @ RemoteError { kind: Exception::Stopping | Exception::Malformed, .. }) => return Err(error),
+                outcome => frame::put_reply(&mut out, call, &outcome),
+            },
+            next = frames.next(), if calls.len() < MAX_CALLS_IN_FLIGHT && out.len() < FLUSH_BYTES => {
+                let mut frame = match next {
+                    Some(Ok(frame)) => frame.freeze(),
+                    Some(Err(error)) if error.kind() == ErrorKind::InvalidData => {
+                        let limit = frames.decoder().max_frame_length();
+                        let cause = format!("a frame is longer than ipc.maximum.data.length, {limit} bytes");
+                        return Err(Exception::Malformed.because(cause));
+                    }
+                    _ => return Ok(()),
+                };
+                was_active = true;
+                let call: CallHeader = frame::take(&mut frame)?;
+                match call.call_id {
+                    PING_CALL => {}
+                    0.. if call.kind == PROTOBUF_KIND => {
+                        calls.push(async move { (call, answer(service, session, frame).await) });
+                    }
+                    _ => return Err(Exception::Malformed.because("a frame is not a protobuf call")),
+                }
+            }
+            () = async {}, if !out.is_empty() => {
+                if !matches!(timeout(PATIENCE, frames.get_mut().write_all(&out)).await, Ok(Ok(()))) {
+                    return Ok(());
+                }
+                out.clear();
+                out.shrink_to(2 * FLUSH_BYTES);
+            }
+            _ = idle_check.tick() => {
+                if !std::mem::take(&mut was_active) && calls.is_empty() {
+                    return Ok(());
+                }
+            }
+        }
+    }
+}
+
+async fn answer<S: Service>(
+    service: &S,
+    session: &S::Session,
+    mut frame: Bytes,
+) -> Result<Vec<u8>> {
+    let MethodHeader { method, protocol, .. } = frame::take(&mut frame)?;
+    let request = frame::take_part(&mut frame)?;
+    if !protocol.strip_prefix("org.apache.hadoop.").is_some_and(|name| S::PROTOCOLS.contains(&name))
+    {
+        return Err(
+            Exception::NoSuchProtocol.because(format!("this port does not speak {protocol:.200}"))
+        );
+    }
+    let mut tries = 1;
+    loop {
+        match service.call(session, &method, request.clone()).await {
+            Err(error) if error.kind == Exception::Overloaded && tries < OVERLOAD_TRIES => {
+                tries += 1
+            }
+            outcome => return outcome,
+        }
+        sleep(OVERLOAD_PAUSE).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_and_the_named_networks_may_connect() {
+        let admission =
+            Admission { networks: vec!["192.0.2.0/24".parse().unwrap()], max_frame_bytes: 0 };
+        for peer in ["127.0.0.1", "127.8.9.10", "::1", "192.0.2.200", "::ffff:192.0.2.1"] {
+            assert_eq!(admission.check(peer.parse().unwrap()), Ok(()), "{peer}");
+        }
+        for peer in ["192.0.3.1", "::ffff:198.51.100.1", "2001:db8::1"] {
+            let refusal = admission.check(peer.parse().unwrap()).unwrap_err();
+            assert_eq!(refusal.kind, Exception::AccessControl, "{peer}");
+            assert!(refusal.message.contains("--trust-network"));
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Hadoop's credentials file, which a launch context carries: tokens and secrets by alias.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+use prost::Message;
+
+use crate::messages::{Token, WireCredentials};
+
+/// `HDTS`, then the form: Writable or protobuf.
+const WRITABLE: &[u8] = b"HDTS\0";
+const PROTOBUF: &[u8] = b"HDTS\x01";
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Credentials {
+    pub(crate) tokens: BTreeMap<Vec<u8>, Token>,
+    secrets: BTreeMap<Vec<u8>, Vec<u8>>,
+}
+
+impl Credentials {
+    /// No bytes at all are no credentials.
+    pub(crate) fn read(bytes: &[u8]) -> Option<Self> {
+        let mut read = Self::default();
+        if let Some(body) = bytes.strip_prefix(PROTOBUF) {
+            let wire = WireCredentials::decode_length_delimited(body).ok()?;
+            for entry in wire.tokens {
+                read.tokens.insert(entry.alias.into(), entry.token?);
+            }
+            for entry in wire.secrets {
+                read.secrets.insert(entry.alias.into(), entry.secret?);
+            }
+        } else if !bytes.is_empty() {
+            let rest = &mut bytes.strip_prefix(WRITABLE)?;
+            for _ in 0..take_count(rest)? {
+                read.tokens.insert(take_bytes(rest)?, take_token(rest)?);
+            }
+            for _ in 0..take_count(rest)? {
+                read.secrets.insert(take_bytes(rest)?, take_bytes(rest)?);
+            }
+        }
+        Some(read)
+    }
+
+    /// As YARN's REST API spells them: both in base64, of either alphabet.
+    pub(crate) fn from_rest(
+        tokens: &BTreeMap<String, String>,
+        secrets: &BTreeMap<String, String>,
+    ) -> Option<Self> {
+        let decode = |text: &str| {
+            let text = text.replace('-', "+").replace('_', "/").replace(['=', ' ', '\r', '\n'], "");
+            BASE64_STANDARD_NO_PAD.decode(text).ok()
+        };
+        let mut read = Self::default();
+        for (alias, token) in tokens {
+            read.tokens.insert(alias.clone().into(), take_token(&mut &*decode(token)?)?);
+        }
+        for (alias, secret) in secrets {
+            read.secrets.insert(alias.clone().into(), decode(secret)?);
+        }
+        Some(read)
+    }
+
+    /// In the Writable form, which every release reads.
+    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+        let mut out = WRITABLE.to_vec();
+        put_count(&mut out, self.tokens.len());
+        for (alias, Token { identifier, password, kind, service }) in &self.tokens {
+            for field in [alias, identifier, password, kind.as_bytes(), service.as_bytes()] {
+                put_bytes(&mut out, field);
+            }
+        }
+        put_count(&mut out, self.secrets.len());
+        for (alias, secret) in &self.secrets {
+            put_bytes(&mut out, alias);
+            put_bytes(&mut out, secret);
+        }
+        out
+    }
+}
+
+/// Up to 127 a count is one byte. Above, a first byte of 144 - N announces N big-endian bytes.
+fn take_count(rest: &mut &[u8]) -> Option<usize> {
+    match *rest.split_off_first()? {
+        small @ 0..=127 => Some(small.into()),
+        first @ 140..=143 => {
+            let digits = rest.split_off(..usize::from(144 - first))?;
+            Some(digits.iter().fold(0, |count, &digit| count << 8 | usize::from(digit)))
+        }
+        _ => None,
+    }
+}
+
+fn put_count(out: &mut Vec<u8>, count: usize) {
+    let digits = count.to_be_bytes();
+    let digits = &digits[(count | 1).leading_zeros() as usize / 8..];
+    if count > 127 {
+        out.push(144 - digits.len() as u8);
+    }
+    out.extend_from_slice(digits);
+}
+
+fn take_bytes(rest: &mut &[u8]) -> Option<Vec<u8>> {
+    let length = take_count(rest)?;
+    rest.split_off(..length).map(Vec::from)
+}
+
+fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
+    put_count(out, bytes.len());
+    out.extend_from_slice(bytes);
+}
+
+fn take_token(rest: &mut &[u8]) -> Option<Token> {
+    let (identifier, password) = (take_bytes(rest)?, take_bytes(rest)?);
+    let mut text = || String::from_utf8(take_bytes(rest)?).ok();
+    Some(Token { identifier, password, kind: text()?, service: text()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::messages::CredentialEntry;
+
+    const FILE: &[u8] = b"HDTS\0\x01\x02nn\x01I\x01P\x04HDFS\x03h:1\x01\x01s\x02\xff\xfe";
+
+    fn token() -> Token {
+        Token {
+            identifier: b"I".into(),
+            password: b"P".into(),
+            kind: "HDFS".into(),
+            service: "h:1".into(),
+        }
+    }
+
+    #[test]
+    fn counts_are_spelt_as_writables_spell_them() {
+        for (count, bytes) in [
+            (0, &[0][..]),
+            (127, &[127]),
+            (128, &[143, 128]),
+            (256, &[142, 1, 0]),
+            (1 << 24, &[140, 1, 0, 0, 0]),
+        ] {
+            let mut out = Vec::new();
+            put_count(&mut out, count);
+            assert_eq!(out, bytes);
+            assert_eq!(take_count(&mut &*out), Some(count));
+        }
+    }
+
+    #[test]
+    fn all_three_spellings_read_alike() {
+        let read = Credentials::read(FILE).unwrap();
+        assert_eq!(read.tokens[&b"nn"[..]], token());
+        assert_eq!(read.to_bytes(), FILE);
+
+        let wire = WireCredentials {
+            tokens: vec![CredentialEntry {
+                alias: "nn".into(),
+                token: Some(token()),
+                secret: None,
+            }],
+            secrets: vec![CredentialEntry {
+                alias: "s".into(),
+                token: None,
+                secret: Some(vec![0xff, 0xfe]),
+            }],
+        };
+        let protobuf = [PROTOBUF, &wire.encode_length_delimited_to_vec()].concat();
+        assert_eq!(Credentials::read(&protobuf).unwrap(), read);
+
+        let tokens = [("nn".into(), BASE64_STANDARD_NO_PAD.encode(&FILE[9..22]))].into();
+        for secret in ["//4=", "__4"] {
+            assert_eq!(
+                Credentials::from_rest(&tokens, &[("s".into(), secret.into())].into()).unwrap(),
+                read
+            );
+        }
+    }
+
+    #[test]
+    fn a_cut_file_is_refused() {
+        assert_eq!(Credentials::read(b""), Some(Credentials::default()));
+        for length in 1..FILE.len() {
+            assert_eq!(Credentials::read(&FILE[..length]), None, "{length}");
+        }
+        assert_eq!(Credentials::read(b"HDTS\0\x8c\x7f\xff\xff\xff"), None);
+    }
+}

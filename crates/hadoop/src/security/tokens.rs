@@ -1,0 +1,89 @@
+//! The three kinds of token. Each is an identifier, with its HMAC for a password.
+
+use prost::Message;
+use warpline_core::{AttemptId, Container, Millis, Role};
+
+use super::Keys;
+use super::keys::Key;
+use crate::messages::{
+    ContainerTokenIdentifier, GUARANTEED, MasterTokenIdentifier, NodeId, NodeTokenIdentifier,
+    Priority, Resource, Token,
+};
+
+/// What the container tokens of one application have in common.
+pub(crate) struct Grantee<'a> {
+    pub(crate) user: &'a str,
+    pub(crate) log_aggregation: Option<&'a [u8]>,
+    /// Nodes refuse containers from a manager other than the one that they last registered with.
+    pub(crate) manager_id: u64,
+    pub(crate) expires: Millis,
+}
+
+impl Keys {
+    /// Lets a master call us.
+    pub(crate) fn master_token(&self, attempt: AttemptId) -> Token {
+        let key = self.master.newest();
+        sign(
+            key,
+            "YARN_AM_RM_TOKEN",
+            "",
+            &MasterTokenIdentifier { attempt: attempt.into(), key_id: key.id() },
+        )
+    }
+
+    pub(crate) fn master_password(&self, identifier: &[u8]) -> Option<Vec<u8>> {
+        let key_id = MasterTokenIdentifier::decode(identifier).ok()?.key_id;
+        Some(self.master.find(key_id)?.sign(identifier))
+    }
+
+    /// Lets a master, or us on its behalf, call a node.
+    pub(crate) fn node_token(&self, attempt: AttemptId, node: &str, user: &str) -> Token {
+        let key = &self.node.current;
+        let identifier = NodeTokenIdentifier {
+            attempt: attempt.into(),
+            node: NodeId::of(node),
+            user: user.into(),
+            key_id: key.id(),
+        };
+        sign(key, "NMToken", node, &identifier)
+    }
+
+    /// Starts one container, once.
+    pub(crate) fn container_token(
+        &self,
+        container: &Container,
+        size: Resource,
+        grantee: &Grantee,
+    ) -> Token {
+        let key = &self.container.current;
+        let identifier = ContainerTokenIdentifier {
+            id: container.id.into(),
+            node: container.node.id.clone(),
+            user: grantee.user.into(),
+            size,
+            expires: grantee.expires as i64,
+            key_id: key.id(),
+            manager_id: grantee.manager_id as i64,
+            priority: Priority { value: container.priority },
+            created: container.granted as i64,
+            log_aggregation: grantee.log_aggregation.map(Vec::from),
+            label: String::new(),
+            container_type: if container.role == Role::Master { 1 } else { 2 },
+            execution: GUARANTEED,
+            version: 0,
+            request_id: container.request_id,
+        };
+        sign(key, "ContainerToken", &container.node.id, &identifier)
+    }
+}
+
+/// Nodes encode an identifier again before they check it, which works because prost too writes fields in order.
+fn sign(key: &Key, kind: &str, service: &str, identifier: &impl Message) -> Token {
+    let identifier = identifier.encode_to_vec();
+    Token {
+        password: key.sign(&identifier),
+        identifier,
+        kind: kind.into(),
+        service: service.into(),
+    }
+}
