@@ -90,6 +90,7 @@ impl Client {
         let token = token_file.as_ref().and_then(|file| fs::read_to_string(file).ok());
         let http = reqwest::blocking::Client::builder()
             .no_proxy()
+            .tls_certs_only([])
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(REPLY_TIMEOUT)
             .build()?;

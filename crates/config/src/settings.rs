@@ -22,6 +22,8 @@ pub struct NodeConfig {
     /// The time between TERM and KILL.
     pub kill_grace: Duration,
     pub enforce_memory: bool,
+    /// Whether a server that runs as root runs each job under its submitter's account.
+    pub switch_account: bool,
 }
 
 impl Default for NodeConfig {
@@ -33,6 +35,7 @@ impl Default for NodeConfig {
             resources: Vec::new(),
             kill_grace: Duration::from_secs(5),
             enforce_memory: true,
+            switch_account: true,
         }
     }
 }

@@ -36,6 +36,11 @@ pub(crate) fn warpline(args: &[&str]) -> Command {
     command
 }
 
+/// A client that needs no certificates on this machine.
+pub(crate) fn http() -> reqwest::blocking::ClientBuilder {
+    reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE)
+}
+
 /// A command in progress, whose output can be read meanwhile. Dropping it kills it.
 pub(crate) struct Process {
     child: Child,
@@ -224,8 +229,7 @@ impl Server {
 
     /// A REST call with the first token: the status, and the body if it is JSON.
     pub(crate) fn request(&self, method: Method, path: &str, body: Option<&Value>) -> (u16, Value) {
-        let http =
-            reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE).build().unwrap();
+        let http = http().build().unwrap();
         let mut request =
             http.request(method, format!("{}{path}", self.url())).bearer_auth(self.token());
         if let Some(body) = body {

@@ -300,3 +300,26 @@ fn a_data_folder_may_be_deeper_than_a_socket_path() {
     machine.settings.data_dir = machine.path(&"deep/".repeat(40));
     assert_eq!(machine.run(machine.shell("a", "exit 5")).code, Some(5));
 }
+
+#[test]
+fn only_root_can_run_a_command_under_another_account() {
+    let machine = Machine::new();
+    let attached = machine.attach(&[]);
+    let run_as = |account: &str, name: &str, cwd: Option<PathBuf>| {
+        let mut spec = machine.shell(name, "{ id -un; id -G; } >> /dev/stdout");
+        (spec.account, spec.cwd) = (Some(account.into()), cwd);
+        attached.node.start(spec);
+        attached.exit()
+    };
+    assert!(run_as("no-such-account", "a", None).diagnostics.contains("has no account"));
+    let exit = run_as("nobody", "b", None);
+    if !rustix::process::geteuid().is_root() {
+        return assert_eq!(exit.cause, Cause::CannotStart);
+    }
+    let groups = std::process::Command::new("id").args(["-G", "nobody"]).output().unwrap().stdout;
+    assert_eq!(machine.output("b").into_bytes(), [b"nobody\n", &groups[..]].concat());
+
+    let open_inside_closed = machine.path("node/open");
+    fs::create_dir(&open_inside_closed).unwrap();
+    assert!(run_as("nobody", "c", Some(open_inside_closed)).diagnostics.contains("may not enter"));
+}

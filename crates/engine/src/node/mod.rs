@@ -38,6 +38,12 @@ pub fn machine_size() -> MachineSize {
     MachineSize { memory_mb: bytes >> 20, vcores: u32::try_from(cores).unwrap_or(u32::MAX) }
 }
 
+/// The account that a job of `user` takes: their own, if this process is root's and they are not.
+pub fn account_for(user: &str) -> Option<String> {
+    let is_root = rustix::process::geteuid().is_root();
+    (is_root && !["root", "0"].contains(&user)).then(|| user.to_owned())
+}
+
 /// This machine's name.
 pub fn host_name() -> String {
     System::host_name().unwrap_or_else(|_| "localhost".to_owned())

@@ -40,10 +40,12 @@ pub struct RunSpec {
     pub command: Vec<String>,
     /// Zero means no limit.
     pub memory_mb: u64,
-    /// The whole environment; `PATH` and `HOME` default to the server's.
+    /// The whole environment; `PATH` and `HOME` default to the server's, or `HOME` to that of `account`.
     pub env: BTreeMap<String, String>,
-    /// Left out, it is the folder of the application's logs.
+    /// Left out, it is the folder of the application's logs, or the home folder of `account`.
     pub cwd: Option<PathBuf>,
+    /// The Unix account to run under, in place of the server's. Only root can give one.
+    pub account: Option<String>,
     pub index: u32,
     pub count: u32,
     /// 1 for the first try at this index.
@@ -61,6 +63,7 @@ impl RunSpec {
             memory_mb,
             env: BTreeMap::new(),
             cwd: None,
+            account: None,
             index: 0,
             count: 1,
             attempt: 1,

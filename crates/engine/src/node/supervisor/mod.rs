@@ -1,6 +1,7 @@
 //! The process that owns the runs. It serves one server at a time, and ends when it has neither a
 //! server nor a run.
 
+mod account;
 mod journal;
 mod ledger;
 mod processes;

@@ -7,6 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use super::account::Account;
 use super::processes::{Identity, Process, TAG_VARIABLE};
 use crate::node::cgroup::RunGroup;
 use crate::node::{Logs, RunSpec, Stream};
@@ -47,26 +48,29 @@ pub(super) fn spawn(
     let Some((program, arguments)) = spec.command.split_first() else {
         return Err(Failure::new("the command is empty".into()));
     };
+    let account = spec.account.as_deref().map(find_account).transpose()?;
     let log_folder =
         logs.create_folder(&spec.id.app).map_err(Failure::because("create its logs"))?;
     // Appending keeps the order of writers that open /dev/stdout for themselves.
     let log = |stream| {
         let file = File::options().create(true).append(true).open(logs.path(&spec.id, stream));
-        file.map_err(Failure::because("create its logs"))
+        let hand_over = |file| account.iter().try_for_each(|to| to.hand_over(&file)).map(|()| file);
+        file.and_then(hand_over).map_err(Failure::because("create its logs"))
     };
-    let cwd = spec.cwd.as_deref().unwrap_or(&log_folder);
+    let home = account.as_ref().map(Account::home);
+    let cwd = spec.cwd.as_deref().or(home).unwrap_or(&log_folder);
     let inherited =
         ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
     let mut command = Command::new(program);
     command
         .args(arguments)
-        .current_dir(cwd)
         .process_group(0)
         .stdin(Stdio::null())
         .stdout(log(Stream::Stdout)?)
         .stderr(log(Stream::Stderr)?)
         .env_clear()
         .envs(inherited)
+        .envs(home.map(|home| ("HOME", home)))
         .envs(&spec.env)
         .envs(devices)
         .env("WARPLINE_APP", &spec.id.app)
@@ -78,9 +82,21 @@ pub(super) fn spawn(
         .map(|root| confine(&mut command, root, spec))
         .transpose()
         .map_err(Failure::because("create its cgroup"))?;
-    let pid = command.spawn().map_err(|error| explain(&error, program, cwd))?.id() as i32;
+    match &account {
+        Some(account) => account.adopt(&mut command, cwd).map_err(Failure::because("start"))?,
+        None => drop(command.current_dir(cwd)),
+    }
+    let pid = command.spawn().map_err(|error| explain(&error, spec, cwd))?.id() as i32;
     let leader = Process::read(pid).map_or(Identity { pid, since: 0 }, |process| process.identity);
     Ok(Spawned { leader, cgroup })
+}
+
+fn find_account(name: &str) -> Result<Account, Failure> {
+    Account::named(name).ok_or_else(|| {
+        Failure::new(format!(
+            "this machine has no account {name:?} to run it under; create one, or set node.switch_account = false to run all jobs as root"
+        ))
+    })
 }
 
 /// The process joins its cgroup before the command begins, so that nothing it starts or allocates is outside.
@@ -93,9 +109,13 @@ fn confine(command: &mut Command, root: &Path, spec: &RunSpec) -> io::Result<Run
     Ok(cgroup)
 }
 
-fn explain(error: &io::Error, program: &str, cwd: &Path) -> Failure {
+fn explain(error: &io::Error, spec: &RunSpec, cwd: &Path) -> Failure {
+    let program = &spec.command[0];
+    let refused = spec.account.as_ref().filter(|_| error.kind() == io::ErrorKind::PermissionDenied);
     if !cwd.is_dir() {
         Failure::new(format!("its working folder {} is not there", cwd.display()))
+    } else if let Some(account) = refused {
+        Failure::new(format!("{account} may not enter {}, or may not run {program}", cwd.display()))
     } else if error.kind() != io::ErrorKind::NotFound {
         Failure::new(format!("cannot run {program}: {error}"))
     } else if program.contains('/') && cwd.join(program).exists() {
