@@ -2,15 +2,18 @@
 //!
 //! The core has no clock, thread, lock, socket or disk, and breaks every tie by id, so the same commands always give
 //! the same result. The server, the simulator, the dry run and the tests all drive this one `Scheduler`.
-#![allow(dead_code)]
 
 mod acl;
+mod ask;
 mod blocked;
 mod books;
 mod container;
 mod effect;
+mod fifo;
 mod ids;
+mod line;
 mod metrics;
+mod nodes;
 mod placement;
 mod policy;
 mod preempt;
@@ -18,16 +21,20 @@ mod record;
 mod rejected;
 mod resource_types;
 mod resources;
+mod scheduler;
 mod setting;
+mod shapes;
 mod slab;
 mod spec;
 mod view;
+mod wishes;
 
 pub use acl::*;
 pub use blocked::*;
 pub use books::*;
 pub use container::*;
 pub use effect::*;
+pub use fifo::Fifo;
 pub use ids::*;
 pub use metrics::*;
 pub use placement::*;
@@ -37,6 +44,8 @@ pub use record::*;
 pub use rejected::*;
 pub use resource_types::*;
 pub use resources::*;
+pub use scheduler::Scheduler;
+use scheduler::Timer;
 pub use setting::*;
 pub use spec::*;
 pub use view::*;

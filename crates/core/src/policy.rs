@@ -117,7 +117,7 @@ pub enum Change {
 }
 
 /// Where a policy says whose ranks or limits have moved.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Dirty {
     pub(crate) reranked: Vec<Child>,
     pub(crate) woken: Vec<QueueId>,

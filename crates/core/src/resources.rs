@@ -114,6 +114,11 @@ impl Resources {
             .map(|(index, _)| index)
     }
 
+    /// Whether `charged` has come up to this in any type where this is not zero. Zero is always reached.
+    pub(crate) fn is_reached_by(&self, charged: &Self) -> bool {
+        self.is_zero() || self.iter().any(|(index, amount)| charged.get(index) >= amount)
+    }
+
     /// How many of these fit in `room`; `u64::MAX` if this is zero.
     pub fn times_in(&self, room: &Self) -> u64 {
         self.iter().map(|(index, amount)| room.get(index) / amount).min().unwrap_or(u64::MAX)

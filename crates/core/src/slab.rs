@@ -8,7 +8,7 @@ pub(crate) trait Key: Copy {
 }
 
 /// Keys are bare indexes, without a generation, so that policies can keep plain vectors beside the books.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Slab<K, T> {
     slots: Vec<Option<T>>,
     vacant: Vec<K>,

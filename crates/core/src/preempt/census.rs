@@ -42,8 +42,7 @@ impl Bound {
     }
 
     pub fn is_reached_by(&self, charged: &Resources) -> bool {
-        self.amount.is_zero()
-            || self.amount.iter().any(|(index, amount)| charged.get(index) >= amount)
+        self.amount.is_reached_by(charged)
     }
 }
 
@@ -132,6 +131,13 @@ impl Census {
 
     pub fn apps(&self) -> impl Iterator<Item = &AppCensus> {
         self.apps.iter().flatten()
+    }
+
+    /// The same moment with nobody starved, which makes a preemptor start its clocks afresh.
+    pub(super) fn without_apps(&self) -> Self {
+        let mut blank = Self { apps: Vec::new(), ..self.clone() };
+        blank.queues.iter_mut().flatten().for_each(|queue| queue.apps.clear());
+        blank
     }
 
     /// A queue and its ancestors, up to the root.

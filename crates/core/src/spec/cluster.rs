@@ -72,7 +72,7 @@ pub struct Settings {
     /// Diagnostics are cut to this many bytes.
     pub max_diagnostics: usize,
     pub acls_enabled: bool,
-    /// Who may do anything.
+    /// Who may kill and move any application.
     pub admin_acl: Option<Acl>,
     /// Labels that exist from the start; more can be added while running.
     pub labels: Vec<Label>,

@@ -1,6 +1,6 @@
 //! Nodes, and what they report when they register.
 
-use crate::{ContainerId, Exit, Millis, Resources};
+use crate::{ContainerId, Exit, Location, Millis, Resources};
 
 /// What stays the same for as long as a node is registered.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,6 +14,12 @@ pub struct NodeInfo {
     pub version: String,
     /// The node remembers a finished container until [`Effect::Acknowledge`](crate::Effect::Acknowledge) names it.
     pub awaits_acknowledgement: bool,
+}
+
+impl NodeInfo {
+    pub(crate) fn locations(&self) -> [Location; 2] {
+        [Location::Host(self.host.clone()), Location::Rack(self.rack.clone())]
+    }
 }
 
 #[derive(Clone, Debug, Default)]

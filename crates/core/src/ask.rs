@@ -1,0 +1,103 @@
+//! An ask: a count of equal containers, and where it stands in line.
+
+use smallvec::SmallVec;
+
+use crate::line::{Lane, Mask, Position};
+use crate::wishes::Wishes;
+use crate::{AppKey, AskKey, HoldKey, Locality, PartitionId, Rank, Resources, ShapeKey, TenantId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Purpose {
+    Master,
+    Task,
+    Run,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Ask {
+    pub(crate) app: AppKey,
+    pub(crate) partition: PartitionId,
+    pub(crate) shape: ShapeKey,
+    pub(crate) size: Resources,
+    /// Containers still wanted, those with a hold among them.
+    pub(crate) count: u32,
+    /// What the books show as pending.
+    pub(crate) pending: u32,
+    /// Grants that the master has not heard of, and so still counts as wanted.
+    pub(crate) undelivered: u32,
+    pub(crate) priority: i32,
+    pub(crate) request_id: i64,
+    pub(crate) purpose: Purpose,
+    pub(crate) gang: bool,
+    /// Does not try to hold a node until the next periodic update.
+    pub(crate) resting: bool,
+    pub(crate) holds: Vec<HoldKey>,
+    /// `None` if any node will do.
+    pub(crate) wishes: Option<Box<Wishes>>,
+    /// The first is in its own partition; any others borrow.
+    pub(crate) seats: SmallVec<[Seat; 1]>,
+}
+
+impl Ask {
+    /// Its place in its application's line.
+    #[inline]
+    pub(crate) fn position(&self, key: AskKey) -> Position {
+        let rank = Rank {
+            tier: self.priority.abs_diff(i32::MIN),
+            share: 0,
+            tie_break: self.request_id.abs_diff(i64::MIN),
+        };
+        Position::new(rank, key.0)
+    }
+
+    /// How many containers one grant is for.
+    #[inline]
+    pub(crate) fn unit(&self) -> u32 {
+        if self.gang { self.count } else { 1 }
+    }
+
+    #[inline]
+    pub(crate) fn seat(&self, lane: Lane) -> usize {
+        self.seats
+            .iter()
+            .position(|seat| seat.lane == lane)
+            .expect("an ask in a lane has a seat there")
+    }
+
+    /// Its wishes, unless it is a gang, which ignores them.
+    #[inline]
+    pub(crate) fn binding_wishes(&self) -> Option<&Wishes> {
+        self.wishes.as_deref().filter(|_| !self.gang)
+    }
+}
+
+/// An ask's standing in one lane.
+#[derive(Clone, Debug)]
+pub(crate) struct Seat {
+    pub(crate) lane: Lane,
+    pub(crate) state: SeatState,
+    /// How it is marked in its application's line; empty if it is not in it.
+    pub(crate) mask: Mask,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SeatState {
+    /// Nothing is pending.
+    Idle,
+    /// In line. It may still be skipped, as one of a shape that has no room or is at a maximum.
+    Ready,
+    /// Behind a limit, with its equals; the position is its application's.
+    Grouped(Group, Position),
+    /// Waiting for room on the nodes that it takes at this level. `patient` is set while more nodes will do later.
+    Watching { level: Locality, patient: bool },
+}
+
+/// Asks in one leaf to which every limit says the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Group {
+    pub(crate) tenant: TenantId,
+    pub(crate) partition: PartitionId,
+    pub(crate) shape: ShapeKey,
+    pub(crate) unit: u32,
+    pub(crate) is_master: bool,
+}

@@ -1,0 +1,261 @@
+//! A live application in the books.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::NO_USAGE;
+use crate::line::{Line, Position};
+use crate::{
+    AllocateReply, AppId, AppKey, AppRecord, AskKey, AskUpdate, AttemptRecord, ContainerGroup,
+    ContainerId, ContainerKey, Exit, Millis, NodeInfo, NodeKey, PartitionId, PlaceKey, QueueId,
+    Rank, Resources, RunRecord, TenantId, Usage,
+};
+
+#[derive(Clone, Debug)]
+pub struct App {
+    pub(crate) queue: QueueId,
+    pub(crate) tenant: TenantId,
+    pub(crate) arrival: u64,
+    pub(crate) active: bool,
+    /// By partition and by lane; both grow on demand.
+    pub(crate) usage: SmallVec<[Usage; 1]>,
+    pub(crate) lines: SmallVec<[Line; 1]>,
+    /// Its asks that wait in a group, and so must move when its rank does.
+    pub(crate) grouped: BTreeSet<AskKey>,
+    /// By attempt number and serial.
+    pub(crate) containers: FxHashMap<(u32, u64), ContainerKey>,
+    /// By priority and request id.
+    pub(crate) asks: BTreeMap<(i32, i64), AskKey>,
+    /// The hosts and racks named over all its asks.
+    pub(crate) wishes: usize,
+    /// The time up to which `record.resource_millis` counts.
+    pub(crate) accrued: Millis,
+    pub(crate) record: AppRecord,
+    pub(crate) view: Option<ViewParts>,
+    pub(crate) session: Session,
+    pub(crate) job: JobState,
+    pub(crate) gate: Option<Gate>,
+    /// Nodes on which its master or runs failed to start, tried last.
+    pub(crate) shunned: Vec<NodeKey>,
+    /// Whether an `AppChanged` for it waits among the effects.
+    pub(crate) announced: bool,
+}
+
+/// What keeps an application from being active.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Gate {
+    Queue(QueueId),
+    User,
+    Booking,
+}
+
+/// The parts of a view that are shared until the application changes.
+#[derive(Clone, Debug)]
+pub(crate) struct ViewParts {
+    pub(crate) record: Arc<AppRecord>,
+    pub(crate) asks: Arc<[AskUpdate]>,
+    pub(crate) blocklist: Arc<[String]>,
+}
+
+/// What belongs to the current attempt and is not stored.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Session {
+    pub(crate) containers_issued: u64,
+    pub(crate) undelivered: Vec<ContainerKey>,
+    pub(crate) finished: Vec<(ContainerId, Exit)>,
+    pub(crate) blocklist: BTreeSet<PlaceKey>,
+    pub(crate) summary: Summary,
+    pub(crate) registered: bool,
+    /// When the attempt fails, unless its master is heard from first.
+    pub(crate) silent_at: Option<Millis>,
+    /// When that is next checked.
+    pub(crate) silence_timer: Option<Millis>,
+    pub(crate) holds: u32,
+    pub(crate) progress: f32,
+    pub(crate) reply: Arc<AllocateReply>,
+    pub(crate) reply_is_due: bool,
+    /// Finished containers that their nodes still remember. The master has been sent the first `told`.
+    pub(crate) unacknowledged: Vec<(ContainerId, Arc<NodeInfo>)>,
+    pub(crate) told: usize,
+    pub(crate) node_changes_seen: usize,
+    pub(crate) warned: BTreeSet<ContainerId>,
+    /// Containers of earlier attempts that were found after the master registered.
+    pub(crate) found: Vec<ContainerId>,
+    /// Containers from before a restart that were released before their node reported them.
+    pub(crate) released_early: BTreeSet<ContainerId>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct JobState {
+    /// By index; runs start in order.
+    pub(crate) runs: Vec<RunRecord>,
+    pub(crate) retries: VecDeque<u32>,
+}
+
+impl JobState {
+    /// The index of the run to start next.
+    pub(crate) fn next_run(&mut self) -> u32 {
+        self.retries.pop_front().unwrap_or(self.runs.len() as u32)
+    }
+}
+
+/// An attempt's finished containers, in a bounded number of groups.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Summary(pub(crate) Vec<ContainerGroup>);
+
+impl Summary {
+    const MAX_GROUPS: usize = 64;
+
+    pub(crate) fn add(
+        &mut self,
+        size: &Resources,
+        priority: i32,
+        is_master: bool,
+        start: Millis,
+        duration: Millis,
+    ) {
+        let groups = &mut self.0;
+        let is_full = groups.len() >= Self::MAX_GROUPS;
+        // Groups widen as they multiply, so that a long attempt does not use them all up at its start.
+        let width = 1000 << (groups.len() / 4);
+        let mut alike = groups.iter().enumerate().rev().filter(|(_, group)| {
+            group.priority == priority && group.is_master == is_master && group.size == *size
+        });
+        let near = alike
+            .find(|(_, group)| is_full || group.first_start.abs_diff(start) < width)
+            .map(|(at, _)| at);
+        let at = near.or(is_full.then(|| groups.len() - 1)).unwrap_or_else(|| {
+            let (size, first_start) = (size.clone(), start);
+            groups.push(ContainerGroup {
+                size,
+                priority,
+                is_master,
+                first_start,
+                ..ContainerGroup::default()
+            });
+            groups.len() - 1
+        });
+        let group = &mut groups[at];
+        group.count += 1;
+        group.first_start = group.first_start.min(start);
+        group.last_start = group.last_start.max(start);
+        group.total_duration = group.total_duration.saturating_add(duration);
+        group.longest = group.longest.max(duration);
+    }
+}
+
+impl App {
+    pub(crate) fn new(
+        record: AppRecord,
+        queue: QueueId,
+        tenant: TenantId,
+        arrival: u64,
+        now: Millis,
+    ) -> Self {
+        Self {
+            queue,
+            tenant,
+            arrival,
+            active: false,
+            usage: SmallVec::new(),
+            lines: SmallVec::new(),
+            grouped: BTreeSet::new(),
+            containers: FxHashMap::default(),
+            asks: BTreeMap::new(),
+            wishes: 0,
+            accrued: now,
+            record,
+            view: None,
+            session: Session::default(),
+            job: JobState::default(),
+            gate: None,
+            shunned: Vec::new(),
+            announced: false,
+        }
+    }
+
+    pub fn id(&self) -> AppId {
+        self.record.id
+    }
+
+    #[inline]
+    pub fn queue(&self) -> QueueId {
+        self.queue
+    }
+
+    #[inline]
+    pub fn tenant(&self) -> TenantId {
+        self.tenant
+    }
+
+    /// Higher goes first.
+    #[inline]
+    pub fn priority(&self) -> i32 {
+        self.record.priority
+    }
+
+    /// Its place in the order of submission.
+    #[inline]
+    pub fn arrival(&self) -> u64 {
+        self.arrival
+    }
+
+    /// Whether no limit on running applications holds it back.
+    #[inline]
+    pub fn is_active(&self) -> bool {
+        self.active
+    }
+
+    #[inline]
+    pub fn usage(&self, partition: PartitionId) -> &Usage {
+        self.usage.get(partition.index()).unwrap_or(&NO_USAGE)
+    }
+
+    pub(crate) fn total_usage(&self) -> Usage {
+        self.usage.iter().fold(Usage::NONE, |mut total, usage| {
+            total.add(usage);
+            total
+        })
+    }
+
+    /// By priority, then arrival.
+    #[inline]
+    pub(crate) fn seniority(&self) -> Rank {
+        Rank::new(Rank::tier_of_priority(self.priority()), 0.0, self.arrival)
+    }
+
+    pub(crate) fn position_at_gate(&self, key: AppKey) -> Position {
+        Position::new(self.seniority(), key.0)
+    }
+
+    #[inline]
+    pub(crate) fn attempt(&self) -> &AttemptRecord {
+        self.record.attempts.last().expect("an application always has an attempt")
+    }
+
+    #[inline]
+    pub(crate) fn attempt_mut(&mut self) -> &mut AttemptRecord {
+        self.view = None;
+        self.record.attempts.last_mut().expect("an application always has an attempt")
+    }
+
+    pub(crate) fn resource_millis(&self, now: Millis) -> Resources {
+        let elapsed = now.saturating_sub(self.accrued);
+        self.usage.iter().fold(self.record.resource_millis.clone(), |sum, usage| {
+            &sum + &usage.allocated().times(elapsed)
+        })
+    }
+
+    /// Must come before any change to its containers.
+    #[inline]
+    pub(crate) fn accrue(&mut self, now: Millis) {
+        self.view = None;
+        if now != self.accrued {
+            self.record.resource_millis = self.resource_millis(now);
+            self.accrued = now;
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The books: who has and wants what, by queue, user and partition. Policies read them; only the core writes.
+
+mod app;
+mod maximums;
+mod names;
+mod queue;
+mod tenant;
+mod tree;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use app::App;
+pub(crate) use app::{Gate, Session, ViewParts};
+pub use queue::Queue;
+pub use tenant::Tenant;
+
+use crate::slab::Slab;
+use crate::{
+    AppKey, Label, PartitionId, QueueId, ResourceTypes, Resources, Settings, TenantId, Usage,
+};
+
+static NO_USAGE: Usage = Usage::NONE;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Partition {
+    pub(crate) label: Arc<str>,
+    pub(crate) exclusive: bool,
+    /// A removed label keeps its index, for the day it comes back.
+    pub(crate) removed: bool,
+    pub(crate) total: Resources,
+    pub(crate) usable_nodes: usize,
+}
+
+impl Partition {
+    pub(crate) fn new(label: &Label) -> Self {
+        let (total, exclusive) = (Resources::ZERO, label.exclusive);
+        Self {
+            label: label.name.as_str().into(),
+            exclusive,
+            removed: false,
+            total,
+            usable_nodes: 0,
+        }
+    }
+
+    pub(crate) fn lends(&self) -> bool {
+        !self.exclusive && !self.removed
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Books {
+    pub(crate) types: Arc<ResourceTypes>,
+    pub(crate) settings: Settings,
+    pub(crate) partitions: Vec<Partition>,
+    pub(crate) queues: Slab<QueueId, Queue>,
+    pub(crate) tenants: Slab<TenantId, Tenant>,
+    pub(crate) apps: Slab<AppKey, App>,
+    by_name: HashMap<Arc<str>, QueueId>,
+    by_last_part: HashMap<String, Vec<QueueId>>,
+}
+
+impl Books {
+    pub fn types(&self) -> &ResourceTypes {
+        &self.types
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// What the partition's running nodes have, and its draining nodes still use.
+    #[inline]
+    pub fn total(&self, partition: PartitionId) -> &Resources {
+        &self.partitions[partition.index()].total
+    }
+
+    /// The total less containers and holds.
+    pub fn free(&self, partition: PartitionId) -> Resources {
+        self.total(partition).saturating_sub(&self.queue(QueueId::ROOT).usage(partition).charged)
+    }
+
+    pub fn partitions(&self) -> impl Iterator<Item = PartitionId> + use<> {
+        (0..self.partitions.len() as u32).map(PartitionId)
+    }
+
+    /// Empty for the nodes without a label.
+    pub fn label(&self, partition: PartitionId) -> &str {
+        &self.partitions[partition.index()].label
+    }
+
+    /// One more than the largest index of a partition; likewise the other bounds.
+    pub fn partition_bound(&self) -> usize {
+        self.partitions.len()
+    }
+
+    pub fn queue_bound(&self) -> usize {
+        self.queues.bound()
+    }
+
+    pub fn tenant_bound(&self) -> usize {
+        self.tenants.bound()
+    }
+
+    pub fn app_bound(&self) -> usize {
+        self.apps.bound()
+    }
+
+    #[inline]
+    pub fn queue(&self, id: QueueId) -> &Queue {
+        &self.queues[id]
+    }
+
+    /// In no particular order.
+    pub fn queues(&self) -> impl Iterator<Item = (QueueId, &Queue)> {
+        self.queues.iter()
+    }
+
+    /// A queue and its ancestors, up to the root.
+    #[inline]
+    pub fn path(&self, id: QueueId) -> impl Iterator<Item = QueueId> {
+        std::iter::successors(Some(id), |&id| self.queues[id].parent)
+    }
+
+    #[inline]
+    pub fn tenant(&self, id: TenantId) -> &Tenant {
+        &self.tenants[id]
+    }
+
+    #[inline]
+    pub fn app(&self, key: AppKey) -> &App {
+        &self.apps[key]
+    }
+
+    pub(crate) fn partition_of(&self, label: &str) -> Option<PartitionId> {
+        self.partitions().find(|&partition| {
+            self.label(partition) == label && !self.partitions[partition.index()].removed
+        })
+    }
+
+    /// Every queue, parents before their children.
+    pub(crate) fn top_down(&self) -> Vec<QueueId> {
+        let (mut order, mut stack) = (Vec::with_capacity(self.queues.len()), vec![QueueId::ROOT]);
+        while let Some(id) = stack.pop() {
+            order.push(id);
+            stack.extend(self.queues[id].children.iter().rev());
+        }
+        order
+    }
+
+    #[inline]
+    pub(crate) fn along_path(&mut self, leaf: QueueId, mut visit: impl FnMut(&mut Queue)) {
+        let mut next = Some(leaf);
+        while let Some(id) = next {
+            let queue = &mut self.queues[id];
+            visit(queue);
+            next = queue.parent;
+        }
+    }
+
+    /// Makes the same change to the usage of an application, its tenant and its queues.
+    #[inline]
+    pub(crate) fn change_usage(
+        &mut self,
+        key: AppKey,
+        partition: PartitionId,
+        change: impl Fn(&mut Usage),
+    ) {
+        let app = &mut self.apps[key];
+        change(grown_to(&mut app.usage, partition.index()));
+        self.change_usage_above(key, partition, change);
+    }
+
+    #[inline]
+    pub(crate) fn change_usage_above(
+        &mut self,
+        key: AppKey,
+        partition: PartitionId,
+        change: impl Fn(&mut Usage),
+    ) {
+        let App { tenant, queue, .. } = self.apps[key];
+        change(&mut grown_to(&mut self.tenants[tenant].slices, partition.index()).usage);
+        self.along_path(queue, |queue| change(&mut queue.slices[partition.index()].usage));
+    }
+}
+
+/// The element at `index` of a table that grows on demand.
+#[inline]
+pub(crate) fn grown_to<T: Default>(table: &mut smallvec::SmallVec<[T; 1]>, index: usize) -> &mut T {
+    if index >= table.len() {
+        table.resize_with(index + 1, T::default);
+    }
+    &mut table[index]
+}

@@ -1,0 +1,163 @@
+//! A queue in the books.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::ask::Group;
+use crate::line::{Lane, Line, Position};
+use crate::{
+    AppCounts, AppKey, Booking, Millis, PartitionId, QueueId, QueueMetrics, QueueOrigin, QueueSpec,
+    Rank, Resources, TenantId, Usage,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Slice {
+    pub(crate) usage: Usage,
+    /// The maximum, unlimited in the types where it is no tighter than the parent's; `None` if that is all of them.
+    pub(crate) ceiling: Option<Resources>,
+    pub(crate) max: Resources,
+    pub(crate) asking_tenants: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Queue {
+    pub(crate) parent: Option<QueueId>,
+    pub(crate) is_leaf: bool,
+    /// By partition.
+    pub(crate) slices: SmallVec<[Slice; 1]>,
+    /// By lane.
+    pub(crate) lines: SmallVec<[Line; 1]>,
+    /// In a leaf, the asks behind a limit: by their application's position, then their own.
+    pub(crate) groups: BTreeMap<Group, BTreeSet<(Position, Position)>>,
+    /// Whether the groups are already due to be looked at again.
+    pub(crate) woken: bool,
+    /// Leaves with a group that this queue's maximum holds back.
+    pub(crate) capped_leaves: Vec<QueueId>,
+    pub(crate) metrics: QueueMetrics,
+    pub(crate) spec: Arc<QueueSpec>,
+    pub(crate) name: Arc<str>,
+    pub(crate) origin: QueueOrigin,
+    pub(crate) children: Vec<QueueId>,
+    pub(crate) counts: AppCounts,
+    pub(crate) tenants: BTreeMap<Arc<str>, TenantId>,
+    /// By arrival.
+    pub(crate) apps: BTreeMap<u64, AppKey>,
+    /// Applications, here or below, that this queue's limit on running applications holds back.
+    pub(crate) gated: BTreeSet<Position>,
+    pub(crate) last_used: Millis,
+}
+
+impl Queue {
+    pub(super) fn new(name: Arc<str>, parent: Option<QueueId>, partitions: usize) -> Self {
+        let mut queue = Self {
+            parent,
+            is_leaf: false,
+            slices: SmallVec::new(),
+            lines: SmallVec::new(),
+            groups: BTreeMap::new(),
+            woken: false,
+            capped_leaves: Vec::new(),
+            metrics: QueueMetrics::default(),
+            spec: Arc::default(),
+            name,
+            origin: QueueOrigin::Configured,
+            children: Vec::new(),
+            counts: AppCounts::default(),
+            tenants: BTreeMap::new(),
+            apps: BTreeMap::new(),
+            gated: BTreeSet::new(),
+            last_used: 0,
+        };
+        queue.cover(partitions);
+        queue
+    }
+
+    pub(crate) fn cover(&mut self, partitions: usize) {
+        self.slices.resize_with(partitions, Slice::default);
+        self.lines.resize_with(Lane::all(partitions).count(), Line::default);
+    }
+
+    /// The full name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    #[inline]
+    pub fn spec(&self) -> &QueueSpec {
+        &self.spec
+    }
+
+    #[inline]
+    pub fn parent(&self) -> Option<QueueId> {
+        self.parent
+    }
+
+    pub fn children(&self) -> &[QueueId] {
+        &self.children
+    }
+
+    #[inline]
+    pub fn is_leaf(&self) -> bool {
+        self.is_leaf
+    }
+
+    pub fn origin(&self) -> QueueOrigin {
+        self.origin
+    }
+
+    #[inline]
+    pub fn apps(&self) -> AppCounts {
+        self.counts
+    }
+
+    #[inline]
+    pub fn usage(&self, partition: PartitionId) -> &Usage {
+        &self.slices[partition.index()].usage
+    }
+
+    /// Never more than the parent's, or than the partition has.
+    #[inline]
+    pub fn max(&self, partition: PartitionId) -> &Resources {
+        &self.slices[partition.index()].max
+    }
+
+    /// By user name.
+    pub fn tenants(&self) -> impl Iterator<Item = TenantId> {
+        self.tenants.values().copied()
+    }
+
+    pub fn tenant(&self, user: &str) -> Option<TenantId> {
+        self.tenants.get(user).copied()
+    }
+
+    /// The applications directly in it, active or not, by arrival.
+    pub fn app_keys(&self) -> impl Iterator<Item = AppKey> {
+        self.apps.values().copied()
+    }
+
+    /// How many of a leaf's tenants are asking.
+    #[inline]
+    pub fn asking_tenants(&self, partition: PartitionId) -> u32 {
+        self.slices[partition.index()].asking_tenants
+    }
+
+    /// Its limit on running applications, if that lets no more in.
+    pub(crate) fn running_limit_reached(&self) -> Option<u32> {
+        self.spec.max_running_apps.filter(|&most| self.counts.active >= most)
+    }
+
+    /// Its booking, if that has started and the queue does not have all of it yet.
+    pub(crate) fn unmet_booking(&self) -> Option<&Booking> {
+        let booking = self.spec.booking.as_ref().filter(|booking| booking.waits_until.is_none())?;
+        (!booking.amount.is_reached_by(&self.usage(PartitionId::DEFAULT).charged))
+            .then_some(booking)
+    }
+
+    /// The rank of the first child that is in line for room.
+    #[inline]
+    pub fn first_in_line(&self, partition: PartitionId) -> Option<Rank> {
+        self.lines[Lane::own(partition).index()].entries().next().map(|entry| entry.position.rank())
+    }
+}

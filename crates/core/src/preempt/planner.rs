@@ -1,0 +1,319 @@
+//! Finds, for the asks of starved applications, the containers whose end would let them fit. The newest go first.
+
+use std::cell::{Cell, RefCell};
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::analysis::{Claimant, Proposal, Source};
+use super::ledger::{Account, Cap, Ledger, Loser, Victim};
+use super::stock::{NodeStock, Stock, Want};
+use crate::{AppCensus, AppKey, Census, ContainerId, Locality, Millis, NodeKey, Resources, Scope};
+
+/// Nodes and containers looked at in one analysis. Those who are starved most come first, and the rest get a later turn.
+const MAX_WORK: usize = 2_000_000;
+
+pub(super) fn plan(
+    census: &Census,
+    mut stock: Stock,
+    claimants: &[Claimant<'_>],
+    max_per_round: f64,
+) -> Vec<Proposal> {
+    stock.candidates.sort_unstable_by_key(|candidate| {
+        (candidate.is_master, Reverse((candidate.granted, candidate.id)))
+    });
+    let mut by_node = vec![Vec::new(); stock.nodes.len()];
+    stock
+        .candidates
+        .iter()
+        .enumerate()
+        .for_each(|(at, candidate)| by_node[candidate.node].push(at));
+    let stock = &stock;
+    let ledger = Ledger::new(|account| match account {
+        Account::Node(key) => {
+            stock.nodes[stock.nodes.partition_point(|node| node.key < key)].used.clone()
+        }
+        Account::Scope(Scope::Queue(id)) => census.queue(id).usage.charged.clone(),
+        Account::Scope(Scope::Tenant(id)) => census.tenant(id).usage.charged.clone(),
+        Account::Scope(Scope::App(key)) => census.app(key).usage.charged.clone(),
+    });
+    let field = Field { census, stock, by_node, work: Cell::new(0) };
+    let (taken, total_taken, proposals) = Default::default();
+    let mut planner =
+        Planner { field: &field, ledger, taken, total_taken, max_per_round, proposals };
+    for claimant in claimants.iter().take_while(|_| field.work.get() < MAX_WORK) {
+        let Some(wants) = stock.wants.get(&claimant.starved.app) else { continue };
+        let losers = Losers { field: &field, claimant, known: RefCell::default() };
+        wants.iter().for_each(|want| planner.serve(&losers, want.clone()));
+    }
+    planner.proposals
+}
+
+struct Field<'a> {
+    census: &'a Census,
+    stock: &'a Stock,
+    /// Positions in the stock's candidates.
+    by_node: Vec<Vec<usize>>,
+    work: Cell<usize>,
+}
+
+impl Field<'_> {
+    /// Counts one step, and says whether there is time for it.
+    fn spend(&self) -> bool {
+        self.work.replace(self.work.get() + 1) < MAX_WORK
+    }
+
+    fn scopes_of(&self, app: &AppCensus) -> Vec<Scope> {
+        let queues = self.census.path(app.queue).map(|queue| Scope::Queue(queue.id));
+        [Scope::App(app.key), Scope::Tenant(app.tenant)].into_iter().chain(queues).collect()
+    }
+}
+
+/// Whom one search may take from.
+#[derive(Clone, Copy)]
+struct Reach {
+    circle: usize,
+    masters: bool,
+}
+
+/// By application and circle.
+type Verdicts = FxHashMap<(AppKey, usize), Option<Arc<Loser>>>;
+
+/// Who may lose containers to one claimant, worked out on demand.
+struct Losers<'a> {
+    field: &'a Field<'a>,
+    claimant: &'a Claimant<'a>,
+    known: RefCell<Verdicts>,
+}
+
+impl Losers<'_> {
+    /// Those of the candidates at these positions that are within reach and not taken yet.
+    fn victims(
+        &self,
+        positions: impl Iterator<Item = usize>,
+        reach: Reach,
+        taken: &FxHashSet<ContainerId>,
+    ) -> impl Iterator<Item = (Millis, Victim)> {
+        let Field { census, stock, .. } = self.field;
+        let candidates =
+            positions.take_while(|_| self.field.spend()).map(|at| &stock.candidates[at]);
+        let open = candidates.filter(move |candidate| {
+            (reach.masters || !candidate.is_master) && !taken.contains(&candidate.id)
+        });
+        open.filter_map(move |candidate| {
+            let mut known = self.known.borrow_mut();
+            let loser = known.entry((candidate.app, reach.circle)).or_insert_with(|| {
+                let app = census.app(candidate.app);
+                let floors = self.claimant.floors(census, app, reach.circle)?;
+                Some(Arc::new(Loser { scopes: self.field.scopes_of(app), floors }))
+            });
+            let (loser, node) = (loser.clone()?, stock.nodes[candidate.node].key);
+            let victim = Victim {
+                container: candidate.id,
+                node,
+                size: candidate.size.clone(),
+                is_master: candidate.is_master,
+                loser,
+            };
+            Some((candidate.granted, victim))
+        })
+    }
+}
+
+struct Planner<'a, F> {
+    field: &'a Field<'a>,
+    ledger: Ledger<F>,
+    taken: FxHashSet<ContainerId>,
+    /// Other than for bookings.
+    total_taken: Resources,
+    max_per_round: f64,
+    proposals: Vec<Proposal>,
+}
+
+enum Attempt {
+    Placed(Vec<Victim>),
+    NotHere,
+    /// A limit binds, and those under it have too little to give.
+    Nowhere,
+}
+
+impl<F: Fn(Account) -> Resources> Planner<'_, F> {
+    fn is_done_with(&self, claimant: &Claimant<'_>) -> bool {
+        let is_round_full = !self.total_taken.is_zero()
+            && self.total_taken.dominant_share(&self.field.census.total) >= self.max_per_round;
+        self.ledger.has_reached_any(&claimant.starved.targets)
+            || is_round_full && matches!(claimant.source, Source::Policy(_))
+    }
+
+    fn serve(&mut self, losers: &Losers<'_>, mut want: Want) {
+        let (Field { census, stock, .. }, claimant) = (self.field, losers.claimant);
+        let app = census.app(claimant.starved.app);
+        let scopes = self.field.scopes_of(app);
+        let user_had = want
+            .at_user_limit
+            .then(|| self.ledger.balance(Account::Scope(Scope::Tenant(app.tenant))));
+        let ceilings = census.path(app.queue).filter_map(|queue| {
+            Some((Scope::Queue(queue.id), stock.ceilings.get(&queue.id)?.clone()))
+        });
+        let limits = ceilings.chain(user_had.clone().map(|had| (Scope::Tenant(app.tenant), had)));
+        let limits: Vec<Cap> =
+            limits.map(|(scope, limit)| Cap { account: Account::Scope(scope), limit }).collect();
+
+        let mut places: Vec<(NodeKey, Vec<Victim>)> = Vec::new();
+        let reaches = [false, true].into_iter().flat_map(|masters| {
+            (0..claimant.circles()).map(move |circle| Reach { circle, masters })
+        });
+        for reach in reaches {
+            let is_done = |planner: &Self, want: &Want, places: &[_]| {
+                want.count == 0 || places.is_empty() && planner.is_done_with(claimant)
+            };
+            if is_done(self, &want, &places) {
+                break;
+            }
+            let ranked = (0..stock.nodes.len())
+                .filter_map(|node| self.rank_node(losers, &want, node, reach));
+            let mut nodes: BinaryHeap<_> = ranked.collect();
+            while let Some((_, Reverse(at))) =
+                nodes.pop().filter(|_| !is_done(self, &want, &places))
+            {
+                let node = &stock.nodes[at];
+                let victims = match self.attempt(losers, &want, &limits, at, reach) {
+                    Attempt::Placed(victims) => victims,
+                    Attempt::NotHere => continue,
+                    Attempt::Nowhere => break,
+                };
+                self.ledger.charge(node.key, &scopes, &want.size);
+                self.taken.extend(victims.iter().map(|victim| victim.container));
+                if let Some(wishes) = &mut want.wishes {
+                    wishes.fulfil(node.host, node.rack, want.count);
+                }
+                want.count -= 1;
+                places.push((node.key, victims));
+                if !want.gang || want.count == 0 {
+                    self.propose(
+                        claimant,
+                        &want,
+                        &scopes,
+                        user_had.clone(),
+                        std::mem::take(&mut places),
+                    );
+                }
+                nodes.extend(self.rank_node(losers, &want, at, reach));
+            }
+        }
+        // What is left is part of a gang.
+        for (node, victims) in places {
+            self.ledger.refund(node, &scopes, &want.size);
+            for victim in victims {
+                self.ledger.give_back(&victim);
+                self.taken.remove(&victim.container);
+            }
+        }
+    }
+
+    /// Nodes with room come first, then those with the newest container to give. `None` if the node is of no use.
+    fn rank_node(
+        &self,
+        losers: &Losers<'_>,
+        want: &Want,
+        at: usize,
+        reach: Reach,
+    ) -> Option<(Millis, Reverse<usize>)> {
+        let node = &self.field.stock.nodes[at];
+        if !self.field.spend() || !accepts(want, node) {
+            return None;
+        }
+        if self.ledger.fits(&want.size, &[cap_of(node)]) {
+            return Some((Millis::MAX, Reverse(at)));
+        }
+        let mut victims =
+            losers.victims(self.field.by_node[at].iter().copied(), reach, &self.taken);
+        victims
+            .find(|(_, victim)| self.ledger.may_take(victim))
+            .map(|(granted, _)| (granted, Reverse(at)))
+    }
+
+    fn attempt(
+        &mut self,
+        losers: &Losers<'_>,
+        want: &Want,
+        limits: &[Cap],
+        at: usize,
+        reach: Reach,
+    ) -> Attempt {
+        let Field { stock, by_node, .. } = self.field;
+        // A strict ask may have used up its wish for this node since it was ranked.
+        if !accepts(want, &stock.nodes[at]) {
+            return Attempt::NotHere;
+        }
+        let here = || by_node[at].iter().copied();
+        let on_node = cap_of(&stock.nodes[at]);
+        let candidates = losers.victims(here(), reach, &self.taken).map(|(_, victim)| victim);
+        let Some(victims) =
+            self.ledger.make_room(&want.size, std::slice::from_ref(&on_node), candidates)
+        else {
+            return Attempt::NotHere;
+        };
+        if self.ledger.fits(&want.size, limits) {
+            return Attempt::Placed(victims);
+        }
+        victims.iter().for_each(|victim| self.ledger.give_back(victim));
+        let elsewhere =
+            (0..stock.candidates.len()).filter(|&other| stock.candidates[other].node != at);
+        let candidates =
+            losers.victims(here().chain(elsewhere), reach, &self.taken).map(|(_, victim)| victim);
+        let caps = [limits, &[on_node]].concat();
+        self.ledger
+            .make_room(&want.size, &caps, candidates)
+            .map_or(Attempt::Nowhere, Attempt::Placed)
+    }
+
+    fn propose(
+        &mut self,
+        claimant: &Claimant<'_>,
+        want: &Want,
+        scopes: &[Scope],
+        user_had: Option<Resources>,
+        places: Vec<(NodeKey, Vec<Victim>)>,
+    ) {
+        let booked = match claimant.source {
+            Source::Booking { kill_after } => Some(kill_after),
+            Source::Policy(_) => {
+                places
+                    .iter()
+                    .flat_map(|(_, victims)| victims)
+                    .for_each(|victim| self.total_taken += &victim.size);
+                None
+            }
+        };
+        self.proposals.push(Proposal {
+            app: self.field.census.app(claimant.starved.app).id,
+            scopes: scopes.to_vec(),
+            partition: self.field.census.partition,
+            ask: want.name,
+            size: want.size.clone(),
+            gang: want.gang,
+            user_had,
+            targets: claimant.starved.targets.clone(),
+            cause: claimant.starved.cause,
+            booked,
+            places,
+        });
+    }
+}
+
+fn cap_of(node: &NodeStock) -> Cap {
+    Cap { account: Account::Node(node.key), limit: node.limit.clone() }
+}
+
+fn accepts(want: &Want, node: &NodeStock) -> bool {
+    want.size.fits_in(&node.limit)
+        && !want.blocklist.contains(&node.host)
+        && !want.blocklist.contains(&node.rack)
+        && want
+            .wishes
+            .as_ref()
+            .is_none_or(|wishes| wishes.accepts(node.host, node.rack, Locality::Any))
+}

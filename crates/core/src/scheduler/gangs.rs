@@ -1,0 +1,103 @@
+//! Gangs: asks that are granted whole or not at all.
+//!
+//! A gang that is overtaken holds room for all its containers. Only one gang in a partition does so at a time, so no two
+//! can each keep part of what the other needs.
+
+use super::State;
+use super::node_choice::is_blocklisted;
+use crate::line::Lane;
+use crate::{AskKey, NodeChoice, NodeKey, Resources, Scheduler};
+
+/// The gang has room, but must wait for victims under the same limit.
+pub(crate) struct Limited;
+
+impl Scheduler {
+    pub(super) fn try_gang(&mut self, key: AskKey, yields_to_holds: bool) {
+        let ask = &self.state.asks[key];
+        let room = &self.state.nodes.rooms[ask.partition.index()];
+        let rooms = room.fitting(&ask.size).map(|(node, available)| (node, available.clone()));
+        match self.state.spread_gang(key, rooms) {
+            Some(nodes) if yields_to_holds && self.hold_for_overtaken(key, nodes[0]) => {}
+            Some(nodes) => nodes.into_iter().for_each(|node| self.grant(key, node)),
+            None => self.watch(key, Lane::own(self.state.asks[key].partition)),
+        }
+    }
+
+    pub(super) fn hold_for_gang(&mut self, key: AskKey) {
+        let state = &self.state;
+        let ask = &state.asks[key];
+        if state.holds.gangs.iter().any(|&other| state.asks[other].partition == ask.partition) {
+            return self.rest(key);
+        }
+        let app = &state.books.apps[ask.app];
+        let usable =
+            state.nodes.in_partition(ask.partition).filter(|(_, node)| !is_blocklisted(app, node));
+        // Room that is free now, then room on the nodes that are nearest to having more.
+        let mut nodes: Vec<_> =
+            usable.map(|(key, node)| (key, node.available(), node.attainable())).collect();
+        nodes.sort_by_key(|(_, available, _)| std::cmp::Reverse(available.memory()));
+        let now = nodes.iter().map(|(key, available, _)| (*key, ask.size.times_in(available)));
+        let later = nodes.iter().map(|(key, available, attainable)| {
+            (*key, ask.size.times_in(attainable).saturating_sub(ask.size.times_in(available)))
+        });
+        let slots = now.chain(later).flat_map(|(node, count)| (0..count).map(move |_| node));
+        let slots: Vec<NodeKey> = slots.take(ask.count as usize).collect();
+        if slots.len() < ask.count as usize {
+            return self.rest(key);
+        }
+        slots.into_iter().for_each(|node| self.add_hold(key, node, None));
+    }
+
+    /// Grants a gang that has holds, if they and the free room elsewhere are now enough.
+    pub(crate) fn complete_gang(&mut self, key: AskKey) -> Result<(), Limited> {
+        let state = &self.state;
+        let ask = &state.asks[key];
+        let oldest = ask.holds[0];
+        let open =
+            state.nodes.in_partition(ask.partition).filter(|(_, node)| node.takes_containers());
+        let rooms = open.map(|(node_key, node)| {
+            let own = node.holds.iter().filter(|&&hold| state.holds.all[hold].ask == key).count();
+            let held_for_others = node.held.saturating_sub(&ask.size.times(own as u64));
+            (node_key, node.free().saturating_sub(&held_for_others))
+        });
+        let Some(nodes) = state.spread_gang(key, rooms) else { return Ok(()) };
+        if !state.limits_allow_converting(oldest) {
+            return Err(Limited);
+        }
+        self.trim_holds(key, 0);
+        nodes.into_iter().for_each(|node| self.grant(key, node));
+        Ok(())
+    }
+}
+
+impl State {
+    /// A node for each of the gang's containers, if the rooms offered hold them all.
+    pub(super) fn spread_gang(
+        &self,
+        key: AskKey,
+        rooms: impl Iterator<Item = (NodeKey, Resources)>,
+    ) -> Option<Vec<NodeKey>> {
+        let ask = &self.asks[key];
+        let (app, wanted) = (&self.books.apps[ask.app], ask.count as usize);
+        let rooms = rooms.filter(|(node, _)| !is_blocklisted(app, &self.nodes.all[*node]));
+        let counts = rooms
+            .map(|(node, room)| (node, ask.size.times_in(&room)))
+            .filter(|&(_, count)| count > 0);
+        let mut counts: Vec<_> = counts.take(wanted).collect();
+        if counts.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count)) < wanted as u64 {
+            return None;
+        }
+        let mut nodes = Vec::with_capacity(wanted);
+        let at_a_time =
+            if self.books.settings.node_choice == NodeChoice::Pack { wanted as u64 } else { 1 };
+        while nodes.len() < wanted {
+            counts.retain_mut(|(node, count)| {
+                let taken = at_a_time.min(*count).min((wanted - nodes.len()) as u64);
+                nodes.extend((0..taken).map(|_| *node));
+                *count -= taken;
+                *count > 0
+            });
+        }
+        Some(nodes)
+    }
+}

@@ -1,0 +1,156 @@
+//! Keeps the lines in step with the books and with the policy's ranks.
+
+use crate::books::grown_to;
+use crate::line::{Entry, Lane, Line, Mask, Position};
+use crate::{AppKey, AskKey, Change, Child, PartitionId, QueueId, Scheduler};
+
+impl Scheduler {
+    /// Brings the policy and the lines up to date after a change to queues, settings or totals.
+    #[inline]
+    pub(crate) fn settle(&mut self) {
+        if self.state.stale {
+            self.rebuild();
+        }
+    }
+
+    #[cold]
+    fn rebuild(&mut self) {
+        self.state.disband_groups();
+        self.state.books.resolve_maximums();
+        self.policy.rebuild(&self.state.books);
+        self.state.dirty = Default::default();
+        self.state.stale = false;
+        let books = &mut self.state.books;
+        books
+            .queues
+            .values_mut()
+            .flat_map(|queue| &mut queue.lines)
+            .for_each(|line| *line = Line::default());
+        books.apps.values_mut().flat_map(|app| &mut app.lines).for_each(|line| line.listed = None);
+        let (apps, queues) = (books.apps.keys(), books.top_down());
+        for lane in Lane::all(books.partitions.len()) {
+            for &app in &apps {
+                self.relist_in_leaf(app, lane);
+            }
+            for &queue in queues.iter().rev() {
+                self.relist_in_parent(queue, lane);
+            }
+        }
+    }
+
+    /// Tells the policy of a change, and moves the application and its queues to their new places.
+    #[inline]
+    pub(crate) fn changed(&mut self, app: AppKey, partition: PartitionId, change: Change) {
+        if !self.state.stale {
+            self.policy.observe(&self.state.books, change, &mut self.state.dirty);
+            self.rerank(app, partition);
+            self.state.wake_leaf(self.state.books.apps[app].queue);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn rerank(&mut self, app: AppKey, partition: PartitionId) {
+        for lane in Lane::both(partition) {
+            self.relist(app, lane);
+        }
+        if !self.state.books.apps[app].grouped.is_empty() {
+            self.regroup(app, partition);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn relist(&mut self, app: AppKey, lane: Lane) {
+        if !self.state.stale {
+            self.relist_in_leaf(app, lane);
+            self.relist_path(self.state.books.apps[app].queue, lane);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn relist_path(&mut self, mut queue: QueueId, lane: Lane) {
+        while let Some(parent) = self.relist_in_parent(queue, lane) {
+            queue = parent;
+        }
+    }
+
+    #[inline]
+    fn entry(&self, child: Child, key: u32, mask: Mask, lane: Lane) -> Option<Entry> {
+        let rank = || self.policy.rank(&self.state.books, child, lane.partition());
+        (!mask.is_empty()).then(|| Entry { position: Position::new(rank(), key), mask })
+    }
+
+    #[inline]
+    fn relist_in_leaf(&mut self, key: AppKey, lane: Lane) {
+        let Some(line) = self.state.books.apps[key].lines.get(lane.index()) else { return };
+        let entry = self.entry(Child::App(key), key.0, line.mask(), lane);
+        let books = &mut self.state.books;
+        let app = &mut books.apps[key];
+        let old = std::mem::replace(&mut app.lines[lane.index()].listed, entry);
+        books.queues[app.queue].lines[lane.index()].replace(old, entry);
+    }
+
+    #[inline]
+    fn relist_in_parent(&mut self, id: QueueId, lane: Lane) -> Option<QueueId> {
+        let queue = &self.state.books.queues[id];
+        let parent = queue.parent?;
+        let entry = self.entry(Child::Queue(id), id.0, queue.lines[lane.index()].mask(), lane);
+        let queues = &mut self.state.books.queues;
+        let old = std::mem::replace(&mut queues[id].lines[lane.index()].listed, entry);
+        queues[parent].lines[lane.index()].replace(old, entry);
+        Some(parent)
+    }
+
+    /// Acts on what the policy has marked, and lets groups that may go again back into line.
+    #[inline]
+    pub(crate) fn follow_policy(&mut self) {
+        while let Some(child) = self.state.dirty.reranked.pop() {
+            for partition in self.state.books.partitions() {
+                match child {
+                    Child::App(app) if self.state.books.apps.get(app).is_some() => {
+                        self.rerank(app, partition)
+                    }
+                    Child::Queue(queue) if self.state.books.queues.get(queue).is_some() => {
+                        Lane::both(partition).for_each(|lane| self.relist_path(queue, lane));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        self.review_groups();
+    }
+
+    /// The first ask at or below `from` whose marks meet the filter.
+    #[inline]
+    pub(crate) fn first_ask(&self, from: QueueId, lane: Lane, mut filter: Mask) -> Option<AskKey> {
+        let books = &self.state.books;
+        let mut queue = &books.queues[from];
+        loop {
+            let line = &queue.lines[lane.index()];
+            filter = filter.without(line.at_max);
+            let child = line.first(filter)?.position.key();
+            if queue.is_leaf {
+                let ask = books.apps[AppKey(child)].lines[lane.index()].first(filter);
+                return Some(AskKey(
+                    ask.expect("an application's mark is the union of its asks'").position.key(),
+                ));
+            }
+            queue = &books.queues[QueueId(child)];
+        }
+    }
+}
+
+impl super::State {
+    /// Marks one seat in its application's line. The caller relists the application.
+    #[inline]
+    pub(super) fn mark(&mut self, key: AskKey, seat: usize, mask: Mask) {
+        let ask = &mut self.asks[key];
+        let old = std::mem::replace(&mut ask.seats[seat].mask, mask);
+        if old != mask {
+            let entry = |mask: Mask| {
+                (!mask.is_empty()).then(|| Entry { position: ask.position(key), mask })
+            };
+            grown_to(&mut self.books.apps[ask.app].lines, ask.seats[seat].lane.index())
+                .replace(entry(old), entry(mask));
+        }
+    }
+}

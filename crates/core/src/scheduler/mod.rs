@@ -1,0 +1,186 @@
+//! The state machine. Each file adds the commands of one topic to [`Scheduler`].
+
+mod activation;
+mod allocate;
+mod apps;
+mod asks;
+mod attempts;
+mod audit;
+mod containers;
+mod explain;
+mod gangs;
+mod holds;
+mod jobs;
+mod labels;
+mod listing;
+mod node_choice;
+mod nodes;
+mod queues;
+mod recovery;
+mod round;
+mod sizes;
+mod submit;
+mod timers;
+mod views;
+mod waiting;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use containers::{EndedBy, Live, Phase};
+pub(crate) use holds::{Eviction, Holds};
+pub(crate) use timers::Timer;
+
+use crate::ask::Ask;
+use crate::books::Partition;
+use crate::nodes::{Nodes, Room};
+use crate::preempt::Preemption;
+use crate::shapes::Shapes;
+use crate::slab::Slab;
+use crate::{
+    AppId, AppKey, AskKey, AttemptId, Books, ClusterSpec, ContainerKey, Dirty, EPOCH_SHIFT, Effect,
+    Label, Millis, PlacementRule, Policy, Preemptor, QueueId, Rejected, ResourceTypes, Settings,
+};
+
+/// The whole scheduler: commands in, effects out.
+///
+/// Commands record demand and room; only [`schedule`](Self::schedule) grants. A refused command changes nothing.
+pub struct Scheduler {
+    pub(crate) policy: Box<dyn Policy>,
+    /// `None` if the policy has none, and while an analysis has it.
+    pub(crate) preemptor: Option<Box<dyn Preemptor>>,
+    pub(crate) state: State,
+}
+
+/// All but the policy, so that a dry run can copy it.
+#[derive(Clone, Default)]
+pub(crate) struct State {
+    /// The latest time that any command gave.
+    pub(crate) now: Millis,
+    pub(crate) epoch: u32,
+    pub(crate) books: Books,
+    /// Set while the policy's cache and the queues' lines are out of date. Neither is touched until `settle`.
+    pub(crate) stale: bool,
+    pub(crate) dirty: Dirty,
+    pub(crate) placement: Vec<PlacementRule>,
+    pub(crate) nodes: Nodes,
+    pub(crate) shapes: Shapes,
+    pub(crate) asks: Slab<AskKey, Ask>,
+    pub(crate) containers: Slab<ContainerKey, Live>,
+    pub(crate) holds: Holds,
+    pub(crate) app_keys: FxHashMap<AppId, AppKey>,
+    pub(crate) arrivals: u64,
+    users: HashMap<Arc<str>, activation::UserApps>,
+    waiting: waiting::Waiting,
+    pub(crate) timers: BTreeSet<(Millis, Timer)>,
+    /// When delivered containers are next checked for expiry.
+    expiry_sweep: Option<Millis>,
+    last_update: Option<Millis>,
+    /// Leaves whose booking has started.
+    pub(crate) booked: Vec<QueueId>,
+    recovery: recovery::Recovery,
+    pub(crate) preemption: Preemption,
+    shortages: explain::Shortages,
+    pub(crate) effects: Vec<Effect>,
+    /// Applications with an `AppChanged` among the effects.
+    announced: Vec<AppId>,
+    /// Applications with grants to deliver.
+    granted: BTreeSet<AttemptId>,
+    tracks_granted: bool,
+}
+
+impl Scheduler {
+    /// `epoch` must be higher at each start, so that container ids never repeat.
+    pub fn new(spec: ClusterSpec, policy: Box<dyn Policy>, epoch: u32) -> Result<Self, Rejected> {
+        let mut state = State { epoch: epoch % (1 << (63 - EPOCH_SHIFT)), ..State::default() };
+        state.books.partitions.push(Partition::new(&Label::new("", true)));
+        state.nodes.rooms.push(Room::default());
+        let mut scheduler = Self { policy: Box::new(crate::Fifo), preemptor: None, state };
+        scheduler.reload(0, spec, policy)?;
+        Ok(scheduler)
+    }
+
+    /// A copy of the live state under another configuration, to try it out.
+    pub fn rehearse(
+        &self,
+        now: Millis,
+        spec: ClusterSpec,
+        policy: Box<dyn Policy>,
+    ) -> Result<Self, Rejected> {
+        let mut copy =
+            Self { policy: Box::new(crate::Fifo), preemptor: None, state: self.state.clone() };
+        copy.take_effects(&mut Vec::new());
+        copy.state.preemption.analysis_is_out = false;
+        copy.reload(now, spec, policy)?;
+        Ok(copy)
+    }
+
+    /// Appends the effects that have arisen since the last call.
+    pub fn take_effects(&mut self, into: &mut Vec<Effect>) {
+        into.append(&mut self.state.effects);
+        for id in self.state.announced.drain(..) {
+            if let Some(&key) = self.state.app_keys.get(&id) {
+                self.state.books.apps[key].announced = false;
+            }
+        }
+    }
+
+    /// Appends the attempts that have been granted containers, since the last call, which their masters have yet to fetch.
+    /// For a caller that plays the masters itself; nothing is tracked before the first call.
+    pub fn take_granted(&mut self, into: &mut Vec<AttemptId>) {
+        self.state.tracks_granted = true;
+        into.extend(std::mem::take(&mut self.state.granted));
+    }
+
+    pub fn types(&self) -> &Arc<ResourceTypes> {
+        &self.state.books.types
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.state.books.settings
+    }
+
+    /// When the periodic update last ran.
+    pub fn last_update(&self) -> Option<Millis> {
+        self.state.last_update
+    }
+
+    #[inline]
+    pub(crate) fn advance(&mut self, now: Millis) {
+        self.state.now = self.state.now.max(now);
+    }
+}
+
+impl State {
+    #[inline]
+    fn app_key(&self, id: AppId) -> Result<AppKey, Rejected> {
+        self.app_keys.get(&id).copied().ok_or(Rejected::UnknownApp(id))
+    }
+
+    /// Notes a change to the application's record that must survive a restart.
+    fn announce(&mut self, key: AppKey) {
+        let app = &mut self.books.apps[key];
+        app.view = None;
+        if !std::mem::replace(&mut app.announced, true) {
+            self.announced.push(app.id());
+            self.effects.push(Effect::AppChanged(app.id()));
+        }
+    }
+
+    /// Cuts text to the limit, keeping its start and its end, where the cause usually is.
+    fn clip(&self, text: &str) -> Arc<str> {
+        const GAP: &str = " [...] ";
+        let limit = self.books.settings.max_diagnostics;
+        if text.len() <= limit {
+            return text.into();
+        }
+        let Some(half) = limit.checked_sub(GAP.len()).map(|kept| kept / 2) else {
+            return text[..text.floor_char_boundary(limit)].into();
+        };
+        let (head, tail) =
+            (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
+        format!("{}{GAP}{}", &text[..head], &text[tail..]).into()
+    }
+}

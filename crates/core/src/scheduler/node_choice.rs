@@ -1,0 +1,144 @@
+//! Chooses the node for one container: by locality and blocklist first, then by room.
+
+use super::State;
+use crate::ask::{Ask, Purpose};
+use crate::nodes::Node;
+use crate::{App, AskKey, Locality, NodeKey, PartitionId, PlaceKey};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Miss {
+    NoRoom,
+    /// There is room, but only on nodes that the ask does not take yet.
+    Declined,
+}
+
+#[inline]
+pub(crate) fn is_blocklisted(app: &App, node: &Node) -> bool {
+    let blocklist = &app.session.blocklist;
+    !blocklist.is_empty() && (blocklist.contains(&node.host) || blocklist.contains(&node.rack))
+}
+
+#[inline]
+fn accepts(app: &App, ask: &Ask, node: &Node, level: Locality) -> bool {
+    !is_blocklisted(app, node)
+        && ask.binding_wishes().is_none_or(|wishes| wishes.accepts(node.host, node.rack, level))
+}
+
+impl State {
+    /// The least local placement that the ask takes now.
+    #[inline]
+    pub(crate) fn level(&self, ask: &Ask) -> Locality {
+        ask.binding_wishes().map_or(Locality::Any, |wishes| wishes.level(ask.count, self.now))
+    }
+
+    /// Whether the ask would take this node, room aside.
+    #[inline]
+    pub(crate) fn accepts(&self, ask: &Ask, node: &Node, level: Locality) -> bool {
+        accepts(&self.books.apps[ask.app], ask, node, level)
+    }
+
+    #[inline]
+    pub(super) fn choose_node(
+        &mut self,
+        key: AskKey,
+        partition: PartitionId,
+    ) -> Result<NodeKey, Miss> {
+        let ask = &self.asks[key];
+        let app = &self.books.apps[ask.app];
+        let room = &mut self.nodes.rooms[partition.index()];
+        let any = room.find(
+            ask.shape,
+            &self.shapes.all[ask.shape],
+            self.books.settings.node_choice,
+            |_| true,
+        );
+        let any = any.ok_or(Miss::NoRoom)?;
+        if ask.wishes.is_none() && app.session.blocklist.is_empty() && app.shunned.is_empty() {
+            return Ok(any);
+        }
+        self.choose_with_care(key, partition, any).ok_or(Miss::Declined)
+    }
+
+    fn choose_with_care(
+        &mut self,
+        key: AskKey,
+        partition: PartitionId,
+        any: NodeKey,
+    ) -> Option<NodeKey> {
+        if self.asks[key].wishes.is_some() {
+            if let Some(node) = self.choose_named(key, partition, Locality::Node) {
+                return Some(node);
+            }
+            self.start_delays(key, partition);
+            let level = self.level(&self.asks[key]);
+            if level == Locality::Node {
+                return None;
+            }
+            let in_rack = self.choose_named(key, partition, Locality::Rack);
+            if in_rack.is_some() || level == Locality::Rack {
+                return in_rack;
+            }
+        }
+        let ask = &self.asks[key];
+        let (app, nodes) = (&self.books.apps[ask.app], &self.nodes.all);
+        let takes = |node: NodeKey| accepts(app, ask, &nodes[node], Locality::Any);
+        let prefers = |node: NodeKey| {
+            takes(node) && (ask.purpose == Purpose::Task || !app.shunned.contains(&node))
+        };
+        if prefers(any) {
+            return Some(any);
+        }
+        let (room, shape) = (&mut self.nodes.rooms[partition.index()], &self.shapes.all[ask.shape]);
+        let choice = self.books.settings.node_choice;
+        let preferred = room.find(ask.shape, shape, choice, prefers);
+        preferred.or_else(|| {
+            room.find(ask.shape, shape, choice, takes).filter(|_| !app.shunned.is_empty())
+        })
+    }
+
+    /// Starts the locality delays of an ask that has just declined a node, unless they are running.
+    pub(super) fn start_delays(&mut self, key: AskKey, partition: PartitionId) {
+        let (settings, nodes) =
+            (&self.books.settings, self.books.partitions[partition.index()].usable_nodes);
+        let [node_delay, rack_delay] = [settings.node_delay, settings.rack_delay]
+            .map(|delay| delay.millis(nodes, settings.heartbeat_interval));
+        if let Some(wishes) = &mut self.asks[key].wishes {
+            wishes.start_delays(self.now, node_delay, rack_delay);
+        }
+    }
+
+    /// A node with room on one of the hosts, or in one of the racks, that the ask names.
+    fn choose_named(
+        &mut self,
+        key: AskKey,
+        partition: PartitionId,
+        level: Locality,
+    ) -> Option<NodeKey> {
+        let ask = &self.asks[key];
+        let (app, wishes, nodes) = (&self.books.apps[ask.app], ask.wishes.as_ref()?, &self.nodes);
+        let room = &nodes.rooms[partition.index()];
+        // Search from whichever side is smaller: the few nodes with room, or the nodes that were named.
+        let (named, nodes_each) =
+            if level == Locality::Node { (&wishes.hosts, 1) } else { (&wishes.racks, 32) };
+        if let Some(mut few) = room.few_fitting(ask.shape, named.by_place.len() * nodes_each) {
+            return few.find(|&node| accepts(app, ask, &nodes.all[node], level));
+        }
+        let has_room = |node: &Node| {
+            node.partition == partition
+                && node.slot.is_some_and(|slot| ask.size.fits_in(room.available(slot)))
+                && !is_blocklisted(app, node)
+        };
+        let search = |key: PlaceKey| {
+            let place = &nodes.places.all[key];
+            let start = place.cursor.min(place.nodes.len());
+            let at = (start..place.nodes.len())
+                .chain(0..start)
+                .find(|&at| has_room(&nodes.all[place.nodes[at]]))?;
+            Some((key, at))
+        };
+        let (place, at) = named.open().find_map(search)?;
+        let place = &mut self.nodes.places.all[place];
+        place.cursor = at + 1;
+        Some(place.nodes[at])
+    }
+}

@@ -1,0 +1,280 @@
+//! Picks up after a restart: applications come from the store, and their containers from the nodes' reports.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::containers::{EndedBy, Phase};
+use super::{Live, State};
+use crate::{
+    AppKey, AppKind, AppRecord, AttemptState, Change, ContainerId, EPOCH_SHIFT, Effect, Exit,
+    ExitReason, Millis, NodeKey, NodeState, QueueId, QueueOrigin, QueueSpec, Rejected,
+    ReportedContainer, Role, RunCounts, RunRecord, RunState, Scheduler, Timer,
+};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Recovery {
+    /// Nodes that must report before anything is granted.
+    pub(super) awaited: BTreeSet<String>,
+    /// The masters and runs that the store puts on each node that has not reported yet.
+    expected: BTreeMap<String, BTreeMap<ContainerId, Role>>,
+}
+
+impl Scheduler {
+    /// Puts a stored application back. Call it in the order of submission, before any node registers.
+    pub fn restore_app(
+        &mut self,
+        now: Millis,
+        mut record: AppRecord,
+        mut runs: Vec<RunRecord>,
+    ) -> Result<(), Rejected> {
+        self.advance(now);
+        let state = &mut self.state;
+        if state.app_keys.contains_key(&record.id) {
+            return Err(Rejected::DuplicateApp(record.id));
+        }
+        runs.sort_by_key(|run| run.index);
+        let total = if let AppKind::Job(job) = &record.spec.kind { job.runs as usize } else { 0 };
+        let Some(attempt) = record.attempts.last().filter(|attempt| attempt.finished.is_none())
+        else {
+            return Err(Rejected::invalid(
+                "record",
+                format!("{} has no attempt under way", record.id),
+            ));
+        };
+        if runs.len() > total || runs.iter().zip(0..).any(|(run, index)| run.index != index) {
+            return Err(Rejected::invalid(
+                "record",
+                format!("the runs of {} are not numbered from 0 without a gap", record.id),
+            ));
+        }
+        let has_started = attempt.master.is_some()
+            || attempt.state == AttemptState::Running && attempt.first_container_delay.is_some();
+        let master =
+            attempt.master.iter().map(|master| (&master.node, master.container, Role::Master));
+        let running = runs.iter().filter(|run| run.state == RunState::Running);
+        for (node, container, role) in
+            master.chain(running.map(|run| (&run.node, run.container, Role::Run(run.index))))
+        {
+            state.recovery.expected.entry(node.to_string()).or_default().insert(container, role);
+        }
+        record.runs = count_runs(&runs, total);
+        let leaf = state.restore_queue(&record.queue);
+        record.queue = state.books.queues[leaf].name.clone();
+
+        let key = state.enter(record, leaf);
+        let job = &mut state.books.apps[key].job;
+        job.retries =
+            runs.iter().filter(|run| run.state == RunState::Waiting).map(|run| run.index).collect();
+        job.runs = runs;
+        // Limits that were lowered meanwhile stop nothing that already runs.
+        if has_started {
+            self.activate(key)
+        } else {
+            self.try_activate(key)
+        }
+        self.resume_attempt(key);
+        Ok(())
+    }
+
+    /// Grants nothing until these nodes have registered or `timeout` has passed.
+    ///
+    /// A stored master or run is given up only when its node reports without it, or stays away as long as a master may be silent.
+    pub fn begin_recovery(&mut self, now: Millis, nodes: Vec<String>, timeout: Millis) {
+        self.advance(now);
+        let state = &mut self.state;
+        state.recovery.awaited =
+            nodes.into_iter().filter(|id| state.nodes.present(id).is_none()).collect();
+        if state.is_recovering() {
+            state.timers.insert((state.now.saturating_add(timeout), Timer::EndRecovery));
+        }
+        if !state.recovery.expected.is_empty() {
+            state.timers.insert((
+                state.now.saturating_add(timeout.max(state.books.settings.master_expiry)),
+                Timer::GiveUpOnNodes,
+            ));
+        }
+    }
+
+    /// Squares the books with what a registering node says that it has.
+    pub(super) fn take_report(
+        &mut self,
+        node: NodeKey,
+        mut containers: Vec<ReportedContainer>,
+        is_first: bool,
+    ) {
+        let info = self.state.nodes.all[node].info.clone();
+        self.state.recovery.awaited.remove(&info.id);
+        let mut expected = self.state.recovery.expected.remove(&info.id).unwrap_or_default();
+        // Running ones first, so that the end of a master finds all its containers.
+        containers.sort_by_key(|container| (container.exit.is_some(), container.id));
+        containers.dedup_by_key(|container| container.id);
+        for mut container in containers {
+            let (id, now) = (container.id, self.state.now);
+            let exit = container.exit.take();
+            if self
+                .state
+                .container_key(id)
+                .is_some_and(|key| self.state.containers[key].node == node)
+            {
+                // Refused only for a container that was never delivered, of which the node can know nothing.
+                let _ = match exit {
+                    Some(exit) => self.container_finished(now, id, exit),
+                    None => self.container_launched(now, id),
+                };
+                continue;
+            }
+            let role = expected.remove(&id).unwrap_or(Role::Task);
+            match (self.state.owner_of(id, role).filter(|_| is_first), exit) {
+                (Some(app), None) => self.adopt(app, node, role, container),
+                (Some(app), Some(mut exit)) => {
+                    exit.diagnostics = exit.diagnostics.map(|text| self.state.clip(&text));
+                    self.after_end(app, id, role, node, exit, EndedBy::Node);
+                }
+                (None, None) => self.state.effects.push(Effect::Stop {
+                    container: id,
+                    node: info.clone(),
+                    reason: ExitReason::Killed,
+                }),
+                (None, Some(_)) => self
+                    .state
+                    .effects
+                    .push(Effect::Acknowledge { container: id, node: info.clone() }),
+            }
+        }
+        self.lose(expected);
+    }
+
+    fn adopt(&mut self, app: AppKey, node: NodeKey, role: Role, container: ReportedContainer) {
+        let state = &mut self.state;
+        let ReportedContainer { id, size, priority, request_id, started, .. } = container;
+        let granted = if (1..=state.now).contains(&started) { started } else { state.now };
+        let live = Live {
+            id,
+            app,
+            node,
+            slot: 0,
+            size,
+            priority,
+            request_id,
+            role,
+            granted,
+            phase: Phase::Running,
+            warned_for: None,
+        };
+        if !state.books.apps[app].active {
+            state.ungate(app);
+            self.activate(app);
+        }
+        let state = &mut self.state;
+        let key = state.add_container(live);
+        state.nodes.all[node].note_if_overfull();
+        if state.nodes.all[node].state == NodeState::Decommissioning {
+            state.recount_node(node);
+        }
+        let (partition, owner) = (state.nodes.all[node].partition, &mut state.books.apps[app]);
+        if owner.session.registered && id.attempt != owner.attempt().id {
+            owner.session.found.push(id);
+        }
+        let was_released = owner.session.released_early.remove(&id);
+        self.changed(app, partition, Change::Charged { app, partition, rose: true });
+        if was_released && role == Role::Task {
+            self.end_container(key, Exit::because(ExitReason::Released), EndedBy::Manager);
+        }
+    }
+
+    fn lose(&mut self, containers: BTreeMap<ContainerId, Role>) {
+        for (id, role) in containers {
+            let exit = Exit::because(ExitReason::Lost)
+                .with_diagnostics("its node did not have it after a restart");
+            match (self.state.owner_of(id, role), role) {
+                (Some(app), Role::Run(index)) => self.run_ended(app, index, None, exit),
+                (Some(app), Role::Master) => self.master_ended(app, None, exit),
+                _ => {}
+            }
+        }
+    }
+
+    /// Stops waiting for a node. Returns whether anything was waiting for it.
+    pub(super) fn give_up_on(&mut self, node: &str) -> bool {
+        let expected = self.state.recovery.expected.remove(node);
+        let was_missed = self.state.recovery.awaited.remove(node) || expected.is_some();
+        self.lose(expected.unwrap_or_default());
+        was_missed
+    }
+
+    pub(super) fn give_up_on_all(&mut self) {
+        std::mem::take(&mut self.state.recovery.expected)
+            .into_values()
+            .for_each(|containers| self.lose(containers));
+    }
+}
+
+impl State {
+    #[inline]
+    pub(crate) fn is_recovering(&self) -> bool {
+        !self.recovery.awaited.is_empty()
+    }
+
+    /// The application that still has a use for a container from before the restart.
+    fn owner_of(&self, id: ContainerId, role: Role) -> Option<AppKey> {
+        let key =
+            self.app_keys.get(&id.app()).copied().filter(|_| self.container_key(id).is_none())?;
+        let app = &self.books.apps[key];
+        let (spec, current) = (&app.record.spec, app.attempt().id);
+        let is_wanted = match role {
+            Role::Master | Role::Run(_) => id.attempt == current,
+            Role::Task => {
+                id.serial >> EPOCH_SHIFT < self.epoch.into()
+                    && !matches!(spec.kind, AppKind::Job(_))
+                    && !app.record.state.is_final()
+                    && app
+                        .record
+                        .attempts
+                        .iter()
+                        .flat_map(|attempt| &attempt.master)
+                        .all(|master| master.container != id)
+                    && (id.attempt == current || spec.keep_containers && id.attempt < current)
+            }
+        };
+        is_wanted.then_some(key)
+    }
+
+    /// The leaf of this name. One that the configuration no longer has is created, to drain.
+    fn restore_queue(&mut self, name: &str) -> QueueId {
+        let books = &mut self.books;
+        let (mut id, missing) = books.nearest(name).unwrap_or((QueueId::ROOT, Vec::new()));
+        if missing.is_empty() {
+            id = books.destination(id);
+        }
+        if books.queues[id].is_leaf {
+            return id;
+        }
+        self.stale = true;
+        if let Some((anchor, specs)) = books.plan_creation(name) {
+            return specs
+                .into_iter()
+                .fold(anchor, |parent, spec| books.put(Some(parent), spec, QueueOrigin::Dynamic));
+        }
+        if missing.is_empty() {
+            let below = format!("{}.recovered", books.queues[id].name);
+            return self.restore_queue(&below);
+        }
+        missing.iter().enumerate().fold(id, |parent, (depth, name)| {
+            let spec = QueueSpec { is_parent: depth + 1 < missing.len(), ..QueueSpec::new(*name) };
+            books.put(Some(parent), spec, QueueOrigin::Removed)
+        })
+    }
+}
+
+fn count_runs(runs: &[RunRecord], total: usize) -> RunCounts {
+    let mut counts = RunCounts { waiting: (total - runs.len()) as u32, ..RunCounts::default() };
+    for run in runs {
+        *match run.state {
+            RunState::Waiting => &mut counts.waiting,
+            RunState::Running => &mut counts.running,
+            RunState::Succeeded => &mut counts.succeeded,
+            RunState::Failed => &mut counts.failed,
+            RunState::Killed => &mut counts.killed,
+        } += 1;
+    }
+    counts
+}

@@ -1,0 +1,240 @@
+//! Takes in a new application.
+
+use std::sync::Arc;
+
+use super::State;
+use crate::placement::place;
+use crate::{
+    App, AppId, AppKey, AppKind, AppRecord, AppSpec, Millis, QueueId, QueueOrigin, QueueSpec,
+    QueueState, Rejected, Scheduler, User,
+};
+
+const MAX_RUNS: u32 = 1_000_000;
+const MAX_TEXT: usize = 64 << 10;
+
+/// A leaf that exists, or the queues to create under `anchor` to get one.
+struct Destination {
+    anchor: QueueId,
+    missing: Vec<QueueSpec>,
+    name: String,
+}
+
+impl Scheduler {
+    /// Places, checks and accepts an application. The caller makes the id, and refuses one that is in its history.
+    pub fn submit(&mut self, now: Millis, id: AppId, mut spec: AppSpec) -> Result<(), Rejected> {
+        self.advance(now);
+        let state = &self.state;
+        state.check_submission(id, &spec)?;
+        let Destination { anchor, missing, name } = state.destination(&spec)?;
+        let queue = missing.last().unwrap_or(&state.books.queues[anchor].spec);
+        state.check_entry(anchor, &missing, &name, Some(&spec.user))?;
+        state.round_kind(queue, &mut spec)?;
+        let priority = state.priority_in(queue, spec.priority, &spec.user)?;
+        let lifetime = [spec.lifetime.or(queue.default_lifetime), queue.max_lifetime]
+            .into_iter()
+            .flatten()
+            .min();
+
+        let created: Vec<QueueId> = missing
+            .into_iter()
+            .scan(anchor, |parent, spec| Some(self.create_queue(parent, spec)))
+            .collect();
+        let leaf = created.last().copied().unwrap_or(anchor);
+        self.settle();
+        if let Err(refusal) = self.policy.admit(&self.state.books, leaf, &spec.user) {
+            created.iter().rev().for_each(|&queue| self.retire_queue(queue));
+            return Err(refusal);
+        }
+
+        let (submitted, queue) = (self.state.now, self.state.books.queues[leaf].name.clone());
+        let expires = lifetime.map(|lifetime| submitted.saturating_add(lifetime));
+        let record = AppRecord {
+            id,
+            spec: Arc::new(spec),
+            queue,
+            priority,
+            submitted,
+            expires,
+            ..AppRecord::default()
+        };
+        let key = self.state.enter(record, leaf);
+        self.start_attempt(key);
+        self.try_activate(key);
+        Ok(())
+    }
+
+    fn create_queue(&mut self, parent: &mut QueueId, spec: QueueSpec) -> QueueId {
+        *parent = self.state.books.put(Some(*parent), spec, QueueOrigin::Dynamic);
+        self.state.stale = true;
+        *parent
+    }
+}
+
+impl State {
+    fn check_submission(&self, id: AppId, spec: &AppSpec) -> Result<(), Rejected> {
+        let most = self.books.settings.max_live_apps;
+        if self.app_keys.contains_key(&id) {
+            return Err(Rejected::DuplicateApp(id));
+        }
+        if self.app_keys.len() >= most {
+            return Err(Rejected::OverLimit(format!(
+                "the cluster is at its limit of {most} live applications"
+            )));
+        }
+        if spec.user.name.trim().is_empty() {
+            return Err(Rejected::invalid("user", "the name is blank"));
+        }
+        let tags = spec.tags.iter().map(|tag| tag.len() + 1).sum();
+        let lengths = [
+            ("name", spec.name.len()),
+            ("type", spec.app_type.len()),
+            ("user", spec.user.name.len()),
+            ("tags", tags),
+        ];
+        match lengths.into_iter().find(|&(_, length)| length > MAX_TEXT) {
+            Some((field, _)) => {
+                Err(Rejected::invalid(field, format!("it is longer than {MAX_TEXT} bytes")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn destination(&self, spec: &AppSpec) -> Result<Destination, Rejected> {
+        let existing = |anchor: QueueId| Destination {
+            anchor,
+            missing: Vec::new(),
+            name: self.books.queues[anchor].name().into(),
+        };
+        if let Some(reservation) = &spec.reservation {
+            return self.reservation_queue(spec.queue.as_deref(), reservation).map(existing);
+        }
+        let name = place(&self.placement, spec, &self.books)?;
+        if let Some(queue) = self.books.by_full_name(&name) {
+            return self.unbooked_leaf(queue).map(existing);
+        }
+        let (anchor, missing) = self
+            .books
+            .plan_creation(&name)
+            .ok_or_else(|| Rejected::Unplaced(format!("{name} cannot be created")))?;
+        Ok(Destination { anchor, missing, name })
+    }
+
+    /// The leaf that takes applications which name this queue and no reservation.
+    pub(super) fn unbooked_leaf(&self, named: QueueId) -> Result<QueueId, Rejected> {
+        let id = self.books.destination(named);
+        let queue = &self.books.queues[id];
+        if !queue.is_leaf {
+            return Err(Rejected::NotALeaf(queue.name().into()));
+        }
+        if queue.spec.booking.is_some() {
+            return Err(Rejected::invalid(
+                "queue",
+                format!("{} belongs to a reservation; name the reservation instead", queue.name),
+            ));
+        }
+        Ok(id)
+    }
+
+    fn reservation_queue(
+        &self,
+        plan: Option<&str>,
+        reservation: &str,
+    ) -> Result<QueueId, Rejected> {
+        let plan = plan.map(|plan| self.books.find_queue(plan)).transpose()?;
+        let name = plan.map_or_else(
+            || reservation.into(),
+            |plan| format!("{}.{reservation}", self.books.queues[plan].name),
+        );
+        let found = self
+            .books
+            .find_queue(&name)
+            .ok()
+            .filter(|&id| self.books.queues[id].origin == QueueOrigin::Managed);
+        found.ok_or_else(|| {
+            Rejected::invalid("reservation", format!("{name:.200} does not exist or has ended"))
+        })
+    }
+
+    /// Whether the queue is open, and open to `user`.
+    pub(super) fn check_entry(
+        &self,
+        anchor: QueueId,
+        missing: &[QueueSpec],
+        name: &str,
+        user: Option<&User>,
+    ) -> Result<(), Rejected> {
+        if self.books.queue_state(anchor) != QueueState::Running
+            || missing.iter().any(|spec| spec.stopped)
+        {
+            return Err(Rejected::QueueStopped(name.into()));
+        }
+        let Some(user) = user else { return Ok(()) };
+        let mut acls =
+            missing.iter().flat_map(|spec| [&spec.submit_acl, &spec.admin_acl]).flatten();
+        if self.books.rights(anchor, user).0 || acls.any(|acl| acl.allows(user)) {
+            return Ok(());
+        }
+        Err(Rejected::Denied { user: user.name.clone(), action: format!("submit to queue {name}") })
+    }
+
+    fn round_kind(&self, queue: &QueueSpec, spec: &mut AppSpec) -> Result<(), Rejected> {
+        let app_label = spec.label.as_deref();
+        self.partition_for(queue, [None, app_label])?;
+        match &mut spec.kind {
+            AppKind::Managed { master, label } => {
+                *master =
+                    self.check_total(queue, master, [label.as_deref(), app_label], 1, false)?.size;
+            }
+            AppKind::Job(job) if !(1..=MAX_RUNS).contains(&job.runs) => {
+                return Err(Rejected::invalid(
+                    "count",
+                    format!("a job has from 1 to {MAX_RUNS} runs, not {}", job.runs),
+                ));
+            }
+            AppKind::Job(job) => {
+                job.size =
+                    self.check_total(queue, &job.size, [None, app_label], job.runs, job.gang)?.size
+            }
+            AppKind::Unmanaged => {}
+        }
+        Ok(())
+    }
+
+    /// The priority that the user gets in the queue for asking for `wanted`.
+    pub(super) fn priority_in(
+        &self,
+        queue: &QueueSpec,
+        wanted: Option<i32>,
+        user: &User,
+    ) -> Result<i32, Rejected> {
+        let priority =
+            wanted.unwrap_or(queue.default_priority).min(self.books.settings.max_priority);
+        let is_open =
+            queue.priority_acls.is_empty() || !self.books.settings.acls_enabled || wanted.is_none();
+        if is_open
+            || queue
+                .priority_acls
+                .iter()
+                .any(|(acl, highest)| priority <= *highest && acl.allows(user))
+        {
+            return Ok(priority);
+        }
+        Err(Rejected::Denied {
+            user: user.name.clone(),
+            action: format!("use priority {priority} in queue {}", queue.name),
+        })
+    }
+
+    /// Puts an application in the books, inactive.
+    pub(super) fn enter(&mut self, record: AppRecord, leaf: QueueId) -> AppKey {
+        let (id, expires) = (record.id, record.expires);
+        let tenant = self.books.ensure_tenant(leaf, &record.spec.user.name);
+        self.arrivals += 1;
+        let key = self.books.apps.insert(App::new(record, leaf, tenant, self.arrivals, self.now));
+        self.app_keys.insert(id, key);
+        self.join_queue(key);
+        self.books.along_path(leaf, |queue| queue.metrics.apps_submitted += 1);
+        self.timers.extend(expires.map(|at| (at, crate::Timer::Lifetime(key))));
+        key
+    }
+}

@@ -1,0 +1,90 @@
+//! What is to happen at a given time. A timer says only where to look, so one that has been overtaken does no harm.
+
+use super::State;
+use crate::{AppKey, AskKey, Millis, NodeKey, QueueId, Scheduler};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Timer {
+    /// An ask's locality delay ends.
+    Relax(AskKey),
+    Unthrottle(NodeKey),
+    Drain(NodeKey),
+    /// Containers are due to be preempted for holds on this node.
+    Evict(NodeKey),
+    /// These two are removed with their application.
+    Lifetime(AppKey),
+    Silence(AppKey),
+    IdleQueue(QueueId),
+    /// Grants resume, whether or not all nodes have come back.
+    EndRecovery,
+    /// The containers of nodes that have not come back are lost.
+    GiveUpOnNodes,
+}
+
+impl Scheduler {
+    /// The time by which [`Self::schedule`] should next be called, if no command comes first.
+    pub fn next_deadline(&self) -> Option<Millis> {
+        let state = &self.state;
+        let root = &state.books.queues[QueueId::ROOT];
+        let has_waiters =
+            root.slices.iter().any(|slice| slice.usage.pending_containers + slice.usage.holds > 0);
+        let first_timer = state.timers.first().map(|&(at, _)| at);
+        let periodic = [Some(state.next_update()), state.preemption.next_look(state.now)]
+            .map(|at| at.filter(|_| has_waiters));
+        [first_timer, state.expiry_sweep].into_iter().chain(periodic).flatten().min()
+    }
+
+    #[inline]
+    pub(super) fn fire_timers(&mut self) {
+        let now = self.state.now;
+        if self.state.expiry_sweep.is_some_and(|at| at <= now) {
+            self.expire_containers();
+        }
+        while let Some(&(at, timer)) = self.state.timers.first().filter(|&&(at, _)| at <= now) {
+            self.state.timers.remove(&(at, timer));
+            self.fire(timer);
+        }
+    }
+
+    fn fire(&mut self, timer: Timer) {
+        let state = &mut self.state;
+        match timer {
+            Timer::Relax(ask) if state.asks.get(ask).is_some() => {
+                state.holds.review(&state.asks[ask], ask);
+                self.stop_watching(ask);
+            }
+            Timer::Unthrottle(node) if state.nodes.all.get(node).is_some() => {
+                state.nodes.all[node].throttled = false;
+                state.nodes.grew(node);
+            }
+            Timer::Evict(node) if state.nodes.all.get(node).is_some() => self.evict_for(node),
+            Timer::Relax(_) | Timer::Unthrottle(_) | Timer::Evict(_) => {}
+            Timer::Drain(node) => self.review_drain(node),
+            Timer::Lifetime(app) => {
+                let (now, record) = (state.now, &state.books.apps[app].record);
+                let (id, seconds) = (
+                    record.id,
+                    record.expires.unwrap_or(now).saturating_sub(record.submitted) / 1000,
+                );
+                // Refused only if its master has unregistered meanwhile.
+                let _ = self.kill(
+                    now,
+                    id,
+                    &format!("Killed at the end of its lifetime of {seconds} s."),
+                );
+            }
+            Timer::Silence(app) => self.master_may_be_silent(app),
+            Timer::IdleQueue(queue) => self.remove_if_idle(queue),
+            Timer::EndRecovery => state.recovery.awaited.clear(),
+            Timer::GiveUpOnNodes => self.give_up_on_all(),
+        }
+    }
+}
+
+impl State {
+    #[inline]
+    pub(super) fn next_update(&self) -> Millis {
+        self.last_update
+            .map_or(0, |last| last.saturating_add(self.books.settings.update_interval.max(1)))
+    }
+}

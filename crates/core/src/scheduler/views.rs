@@ -1,0 +1,265 @@
+//! Builds the pictures that readers get.
+
+use std::sync::Arc;
+
+use super::State;
+use crate::books::ViewParts;
+use crate::{
+    AppId, AppKey, AppKind, AppRecord, AppView, AskKey, AskUpdate, ClusterView, ContainerId,
+    ContainerKey, ContainerView, Label, Millis, NodeKey, NodeView, PartitionId, PartitionView,
+    QueueId, QueuePartitionView, QueueView, Resources, RunRecord, Scheduler, Snapshot, TenantId,
+    TenantView, Usage,
+};
+
+impl Scheduler {
+    pub fn snapshot(&mut self, now: Millis) -> Snapshot {
+        let (cluster, queues) = (self.cluster_view(now), self.queue_views(now));
+        let mut keys: Vec<_> = self.state.app_keys.iter().map(|(&id, &key)| (id, key)).collect();
+        keys.sort_unstable();
+        let apps = keys.into_iter().map(|(_, key)| self.view_of(key)).collect();
+        let preemptions = self.state.preemption.records.iter().cloned().collect();
+        Snapshot { cluster, queues, apps, nodes: self.node_views(), preemptions }
+    }
+
+    pub fn cluster_view(&mut self, now: Millis) -> ClusterView {
+        self.advance(now);
+        let (state, books) = (&self.state, &self.state.books);
+        let root = &books.queues[QueueId::ROOT];
+        let (mut total, mut usage) = (Resources::ZERO, Usage::NONE);
+        let partitions = state.shown_partitions().map(|id| {
+            let partition = &books.partitions[id.index()];
+            total += &partition.total;
+            usage.add(root.usage(id));
+            let label = Label::new(&*partition.label, partition.exclusive);
+            PartitionView {
+                label,
+                total: partition.total.clone(),
+                usable_nodes: partition.usable_nodes,
+                usage: root.usage(id).clone(),
+            }
+        });
+        ClusterView {
+            partitions: partitions.collect(),
+            now: state.now,
+            policy: self.policy.name(),
+            types: books.types.clone(),
+            recovering: state.is_recovering(),
+            min_allocation: books.settings.min_allocation.clone(),
+            max_allocation: self.max_allocation(),
+            total,
+            usage,
+            apps: root.counts,
+            metrics: root.metrics.clone(),
+        }
+    }
+
+    /// Parents before their children; the root first.
+    pub fn queue_views(&mut self, now: Millis) -> Vec<QueueView> {
+        self.advance(now);
+        self.refresh(false);
+        let books = &self.state.books;
+        let (order, mut positions) = (books.top_down(), vec![0; books.queue_bound()]);
+        order.iter().enumerate().for_each(|(position, id)| positions[id.index()] = position);
+        let view = |&id: &QueueId| {
+            let queue = &books.queues[id];
+            let slice = |partition| QueuePartitionView {
+                usage: queue.usage(partition).clone(),
+                max: queue.max(partition).clone(),
+                shares: self.policy.shares(books, id, partition),
+            };
+            QueueView {
+                name: queue.name.clone(),
+                parent: queue.parent.map(|parent| positions[parent.index()]),
+                children: queue.children.iter().map(|child| positions[child.index()]).collect(),
+                is_leaf: queue.is_leaf,
+                spec: queue.spec.clone(),
+                state: books.queue_state(id),
+                origin: queue.origin,
+                apps: queue.counts,
+                partitions: self.state.shown_partitions().map(slice).collect(),
+                users: queue.tenants().map(|tenant| self.tenant_view(tenant)).collect(),
+                metrics: queue.metrics.clone(),
+            }
+        };
+        order.iter().map(view).collect()
+    }
+
+    fn tenant_view(&self, id: TenantId) -> TenantView {
+        let (books, tenant) = (&self.state.books, &self.state.books.tenants[id]);
+        let [limit, master_limit] = [false, true]
+            .map(|masters| self.policy.user_limit(books, id, PartitionId::DEFAULT, masters));
+        let usage = self
+            .state
+            .shown_partitions()
+            .map(|partition| tenant.usage(partition).clone())
+            .collect();
+        TenantView { user: tenant.user.clone(), apps: tenant.counts, usage, limit, master_limit }
+    }
+
+    /// In id order, with those that have left.
+    pub fn node_views(&mut self) -> Vec<Arc<NodeView>> {
+        let keys: Vec<NodeKey> = self.state.nodes.by_id.values().copied().collect();
+        keys.into_iter().map(|key| self.state.node_view(key)).collect()
+    }
+
+    pub fn node_view(&mut self, id: &str) -> Option<Arc<NodeView>> {
+        Some(self.state.node_view(*self.state.nodes.by_id.get(id)?))
+    }
+
+    pub fn app_view(&mut self, now: Millis, id: AppId) -> Option<AppView> {
+        self.advance(now);
+        self.refresh(false);
+        Some(self.view_of(self.state.app_key(id).ok()?))
+    }
+
+    fn view_of(&mut self, key: AppKey) -> AppView {
+        let wait = self.first_wait(key);
+        let ViewParts { record, asks, blocklist } = self.state.view_parts(key);
+        let app = &self.state.books.apps[key];
+        let progress = match &record.spec.kind {
+            _ if record.state.is_final() => 1.0,
+            AppKind::Job(job) => {
+                (record.runs.succeeded + record.runs.failed) as f32 / job.runs as f32
+            }
+            _ => app.session.progress,
+        };
+        let resource_millis = app.resource_millis(self.state.now);
+        AppView {
+            record,
+            usage: app.total_usage(),
+            resource_millis,
+            progress,
+            asks,
+            blocklist,
+            wait,
+        }
+    }
+
+    pub fn app_record(&self, id: AppId) -> Option<&AppRecord> {
+        Some(&self.state.books.apps[self.state.app_key(id).ok()?].record)
+    }
+
+    /// The runs of a live job that have started, by index.
+    pub fn runs(&self, id: AppId) -> &[RunRecord] {
+        self.state.app_key(id).map_or(&[], |key| &self.state.books.apps[key].job.runs)
+    }
+
+    /// An application's live containers, in id order.
+    pub fn containers(&self, id: AppId) -> Vec<ContainerView> {
+        let apps = self.state.app_key(id).into_iter().map(|key| &self.state.books.apps[key]);
+        self.state.container_views(apps.flat_map(|app| app.containers.values()))
+    }
+
+    pub fn container(&self, id: ContainerId) -> Option<ContainerView> {
+        Some(self.state.container_view(self.state.container_key(id)?))
+    }
+
+    /// A node's live containers, in id order.
+    pub fn node_containers(&self, id: &str) -> Vec<ContainerView> {
+        let nodes = &self.state.nodes;
+        self.state.container_views(
+            nodes.by_id.get(id).into_iter().flat_map(|&key| &nodes.all[key].containers),
+        )
+    }
+}
+
+impl State {
+    /// A removed label is shown for as long as something still asks for it.
+    fn shown_partitions(&self) -> impl Iterator<Item = PartitionId> {
+        let is_shown = |id: &PartitionId| {
+            !self.books.partitions[id.index()].removed
+                || *self.books.queues[QueueId::ROOT].usage(*id) != Usage::NONE
+        };
+        self.books.partitions().filter(is_shown)
+    }
+
+    pub(super) fn node_view(&mut self, key: NodeKey) -> Arc<NodeView> {
+        let node = &mut self.nodes.all[key];
+        let view = node.view.take().unwrap_or_else(|| {
+            Arc::new(NodeView {
+                info: node.info.clone(),
+                state: node.state,
+                label: self.books.partitions[node.partition.index()].label.clone(),
+                capacity: node.capacity.clone(),
+                used: node.used.clone(),
+                held: node.held.clone(),
+                containers: node.containers.len(),
+                health_report: node.health_report.clone(),
+                since: node.since,
+                drain_deadline: node.drain_deadline,
+            })
+        });
+        node.view.insert(view).clone()
+    }
+
+    fn view_parts(&mut self, key: AppKey) -> ViewParts {
+        let parts = self.books.apps[key].view.take().unwrap_or_else(|| {
+            let app = &self.books.apps[key];
+            let mut blocklist: Vec<String> = app
+                .session
+                .blocklist
+                .iter()
+                .map(|&place| self.nodes.places.all[place].location.name().into())
+                .collect();
+            blocklist.sort_unstable();
+            let asks = app
+                .asks
+                .values()
+                .filter(|&&ask| self.asks[ask].count > 0)
+                .flat_map(|&ask| self.entries_of(ask));
+            ViewParts {
+                record: Arc::new(app.record.clone()),
+                asks: asks.collect(),
+                blocklist: blocklist.into(),
+            }
+        });
+        self.books.apps[key].view.insert(parts).clone()
+    }
+
+    /// The ask as its master would send it: its entry for anywhere.
+    pub(super) fn total_of(&self, key: AskKey) -> AskUpdate {
+        let ask = &self.asks[key];
+        let label = self.books.label(ask.partition);
+        AskUpdate {
+            request_id: ask.request_id,
+            relax_locality: ask.wishes.as_ref().is_none_or(|wishes| !wishes.strict),
+            label: (!label.is_empty()).then(|| label.into()),
+            gang: ask.gang,
+            ..AskUpdate::new(ask.priority, ask.size.clone(), ask.count)
+        }
+    }
+
+    /// Its entries for hosts, for racks and for anywhere.
+    fn entries_of(&self, key: AskKey) -> Vec<AskUpdate> {
+        let total = self.total_of(key);
+        let wishes = self.asks[key]
+            .wishes
+            .iter()
+            .flat_map(|wishes| wishes.hosts.by_place.iter().chain(&wishes.racks.by_place));
+        let named = wishes.filter(|(_, wish)| wish.count > 0).map(|(&place, wish)| {
+            let location = self.nodes.places.all[place].location.clone();
+            AskUpdate { location, count: wish.count, relax_locality: !wish.strict, ..total.clone() }
+        });
+        let mut entries: Vec<AskUpdate> = named.collect();
+        entries.sort_by(|a, b| a.location.cmp(&b.location));
+        entries.push(total);
+        entries
+    }
+
+    fn container_view(&self, key: ContainerKey) -> ContainerView {
+        ContainerView {
+            container: self.describe(key),
+            state: self.containers[key].phase.state(),
+            preempt_at: self.kill_time(key),
+        }
+    }
+
+    fn container_views<'a>(
+        &self,
+        keys: impl Iterator<Item = &'a ContainerKey>,
+    ) -> Vec<ContainerView> {
+        let mut views: Vec<ContainerView> = keys.map(|&key| self.container_view(key)).collect();
+        views.sort_by_key(|view| view.container.id);
+        views
+    }
+}

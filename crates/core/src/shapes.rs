@@ -1,0 +1,82 @@
+//! The distinct container sizes that are asked for.
+
+use std::collections::HashMap;
+
+use crate::slab::Slab;
+use crate::{Resources, ShapeKey};
+
+/// The bit of shapes that have none of their own, and of asks whose fate their shape does not settle.
+/// It is never ruled out, so such asks are tried, and set aside, one by one.
+pub(crate) const SHARED_BIT: u64 = 1 << 63;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Shape {
+    pub(crate) size: Resources,
+    pub(crate) bit: u64,
+    pub(crate) asks: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shapes {
+    pub(crate) all: Slab<ShapeKey, Shape>,
+    by_size: HashMap<Resources, ShapeKey>,
+    /// Indexed by the number of the bit.
+    by_bit: Vec<ShapeKey>,
+    /// Bits whose shape is gone. They may still be set in queues' `at_max` until [`Self::recycle`].
+    retired: u64,
+    free: u64,
+}
+
+impl Shapes {
+    pub(crate) fn acquire(&mut self, size: &Resources) -> ShapeKey {
+        if let Some(&key) = self.by_size.get(size) {
+            self.all[key].asks += 1;
+            return key;
+        }
+        let key = self.all.insert(Shape { size: size.clone(), bit: SHARED_BIT, asks: 1 });
+        self.by_size.insert(size.clone(), key);
+        if self.by_bit.len() < SHARED_BIT.trailing_zeros() as usize {
+            self.all[key].bit = 1 << self.by_bit.len();
+            self.by_bit.push(key);
+        } else if self.free != 0 {
+            let number = self.free.trailing_zeros();
+            self.free &= !(1 << number);
+            self.all[key].bit = 1 << number;
+            self.by_bit[number as usize] = key;
+        }
+        key
+    }
+
+    /// Returns the shape if that was its last ask.
+    pub(crate) fn release(&mut self, key: ShapeKey) -> Option<Shape> {
+        self.all[key].asks -= 1;
+        if self.all[key].asks > 0 {
+            return None;
+        }
+        let shape = self.all.remove(key);
+        self.by_size.remove(&shape.size);
+        self.retired |= shape.bit & !SHARED_BIT;
+        Some(shape)
+    }
+
+    /// Makes retired bits available once no other is. The caller must then forget what it knew of the bits returned.
+    pub(crate) fn recycle(&mut self) -> u64 {
+        if self.free != 0 || self.by_bit.len() < SHARED_BIT.trailing_zeros() as usize {
+            return 0;
+        }
+        self.free = std::mem::take(&mut self.retired);
+        self.free
+    }
+
+    /// Those of `bits`, which must all be in use, whose shape fits in `room`.
+    pub(crate) fn fitting(&self, bits: u64, room: &Resources) -> u64 {
+        let (mut left, mut fitting) = (bits & !SHARED_BIT, bits & SHARED_BIT);
+        while left != 0 {
+            let number = left.trailing_zeros();
+            left &= left - 1;
+            fitting |=
+                u64::from(self.all[self.by_bit[number as usize]].size.fits_in(room)) << number;
+        }
+        fitting
+    }
+}
