@@ -44,20 +44,26 @@ pub fn resolve(
     };
     let (root, root_max) = (&cluster.root, max_of(&cluster.root, total));
     let mut waiting =
-        vec![(root, root.name.clone(), Guarantee::of_root(&measure, &root_max), root_max)];
+        vec![(vec![root], root.name.clone(), Guarantee::of_root(&measure, &root_max), root_max)];
     let mut all = Vec::new();
-    while let Some((queue, name, guarantee, max)) = waiting.pop() {
+    while let Some((path, name, guarantee, max)) = waiting.pop() {
+        let queue = path[0];
         let maximums: Vec<_> = queue.children.iter().map(|child| max_of(child, &max)).collect();
         let siblings: Vec<_> = (queue.children.iter().zip(&maximums))
             .map(|(spec, max)| Sibling { spec, max, created_and_busy: None })
             .collect();
         let parts = guarantee.divide(&measure, label, &siblings);
         for ((child, part), max) in queue.children.iter().zip(parts).zip(maximums).rev() {
-            waiting.push((child, format!("{name}.{}", child.name), part, max));
+            waiting.push((
+                [&[child], &path[..]].concat(),
+                format!("{name}.{}", child.name),
+                part,
+                max,
+            ));
         }
         let is_leaf = queue.children.is_empty() && !queue.is_parent;
         let limits = if is_leaf { Limits::new(settings, queue, label) } else { Limits::default() };
-        let max_apps = max_apps(settings, queue, [&guarantee].into_iter()).filter(|_| is_leaf);
+        let max_apps = max_apps(settings, &path, [&guarantee].into_iter()).filter(|_| is_leaf);
         let resources = guarantee.resources();
         let ceiling = limits.user_ceiling(&measure, guarantee.fraction);
         all.push(CapacityFigures {

@@ -1,6 +1,6 @@
 //! The formulas for a leaf's limits on users, masters and applications.
 
-use warpline_core::{Amount, QueueSpec, Resources, Setting};
+use warpline_core::{Amount, MEMORY, QueueSpec, Resources, Setting};
 
 use crate::guarantee::Guarantee;
 use crate::measure::Measure;
@@ -114,23 +114,36 @@ impl Limits {
     }
 }
 
-/// The live applications that a leaf takes. `guarantees` are its own in the partitions that have nodes.
+/// The live applications that a leaf takes. `path` leads from it to the root; `guarantees` are its own where there are nodes.
 pub(crate) fn max_apps<'a>(
     settings: &CapacitySettings,
-    queue: &QueueSpec,
+    path: &[&QueueSpec],
     guarantees: impl Iterator<Item = &'a Guarantee>,
 ) -> Option<u32> {
-    if let Some(own) = CapacityQueue::of(queue).max_applications {
+    let leaf = path[0];
+    if let Some(own) = CapacityQueue::of(leaf).max_applications {
         return Some(own);
     }
     let base = [settings.max_applications, settings.max_applications_per_queue]
         .into_iter()
         .flatten()
         .min()?;
-    let is_absolute = matches!(queue.quota.guarantee.get(0), Some(Amount::Absolute(_)));
-    if queue.booking.is_some() || (settings.max_applications_per_queue.is_some() && !is_absolute) {
+    let is_absolute = matches!(leaf.quota.guarantee.get(MEMORY), Some(Amount::Absolute(_)));
+    if leaf.booking.is_some() || (settings.max_applications_per_queue.is_some() && !is_absolute) {
         return Some(base);
     }
-    let largest = guarantees.map(|guarantee| guarantee.yarn_fraction).reduce(f32::max);
-    Some(largest.map_or(base, |fraction| (base as f32 * fraction) as u32))
+    let Some(largest) = guarantees.map(|guarantee| guarantee.yarn_fraction).reduce(f32::max) else {
+        return Some(base);
+    };
+    // A percentage under a label counts even while the label has no nodes.
+    let percentage =
+        |queue: &QueueSpec, label: &str| match queue.quota_for(label)?.guarantee.get(MEMORY)? {
+            Amount::OfParent(fraction) => Some(fraction as f32),
+            _ => None,
+        };
+    let below_root = &path[..path.len() - 1];
+    let under_labels = (leaf.label_quotas.keys()).filter_map(|label| {
+        below_root.iter().rev().map(|queue| percentage(queue, label)).product::<Option<f32>>()
+    });
+    Some((base as f32 * under_labels.fold(largest, f32::max)) as u32)
 }

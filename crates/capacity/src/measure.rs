@@ -32,6 +32,10 @@ impl Measure {
         Self { total: total.clone(), counted: self.count(total), ..self.clone() }
     }
 
+    pub(crate) fn has_nodes(&self) -> bool {
+        !self.total.is_zero()
+    }
+
     /// The part of `resources` that counts.
     #[inline]
     pub(crate) fn count(&self, resources: &Resources) -> Resources {

@@ -1,9 +1,14 @@
 //! The fair policy: active queues share the cluster by weight, between their minimums and maximums.
-#![allow(dead_code)]
 
 mod divide;
+mod masters;
+mod policy;
+mod rank;
 mod settings;
 mod shares;
+mod starvation;
+mod table;
 
+pub use policy::Fair;
 pub use settings::{FairQueue, FairSettings, NEVER};
 pub use shares::{FairFigures, resolve};

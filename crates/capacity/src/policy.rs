@@ -1,0 +1,241 @@
+//! The capacity policy's answers to the core.
+
+use std::collections::BTreeSet;
+
+use warpline_core::{
+    AppKey, Blocked, Books, Change, Child, Claim, Dialect, Dirty, Millis, PartitionId, Policy,
+    Preemptor, QueueId, QueueOrigin, Rank, Rejected, Resources, Shares, TenantId, User,
+};
+
+use crate::limits::max_apps;
+use crate::preempt::Starvation;
+use crate::table::Table;
+use crate::users::weight_of;
+use crate::{CapacitySettings, rank};
+
+#[derive(Debug, Default)]
+pub struct Capacity {
+    settings: CapacitySettings,
+    /// By partition.
+    tables: Vec<Table>,
+    /// By tenant, so that no grant looks up a name.
+    user_weights: Vec<f64>,
+    /// Leaves whose master limit, or set of rivals, needs another look.
+    stale_leaves: BTreeSet<QueueId>,
+    /// Parents of created leaves that have become busy or idle.
+    stale_parents: BTreeSet<QueueId>,
+}
+
+impl Capacity {
+    pub fn new(settings: CapacitySettings) -> Self {
+        Self { settings, ..Self::default() }
+    }
+
+    #[inline]
+    fn weight(&self, tenant: TenantId) -> f64 {
+        self.user_weights.get(tenant.index()).copied().unwrap_or(1.0)
+    }
+
+    fn look_up_weight(&mut self, books: &Books, id: TenantId) {
+        let tenant = books.tenant(id);
+        let path = books.path(tenant.queue()).map(|queue| books.queue(queue).spec());
+        self.user_weights.resize(books.tenant_bound().max(self.user_weights.len()), 1.0);
+        self.user_weights[id.index()] = weight_of(tenant.user(), path);
+    }
+
+    /// Says whether a limit in the leaf may have moved.
+    fn update_leaf(&mut self, books: &Books, leaf: QueueId) -> bool {
+        let mut moved = false;
+        for table in &mut self.tables {
+            moved |= table.update_master_limit(books, leaf);
+            if table.has_starting_users(leaf) {
+                for tenant in books.queue(leaf).tenants() {
+                    table.recount(
+                        books,
+                        tenant,
+                        self.user_weights.get(tenant.index()).copied().unwrap_or(1.0),
+                    );
+                }
+                moved = true;
+            }
+        }
+        moved
+    }
+
+    /// A leaf's limits on live applications: in all, and for one user.
+    fn max_apps(&self, books: &Books, leaf: QueueId) -> Option<(u32, u32)> {
+        let queue = books.queue(leaf);
+        // An idle created leaf has no guarantee to take a fraction of.
+        let with_nodes = (self.tables.iter())
+            .filter(|table| table.measure.has_nodes() && queue.origin() == QueueOrigin::Configured);
+        let guarantees = with_nodes.map(|table| &table.row(leaf).guarantee);
+        let path: Vec<_> = books.path(leaf).map(|id| books.queue(id).spec()).collect();
+        let all = max_apps(&self.settings, &path, guarantees).filter(|_| queue.is_leaf())?;
+        Some((all, self.tables[0].row(leaf).limits.max_apps_per_user(all)))
+    }
+}
+
+impl Policy for Capacity {
+    fn name(&self) -> &'static str {
+        "capacity"
+    }
+
+    fn rebuild(&mut self, books: &Books) {
+        self.tables = books
+            .partitions()
+            .map(|partition| Table::new(books, &self.settings, partition))
+            .collect();
+        self.stale_leaves.clear();
+        self.stale_parents.clear();
+        for (id, queue) in books.queues().filter(|(_, queue)| queue.is_leaf()) {
+            for tenant in queue.tenants() {
+                self.look_up_weight(books, tenant);
+                for table in &mut self.tables {
+                    table.recount(books, tenant, self.user_weights[tenant.index()]);
+                }
+            }
+            self.update_leaf(books, id);
+        }
+    }
+
+    fn observe(&mut self, books: &Books, change: Change, _dirty: &mut Dirty) {
+        match change {
+            Change::Active { app, active } => {
+                let (id, tenant) = (books.app(app).queue(), books.app(app).tenant());
+                self.look_up_weight(books, tenant);
+                for table in &mut self.tables {
+                    table.recount(books, tenant, self.user_weights[tenant.index()]);
+                }
+                self.stale_leaves.insert(id);
+                let leaf = books.queue(id);
+                if leaf.origin() == QueueOrigin::Dynamic
+                    && leaf.apps().active == u32::from(active)
+                    && !leaf.spec().quota.guarantee.is_unset()
+                {
+                    self.stale_parents.extend(leaf.parent());
+                }
+            }
+            Change::Charged { app, partition, .. } | Change::Demand { app, partition } => {
+                let app = books.app(app);
+                let weight = self.weight(app.tenant());
+                if self.tables[partition.index()].recount(books, app.tenant(), weight) {
+                    self.stale_leaves.insert(app.queue());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn refresh(&mut self, books: &Books, _now: Millis, periodic: bool, dirty: &mut Dirty) {
+        while let Some(parent) = self.stale_parents.pop_first() {
+            for table in &mut self.tables {
+                table.divide(books, parent, |child| {
+                    dirty.rerank(Child::Queue(child));
+                    dirty.wake_all();
+                });
+            }
+        }
+        if periodic {
+            let busy =
+                books.queues().filter(|(_, queue)| queue.is_leaf() && queue.apps().active > 0);
+            self.stale_leaves.extend(busy.map(|(id, _)| id));
+        }
+        while let Some(leaf) = self.stale_leaves.pop_first() {
+            if self.update_leaf(books, leaf) {
+                dirty.wake(leaf);
+            }
+        }
+    }
+
+    fn admit(&self, books: &Books, id: QueueId, user: &User) -> Result<(), Rejected> {
+        let Some((all, each)) = self.max_apps(books, id) else { return Ok(()) };
+        let queue = books.queue(id);
+        let (name, own) =
+            (queue.name(), queue.tenant(&user.name).map_or(0, |id| books.tenant(id).apps().live));
+        let [key, user_keys] = match books.settings().dialect {
+            Dialect::Toml => ["capacity.max_applications", "its user limit settings"],
+            _ => ["maximum-applications", "minimum-user-limit-percent and user-limit-factor"],
+        };
+        if queue.apps().live >= all {
+            Err(Rejected::OverLimit(format!(
+                "queue {name} is at its limit of {all} applications (set by {key})"
+            )))
+        } else if own >= each {
+            Err(Rejected::OverLimit(format!(
+                "user {:?} is at their limit of {each} applications in queue {name} (set by {key}, with {user_keys})",
+                user.name
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn rank(&self, books: &Books, child: Child, partition: PartitionId) -> Rank {
+        let table = &self.tables[partition.index()];
+        match child {
+            Child::Queue(id) => rank::of_queue(
+                table.row(id),
+                &table.measure,
+                &books.queue(id).usage(partition).charged,
+            ),
+            Child::App(key) => {
+                let app = books.app(key);
+                rank::of_app(table.row(app.queue()), &table.measure, app, app.usage(partition))
+            }
+        }
+    }
+
+    fn may_grant(&self, books: &Books, claim: &Claim<'_>) -> Result<(), Blocked> {
+        let (table, weight) = (&self.tables[claim.partition.index()], self.weight(claim.tenant));
+        if claim.is_master {
+            table.check_master(books, claim.tenant, weight, claim.size)?;
+        }
+        table.check_user(books, claim.tenant, weight, claim.size)
+    }
+
+    /// What is left of the user's limit, in the types that count.
+    fn headroom(&self, books: &Books, app: AppKey, partition: PartitionId) -> Option<Resources> {
+        let (table, app) = (&self.tables[partition.index()], books.app(app));
+        let (limit, _) = table.binding_user_limit(books, app.queue(), self.weight(app.tenant()))?;
+        let used = &books.tenant(app.tenant()).usage(partition).charged;
+        let mut headroom = Resources::unlimited(table.measure.types);
+        for (index, _) in table.measure.counted.iter() {
+            headroom.set(index, limit.get(index).saturating_sub(used.get(index)));
+        }
+        Some(headroom)
+    }
+
+    fn shares(&self, books: &Books, id: QueueId, partition: PartitionId) -> Shares {
+        let table = &self.tables[partition.index()];
+        let row = table.row(id);
+        let mut shares = Shares::default();
+        shares.guarantee = row.guaranteed.clone();
+        shares.fair_share = row.guaranteed.clone();
+        shares.steady_share = row.guaranteed.clone();
+        shares.master_limit = match books.queue(id).apps().active {
+            0 => table.current_master_limit(books, id),
+            _ => row.master_limit.clone(),
+        };
+        (shares.max_apps, shares.max_apps_per_user) = self.max_apps(books, id).unzip();
+        shares
+    }
+
+    fn user_limit(
+        &self,
+        books: &Books,
+        tenant: TenantId,
+        partition: PartitionId,
+        masters: bool,
+    ) -> Option<Resources> {
+        let (table, leaf) = (&self.tables[partition.index()], books.tenant(tenant).queue());
+        if masters {
+            return table.user_master_limit(leaf, self.weight(tenant));
+        }
+        table.binding_user_limit(books, leaf, self.weight(tenant)).map(|(limit, _)| limit)
+    }
+
+    fn preemptor(&self) -> Option<Box<dyn Preemptor>> {
+        let measure = self.tables.first()?.measure.clone();
+        Some(Box::new(Starvation::new(self.settings.clone(), measure)))
+    }
+}

@@ -1,0 +1,303 @@
+//! Plays the steps of `tests/hadoop/scenarios/README.md` through the core, in virtual time.
+//!
+//! Beyond those: `master=none` submits an unmanaged application, and `lose N` takes away the Nth node.
+
+use std::collections::VecDeque;
+
+use warpline_capacity::Capacity;
+use warpline_config::{Bundle, Config, PolicyConfig, Source};
+use warpline_core::{
+    AllocateRequest, AppId, AppKind, AppSpec, AskUpdate, ContainerId, Effect, Exit, ExitReason, Fifo, Label, Millis, NodeSpec,
+    NodeState, Policy, QueuePartitionView, Registration, Resources, Scheduler, User,
+};
+use warpline_fair::Fair;
+
+const TICK: Millis = 100;
+const QUIET_TICKS: u32 = 8;
+/// Longer than the default timeouts of preemption together.
+const PREEMPTION_QUIET_TICKS: u32 = 300;
+
+pub(super) struct Stage {
+    pub(super) scheduler: Scheduler,
+    pub(super) now: Millis,
+    /// The containers that have been preempted, by the name of their application.
+    pub(super) preempted: Vec<String>,
+    config: Config,
+    nodes: usize,
+    masters: Vec<Master>,
+}
+
+#[derive(Default)]
+struct Master {
+    name: String,
+    id: AppId,
+    state: State,
+    /// Oldest first.
+    tasks: VecDeque<ContainerId>,
+    /// With the count of tasks wanted in all.
+    wish: Option<AskUpdate>,
+    last_asked: u32,
+    headroom: Resources,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum State {
+    #[default]
+    Waiting,
+    Running,
+    Refused,
+    Killed,
+}
+
+pub(super) fn toml(text: &str) -> Config {
+    Config::from_toml(text).unwrap_or_else(|invalid| panic!("{invalid}"))
+}
+
+/// A folder of Hadoop's files, from `site`, `set` and `<...>` lines.
+pub(super) fn hadoop<'a>(lines: impl IntoIterator<Item = &'a str>) -> Config {
+    let [mut site, mut capacity, mut allocations] = [const { String::new() }; 3];
+    let property = |key: &str, value: &str| format!("<property><name>{key}</name><value>{value}</value></property>\n");
+    for line in lines.into_iter().map(str::trim).filter(|line| !line.is_empty()) {
+        match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
+            ["site", key, value] => site += &property(key, value),
+            ["set", key, value] => capacity += &property(&format!("yarn.scheduler.capacity.{key}"), value),
+            _ => allocations += line,
+        }
+    }
+    let bundle = Bundle::new(Source::HadoopDir("conf".into()))
+        .with_file("conf/yarn-site.xml", format!("<configuration>{site}</configuration>"))
+        .with_file("conf/capacity-scheduler.xml", format!("<configuration>{capacity}</configuration>"))
+        .with_file("conf/fair-scheduler.xml", format!("<allocations>{allocations}</allocations>"));
+    Config::from_bundle(&bundle).unwrap_or_else(|invalid| panic!("{invalid}"))
+}
+
+pub(super) fn fair_xml(lines: &str) -> Config {
+    let class = "site yarn.resourcemanager.scheduler.class \
+                 org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
+    hadoop(lines.lines().chain([class]))
+}
+
+pub(super) fn capacity_xml(lines: &str) -> Config {
+    hadoop(lines.lines())
+}
+
+fn policy(config: &Config) -> Box<dyn Policy> {
+    match &config.policy {
+        PolicyConfig::Fifo => Box::new(Fifo),
+        PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
+        PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
+    }
+}
+
+fn size(text: &str) -> Resources {
+    text.split(',').map(|amount| amount.parse().unwrap()).collect()
+}
+
+impl Stage {
+    pub(super) fn new(config: Config) -> Self {
+        let scheduler = Scheduler::new(config.cluster.clone(), policy(&config), 0).unwrap();
+        Self { scheduler, now: 0, preempted: Vec::new(), config, nodes: 0, masters: Vec::new() }
+    }
+
+    pub(super) fn reload(&mut self, config: Config) {
+        self.scheduler.reload(self.now, config.cluster.clone(), policy(&config)).unwrap();
+        self.config = config;
+        self.settle(QUIET_TICKS);
+    }
+
+    /// Steps end at a semicolon or at the end of a line.
+    pub(super) fn play(&mut self, steps: &str) -> &mut Self {
+        for step in steps.split([';', '\n']).filter(|step| !step.trim().is_empty()) {
+            self.step(&step.split_whitespace().collect::<Vec<_>>());
+            self.settle(QUIET_TICKS);
+        }
+        self
+    }
+
+    fn step(&mut self, words: &[&str]) {
+        let option = |name: &str| words.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+        let (now, label) = (self.now, option("label").map(String::from));
+        match *words {
+            ["label", name, kind] => self.scheduler.add_label(now, Label::new(name, kind == "exclusive")).unwrap(),
+            ["node", capacity, ..] => {
+                self.nodes += 1;
+                let mut node = NodeSpec::new(format!("n{}", self.nodes), size(capacity));
+                node.label = label;
+                self.scheduler.register_node(now, node).unwrap();
+            }
+            ["lose", number] => self.scheduler.remove_node(now, &format!("n{number}"), NodeState::Lost).unwrap(),
+            ["submit", name, user, queue, ..] => {
+                let kind = match option("master").unwrap_or("1024,1") {
+                    "none" => AppKind::Unmanaged,
+                    master => AppKind::Managed { master: size(master), label: None },
+                };
+                let groups = self.config.groups.users.get(user).cloned().unwrap_or_default();
+                let mut spec = AppSpec::new(User::new(user).with_groups(groups), kind).in_queue(queue);
+                spec.priority = option("priority").map(|priority| priority.parse().unwrap());
+                self.submit(name, spec);
+            }
+            ["want", name, count, task, ..] => {
+                let mut wish = AskUpdate::new(1, size(task), count.parse().unwrap());
+                wish.label = label;
+                self.master(name).wish = Some(wish);
+            }
+            ["kill", name] => {
+                let master = self.master(name);
+                (master.state, master.tasks) = (State::Killed, VecDeque::new());
+                let id = master.id;
+                self.scheduler.kill(now, id, "").unwrap();
+            }
+            ["turnover"] => self.turn_over(),
+            ["preempt"] => self.settle(PREEMPTION_QUIET_TICKS),
+            _ => panic!("unknown step {words:?}"),
+        }
+    }
+
+    fn submit(&mut self, name: &str, spec: AppSpec) {
+        let id = AppId::new(1, self.masters.len() as u32 + 1);
+        let is_unmanaged = spec.kind == AppKind::Unmanaged;
+        let state = match self.scheduler.submit(self.now, id, spec) {
+            Err(_) => State::Refused,
+            Ok(()) if is_unmanaged => {
+                self.scheduler.register_master(self.now, id.attempt(1), Registration::default()).unwrap();
+                State::Running
+            }
+            Ok(()) => State::Waiting,
+        };
+        self.masters.push(Master { name: name.into(), id, state, ..Master::default() });
+    }
+
+    fn master(&mut self, name: &str) -> &mut Master {
+        self.masters.iter_mut().find(|master| master.name == name).expect("a submitted application")
+    }
+
+    fn turn_over(&mut self) {
+        for position in 0..self.masters.len() {
+            for _ in 0..self.masters[position].tasks.len() {
+                let master = &mut self.masters[position];
+                let Some(oldest) = master.tasks.pop_front() else { break };
+                master.allocate(&mut self.scheduler, self.now);
+                self.scheduler.container_finished(self.now, oldest, Exit::code(0)).unwrap();
+                self.tick();
+            }
+        }
+    }
+
+    fn settle(&mut self, quiet_ticks: u32) {
+        let (deadline, mut quiet) = (self.now + 3_600_000, 0);
+        while quiet < quiet_ticks {
+            assert!(self.now < deadline, "no rest: {}", self.report());
+            quiet = if self.tick() { 0 } else { quiet + 1 };
+        }
+        self.scheduler.audit_settled().unwrap();
+    }
+
+    /// Says whether anything moved.
+    fn tick(&mut self) -> bool {
+        self.now += TICK;
+        let (now, scheduler) = (self.now, &mut self.scheduler);
+        while scheduler.schedule(now, 1000) {}
+        if let Some(analysis) = scheduler.analysis(now) {
+            scheduler.preempt(now, analysis.run());
+        }
+        let mut effects = Vec::new();
+        scheduler.take_effects(&mut effects);
+        let mut moved = false;
+        for effect in effects {
+            match effect {
+                Effect::Launch(launched) => {
+                    scheduler.container_launched(now, launched.id).unwrap();
+                    scheduler.register_master(now, launched.id.attempt, Registration::default()).unwrap();
+                    self.masters[launched.id.app().sequence as usize - 1].state = State::Running;
+                    moved = true;
+                }
+                Effect::Stop { container, reason: ExitReason::Preempted, .. } => {
+                    self.preempted.push(self.masters[container.app().sequence as usize - 1].name.clone());
+                }
+                Effect::AttemptEnded(attempt) => {
+                    let master = &mut self.masters[attempt.app.sequence as usize - 1];
+                    assert!(master.state == State::Killed, "{} has lost its master", master.name);
+                }
+                _ => {}
+            }
+        }
+        for master in self.masters.iter_mut().filter(|master| master.state == State::Running) {
+            moved |= master.allocate(scheduler, now);
+        }
+        moved
+    }
+
+    /// A line of a recorded outcome.
+    pub(super) fn report(&self) -> String {
+        let describe = |master: &Master| {
+            let name = &master.name;
+            let queue = || &self.scheduler.app_record(master.id).expect("a live application").queue;
+            match master.state {
+                State::Waiting => Some(format!("{name} in {} waits", queue())),
+                State::Running => Some(format!("{name} in {} runs {}", queue(), master.tasks.len())),
+                State::Refused => Some(format!("{name} refused")),
+                State::Killed => None,
+            }
+        };
+        self.masters.iter().filter_map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    /// Each application's tasks, in the order of submission.
+    pub(super) fn tasks(&self) -> Vec<usize> {
+        self.masters.iter().map(|master| master.tasks.len()).collect()
+    }
+
+    /// The applications whose masters run.
+    pub(super) fn running(&self) -> Vec<&str> {
+        let running = self.masters.iter().filter(|master| master.state == State::Running);
+        running.map(|master| master.name.as_str()).collect()
+    }
+
+    pub(super) fn diagnostics(&mut self, name: &str) -> String {
+        let id = self.master(name).id;
+        self.scheduler.app_view(self.now, id).unwrap().diagnostics()
+    }
+
+    #[track_caller]
+    pub(super) fn expect_told(&mut self, name: &str, phrases: &[&str]) {
+        let diagnostics = self.diagnostics(name);
+        for phrase in phrases {
+            assert!(diagnostics.contains(phrase), "{name} is not told {phrase:?}: {diagnostics:?}");
+        }
+    }
+
+    pub(super) fn headroom(&mut self, name: &str) -> Resources {
+        self.master(name).headroom.clone()
+    }
+
+    /// A queue's figures on nodes without a label.
+    pub(super) fn queue(&mut self, name: &str) -> QueuePartitionView {
+        let mut queues = self.scheduler.queue_views(self.now).into_iter();
+        queues.find(|queue| &*queue.name == name).expect("a queue").partitions.swap_remove(0)
+    }
+}
+
+impl Master {
+    /// One allocate call. Says whether a task came, was taken away or is about to be.
+    fn allocate(&mut self, scheduler: &mut Scheduler, now: Millis) -> bool {
+        let mut request = AllocateRequest::default();
+        if let Some(mut ask) = self.wish.clone() {
+            ask.count = ask.count.saturating_sub(self.tasks.len() as u32);
+            if std::mem::replace(&mut self.last_asked, ask.count) != ask.count {
+                request.asks.push(ask);
+            }
+        }
+        scheduler.allocate(now, self.id.attempt(1), request).unwrap();
+        while scheduler.schedule(now, 1000) {}
+        let reply = scheduler.allocate_reply(now, self.id.attempt(1)).unwrap();
+        for granted in &reply.granted {
+            scheduler.container_launched(now, granted.id).unwrap();
+            self.tasks.push_back(granted.id);
+            self.last_asked -= 1;
+        }
+        let before = self.tasks.len();
+        self.tasks.retain(|task| reply.finished.iter().all(|(finished, _)| finished != task));
+        self.headroom = reply.headroom.clone();
+        !reply.granted.is_empty() || !reply.preempting.is_empty() || self.tasks.len() < before
+    }
+}
