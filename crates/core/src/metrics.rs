@@ -157,8 +157,6 @@ impl Usage {
 pub struct QueueMetrics {
     pub containers_allocated: u64,
     pub containers_released: u64,
-    /// Allocated containers by where they landed, indexed by [`Locality`].
-    pub landed: [u64; 3],
     pub apps_submitted: u64,
     pub apps_completed: u64,
     pub apps_failed: u64,

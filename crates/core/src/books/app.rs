@@ -68,6 +68,7 @@ pub(crate) struct Session {
     pub(crate) finished: Vec<(ContainerId, Exit)>,
     pub(crate) blocklist: BTreeSet<PlaceKey>,
     pub(crate) summary: Summary,
+    pub(crate) master_started: Option<Millis>,
     pub(crate) registered: bool,
     /// When the attempt fails, unless its master is heard from first.
     pub(crate) silent_at: Option<Millis>,

@@ -17,7 +17,8 @@ pub use tenant::Tenant;
 
 use crate::slab::Slab;
 use crate::{
-    AppKey, Label, PartitionId, QueueId, ResourceTypes, Resources, Settings, TenantId, Usage,
+    AppKey, AppKind, AppState, Label, PartitionId, QueueId, ResourceTypes, Resources, Settings,
+    TenantId, Usage,
 };
 
 static NO_USAGE: Usage = Usage::NONE;
@@ -157,6 +158,23 @@ impl Books {
             visit(queue);
             next = queue.parent;
         }
+    }
+
+    /// Counts an application in its queues' metrics: as submitted, or as having ended in this state.
+    pub(crate) fn count_app(&mut self, key: AppKey, ended: Option<AppState>) {
+        let app = &self.apps[key];
+        let is_unmanaged = app.record.spec.kind == AppKind::Unmanaged;
+        self.along_path(app.queue, |queue| {
+            let metrics = &mut queue.metrics;
+            let (all, at) = match ended {
+                None => (&mut metrics.apps_submitted, 0),
+                Some(AppState::Failed) => (&mut metrics.apps_failed, 2),
+                Some(AppState::Killed) => (&mut metrics.apps_killed, 3),
+                Some(_) => (&mut metrics.apps_completed, 1),
+            };
+            *all += 1;
+            metrics.unmanaged[at] += u64::from(is_unmanaged);
+        });
     }
 
     /// Makes the same change to the usage of an application, its tenant and its queues.

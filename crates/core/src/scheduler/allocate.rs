@@ -10,7 +10,7 @@ use crate::ask::Purpose;
 use crate::{
     AllocateReply, AllocateRequest, AppKey, AppKind, AppState, AskUpdate, AttemptId, AttemptState,
     Container, ContainerId, ContainerKey, EPOCH_SHIFT, Effect, Exit, ExitReason, Location, Millis,
-    RegisterReply, Registration, Rejected, Resources, Scheduler,
+    QueueId, RegisterReply, Registration, Rejected, Resources, Scheduler,
 };
 
 const MAX_ASKS: usize = 100_000;
@@ -65,6 +65,12 @@ impl Scheduler {
         let session = &mut app.session;
         (session.registered, session.reply, session.reply_is_due) = (true, Arc::default(), false);
         session.node_changes_seen = state.nodes.changes_dropped + state.nodes.changes.len();
+        if let Some(started) = session.master_started.take() {
+            state.books.queues[QueueId::ROOT]
+                .metrics
+                .master_register_delay
+                .record(state.now - started);
+        }
         state.set_app_state(key, AppState::Running);
         state.expect_master(key);
         state.announce(key);

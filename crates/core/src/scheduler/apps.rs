@@ -180,12 +180,7 @@ impl State {
         app.attempt_mut().diagnostics = diagnostics.clone();
         (app.record.outcome, app.record.finished, app.record.diagnostics) =
             (Some(outcome), Some(self.now), diagnostics);
-        let leaf = app.queue;
-        self.books.along_path(leaf, |queue| match state {
-            AppState::Failed => queue.metrics.apps_failed += 1,
-            AppState::Killed => queue.metrics.apps_killed += 1,
-            _ => queue.metrics.apps_completed += 1,
-        });
+        self.books.count_app(key, Some(state));
     }
 
     pub(super) fn join_queue(&mut self, key: AppKey) {

@@ -6,8 +6,8 @@ use crate::line::Lane;
 use crate::wishes::Fulfilled;
 use crate::{
     AppKey, AskKey, AttemptState, Change, Container, ContainerId, ContainerKey, ContainerState,
-    EPOCH_SHIFT, Effect, Exit, Millis, NodeKey, NodeState, PartitionId, Rejected, Resources, Role,
-    Scheduler, Timer,
+    EPOCH_SHIFT, Effect, Exit, Millis, NodeKey, NodeState, PartitionId, QueueId, Rejected,
+    Resources, Role, Scheduler, Timer,
 };
 
 /// A container in the books.
@@ -59,11 +59,13 @@ impl Scheduler {
         let key = self.state.delivered_container(id)?;
         let live = &mut self.state.containers[key];
         live.phase = Phase::Running;
-        let app = live.app;
+        let (app, waited) = (live.app, self.state.now - live.granted);
         if live.role == Role::Master
             && self.state.books.apps[app].attempt().state == AttemptState::Allocated
         {
             self.state.books.apps[app].attempt_mut().state = AttemptState::Launched;
+            self.state.books.apps[app].session.master_started = Some(self.state.now);
+            self.state.books.queues[QueueId::ROOT].metrics.master_launch_delay.record(waited);
             self.state.expect_master(app);
             self.state.announce(app);
         }
@@ -123,7 +125,7 @@ impl Scheduler {
         let container = state.add_container(live);
         state.books.along_path(leaf, |queue| {
             queue.metrics.containers_allocated += 1;
-            queue.metrics.landed[fulfilled.landed as usize] += 1;
+            queue.metrics.locality.add(fulfilled.landed, fulfilled.asked, 1);
         });
         state.throttle(node_key);
         state.recount_pending(key);

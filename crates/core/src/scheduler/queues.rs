@@ -47,7 +47,6 @@ impl Scheduler {
             state.define_label(&label);
         }
         state.expiry_sweep = state.expiry_sweep.map(|_| state.now);
-        self.preemptor = policy.preemptor();
         self.policy = policy;
         self.repartition_all();
         self.list_bookings();
@@ -55,6 +54,8 @@ impl Scheduler {
         for queue in self.state.books.queues.keys() {
             self.tidy_queue(queue);
         }
+        self.settle();
+        self.preemptor = self.policy.preemptor();
         Ok(())
     }
 

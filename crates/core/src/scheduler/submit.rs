@@ -233,7 +233,7 @@ impl State {
         let key = self.books.apps.insert(App::new(record, leaf, tenant, self.arrivals, self.now));
         self.app_keys.insert(id, key);
         self.join_queue(key);
-        self.books.along_path(leaf, |queue| queue.metrics.apps_submitted += 1);
+        self.books.count_app(key, None);
         self.timers.extend(expires.map(|at| (at, crate::Timer::Lifetime(key))));
         key
     }
