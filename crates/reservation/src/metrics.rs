@@ -35,16 +35,16 @@ impl Timed {
         Self::AgentDelete,
     ];
 
-    /// What the names of its metrics start with in Hadoop's bean.
-    pub fn hadoop_name(self) -> &'static str {
+    /// The name of its latency in Hadoop's bean.
+    pub fn latency_name(self) -> &'static str {
         match self {
-            Self::PlanAdd => "PlanAddReservation",
-            Self::PlanUpdate => "PlanUpdateReservation",
-            Self::PlanDelete => "PlanDeleteReservation",
-            Self::Synchronize => "PlanFollowerSynchronize",
-            Self::AgentCreate => "ReservationAgentCreateReservation",
-            Self::AgentUpdate => "ReservationAgentUpdateReservation",
-            Self::AgentDelete => "ReservationAgentDeleteReservation",
+            Self::PlanAdd => "PlanAddReservationLatency",
+            Self::PlanUpdate => "PlanUpdateReservationLatency",
+            Self::PlanDelete => "PlanDeleteReservationLatency",
+            Self::Synchronize => "PlanFollowerSynchronizeLatency",
+            Self::AgentCreate => "ReservationAgentCreateReservationLatency",
+            Self::AgentUpdate => "ReservationAgentUpdateReservationLatency",
+            Self::AgentDelete => "ReservationAgentDeleteReservationLatency",
         }
     }
 
@@ -61,6 +61,21 @@ pub struct Metrics([Figures; KINDS]);
 impl Metrics {
     pub fn get(&self, timed: Timed) -> &Figures {
         &self.0[timed as usize]
+    }
+
+    /// By their names in Hadoop's bean.
+    pub fn counters(&self) -> [(&'static str, u64); 7] {
+        let [add, update, delete] =
+            [Timed::PlanAdd, Timed::PlanUpdate, Timed::PlanDelete].map(|timed| self.get(timed));
+        [
+            ("PlanAddReservationTotalCount", add.total),
+            ("PlanAddReservationFailureCount", add.failures),
+            ("PlanUpdateReservationTotalCount", update.total),
+            ("PlanUpdateReservationFailureCount", update.failures),
+            ("PlanDeleteReservationTotalCount", delete.total),
+            ("PlanDeleteReservationFailureCount", delete.failures),
+            ("PlanFollowerSynchronizeCount", self.get(Timed::Synchronize).total),
+        ]
     }
 }
 

@@ -122,7 +122,11 @@ impl Reservation {
             start..start + period
         });
         let parts = self.parts_within(range.clone());
-        parts.map(|(during, amount)| (during.start - range.start..during.end - range.start, amount.clone())).collect()
+        parts
+            .map(|(during, amount)| {
+                (during.start - range.start..during.end - range.start, amount.clone())
+            })
+            .collect()
     }
 
     /// When it stopped mattering, if it ever does.

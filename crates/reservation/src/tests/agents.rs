@@ -137,5 +137,8 @@ fn a_running_booking_can_be_lengthened_and_keeps_its_start() {
 #[test]
 fn yarn_lists_a_recurring_booking_within_one_period() {
     let booking = Desk::new(10, greedy()).book(every(DAY, request(23, 25, [stage(3, 2)]))).unwrap();
-    assert_eq!(booking.yarn_allocations(), [(0..HOUR, containers(3)), (23 * HOUR..DAY, containers(3))]);
+    assert_eq!(
+        booking.yarn_allocations(),
+        [(0..HOUR, containers(3)), (23 * HOUR..DAY, containers(3))]
+    );
 }
