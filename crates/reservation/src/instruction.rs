@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpline_core::QueueSpec;
+use warpline_core::{Millis, QueueSpec, Scheduler};
 
 use crate::ReservationId;
 
@@ -36,5 +36,25 @@ impl Instruction {
 
     pub(crate) fn close(plan: Arc<str>, id: ReservationId, leftovers: Leftovers) -> Self {
         Self { plan, action: Action::Close(id, leftovers) }
+    }
+
+    /// Cannot fail: the core refuses only if a reload has just taken the plan's queue away, and
+    /// the follower's next step takes that up.
+    pub fn apply(self, scheduler: &mut Scheduler, now: Millis) {
+        match self.action {
+            Action::Put(queue) => drop(scheduler.put_queue(now, &self.plan, *queue)),
+            Action::Close(id, leftovers) => {
+                let queue = format!("{}.{id}", self.plan);
+                for app in scheduler.queue_apps(&queue) {
+                    // One that a limit keeps out of the default queue drains, as does one that is ending.
+                    let _ = match &leftovers {
+                        Leftovers::MoveTo(to) => scheduler.move_app(now, app, to, None).map(drop),
+                        Leftovers::Kill(diagnostics) => scheduler.kill(now, app, diagnostics),
+                        Leftovers::Drain => Ok(()),
+                    };
+                }
+                let _ = scheduler.remove_queue(now, &queue);
+            }
+        }
     }
 }

@@ -27,6 +27,10 @@ pub enum Refused {
     /// A stated limit, or a stopped queue.
     #[error("{0}")]
     OverLimit(String),
+    #[error(
+        "the nodes are still reporting after a restart, so the plan's size is not known; try again in a moment"
+    )]
+    Recovering,
     #[error("{0}")]
     NoRoom(Box<NoRoom>),
 }

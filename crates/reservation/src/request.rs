@@ -38,6 +38,11 @@ impl Request {
         }
     }
 
+    /// YARN's clients say "undefined" with -1.
+    pub fn set_yarn_priority(&mut self, priority: i32) {
+        self.priority = if priority == -1 { 0 } else { priority };
+    }
+
     /// Reads YARN's recurrence expression: a period in milliseconds, where 0 or nothing means once.
     pub fn parse_period(expression: &str) -> Result<Option<Millis>, Refused> {
         match expression.trim() {

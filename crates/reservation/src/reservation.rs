@@ -79,6 +79,11 @@ impl Reservation {
         Some(first.start.saturating_add(offset)..first.end.saturating_add(offset))
     }
 
+    /// The occurrence that is running at `time`, or else the next one, or else the one that has ended.
+    pub fn nearest_occurrence(&self, time: Millis) -> Interval {
+        self.occurrence(time).unwrap_or_else(|| self.allocation.span())
+    }
+
     pub fn amount_at(&self, time: Millis) -> Resources {
         let within_first = self.offset(time).and_then(|offset| time.checked_sub(offset));
         within_first.map_or(Resources::ZERO, |time| self.allocation.at(time).clone())

@@ -130,7 +130,11 @@ impl Reservations {
         old: Option<&Reservation>,
     ) -> Result<Reservation, Refused> {
         let contract = Contract::new(request, terms, now)?;
-        Search { plan: &self.plans[&terms.queue], terms, id, user, now, contract, old }.run()
+        let plan = &self.plans[&terms.queue];
+        match (Search { plan, terms, id, user, now, contract, old }).run() {
+            Err(Refused::NoRoom(_)) if self.nodes.recovering => Err(Refused::Recovering),
+            outcome => outcome,
+        }
     }
 
     /// A booking that the caller owns or administers.

@@ -120,26 +120,37 @@ impl Reservations {
         Some(instruction)
     }
 
-    /// One step: drops what no longer fits, closes, opens and resizes queues, and archives what is long over.
-    pub fn follow(&mut self, now: Millis) -> Vec<Instruction> {
+    /// Drops the bookings that no longer fit, and returns them. Call it before each step.
+    pub fn replan(&mut self, now: Millis) -> Vec<Arc<Reservation>> {
         // With no node at all nothing can run, and dropping bookings would help nobody.
-        if !self.nodes.recovering && !self.nodes.total.is_zero() {
-            let victims: Vec<_> = self
-                .terms
-                .values()
-                .flat_map(|terms| replan(&self.plans[&terms.queue], terms, now))
-                .collect();
-            victims.into_iter().for_each(|victim| self.put(Arc::new(victim)));
+        if self.nodes.recovering || self.nodes.total.is_zero() {
+            return Vec::new();
         }
+        let victims =
+            self.terms.values().flat_map(|terms| replan(&self.plans[&terms.queue], terms, now));
+        let victims: Vec<_> = victims.map(Arc::new).collect();
+        victims.iter().for_each(|victim| self.put(victim.clone()));
+        victims
+    }
 
+    /// Takes up a change to one booking without waiting for the next step.
+    pub fn follow_one(&mut self, now: Millis, id: ReservationId) -> Vec<Instruction> {
+        let mut instructions = Vec::new();
+        self.close_if_over(now, id, &mut instructions);
+        if let Some(booking) = self.get(id).filter(|booking| self.needs_queue(booking, now)) {
+            self.open_or_resize(now, &booking.clone(), &mut instructions);
+        }
+        instructions
+    }
+
+    /// One step: closes, opens and resizes queues, and archives what is long over.
+    pub fn follow(&mut self, now: Millis) -> Vec<Instruction> {
         let mut instructions = Vec::new();
         for id in self.open.keys().copied().collect::<Vec<_>>() {
             self.close_if_over(now, id, &mut instructions);
         }
         let standing = self.terms.keys().flat_map(|queue| self.plans[queue].standing());
-        let wanted = standing.filter(|booking| {
-            booking.state(now) == State::Active || self.open.contains_key(&booking.id)
-        });
+        let wanted = standing.filter(|booking| self.needs_queue(booking, now));
         for booking in wanted.cloned().collect::<Vec<_>>() {
             self.open_or_resize(now, &booking, &mut instructions);
         }
@@ -168,6 +179,11 @@ impl Reservations {
     pub fn next_change(&self, now: Millis) -> Option<Millis> {
         let standing = self.terms.keys().flat_map(|queue| self.plans[queue].standing());
         standing.filter_map(|booking| booking.next_change(now)).min()
+    }
+
+    fn needs_queue(&self, booking: &Reservation, now: Millis) -> bool {
+        (booking.state(now) == State::Active || self.open.contains_key(&booking.id))
+            && self.is_reservable(&booking.queue)
     }
 
     fn close_if_over(

@@ -77,6 +77,17 @@ impl Reservations {
         Ok(found)
     }
 
+    /// As [`list`](Self::list) without the dropped ones, for YARN's listings, which have no word for those.
+    pub fn list_standing<'a>(
+        &self,
+        by: impl Into<Caller<'a>>,
+        filter: &Filter,
+    ) -> Result<Vec<Arc<Reservation>>, Refused> {
+        let mut found = self.list(by, filter)?;
+        found.retain(|booking| booking.dropped.is_none());
+        Ok(found)
+    }
+
     /// The size and load of one plan, or of all.
     pub fn plans(&self, queue: Option<&str>, range: Interval) -> Result<Vec<PlanView>, Refused> {
         let view = |terms: &Terms| {

@@ -1,4 +1,4 @@
-//! Tests of the plans alone. Those that need a scheduler and a policy are in the workspace's `tests` package.
+//! Tests of the plans alone. Those that need a scheduler are the engine's and the binary's.
 
 mod agents;
 mod model;

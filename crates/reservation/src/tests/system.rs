@@ -122,7 +122,7 @@ fn when_the_plan_shrinks_the_newest_bookings_of_the_lowest_priority_go_in_time()
     }
     let mut dropped_with = |nodes, now| {
         desk.system.set_nodes(nodes);
-        desk.system.follow(now);
+        desk.system.replan(now);
         all(&desk.system)
             .iter()
             .filter(|one| one.state(now) == State::Dropped)
@@ -143,6 +143,14 @@ fn when_the_plan_shrinks_the_newest_bookings_of_the_lowest_priority_go_in_time()
             .contains("shrank to 8192 MB, 8 vcores, which left it short of 4096 MB, 4 vcores"),
         "{why}"
     );
+}
+
+#[test]
+fn while_nodes_report_after_a_restart_what_does_not_fit_is_told_to_come_back() {
+    let mut desk = Desk::new(2, greedy());
+    desk.system.set_nodes(Nodes { recovering: true, ..nodes(containers(2)) });
+    desk.book(request(0, 1, [stage(2, 1)])).unwrap();
+    assert_eq!(desk.book(request(0, 1, [stage(2, 1)])), Err(Refused::Recovering));
 }
 
 #[test]
@@ -237,7 +245,7 @@ fn stored_bookings_come_back_as_they_were_and_count_nothing() {
     store.write(desk.system.take_unsaved()).unwrap();
     desk.system.delete(T0, deleted, &User::new("alice")).unwrap();
     desk.system.set_nodes(nodes(containers(9).with(2, 4)));
-    desk.system.follow(T0);
+    desk.system.replan(T0);
     store.write(desk.system.take_unsaved()).unwrap();
 
     let restart = |types| {
