@@ -1,8 +1,8 @@
 //! Benchmarks and checks for this repository: `cargo xtask --help`.
 
 mod bench;
-mod samples;
 mod conformance;
+mod samples;
 mod workspace;
 
 use clap::{Parser, Subcommand};

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: named sections, each of which prints one table.
 
+mod scheduler;
 mod table;
 
 use std::os::unix::process::CommandExt;
@@ -13,7 +14,7 @@ use table::Table;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The sections to run
+    /// The sections to run [default: trace with --trace, otherwise anywhere, mixed, scale and blocked]
     sections: Vec<Section>,
     /// Print one JSON object, keyed by section, in place of tables
     #[arg(long)]
@@ -21,14 +22,35 @@ pub(crate) struct Args {
     /// Skip the release build: checks that a section works, but its figures mean nothing
     #[arg(long)]
     debug: bool,
+    #[arg(long, hide = true)]
+    case: Option<String>,
+    #[command(flatten)]
+    scheduler: scheduler::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Section {}
+enum Section {
+    /// The scheduler alone: containers of one size, anywhere
+    Anywhere,
+    /// The scheduler alone: mixed sizes, three resource types, locality and user limits
+    Mixed,
+    /// The scheduler alone: ten times the nodes, queues and applications
+    Scale,
+    /// The scheduler alone: a release on a full cluster, with few and with many blocked applications
+    Blocked,
+    /// The scheduler alone: the files named by --trace
+    Trace,
+}
 
 impl Section {
-    fn measure(self, _args: &Args) -> Result<Table> {
-        match self {}
+    fn measure(self, args: &Args) -> Result<Table> {
+        match self {
+            Self::Anywhere => args.scheduler.anywhere(),
+            Self::Mixed => args.scheduler.mixed(),
+            Self::Scale => args.scheduler.scale(),
+            Self::Blocked => args.scheduler.blocked(),
+            Self::Trace => args.scheduler.traces(),
+        }
     }
 
     fn name(self) -> String {
@@ -41,8 +63,18 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         let release = workspace::build("xtask", Profile::Release)?;
         return Err(Command::new(release).args(std::env::args_os().skip(1)).exec().into());
     }
+    if let Some(case) = &args.case {
+        return scheduler::run_case(case);
+    }
+    let sections = match &args.sections[..] {
+        [] if args.scheduler.trace.is_empty() => {
+            &[Section::Anywhere, Section::Mixed, Section::Scale, Section::Blocked]
+        }
+        [] => &[Section::Trace][..],
+        named => named,
+    };
     let mut json = serde_json::Map::new();
-    for &section in &args.sections {
+    for &section in sections {
         let table = section.measure(args)?;
         if args.json {
             json.insert(section.name(), table.to_json());

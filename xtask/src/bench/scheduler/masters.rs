@@ -1,0 +1,185 @@
+//! Masters that keep a steady demand while their containers turn over.
+//!
+//! Each master calls once a virtual second, in a shuffled order. A step is a batch of such calls, as the
+//! engine would drain them: about half of each master's containers end, it restates what it wants, the
+//! scheduler runs, and the master collects and launches its grants.
+
+use std::collections::VecDeque;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use serde::{Deserialize, Serialize};
+use warpline_core::{
+    AllocateRequest, AppKind, AppSpec, AskUpdate, AttemptId, ContainerId, Effect, Exit, Location,
+    Millis, Registration, Resources, Scheduler, User,
+};
+
+use super::meter::{Figures, Meter};
+use super::setup::{self, NODE_MEMORY_MB, NODE_VCORES, NODES_IN_RACK, Queues};
+
+const CALLS_IN_STEP: usize = 16;
+const USERS_IN_QUEUE: usize = 4;
+/// The rounds of calls in which the cluster fills and shares settle, before the clock starts.
+const WARM_UP_ROUNDS: u64 = 3;
+const GPU: usize = 2;
+/// Memory in GiB, cores and GPUs.
+const MIXED_SIZES: [[u64; 3]; 8] =
+    [[1, 1, 0], [2, 1, 0], [4, 1, 0], [6, 1, 0], [3, 2, 0], [8, 2, 0], [24, 4, 0], [8, 2, 1]];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Load {
+    pub(super) nodes: u32,
+    pub(super) queues: u32,
+    pub(super) apps: u32,
+    /// A percentage of the cluster's cores.
+    pub(super) demand: u32,
+    pub(super) mixed: bool,
+}
+
+struct Master {
+    attempt: AttemptId,
+    size: Resources,
+    /// How many containers it wants to be running.
+    target: usize,
+    running: VecDeque<ContainerId>,
+    /// Set if each container that it waits for has a preferred node.
+    wishes: Option<Wishes>,
+}
+
+#[derive(Default)]
+struct Wishes {
+    nodes: Vec<u32>,
+    /// Nodes whose count the scheduler has yet to be told.
+    changed: Vec<u32>,
+}
+
+struct Driver {
+    scheduler: Scheduler,
+    masters: Vec<Master>,
+    /// Each node's host and rack.
+    places: Vec<(Location, Location)>,
+    rng: Rng,
+    effects: Vec<Effect>,
+    round: u64,
+}
+
+pub(super) fn run(load: &Load, policy: &str, placements: u64) -> Result<Figures> {
+    let mut driver = Driver::new(load, policy)?;
+    for _ in 0..WARM_UP_ROUNDS {
+        driver.round(&mut Meter::start())?;
+    }
+    let (mut meter, mut placed) = (Meter::start(), 0);
+    // Whole rounds only, so that each holds its part of the periodic work.
+    while placed < placements {
+        placed += driver.round(&mut meter)?;
+        ensure!(placed > 0 || driver.round < 100, "the masters get no containers");
+    }
+    meter.finish(&driver.scheduler, placed)
+}
+
+impl Driver {
+    fn new(load: &Load, policy: &str) -> Result<Self> {
+        let mut queues = Queues { leaves: load.queues, ..Queues::default() };
+        if load.mixed {
+            let max = Some((1.5 / f64::from(load.queues)).min(1.0));
+            queues = Queues { max, user_limits: true, custom_types: &["gpu"], ..queues };
+        }
+        let (mut scheduler, leaves) = queues.scheduler(policy)?;
+        setup::add_nodes(&mut scheduler, load.nodes, |node| {
+            let gpus = if load.mixed && node % 4 == 0 { 8 } else { 0 };
+            Resources::new(NODE_MEMORY_MB, NODE_VCORES).with(GPU, gpus)
+        })?;
+
+        let mut rng = Rng::with_seed(1);
+        let cores = u64::from(load.nodes) * NODE_VCORES * u64::from(load.demand) / 100;
+        let mut masters = Vec::new();
+        for index in 0..load.apps as usize {
+            let user = User::new(format!("user{}", index / leaves.len() % USERS_IN_QUEUE));
+            let spec =
+                AppSpec::new(user, AppKind::Unmanaged).in_queue(&leaves[index % leaves.len()]);
+            let attempt = setup::app_id(index).attempt(1);
+            scheduler.submit(0, attempt.app, spec)?;
+            scheduler.register_master(0, attempt, Registration::default())?;
+            let [gib, vcores, gpus] = MIXED_SIZES[if load.mixed { rng.usize(..8) } else { 2 }];
+            masters.push(Master {
+                attempt,
+                size: Resources::new(gib << 10, vcores).with(GPU, gpus),
+                target: (cores / u64::from(load.apps)).div_ceil(vcores).max(1) as usize,
+                running: VecDeque::new(),
+                wishes: (load.mixed && gpus == 0 && rng.bool()).then(Wishes::default),
+            });
+        }
+        let place = |node| (Location::Host(setup::host(node)), Location::Rack(setup::rack(node)));
+        let places = (0..load.nodes).map(place).collect();
+        Ok(Self { scheduler, masters, places, rng, effects: Vec::new(), round: 0 })
+    }
+
+    /// Every master calls once. Returns how many containers they got.
+    fn round(&mut self, meter: &mut Meter) -> Result<u64> {
+        self.rng.shuffle(&mut self.masters);
+        let (count, mut placed) = (self.masters.len(), 0);
+        for first in (0..count).step_by(CALLS_IN_STEP) {
+            let now = self.round * 1000 + (first * 1000 / count) as Millis;
+            let batch = &mut self.masters[first..count.min(first + CALLS_IN_STEP)];
+            for master in &mut *batch {
+                let ending = (master.running.len() + self.rng.usize(..2)) / 2;
+                for container in master.running.drain(..ending) {
+                    self.scheduler.container_finished(now, container, Exit::code(0))?;
+                }
+                let request = master.request(&self.places, &mut self.rng);
+                self.scheduler.allocate(now, master.attempt, request)?;
+            }
+            meter.step(&mut self.scheduler, now);
+            for master in batch {
+                for container in &self.scheduler.allocate_reply(now, master.attempt)?.granted {
+                    self.scheduler.container_launched(now, container.id)?;
+                    master.running.push_back(container.id);
+                    if let Some(wishes) = &mut master.wishes {
+                        wishes.fulfil(container.node.host["node".len()..].parse()?);
+                    }
+                    placed += 1;
+                }
+            }
+            self.scheduler.take_effects(&mut self.effects);
+            self.effects.clear();
+        }
+        self.round += 1;
+        Ok(placed)
+    }
+}
+
+impl Master {
+    fn request(&mut self, places: &[(Location, Location)], rng: &mut Rng) -> AllocateRequest {
+        let wanted = self.target.saturating_sub(self.running.len());
+        let ask = |count: usize| AskUpdate::new(1, self.size.clone(), count as u32);
+        let mut request = AllocateRequest::default();
+        request.asks.push(ask(wanted));
+        let Some(Wishes { nodes, changed }) = &mut self.wishes else { return request };
+        while nodes.len() < wanted {
+            nodes.push(rng.u32(..places.len() as u32));
+            changed.extend(nodes.last());
+        }
+        for node in changed.drain(..) {
+            let (host, rack) = places[node as usize].clone();
+            let on_host = nodes.iter().filter(|&&wish| wish == node).count();
+            let in_rack = nodes.iter().filter(|&&wish| same_rack(wish, node)).count();
+            request.asks.extend([ask(on_host).at(host), ask(in_rack).at(rack)]);
+        }
+        request
+    }
+}
+
+impl Wishes {
+    /// Gives a container on `node` to the wish that it suits best.
+    fn fulfil(&mut self, node: u32) {
+        let on_host = self.nodes.iter().position(|&wish| wish == node);
+        let best = on_host.or_else(|| self.nodes.iter().position(|&wish| same_rack(wish, node)));
+        if !self.nodes.is_empty() {
+            self.changed.push(self.nodes.swap_remove(best.unwrap_or(0)));
+        }
+    }
+}
+
+fn same_rack(a: u32, b: u32) -> bool {
+    a / NODES_IN_RACK == b / NODES_IN_RACK
+}

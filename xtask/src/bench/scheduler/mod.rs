@@ -1,0 +1,174 @@
+//! The scheduler alone, on one thread: no network, no store, and a virtual clock.
+
+mod blocked;
+mod masters;
+mod meter;
+mod setup;
+mod trace;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::table::Table;
+use meter::Figures;
+
+#[derive(clap::Args)]
+#[group(id = "scheduler")]
+#[command(next_help_heading = "The scheduler alone")]
+pub(super) struct Args {
+    /// The policies to measure
+    #[arg(long, value_delimiter = ',', default_value = "fifo,fair,capacity")]
+    policy: Vec<String>,
+    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000))]
+    nodes: u32,
+    /// Leaf queues, in a tree with ten children to a parent
+    #[arg(long, default_value_t = 1_000, value_parser = value_parser!(u32).range(1..=10_000))]
+    queues: u32,
+    #[arg(long, default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=100_000))]
+    apps: u32,
+    /// What the applications want in all, as a percentage of the cluster
+    #[arg(long, default_value_t = 150, value_parser = value_parser!(u32).range(1..=1000))]
+    demand: u32,
+    /// How many placements to time, after the cluster has filled
+    #[arg(long, default_value_t = 1_000_000, value_parser = value_parser!(u64).range(1..))]
+    placements: u64,
+    /// Repeat each measurement, and show the median run and the range
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Traces to place, and a node file to place them on, in any order
+    #[arg(long, num_args = 1.., value_name = "FILE")]
+    pub(super) trace: Vec<PathBuf>,
+}
+
+/// One measurement, which gets a process of its own so that its peak memory is its own.
+#[derive(Serialize, Deserialize)]
+struct Case {
+    policy: String,
+    placements: u64,
+    load: Load,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+enum Load {
+    Masters(masters::Load),
+    Blocked(blocked::Load),
+    Trace(trace::Load),
+}
+
+/// Measures the case that `json` describes, and prints its figures for the parent process.
+pub(super) fn run_case(json: &str) -> Result<()> {
+    let Case { policy, placements, load } = serde_json::from_str(json)?;
+    let figures = match load {
+        Load::Masters(load) => masters::run(&load, &policy, placements)?,
+        Load::Blocked(load) => blocked::run(&load, &policy, placements)?,
+        Load::Trace(load) => trace::run(&load, &policy)?,
+    };
+    println!("{}", serde_json::to_string(&figures)?);
+    Ok(())
+}
+
+impl Args {
+    pub(super) fn anywhere(&self) -> Result<Table> {
+        self.masters(false, "containers of one size, anywhere")
+    }
+
+    pub(super) fn mixed(&self) -> Result<Table> {
+        self.masters(true, "mixed sizes, three resource types, locality and user limits")
+    }
+
+    pub(super) fn scale(&self) -> Result<Table> {
+        let load = |times| Load::Masters(self.masters_load(false, times));
+        let heading = format!("{}, against ten times as many of each", self.sizes());
+        self.compare(heading, "nodes", [(self.nodes, load(1)), (self.nodes * 10, load(10))])
+    }
+
+    pub(super) fn blocked(&self) -> Result<Table> {
+        let load = |apps| (apps, Load::Blocked(blocked::Load { nodes: self.nodes, apps }));
+        let heading = format!(
+            "{} full nodes; containers end one at a time, and each is replaced",
+            self.nodes
+        );
+        self.compare(heading, "blocked_applications", [load(100), load(self.apps)])
+    }
+
+    pub(super) fn traces(&self) -> Result<Table> {
+        let (heading, loads) = trace::loads(&self.trace, self.nodes)?;
+        let mut table = Table::new(heading);
+        for load in loads {
+            let name = load.trace.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            for policy in &self.policy {
+                let start = json!({ "trace": name, "policy": policy });
+                table.push(self.row(start, policy, Load::Trace(load.clone()))?.0);
+            }
+        }
+        Ok(table)
+    }
+
+    fn sizes(&self) -> String {
+        let Self { nodes, queues, apps, demand, .. } = self;
+        format!("{nodes} nodes, {queues} queues, {apps} applications that want {demand}% of them")
+    }
+
+    fn masters_load(&self, mixed: bool, times: u32) -> masters::Load {
+        let [nodes, queues, apps] = [self.nodes, self.queues, self.apps].map(|count| count * times);
+        masters::Load { nodes, queues, apps, demand: self.demand, mixed }
+    }
+
+    fn masters(&self, mixed: bool, asks: &str) -> Result<Table> {
+        let mut table = Table::new(format!("{}; {asks}", self.sizes()));
+        for policy in &self.policy {
+            let load = Load::Masters(self.masters_load(mixed, 1));
+            table.push(self.row(json!({ "policy": policy }), policy, load)?.0);
+        }
+        Ok(table)
+    }
+
+    /// Two loads under each policy, with a placement's CPU time as a ratio to the first's.
+    fn compare(&self, heading: String, column: &str, loads: [(u32, Load); 2]) -> Result<Table> {
+        let mut table = Table::new(heading);
+        for policy in &self.policy {
+            let mut first = None;
+            for (size, load) in loads.clone() {
+                let (mut row, figures) =
+                    self.row(json!({ "policy": policy, column: size }), policy, load)?;
+                row["cost_ratio"] = json!(*first.get_or_insert(figures.rate()) / figures.rate());
+                table.push(row);
+            }
+        }
+        Ok(table)
+    }
+
+    fn row(&self, mut row: Value, policy: &str, load: Load) -> Result<(Value, Figures)> {
+        let case = Case { policy: policy.to_owned(), placements: self.placements, load };
+        let mut runs = (0..self.runs).map(|_| in_own_process(&case)).collect::<Result<Vec<_>>>()?;
+        runs.sort_by(|a, b| a.rate().total_cmp(&b.rate()));
+        let median = runs[runs.len() / 2];
+        let per = |seconds: f64| (median.placements as f64 / seconds).round();
+        row["placements"] = json!(median.placements);
+        row["per_second"] = json!(per(median.wall_seconds));
+        row["per_cpu_second"] = json!(median.cpu_seconds.map(per));
+        if let [slowest, .., fastest] = &runs[..] {
+            row["slowest_run"] = json!(slowest.rate().round());
+            row["fastest_run"] = json!(fastest.rate().round());
+        }
+        row["step_p50_us"] = json!(median.step_p50_us);
+        row["step_p99_us"] = json!(median.step_p99_us);
+        row["peak_mb"] = json!(median.peak_mb);
+        Ok((row, median))
+    }
+}
+
+fn in_own_process(case: &Case) -> Result<Figures> {
+    let json = serde_json::to_string(case)?;
+    let output = Command::new(std::env::current_exe()?)
+        .args(["bench", "--debug", "--case", &json])
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(output.status.success(), "the measurement failed: {json}");
+    serde_json::from_slice(&output.stdout).context("the measurement printed no figures")
+}
