@@ -1,11 +1,11 @@
-//! The backup format, which owes nothing to sled. `docs/operations.md` describes it.
+//! The backup format, which owes nothing to sled. `docs/state.md` describes it.
 
 use std::fs;
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use crate::backend::Backend;
 use crate::batch::is_table_name;
-use crate::database::Database;
 use crate::folder::{self, Lock};
 use crate::{Batch, Store, StoreError, Summary};
 
@@ -61,21 +61,21 @@ impl<R: Read> Summed<R> {
     }
 }
 
-pub(crate) fn write(database: &Database, out: impl Write) -> Result<Summary, StoreError> {
-    let failed = |error| StoreError::io("write a backup of", &database.dir)(error);
+pub(crate) fn write(backend: &dyn Backend, out: impl Write) -> Result<Summary, StoreError> {
+    let failed = |error| StoreError::io("write a backup of", backend.dir())(error);
     let mut out = Summed::new(BufWriter::new(out));
     out.put(&[MAGIC.as_slice(), &FORMAT.to_be_bytes()].concat()).map_err(failed)?;
-    let ledger = database.visit(|table, key, value| {
+    let summary = backend.visit(&mut |table, key, value| {
         [table.as_bytes(), key, value]
             .iter()
             .try_for_each(|field| out.put_field(field))
             .map_err(failed)
     })?;
     out.put_field(&[]).map_err(failed)?;
-    out.put(&ledger.summary.records().to_be_bytes()).map_err(failed)?;
+    out.put(&summary.records().to_be_bytes()).map_err(failed)?;
     let checksum = out.checksum();
     out.put(&checksum).and_then(|()| out.stream.flush()).map_err(failed)?;
-    Ok(ledger.summary)
+    Ok(summary)
 }
 
 /// The outcome of [`restore`].

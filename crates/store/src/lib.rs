@@ -4,21 +4,26 @@
 //! A store that is damaged, newer or in use is refused and left as it was. What a record means is
 //! the caller's business.
 
+mod backend;
 mod backup;
 mod batch;
 mod database;
 mod error;
 mod folder;
 mod ledger;
+mod on_disk;
 mod record;
+mod simulated;
 mod stamp;
 mod store;
 #[cfg(test)]
 mod tests;
 mod writer;
 
+pub use backend::Records;
 pub use backup::{Restored, restore};
 pub use batch::{Batch, MAX_KEY_BYTES, Table};
 pub use error::StoreError;
 pub use ledger::Summary;
-pub use store::{Records, Store};
+pub use simulated::SimulatedDisk;
+pub use store::Store;

@@ -6,18 +6,17 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
+use crate::backend::Done;
 use crate::batch::split_address;
 use crate::database::{self, Database, without_panic};
 use crate::ledger::{LEDGER_ADDRESS, Ledger};
+use crate::on_disk::Shared;
 use crate::stamp::{Stamp, StampFile};
-use crate::store::Shared;
 use crate::{Batch, StoreError, record};
 
 /// The stamp is written with every commit, which a killed process cannot undo. Syncing it guards
 /// only against a power cut that damages the database too, so that can lag this long.
 const STAMP_SYNC_INTERVAL: Duration = Duration::from_secs(1);
-
-pub(crate) type Done = Box<dyn FnOnce(Result<(), StoreError>) + Send>;
 
 pub(crate) struct Writer {
     shared: Arc<Shared>,
@@ -124,5 +123,36 @@ impl Writer {
         if self.stamp_sync_due.take().is_some() && self.failure.is_none() {
             self.failure = self.stamp.sync().err();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+
+    use super::*;
+    use crate::Table;
+
+    #[test]
+    fn a_failed_sync_fails_its_batch_and_every_later_one() {
+        let dir = tempfile::tempdir().unwrap();
+        let (database, ledger) = Database::open(dir.path()).unwrap();
+        let mut writer = Writer::new(Shared::new(database, &ledger), ledger).unwrap();
+        let write = |writer: &mut Writer| {
+            let (reply, outcome) = crossbeam_channel::bounded(1);
+            let mut batch = Batch::new();
+            batch.put(Table::new("apps"), "key", "value");
+            let done: Done = Box::new(move |result| reply.send(result).unwrap());
+            writer.serve((batch, done), &crossbeam_channel::never());
+            outcome.recv().unwrap()
+        };
+        write(&mut writer).unwrap();
+
+        // A pipe cannot be synced.
+        let pipe = OwnedFd::from(std::io::pipe().unwrap().1);
+        let sound = std::mem::replace(&mut writer.main_file, pipe.into());
+        assert!(matches!(write(&mut writer), Err(StoreError::Io { action: "sync", .. })));
+        writer.main_file = sound;
+        assert!(write(&mut writer).is_err(), "a second sync would pass without the lost pages");
     }
 }

@@ -1,0 +1,210 @@
+//! The real backend: a checked sled database in a locked folder, and the thread that writes it.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
+use std::thread::{self, JoinHandle};
+
+use crossbeam_channel::Sender;
+
+use crate::backend::{Addresses, Backend, Done, Record, Records, Visitor};
+use crate::database::{Database, without_panic};
+use crate::folder::{self, Lock};
+use crate::ledger::Ledger;
+use crate::record::Header;
+use crate::writer::Writer;
+use crate::{Batch, StoreError, Summary};
+
+/// With this many batches waiting for the disk, `submit` blocks.
+const QUEUED_BATCHES: usize = 1024;
+
+/// What readers and the writer share.
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) dir: PathBuf,
+    /// Taken exclusively while a batch is applied, so that a reader sees a value's parts agree.
+    database: RwLock<Option<Database>>,
+    summary: Mutex<Summary>,
+}
+
+impl Shared {
+    pub(crate) fn new(database: Database, ledger: &Ledger) -> Arc<Self> {
+        Arc::new(Self {
+            dir: database.dir.clone(),
+            database: RwLock::new(Some(database)),
+            summary: Mutex::new(ledger.summary.clone()),
+        })
+    }
+
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let database = self.database.read().unwrap_or_else(PoisonError::into_inner);
+        without_panic(&self.dir, || read(database.as_ref().ok_or(StoreError::Closed)?))
+    }
+
+    pub(crate) fn exclusive(&self) -> RwLockWriteGuard<'_, Option<Database>> {
+        self.database.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn publish(&self, summary: &Summary) {
+        self.summary.lock().unwrap_or_else(PoisonError::into_inner).clone_from(summary);
+    }
+}
+
+/// The way to the writer. Dropping it waits for what was submitted, then unlocks the store.
+#[derive(Debug)]
+struct Writing {
+    requests: Option<Sender<(Batch, Done)>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Drop for Writing {
+    fn drop(&mut self) {
+        self.requests = None;
+        // A callback may drop the last handle, on the writer's own thread.
+        if let Some(writer) =
+            self.thread.take().filter(|t| t.thread().id() != thread::current().id())
+        {
+            let _ = writer.join();
+        }
+    }
+}
+
+pub(crate) struct OnDisk {
+    shared: Arc<Shared>,
+    writing: Mutex<Option<Writing>>,
+}
+
+impl OnDisk {
+    pub(crate) fn open(dir: &Path) -> Result<Self, StoreError> {
+        folder::create_private(dir)?;
+        let lock = Lock::folder(dir)?;
+        let (database, ledger) = Database::open(dir)?;
+        let shared = Shared::new(database, &ledger);
+        let writer = Writer::new(Arc::clone(&shared), ledger)?;
+        let (requests, queue) = crossbeam_channel::bounded(QUEUED_BATCHES);
+        let thread = thread::Builder::new()
+            .name("store".into())
+            .spawn(move || {
+                writer.run(&queue);
+                drop(lock);
+            })
+            .map_err(StoreError::io("start the writer of", dir))?;
+        let writing = Writing { requests: Some(requests), thread: Some(thread) };
+        Ok(Self { shared, writing: Mutex::new(Some(writing)) })
+    }
+
+    /// Lends `read` a copy that has no writer.
+    pub(crate) fn inspect<T>(dir: &Path, read: impl FnOnce(Self) -> T) -> Result<T, StoreError> {
+        if !dir.is_dir() {
+            return Err(StoreError::Missing { dir: dir.to_owned() });
+        }
+        let _lock = Lock::folder(dir)?;
+        Database::inspect(dir, |database, ledger| {
+            let shared = Shared::new(database, &ledger);
+            let outcome = read(Self { shared: Arc::clone(&shared), writing: Mutex::default() });
+            shared.exclusive().take();
+            outcome
+        })
+    }
+}
+
+impl Backend for OnDisk {
+    fn submit(&self, batch: Batch, done: Done) {
+        let requests = (self.writing.lock().unwrap_or_else(PoisonError::into_inner).as_ref())
+            .and_then(|writing| writing.requests.clone());
+        let Some(requests) = requests else { return done(Err(StoreError::Closed)) };
+        if let Err(refused) = requests.send((batch, done)) {
+            let (_, done) = refused.into_inner();
+            done(Err(StoreError::Closed));
+        }
+    }
+
+    fn get(&self, address: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.shared.read(|database| database.get(address))
+    }
+
+    fn range(&self, addresses: Addresses) -> Records {
+        let entries = self.shared.read(|database| Ok(database.tree.range(addresses)));
+        Box::new(Cursor { shared: Arc::clone(&self.shared), entries: Some(entries) })
+    }
+
+    fn visit(&self, visitor: &mut Visitor<'_>) -> Result<Summary, StoreError> {
+        self.shared.read(|database| Ok(database.visit(visitor)?.summary))
+    }
+
+    fn dir(&self) -> &Path {
+        &self.shared.dir
+    }
+
+    fn summary(&self) -> Summary {
+        self.shared.summary.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn free_bytes(&self) -> Result<u64, StoreError> {
+        let dir = &self.shared.dir;
+        let space =
+            rustix::fs::statvfs(dir).map_err(|e| StoreError::io("measure", dir)(e.into()))?;
+        Ok(space.f_bavail.saturating_mul(space.f_frsize))
+    }
+
+    fn close(&self) {
+        let writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner).take();
+        drop(writing);
+    }
+}
+
+type Entry = sled::Result<(sled::IVec, sled::IVec)>;
+
+struct Cursor {
+    shared: Arc<Shared>,
+    entries: Option<Result<sled::Iter, StoreError>>,
+}
+
+impl Cursor {
+    fn advance(&mut self, step: fn(&mut sled::Iter) -> Option<Entry>) -> Option<Record> {
+        let record = match self.entries.as_mut()? {
+            Ok(entries) => self.shared.read(|database| next_record(database, entries, step)),
+            Err(error) => Err(error.clone()),
+        };
+        if !matches!(record, Ok(Some(_))) {
+            self.entries = None;
+        }
+        record.transpose()
+    }
+}
+
+fn next_record(
+    database: &Database,
+    entries: &mut sled::Iter,
+    step: fn(&mut sled::Iter) -> Option<Entry>,
+) -> Result<Option<(Vec<u8>, Vec<u8>)>, StoreError> {
+    while let Some(entry) = step(entries) {
+        let (address, entry) =
+            entry.map_err(|e| StoreError::from_sled("read", &database.dir, e))?;
+        let value = match Header::parse(&entry) {
+            Some((header, value)) if header.matches(&address, value) => Some(value.to_vec()),
+            // The iterator may hold an older first part than the later ones, so read all afresh.
+            _ => database.get(&address)?,
+        };
+        if let Some(value) = value {
+            return Ok(Some((address.to_vec(), value)));
+        }
+    }
+    Ok(None)
+}
+
+impl Iterator for Cursor {
+    type Item = Record;
+
+    fn next(&mut self) -> Option<Record> {
+        self.advance(Iterator::next)
+    }
+}
+
+impl DoubleEndedIterator for Cursor {
+    fn next_back(&mut self) -> Option<Record> {
+        self.advance(DoubleEndedIterator::next_back)
+    }
+}
