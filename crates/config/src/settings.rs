@@ -102,6 +102,8 @@ pub struct HistoryConfig {
     /// Finished applications in memory, and so in listings.
     pub max_in_memory: usize,
     pub max_config_versions: usize,
+    /// The time between the backups that the server makes by itself.
+    pub backup_interval: Option<Duration>,
 }
 
 impl Default for HistoryConfig {
@@ -111,6 +113,7 @@ impl Default for HistoryConfig {
             max_applications: 100_000,
             max_in_memory: 1000,
             max_config_versions: 100,
+            backup_interval: Some(Duration::from_secs(3600)),
         }
     }
 }

@@ -1,3 +1,47 @@
-//! The scheduler thread, recovery and the embedded node.
+//! Runs the scheduler: its thread, its timers, its store, and the nodes that it talks to.
+//!
+//! [`Engine`] is the handle that REST, Hadoop's RPC and reservations all use. Each call ships a
+//! closure to the one thread that owns the core. That thread drains a batch of them, schedules,
+//! and hands what changed to the store. Replies, launches and events leave, in order, only once
+//! the store has synced.
 
+mod apps;
+mod backups;
+mod clock;
+mod configuration;
+mod effects;
+mod engine;
+mod error;
+mod event;
+mod history;
+mod janitor;
+mod launch;
+mod lookup;
+mod maintenance;
+mod masters;
 pub mod node;
+mod nodes;
+mod outgoing;
+mod recovery;
+mod shared;
+mod snapshot;
+mod state;
+mod stats;
+mod stored;
+#[cfg(test)]
+mod tests;
+
+pub use apps::{Access, AppDetail};
+pub use backups::latest_backup;
+pub use clock::now;
+pub use configuration::{Candidate, ConfigVersion, DryRun, Forecast, Reloaded, last_good_config};
+pub use engine::{Engine, Options};
+pub use error::{EngineError, ErrorKind};
+pub use event::Event;
+pub use launch::{Launch, LaunchSpec, Launcher, LocalFile, Signal};
+pub use maintenance::{StateReport, back_up_state, restore_state, verify_state};
+pub use nodes::{
+    Decommission, Heartbeat, HeartbeatReply, LabelChange, NodeOrder, NodeRegistration, Utilisation,
+};
+pub use snapshot::ClusterSnapshot;
+pub use stats::{Stats, Timing};

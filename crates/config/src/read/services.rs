@@ -42,6 +42,7 @@ pub(super) fn history(section: &Section) -> HistoryConfig {
     section.read("max_applications", &mut history.max_applications, whole);
     section.read("max_in_memory", &mut history.max_in_memory, whole);
     section.read("max_config_versions", &mut history.max_config_versions, positive);
+    section.read("backup_interval", &mut history.backup_interval, or_unlimited(interval));
     history
 }
 

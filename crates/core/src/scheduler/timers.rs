@@ -1,6 +1,6 @@
 //! What is to happen at a given time. A timer says only where to look, so one that has been overtaken does no harm.
 
-use super::State;
+use super::{Phase, State};
 use crate::{AppKey, AskKey, Millis, NodeKey, QueueId, Scheduler};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +32,25 @@ impl Scheduler {
         let periodic = [Some(state.next_update()), state.preemption.next_look(state.now)]
             .map(|at| at.filter(|_| has_waiters));
         [first_timer, state.expiry_sweep].into_iter().chain(periodic).flatten().min()
+    }
+
+    /// Holds the last `span` against no master, launch or awaited node: the caller was paused, or its clock jumped.
+    pub fn overlook(&mut self, span: Millis) {
+        let state = &mut self.state;
+        let postpone = |at: &mut Millis| *at = at.saturating_add(span);
+        for app in state.books.apps.values_mut() {
+            app.session.silent_at.iter_mut().for_each(postpone);
+        }
+        for container in state.containers.values_mut() {
+            if let Phase::Delivered { at } = &mut container.phase {
+                postpone(at);
+            }
+        }
+        let awaits_nodes = |&(_, timer): &(Millis, Timer)| {
+            matches!(timer, Timer::EndRecovery | Timer::GiveUpOnNodes)
+        };
+        let waits: Vec<_> = state.timers.extract_if(.., awaits_nodes).collect();
+        state.timers.extend(waits.into_iter().map(|(at, timer)| (at.saturating_add(span), timer)));
     }
 
     #[inline]

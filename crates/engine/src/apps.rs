@@ -1,0 +1,220 @@
+//! What clients do to applications.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use warpline_core::{
+    Acl, AppId, AppRecord, AppSpec, AppView, AttemptId, ContainerId, Millis, Rejected,
+    ResourceTypes, Scheduler, User,
+};
+
+use crate::effects::Progress;
+use crate::error::Result;
+use crate::nodes::Order;
+use crate::shared::{Caller, unblock};
+use crate::state::State;
+use crate::stored::{self, LAUNCHES};
+use crate::{Engine, EngineError, Event, LaunchSpec, Signal, history};
+
+/// Below this, submissions are refused, which leaves room to record the end of what runs.
+pub(crate) const MIN_FREE_BYTES: u64 = 64 << 20;
+
+/// An application, live or ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct AppDetail {
+    pub view: AppView,
+    /// Once the application has ended, without its environment and credentials.
+    pub launch: Arc<LaunchSpec>,
+}
+
+/// What a user may do with an application.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Access {
+    pub view: bool,
+    pub modify: bool,
+}
+
+/// What the engine keeps beside the core's record.
+pub(crate) struct LiveApp {
+    pub(crate) launch: Arc<LaunchSpec>,
+    /// The nodes that have reported it, and must hear of its end.
+    pub(crate) nodes: Vec<Arc<str>>,
+    /// Whether it is in `State::changed_apps`.
+    pub(crate) changed: bool,
+    pub(crate) announced: Progress,
+}
+
+impl LiveApp {
+    pub(crate) fn new(record: &AppRecord, launch: LaunchSpec) -> Self {
+        let announced = Progress::of(record);
+        Self { launch: Arc::new(launch), nodes: Vec::new(), changed: false, announced }
+    }
+}
+
+impl Engine {
+    /// Accepts an application. A repeat by the same user changes nothing, even after its end.
+    pub async fn submit(&self, id: AppId, spec: AppSpec, launch: LaunchSpec) -> Result<AppView> {
+        let shared = &self.shared;
+        if id.cluster == shared.cluster_timestamp
+            && id.sequence > shared.last_sequence.load(Ordering::Relaxed)
+        {
+            let cause = format!("{id} has not been handed out; ask for a new application id");
+            return Err(Rejected::invalid("application id", cause).into());
+        }
+        let free_bytes = shared.free_bytes.load(Ordering::Relaxed);
+        if free_bytes < MIN_FREE_BYTES {
+            return Err(EngineError::DiskFull { free_bytes });
+        }
+        let encoded = stored::encode(&launch, &ResourceTypes::default());
+        shared
+            .ask(Caller::Client, move |state, answer| {
+                match state.submit(id, spec, launch, encoded) {
+                    Ok(()) => state.answer_after_scheduling(answer, move |state| {
+                        Ok(state.find_anywhere(id)?.ok_or(Rejected::UnknownApp(id))?.view)
+                    }),
+                    Err(error) => state.outgoing.reply(answer, Err(error)),
+                }
+            })
+            .await
+    }
+
+    /// Kills an application; one that has already ended is left as it is.
+    ///
+    /// Here and below, `by` is checked against the ACLs unless it is `None`.
+    pub async fn kill(&self, id: AppId, by: Option<User>, diagnostics: String) -> Result<()> {
+        match self.change(id, by, move |core, now| core.kill(now, id, &diagnostics)).await {
+            Err(EngineError::Rejected(Rejected::AppEnded(_))) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Returns the full name of the queue that it is now in.
+    pub async fn move_app(&self, id: AppId, by: Option<User>, queue: String) -> Result<Arc<str>> {
+        self.change(id, by.clone(), move |core, now| core.move_app(now, id, &queue, by.as_ref()))
+            .await
+    }
+
+    /// Returns the priority that it now has, which a limit may have lowered.
+    pub async fn set_priority(&self, id: AppId, by: Option<User>, priority: i32) -> Result<i32> {
+        self.change(id, by, move |core, now| core.set_priority(now, id, priority)).await
+    }
+
+    /// Returns when its lifetime now ends.
+    pub async fn set_expiry(&self, id: AppId, by: Option<User>, at: Millis) -> Result<Millis> {
+        self.change(id, by, move |core, now| core.set_expiry(now, id, at)).await
+    }
+
+    pub async fn fail_attempt(
+        &self,
+        id: AttemptId,
+        by: Option<User>,
+        diagnostics: String,
+    ) -> Result<()> {
+        self.change(id.app, by, move |core, now| core.fail_attempt(now, id, &diagnostics)).await
+    }
+
+    pub async fn signal(&self, id: ContainerId, by: Option<User>, signal: Signal) -> Result<()> {
+        let work = move |state: &mut State| {
+            state.check_may_change(id.app(), by.as_ref())?;
+            let view = state.scheduler.container(id).ok_or(Rejected::UnknownContainer(id))?;
+            state.order(&view.container.node.id, Order::Signal(id, signal));
+            Ok(())
+        };
+        self.shared.call(Caller::Client, work).await
+    }
+
+    /// An application, whether it is live or in history.
+    pub async fn app(&self, id: AppId) -> Result<AppDetail> {
+        if let Some(app) = self.shared.read(move |state| Ok(state.find_in_memory(id))).await? {
+            return Ok(app);
+        }
+        let stored = unblock(&self.shared, move |shared| history::find(shared, id)).await?;
+        Ok(stored.ok_or(Rejected::UnknownApp(id))?)
+    }
+
+    pub async fn access(&self, id: AppId, user: User) -> Result<Access> {
+        let app = self.app(id).await?;
+        self.shared.read(move |state| Ok(state.access(&app, &user))).await
+    }
+
+    async fn change<T: Send + 'static>(
+        &self,
+        id: AppId,
+        by: Option<User>,
+        command: impl FnOnce(&mut Scheduler, Millis) -> Result<T, Rejected> + Send + 'static,
+    ) -> Result<T> {
+        let work = move |state: &mut State| {
+            state.check_may_change(id, by.as_ref())?;
+            Ok(command(&mut state.scheduler, state.now)?)
+        };
+        self.shared.call(Caller::Client, work).await
+    }
+}
+
+impl State {
+    fn submit(
+        &mut self,
+        id: AppId,
+        spec: AppSpec,
+        launch: LaunchSpec,
+        encoded: Vec<u8>,
+    ) -> Result<()> {
+        if let Some(earlier) = self.find_anywhere(id)? {
+            let is_repeat = earlier.view.record.spec.user.name == spec.user.name;
+            return if is_repeat { Ok(()) } else { Err(Rejected::DuplicateApp(id).into()) };
+        }
+        self.scheduler.submit(self.now, id, spec)?;
+        let record = self.scheduler.app_record(id).expect("it has just been accepted");
+        self.apps.insert(id, LiveApp::new(record, launch));
+        self.records.put(LAUNCHES, stored::app_key(id), encoded);
+        self.outgoing.event(&self.shared, || Event::AppAccepted(Arc::new(record.clone())));
+        self.mark_changed(id);
+        Ok(())
+    }
+
+    fn find_in_memory(&mut self, id: AppId) -> Option<AppDetail> {
+        let live = self.apps.get(&id).and_then(|app| {
+            let view = self.scheduler.app_view(self.now, id)?;
+            Some(AppDetail { view, launch: Arc::clone(&app.launch) })
+        });
+        live.or_else(|| self.recent.get(id).cloned())
+    }
+
+    /// May read the disk, but not for an id above all that have ended, as a new one is.
+    fn find_anywhere(&mut self, id: AppId) -> Result<Option<AppDetail>> {
+        match self.find_in_memory(id) {
+            None if self.recent.may_be_on_disk(id) => history::find(&self.shared, id),
+            found => Ok(found),
+        }
+    }
+
+    /// Passes only for a live application.
+    fn check_may_change(&mut self, id: AppId, by: Option<&User>) -> Result<()> {
+        let app = self.find_anywhere(id)?.ok_or(Rejected::UnknownApp(id))?;
+        if let Some(user) = by.filter(|user| !self.access(&app, user).modify) {
+            let action =
+                format!("change {id}, which belongs to {}", app.view.record.spec.user.name);
+            return Err(Rejected::Denied { user: user.name.clone(), action }.into());
+        }
+        if self.apps.contains_key(&id) { Ok(()) } else { Err(Rejected::AppEnded(id).into()) }
+    }
+
+    fn access(&mut self, app: &AppDetail, user: &User) -> Access {
+        let record = &app.view.record;
+        let listed = |acl: &Option<String>| {
+            acl.as_ref().is_some_and(|acl| Acl::from_hadoop(acl).allows(user))
+        };
+        let settings = self.scheduler.settings();
+        let modify = !settings.acls_enabled
+            || record.spec.user.name == user.name
+            || settings.admin_acl.as_ref().is_some_and(|admins| admins.allows(user))
+            || listed(&app.launch.modify_acl)
+            || self
+                .scheduler
+                .queue_rights(&record.queue, user)
+                .is_ok_and(|(_, administer)| administer);
+        Access { view: modify || listed(&app.launch.view_acl), modify }
+    }
+}

@@ -1,0 +1,13 @@
+//! Changing the configuration while running, and remembering the ones that were accepted.
+
+mod dry_run;
+mod reload;
+mod versions;
+mod watch;
+
+pub use dry_run::{DryRun, Forecast};
+pub use reload::{Candidate, Reloaded};
+pub(crate) use reload::{load, reload};
+pub use versions::{ConfigVersion, last_good_config};
+pub(crate) use versions::{StoredVersion, Versions};
+pub(crate) use watch::Watch;

@@ -1,0 +1,113 @@
+//! A reload, which is also how the policy is swapped. It is all or nothing.
+
+use std::sync::Arc;
+
+use warpline_config::{Bundle, Config};
+use warpline_core::Policy;
+use warpline_store::Batch;
+
+use super::Versions;
+use super::versions::read_version;
+use crate::error::Result;
+use crate::shared::{Shared, lock, unblock};
+use crate::state::State;
+use crate::{Engine, Event};
+
+/// Where a new configuration comes from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Candidate {
+    /// The files that the server was started with, as they are now.
+    Disk,
+    /// Other contents. The files are left alone, and overridden until they change or are reloaded.
+    Bundle(Bundle),
+    /// An earlier version, likewise.
+    Version(u64),
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Reloaded {
+    pub version: u64,
+    /// False if the same contents were already in force.
+    pub changed: bool,
+    pub config: Arc<Config>,
+}
+
+impl Engine {
+    /// Puts a configuration in force, and keeps it as a version. Containers keep running.
+    pub async fn reload(&self, candidate: Candidate, by: String) -> Result<Reloaded> {
+        unblock(&self.shared, move |shared| reload(shared, candidate, &by)).await
+    }
+}
+
+pub(crate) fn load(shared: &Shared, candidate: Candidate) -> Result<Config> {
+    load_given(shared, &lock(&shared.versions), candidate)
+}
+
+fn load_given(shared: &Shared, versions: &Versions, candidate: Candidate) -> Result<Config> {
+    let current = shared.config.load_full();
+    let bundle = match (candidate, versions.overridden()) {
+        (Candidate::Disk, None) => return Ok(current.reload()?),
+        // The version in force may have come from other files than those of this start.
+        (Candidate::Disk, Some(files)) => Config::load(files.source())?.bundle,
+        (Candidate::Bundle(bundle), _) => bundle,
+        (Candidate::Version(number), _) => read_version(&shared.store, number)?.bundle,
+    };
+    Ok(current.reload_from(&bundle)?)
+}
+
+pub(crate) fn reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<Reloaded> {
+    let outcome = try_reload(shared, candidate, by);
+    match &outcome {
+        Ok(Reloaded { version, config, .. }) => {
+            tracing::info!(version, by, policy = config.policy.name(), "configuration reloaded");
+            config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
+        Err(error) => tracing::error!(by, "the configuration was not reloaded: {error}"),
+    }
+    let stats = &mut shared.published().stats;
+    stats.last_reload_failed = outcome.is_err();
+    match &outcome {
+        Ok(reloaded) => {
+            (stats.reloads, stats.config_version) = (stats.reloads + 1, reloaded.version)
+        }
+        Err(_) => stats.reload_failures += 1,
+    }
+    outcome
+}
+
+fn try_reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<Reloaded> {
+    let mut versions = lock(&shared.versions);
+    let config = Arc::new(load_given(shared, &versions, candidate.clone())?);
+    let policy = (shared.compose)(&config);
+    let mut records = Batch::new();
+    let next = versions.accept(&shared.store, &config, &candidate, by, &mut records)?;
+    let reloaded = Reloaded {
+        version: next.latest(),
+        changed: next.latest() != versions.latest(),
+        config: Arc::clone(&config),
+    };
+    let version = reloaded.version;
+    shared.call_blocking(move |state| state.reload(config, policy, version, records))?;
+    *versions = next;
+    shared.lookups.forget();
+    Ok(reloaded)
+}
+
+impl State {
+    fn reload(
+        &mut self,
+        config: Arc<Config>,
+        policy: Box<dyn Policy>,
+        version: u64,
+        records: Batch,
+    ) -> Result<()> {
+        self.scheduler.reload(self.now, config.cluster.clone(), policy)?;
+        let before = self.shared.config.swap(config);
+        self.reconfigure_embedded_node(&before);
+        self.records.append(records);
+        self.outgoing.event(&self.shared, || Event::Reloaded { version });
+        Ok(())
+    }
+}

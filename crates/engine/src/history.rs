@@ -1,0 +1,200 @@
+//! Applications that have ended: all of them on the disk, and the latest in memory too.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use warpline_config::HistoryConfig;
+use warpline_core::{AppId, AppRecord, AppView, Millis, ResourceTypes, RunRecord, RunState};
+use warpline_store::{Batch, Store};
+
+use crate::error::Result;
+use crate::shared::{Shared, unblock};
+use crate::state::State;
+use crate::stored::{self, ENDED, HISTORY, RUNS};
+use crate::{AppDetail, Engine, LaunchSpec};
+
+/// The most deletions in one commit, so that pruning never holds up an answer for long.
+const DELETIONS_PER_COMMIT: usize = 512;
+
+/// The applications that ended last.
+#[derive(Default)]
+pub(crate) struct Recent {
+    by_id: BTreeMap<AppId, AppDetail>,
+    /// In the order of their ends, each with its time and the number of the batch that stores it.
+    order: VecDeque<(AppId, Millis, u64)>,
+    views: Option<Arc<[AppView]>>,
+    highest_ended: Option<AppId>,
+}
+
+impl Recent {
+    pub(crate) fn load(
+        store: &Store,
+        types: &ResourceTypes,
+        config: &HistoryConfig,
+    ) -> Result<Self> {
+        let mut recent = Self::default();
+        for record in store.scan(HISTORY).rev().take(config.max_in_memory) {
+            let app = decode(store, &record?.1, types)?;
+            let record = &app.view.record;
+            recent.order.push_front((record.id, ended_at(record), 0));
+            recent.by_id.insert(record.id, app);
+        }
+        let highest = store.scan(ENDED).next_back().transpose()?;
+        recent.highest_ended = highest.and_then(|(key, _)| stored::app_of_key(&key));
+        Ok(recent)
+    }
+
+    pub(crate) fn get(&self, id: AppId) -> Option<&AppDetail> {
+        self.by_id.get(&id)
+    }
+
+    pub(crate) fn may_be_on_disk(&self, id: AppId) -> bool {
+        Some(id) <= self.highest_ended
+    }
+
+    pub(crate) fn views(&mut self) -> Arc<[AppView]> {
+        let build = || self.by_id.values().map(|app| app.view.clone()).collect();
+        Arc::clone(self.views.get_or_insert_with(build))
+    }
+}
+
+fn ended_at(record: &AppRecord) -> Millis {
+    record.finished.unwrap_or(record.submitted)
+}
+
+fn oldest_kept(config: &HistoryConfig, now: Millis) -> Millis {
+    now.saturating_sub(config.max_age.as_millis().try_into().unwrap_or(Millis::MAX))
+}
+
+fn decode(store: &Store, bytes: &[u8], types: &ResourceTypes) -> Result<AppDetail> {
+    let (record, launch): (AppRecord, LaunchSpec) = stored::decode(store, bytes, types)?;
+    Ok(AppDetail { view: AppView::of_ended(Arc::new(record)), launch: Arc::new(launch) })
+}
+
+impl State {
+    pub(crate) fn add_to_history(&mut self, record: Arc<AppRecord>, launch: LaunchSpec) {
+        let (id, ended) = (record.id, ended_at(&record));
+        let (types, entry) = (self.scheduler.types(), (record, Arc::new(launch)));
+        self.records.put(HISTORY, stored::history_key(ended, id), stored::encode(&entry, types));
+        self.records.put(ENDED, stored::app_key(id), stored::encode(&ended, types));
+        self.shared.stored_apps.fetch_add(1, Ordering::Relaxed);
+        let recent = &mut self.recent;
+        recent.by_id.insert(id, AppDetail { view: AppView::of_ended(entry.0), launch: entry.1 });
+        recent.order.push_back((id, ended, self.submitted + 1));
+        recent.highest_ended = recent.highest_ended.max(Some(id));
+        recent.views = None;
+        self.trim_recent();
+    }
+
+    /// An application leaves memory only once it can be read from the disk.
+    pub(crate) fn trim_recent(&mut self) {
+        let config = &self.shared.config.load().history;
+        let most = config.max_in_memory.min(config.max_applications);
+        let (oldest, durable) =
+            (oldest_kept(config, self.now), self.shared.released.load(Ordering::Acquire));
+        let recent = &mut self.recent;
+        while let Some(&(id, ended, batch)) = recent.order.front()
+            && batch <= durable
+            && (recent.order.len() > most || ended < oldest)
+        {
+            recent.order.pop_front();
+            recent.by_id.remove(&id);
+            recent.views = None;
+        }
+    }
+}
+
+pub(crate) fn find(shared: &Shared, id: AppId) -> Result<Option<AppDetail>> {
+    let (store, types) = (&shared.store, &shared.config.load_full().cluster.types);
+    let Some(ended) = store.get(ENDED, stored::app_key(id))? else { return Ok(None) };
+    let key = stored::history_key(stored::decode(store, &ended, types)?, id);
+    store.get(HISTORY, key)?.map(|bytes| decode(store, &bytes, types)).transpose()
+}
+
+/// Every try of a job's runs from the index `from` on, in the order of index and then of try.
+pub(crate) fn tries<'a>(
+    store: &'a Store,
+    id: AppId,
+    from: u32,
+) -> impl Iterator<Item = Result<RunRecord>> + 'a {
+    let keys = stored::run_key(id, from, 0)..=stored::run_key(id, u32::MAX, u32::MAX);
+    let types = ResourceTypes::default();
+    store.range(RUNS, keys).map(move |record| stored::decode(store, &record?.1, &types))
+}
+
+impl Engine {
+    /// Every stored application that has ended, the last to end first, from just past `before`:
+    /// the time at which one ended, and its id. The iterator reads the disk.
+    pub fn history(
+        &self,
+        before: Option<(Millis, AppId)>,
+    ) -> impl Iterator<Item = Result<AppRecord>> + Send + use<> {
+        let (store, types) = (self.shared.store.clone(), Arc::clone(&self.config().cluster.types));
+        let end = before.map(|(ended, id)| stored::history_key(ended, id));
+        let keys = (Bound::Unbounded, end.map_or(Bound::Unbounded, Bound::Excluded));
+        store.range(HISTORY, keys).rev().map(move |record| {
+            let (record, _): (AppRecord, LaunchSpec) = stored::decode(&store, &record?.1, &types)?;
+            Ok(record)
+        })
+    }
+
+    /// Every try of at most `limit` of a job's runs, from the index `from` on. A run that has
+    /// never started is left out.
+    pub async fn runs(&self, id: AppId, from: u32, limit: usize) -> Result<Vec<RunRecord>> {
+        self.app(id).await?;
+        unblock(&self.shared, move |shared| {
+            let (mut page, mut runs) = (Vec::<RunRecord>::new(), 0);
+            for run in tries(&shared.store, id, from) {
+                let run = run?;
+                match page.last_mut().filter(|earlier| earlier.index == run.index) {
+                    // It was stored as waiting for the try that has since come.
+                    Some(earlier) => earlier.state = RunState::Failed,
+                    None if runs == limit => break,
+                    None => runs += 1,
+                }
+                page.push(run);
+            }
+            Ok(page)
+        })
+        .await
+    }
+}
+
+/// Removes some of what is too old or too many, with its runs and logs. Returns whether more remains.
+pub(crate) fn prune(shared: &Shared) -> Result<bool> {
+    let (store, config) = (&shared.store, shared.config.load_full());
+    let held = store.summary().tables.get(HISTORY.name()).copied().unwrap_or(0);
+    let surplus = held.saturating_sub(config.history.max_applications as u64);
+    let oldest = oldest_kept(&config.history, shared.clock.wall());
+    let (mut batch, mut deletions, mut removed) = (Batch::new(), 0, 0);
+    for record in store.scan(HISTORY) {
+        let key = record?.0;
+        let Some((ended, id)) = stored::parse_history_key(&key) else { continue };
+        if removed >= surplus && ended >= oldest {
+            break;
+        }
+        // The application's own record goes last, so that a crash leaves nothing unowned.
+        let runs = stored::run_key(id, 0, 0)..=stored::run_key(id, u32::MAX, u32::MAX);
+        for run in store.range(RUNS, runs).take(DELETIONS_PER_COMMIT - deletions) {
+            batch.delete(RUNS, run?.0);
+            deletions += 1;
+        }
+        if deletions == DELETIONS_PER_COMMIT {
+            break;
+        }
+        if let Err(error) = shared.logs.remove(&id.to_string()) {
+            tracing::warn!("cannot remove the logs of {id}: {error}");
+        }
+        batch.delete(HISTORY, key);
+        batch.delete(ENDED, stored::app_key(id));
+        deletions += 1;
+        removed += 1;
+    }
+    if !batch.is_empty() {
+        shared.write(batch)?;
+        shared.stored_apps.fetch_sub(removed, Ordering::Relaxed);
+    }
+    Ok(deletions == DELETIONS_PER_COMMIT)
+}

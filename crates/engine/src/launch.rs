@@ -1,0 +1,130 @@
+//! What to start in a container, and who starts it. The core sees none of this.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use warpline_core::{AppKind, AppSpec, Container, ContainerId, Millis, NodeInfo, Role};
+
+/// How to start an application's master, or each of a job's runs.
+#[derive(Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LaunchSpec {
+    /// For a job, the program and its arguments. For a master, shell text, to be joined by spaces.
+    pub commands: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub cwd: Option<String>,
+    /// For each run.
+    pub time_limit: Option<Millis>,
+    /// What a NodeManager fetches first, by the name that it gets there.
+    pub files: BTreeMap<String, LocalFile>,
+    pub service_data: BTreeMap<String, Vec<u8>>,
+    /// Credentials, as YARN's REST API spells them.
+    pub tokens: BTreeMap<String, String>,
+    pub secrets: BTreeMap<String, String>,
+    /// Who else may see the application, in Hadoop's spelling of an ACL.
+    pub view_acl: Option<String>,
+    /// Who else may change it.
+    pub modify_acl: Option<String>,
+    /// Whatever the protocol that took the submission wants back at the launch.
+    pub native: Vec<u8>,
+}
+
+impl LaunchSpec {
+    /// What history keeps: no environment and no credentials.
+    pub(crate) fn for_history(&self, app: &AppSpec) -> Self {
+        let is_job = matches!(app.kind, AppKind::Job(_));
+        Self {
+            commands: if is_job { self.commands.clone() } else { Vec::new() },
+            cwd: self.cwd.clone(),
+            time_limit: self.time_limit,
+            view_acl: self.view_acl.clone(),
+            modify_acl: self.modify_acl.clone(),
+            ..Self::default()
+        }
+    }
+}
+
+/// Leaves out whatever may hold a secret.
+impl fmt::Debug for LaunchSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LaunchSpec").field("cwd", &self.cwd).finish_non_exhaustive()
+    }
+}
+
+/// One of YARN's local resources.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LocalFile {
+    pub url: String,
+    /// `FILE`, `ARCHIVE` or `PATTERN`.
+    pub kind: String,
+    /// `PUBLIC`, `PRIVATE` or `APPLICATION`.
+    pub visibility: String,
+    pub size: i64,
+    pub timestamp: i64,
+    pub pattern: Option<String>,
+}
+
+/// An order to start a master or a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Launch {
+    pub container: Container,
+    pub app: Arc<AppSpec>,
+    pub submitted: Millis,
+    pub spec: Arc<LaunchSpec>,
+    /// How often this run, or a master of this application, has now been started.
+    pub try_number: u32,
+}
+
+impl Launch {
+    /// The variables that tell the process who it is.
+    pub fn variables(&self) -> Vec<(&'static str, String)> {
+        let mut variables = vec![("WARPLINE_APP", self.container.id.app().to_string())];
+        match self.run() {
+            Some((index, count)) => variables.extend([
+                ("WARPLINE_INDEX", index.to_string()),
+                ("WARPLINE_COUNT", count.to_string()),
+                ("WARPLINE_TRY", self.try_number.to_string()),
+            ]),
+            None => variables.push(("WARPLINE_ATTEMPT", self.container.id.attempt.to_string())),
+        }
+        variables
+    }
+
+    /// Its index and the job's count, if this is a run.
+    pub(crate) fn run(&self) -> Option<(u32, u32)> {
+        match (self.container.role, &self.app.kind) {
+            (Role::Run(index), AppKind::Job(job)) => Some((index, job.runs)),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Signal {
+    /// SIGQUIT.
+    ThreadDump,
+    Terminate,
+    Kill,
+}
+
+/// Starts containers on a node.
+///
+/// Its methods are called in order, on one of the engine's threads, once what led to them is
+/// durable. They must not block. A node that heartbeats is told of all but launches there too.
+pub trait Launcher: Send + Sync {
+    /// Answer with [`container_launched`](crate::Engine::container_launched), or with
+    /// [`container_finished`](crate::Engine::container_finished) if it cannot start.
+    fn launch(&self, launch: Launch);
+
+    /// Called for every container that must stop, also those that a master started.
+    fn stop(&self, _container: ContainerId, _node: &Arc<NodeInfo>) {}
+
+    /// The container's end has been dealt with, and need not be reported again.
+    fn forget(&self, _container: ContainerId) {}
+
+    fn signal(&self, _container: ContainerId, _signal: Signal) {}
+}

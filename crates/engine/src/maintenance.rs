@@ -1,0 +1,115 @@
+//! Checking, backing up and restoring the stored state.
+
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use warpline_core::{AppRecord, Millis, ResourceTypes, RunRecord};
+use warpline_store::{Batch, Store, Summary, Table};
+
+use crate::configuration::StoredVersion;
+use crate::error::Result;
+use crate::nodes::StoredNode;
+use crate::shared::unblock;
+use crate::stored::{self, APPS, CONFIGS, ENDED, Field, HISTORY, LAUNCHES, NODES, RUNS, Start};
+use crate::{Engine, EngineError, LaunchSpec};
+
+/// The server that a backup came from may have started again since, and handed out container ids
+/// under later epochs. A restored store skips this many.
+const EPOCHS_SKIPPED: u32 = 1_000;
+
+/// What a whole store holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StateReport {
+    pub records: u64,
+    pub live_apps: u64,
+    pub ended_apps: u64,
+    /// Each try counts.
+    pub runs: u64,
+    pub nodes: u64,
+    pub config_versions: u64,
+}
+
+impl StateReport {
+    fn of(summary: &Summary) -> Self {
+        let count = |table: Table| summary.tables.get(table.name()).copied().unwrap_or(0);
+        Self {
+            records: summary.records(),
+            live_apps: count(APPS),
+            ended_apps: count(HISTORY),
+            runs: count(RUNS),
+            nodes: count(NODES),
+            config_versions: count(CONFIGS),
+        }
+    }
+}
+
+/// Decodes every one of the engine's records. The store itself checks only their bytes.
+fn read_all(store: &Store) -> Result<()> {
+    fn read<T: Field>(store: &Store, table: Table) -> Result<()> {
+        let types = ResourceTypes::default();
+        store
+            .scan(table)
+            .try_for_each(|record| stored::decode::<T>(store, &record?.1, &types).map(drop))
+    }
+    Start::load(store)?;
+    read::<AppRecord>(store, APPS)?;
+    read::<LaunchSpec>(store, LAUNCHES)?;
+    read::<RunRecord>(store, RUNS)?;
+    read::<(AppRecord, LaunchSpec)>(store, HISTORY)?;
+    read::<Millis>(store, ENDED)?;
+    read::<StoredNode>(store, NODES)?;
+    read::<StoredVersion>(store, CONFIGS)
+}
+
+/// Checks the store of a data folder whose server is not running, and changes nothing.
+pub fn verify_state(data_dir: &Path) -> Result<StateReport> {
+    Store::inspect(stored::folder(data_dir), |store| {
+        read_all(store)?;
+        Ok(StateReport::of(&store.summary()))
+    })?
+}
+
+/// Writes a backup of a data folder whose server is not running.
+pub fn back_up_state(data_dir: &Path, out: impl Write) -> Result<StateReport> {
+    let summary = Store::inspect(stored::folder(data_dir), |store| store.backup(out))??;
+    Ok(StateReport::of(&summary))
+}
+
+/// Makes a data folder's store from a backup. Also returns where the store that was there now lies.
+pub fn restore_state(data_dir: &Path, backup: impl Read) -> Result<(StateReport, Option<PathBuf>)> {
+    let restored = warpline_store::restore(backup, &stored::folder(data_dir), |store| {
+        read_all(store)?;
+        let mut records = Batch::new();
+        if let Some(last) = Start::load(store)? {
+            Start { epoch: last.epoch + EPOCHS_SKIPPED, ..last }.save(&mut records);
+        }
+        Ok::<(), EngineError>(store.write(records)?)
+    })?;
+    Ok((StateReport::of(&restored.summary), restored.replaced))
+}
+
+impl Engine {
+    /// Checks the running store. Answers that need a write wait while the checksums are compared.
+    pub async fn verify_state(&self) -> Result<StateReport> {
+        unblock(&self.shared, |shared| {
+            let summary = shared.store.verify()?;
+            read_all(&shared.store)?;
+            Ok(StateReport::of(&summary))
+        })
+        .await
+    }
+
+    /// A backup as of one moment, in a file without a name, ready to be read.
+    pub async fn back_up_state(&self) -> Result<File> {
+        unblock(&self.shared, |shared| {
+            let failed = |error| EngineError::io("write the backup")(error);
+            let mut file = tempfile::tempfile_in(shared.store.dir()).map_err(failed)?;
+            shared.store.backup(&mut file)?;
+            file.rewind().map_err(failed)?;
+            Ok(file)
+        })
+        .await
+    }
+}

@@ -1,0 +1,55 @@
+//! What an application's master asks of the scheduler.
+
+use std::sync::Arc;
+
+use warpline_core::{
+    AllocateReply, AllocateRequest, AttemptId, Outcome, RegisterReply, Registration,
+};
+
+use crate::Engine;
+use crate::error::Result;
+use crate::shared::Caller;
+use crate::state::State;
+
+impl Engine {
+    pub async fn register_master(
+        &self,
+        id: AttemptId,
+        registration: Registration,
+    ) -> Result<RegisterReply> {
+        let work = move |state: &mut State| {
+            Ok(state.scheduler.register_master(state.now, id, registration)?)
+        };
+        self.shared.call(Caller::Cluster, work).await
+    }
+
+    /// The reply is built after scheduling, so it holds whatever this call's asks could get at once.
+    pub async fn allocate(
+        &self,
+        id: AttemptId,
+        request: AllocateRequest,
+    ) -> Result<Arc<AllocateReply>> {
+        let reply = move |state: &mut State| Ok(state.scheduler.allocate_reply(state.now, id)?);
+        self.shared
+            .ask(Caller::Cluster, move |state, answer| {
+                match state.scheduler.allocate(state.now, id, request) {
+                    Ok(()) => state.answer_after_scheduling(answer, reply),
+                    Err(rejected) => state.outgoing.reply(answer, Err(rejected.into())),
+                }
+            })
+            .await
+    }
+
+    pub async fn finish_master(
+        &self,
+        id: AttemptId,
+        outcome: Outcome,
+        diagnostics: String,
+        tracking_url: Option<String>,
+    ) -> Result<()> {
+        let work = move |state: &mut State| {
+            Ok(state.scheduler.finish_master(state.now, id, outcome, &diagnostics, tracking_url)?)
+        };
+        self.shared.call(Caller::Cluster, work).await
+    }
+}

@@ -1,0 +1,144 @@
+//! What an operator does to nodes: drains, resizing, and the include and exclude files.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use warpline_config::Hosts;
+use warpline_core::{Millis, NodeInfo, NodeState, Resources};
+
+use super::Order;
+use crate::error::Result;
+use crate::shared::{Caller, unblock};
+use crate::state::State;
+use crate::{Candidate, Engine, configuration};
+
+/// What becomes of registered nodes that the host lists no longer admit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decommission {
+    Now,
+    /// They drain, for their own time in the exclude file, or else this one, or else the configured one.
+    Graceful(Option<Duration>),
+    /// The lists are not read; every node that is draining leaves now.
+    Force,
+}
+
+impl Engine {
+    /// The node takes nothing new, and leaves once its work has ended or the timeout has passed.
+    pub async fn drain_node(&self, id: String, timeout: Option<Duration>) -> Result<()> {
+        self.shared.call(Caller::Client, move |state| state.drain(&id, timeout)).await
+    }
+
+    /// Also brings back the embedded node after its drain has ended.
+    pub async fn cancel_drain(&self, id: String) -> Result<()> {
+        self.shared.call(Caller::Client, move |state| state.cancel_drain(&id)).await
+    }
+
+    /// The size holds for as long as the node stays registered, and across our restarts.
+    pub async fn resize_node(&self, id: String, capacity: Resources) -> Result<()> {
+        self.shared.call(Caller::Client, move |state| state.resize(&id, capacity)).await
+    }
+
+    /// Reads the include and exclude files again and acts on them. A reload does not, so that an
+    /// edit that was meant to be followed by a graceful refresh cannot end running work.
+    pub async fn refresh_nodes(&self, how: Decommission) -> Result<()> {
+        if how == Decommission::Force {
+            return self.shared.call(Caller::Client, State::end_drains).await;
+        }
+        let load = |shared: &_| configuration::load(shared, Candidate::Disk);
+        let config = unblock(&self.shared, load).await?;
+        let configured = config.hadoop.as_ref().and_then(|hadoop| hadoop.decommission_timeout);
+        let how = match how {
+            Decommission::Graceful(timeout) => Decommission::Graceful(timeout.or(configured)),
+            other => other,
+        };
+        self.shared.call(Caller::Client, move |state| state.apply_hosts(config.hosts, how)).await
+    }
+}
+
+/// Every spelling under which the host lists may name a node.
+fn names(node: &NodeInfo, address: Option<IpAddr>) -> Vec<String> {
+    [node.host.clone(), node.id.clone()].into_iter().chain(address.map(|a| a.to_string())).collect()
+}
+
+fn admitted(hosts: &Hosts, names: &[String]) -> bool {
+    hosts.admits(&names.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+impl State {
+    pub(super) fn admits(&self, node: &NodeInfo, address: Option<IpAddr>) -> bool {
+        admitted(&self.nodes.hosts, &names(node, address))
+    }
+
+    fn drain(&mut self, id: &str, timeout: Option<Duration>) -> Result<()> {
+        let millis = timeout.map(|timeout| timeout.as_millis().try_into().unwrap_or(Millis::MAX));
+        let deadline = millis.map(|millis| self.now.saturating_add(millis));
+        self.scheduler.drain_node(self.now, id, deadline)?;
+        self.store_node(id, |node| (node.draining, node.drain_deadline) = (true, deadline));
+        Ok(())
+    }
+
+    fn cancel_drain(&mut self, id: &str) -> Result<()> {
+        let has_left = self.nodes.by_id.get(id).is_some_and(|node| !node.present);
+        if has_left && self.shared.embedded_node.as_deref() == Some(id) {
+            return self.rejoin_embedded_node();
+        }
+        self.scheduler.cancel_drain(self.now, id)?;
+        self.store_node(id, |node| (node.draining, node.drain_deadline) = (false, None));
+        Ok(())
+    }
+
+    fn resize(&mut self, id: &str, capacity: Resources) -> Result<()> {
+        self.scheduler.resize_node(self.now, id, capacity.clone())?;
+        if self.shared.embedded_node.as_deref() == Some(id) {
+            self.fit_embedded_node(&capacity);
+        }
+        self.order(id, Order::Resize(capacity.clone()));
+        self.store_node(id, |node| node.capacity = Some(capacity));
+        Ok(())
+    }
+
+    /// The registered nodes that heartbeat, in id order, each with its names and whether it drains.
+    fn remote_nodes(&self) -> Vec<(Arc<str>, Vec<String>, bool)> {
+        let mut nodes: Vec<_> = (self.nodes.by_id.iter().filter(|(_, node)| node.present))
+            .filter_map(|(id, node)| {
+                let draining = self.nodes.stored.get(&**id)?.draining;
+                Some((Arc::clone(id), names(&node.link.info, node.address), draining))
+            })
+            .collect();
+        nodes.sort_unstable();
+        nodes
+    }
+
+    fn end_drains(&mut self) -> Result<()> {
+        for (id, ..) in self.remote_nodes().into_iter().filter(|(.., draining)| *draining) {
+            self.scheduler.remove_node(self.now, &id, NodeState::Decommissioned)?;
+        }
+        Ok(())
+    }
+
+    fn apply_hosts(&mut self, hosts: Hosts, how: Decommission) -> Result<()> {
+        for (id, names, draining) in self.remote_nodes() {
+            let was_admitted = admitted(&self.nodes.hosts, &names);
+            if admitted(&hosts, &names) {
+                // A drain that was asked for by name is not the files' to cancel.
+                if draining && !was_admitted {
+                    self.cancel_drain(&id)?;
+                }
+            } else if let Decommission::Graceful(timeout) = how {
+                let own = names.iter().find_map(|name| *hosts.exclude.get(name)?);
+                let own_before =
+                    names.iter().find_map(|name| *self.nodes.hosts.exclude.get(name)?);
+                // A refresh for another node's sake does not start this one's clock again.
+                if !draining || own != own_before {
+                    self.drain(&id, own.or(timeout))?;
+                }
+            } else {
+                self.scheduler.remove_node(self.now, &id, NodeState::Decommissioned)?;
+            }
+        }
+        self.nodes.hosts = hosts;
+        Ok(())
+    }
+}

@@ -1,0 +1,237 @@
+//! Connects the embedded node to the scheduler.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use rustix::process::Signal as UnixSignal;
+use warpline_config::{Config, NodeConfig};
+use warpline_core::{
+    AppKind, ContainerId, Exit, ExitReason, NodeInfo, NodeSpec, ReportedContainer, ResourceTypes,
+    Resources, RunState, VCORES,
+};
+
+use crate::error::Result;
+use crate::node::{self, Cause, DevicePool, Logs, Node, Room, RunId, RunSpec, Settings, Stream};
+use crate::shared::Command;
+use crate::state::State;
+use crate::{EngineError, Launch, Launcher, Signal};
+
+pub(super) struct Embedded {
+    node: Node,
+    logs: Logs,
+    env: BTreeMap<String, String>,
+    types: ArcSwap<ResourceTypes>,
+}
+
+pub(crate) fn embedded_id(config: &NodeConfig) -> String {
+    config.name.clone().unwrap_or_else(node::host_name)
+}
+
+pub(crate) fn run_id(container: ContainerId) -> RunId {
+    RunId { app: container.app().to_string(), name: container.to_string() }
+}
+
+fn capacity(config: &NodeConfig, types: &ResourceTypes) -> Resources {
+    let machine = node::machine_size();
+    let memory = config.memory_mb.unwrap_or(machine.memory_mb);
+    let mut capacity = Resources::new(memory, config.vcores.unwrap_or(machine.vcores.into()));
+    for resource in &config.resources {
+        if let Some(index) = types.index(&resource.name) {
+            capacity.set(index, resource.amount);
+        }
+    }
+    capacity
+}
+
+fn room(config: &NodeConfig, capacity: &Resources) -> Room {
+    let pools = config.resources.iter().filter(|resource| !resource.devices.is_empty());
+    let devices = pools.filter_map(|resource| {
+        let (variable, ids) = (resource.variable.clone()?, resource.devices.clone());
+        Some(DevicePool { resource: resource.name.clone(), variable, ids })
+    });
+    Room { memory_mb: capacity.memory(), devices: devices.collect() }
+}
+
+impl Launcher for Embedded {
+    fn launch(&self, launch: Launch) {
+        let (container, spec) = (&launch.container, &launch.spec);
+        let mut run =
+            RunSpec::new(run_id(container.id), spec.commands.clone(), container.size.memory());
+        run.env = self.env.clone();
+        run.env.extend(spec.env.clone());
+        run.cwd = spec.cwd.as_ref().map(PathBuf::from);
+        run.time_limit = spec.time_limit.map(Duration::from_millis);
+        run.attempt = launch.try_number;
+        let types = self.types.load();
+        let custom = container.size.iter().filter(|&(index, _)| index > VCORES);
+        run.devices = custom.map(|(index, amount)| (types.name(index).into(), amount)).collect();
+        match launch.run() {
+            Some(position) => (run.index, run.count) = position,
+            None => self.prepare_master(&launch, &mut run),
+        }
+        self.node.start(run);
+    }
+
+    fn stop(&self, container: ContainerId, _node: &Arc<NodeInfo>) {
+        self.node.stop(&run_id(container));
+    }
+
+    fn forget(&self, container: ContainerId) {
+        self.node.forget(&run_id(container));
+    }
+
+    fn signal(&self, container: ContainerId, signal: Signal) {
+        let signal = match signal {
+            Signal::ThreadDump => UnixSignal::QUIT,
+            Signal::Terminate => UnixSignal::TERM,
+            Signal::Kill => UnixSignal::KILL,
+        };
+        self.node.signal(&run_id(container), signal.as_raw());
+    }
+}
+
+impl Embedded {
+    /// A master's command is shell text, with YARN's placeholders.
+    fn prepare_master(&self, launch: &Launch, run: &mut RunSpec) {
+        let output = self.logs.path(&run.id, Stream::Stdout);
+        let log_dir = output.parent().unwrap_or(&output).to_string_lossy();
+        let script =
+            run.command.join(" ").replace("<LOG_DIR>", "\"$LOG_DIRS\"").replace("<CPS>", ":");
+        run.command = vec!["sh".into(), "-c".into(), script];
+        run.env.extend(launch.variables().into_iter().map(|(name, value)| (name.into(), value)));
+        run.env.insert("CONTAINER_ID".into(), launch.container.id.to_string());
+        run.env.insert("LOG_DIRS".into(), log_dir.into_owned());
+    }
+}
+
+fn exit_of(exit: node::Exit) -> Exit {
+    let mut ours = match exit.cause {
+        Cause::TimeLimit => Exit::because(ExitReason::TimeLimit),
+        Cause::MemoryLimit => Exit::because(ExitReason::MemoryLimit),
+        Cause::CannotStart => Exit::because(ExitReason::LaunchFailed),
+        Cause::Stopped => Exit::because(ExitReason::Killed),
+        Cause::NeverStarted => Exit::because(ExitReason::Lost),
+        // A run whose end nobody saw may have done its work. That is a failure, and not one of the
+        // losses after which a run starts again unasked.
+        Cause::Finished | Cause::Lost => Exit::code(Exit::because(ExitReason::Lost).code),
+    };
+    ours.code = exit.code.unwrap_or(ours.code);
+    if exit.diagnostics.is_empty() { ours } else { ours.with_diagnostics(exit.diagnostics) }
+}
+
+impl State {
+    pub(crate) fn start_embedded_node(&mut self, env: BTreeMap<String, String>) -> Result<()> {
+        let config = self.shared.config.load_full();
+        let Some(node_config) = &config.node else { return Ok(()) };
+        let failed = |error| EngineError::io("start the embedded node")(error);
+        let types = Arc::clone(self.scheduler.types());
+        let room = room(node_config, &capacity(node_config, &types));
+        let mut settings = Settings::new(&self.shared.data_dir, room).map_err(failed)?;
+        settings.grace = node_config.kill_grace;
+        settings.enforce_memory = node_config.enforce_memory;
+
+        let containers = self.left_on_embedded_node();
+        let expected = containers.iter().map(|container| run_id(container.id)).collect();
+        let commands = self.shared.commands.clone();
+        let tell =
+            move |event| drop(commands.send(Command::new(|state| state.hear_embedded(event))));
+        let node = Node::open(settings, expected, tell).map_err(failed)?;
+        let (logs, types) = (self.shared.logs.clone(), ArcSwap::new(types));
+        self.nodes.embedded = Some(Arc::new(Embedded { node, logs, env, types }));
+        self.register_embedded(&config, containers)
+    }
+
+    pub(super) fn rejoin_embedded_node(&mut self) -> Result<()> {
+        self.register_embedded(&self.shared.config.load_full(), Vec::new())
+    }
+
+    fn register_embedded(
+        &mut self,
+        config: &Config,
+        containers: Vec<ReportedContainer>,
+    ) -> Result<()> {
+        let (Some(node), Some(id)) = (&config.node, &self.shared.embedded_node) else {
+            return Ok(());
+        };
+        let mut spec = NodeSpec::new(id, capacity(node, self.scheduler.types()));
+        spec.info.version = env!("CARGO_PKG_VERSION").into();
+        spec.info.awaits_acknowledgement = true;
+        spec.containers = containers;
+        let launcher = self.nodes.embedded.clone().map(|node| node as Arc<dyn Launcher>);
+        self.register(spec, launcher, None, None).map(drop)
+    }
+
+    /// The runs and masters that the store has as live, and on no other node. The embedded node's
+    /// name may have changed, with the machine's.
+    fn left_on_embedded_node(&self) -> Vec<ReportedContainer> {
+        let mut containers = Vec::new();
+        let mut add = |id, node: &str, size: &Resources, started| {
+            if !self.nodes.stored.contains_key(node) {
+                let mut container = ReportedContainer::new(id, size.clone());
+                container.started = started;
+                containers.push(container);
+            }
+        };
+        for record in self.apps.keys().filter_map(|&id| self.scheduler.app_record(id)) {
+            match (&record.spec.kind, record.attempts.last()) {
+                (AppKind::Job(job), _) => (self.scheduler.runs(record.id).iter())
+                    .filter(|run| run.state == RunState::Running)
+                    .for_each(|run| add(run.container, &run.node, &job.size, run.started)),
+                (AppKind::Managed { master: size, .. }, Some(attempt)) => (attempt.master.iter())
+                    .filter(|master| master.exit.is_none())
+                    .for_each(|master| add(master.container, &master.node, size, attempt.started)),
+                _ => {}
+            }
+        }
+        containers.sort_by_key(|container| container.id);
+        containers
+    }
+
+    fn hear_embedded(&mut self, event: node::Event) {
+        let id = self.shared.embedded_node.as_deref();
+        let Some(node) = id.and_then(|id| self.nodes.by_id.get(id)) else { return };
+        match event {
+            node::Event::Started { id, .. } => {
+                if let Ok(container) = id.name.parse() {
+                    // If it has been stopped meanwhile, that order is on its way.
+                    let _ = self.scheduler.container_launched(self.now, container);
+                }
+            }
+            node::Event::Exited(exit) => {
+                if let Ok(container) = exit.id.name.parse() {
+                    self.finish_container(&Arc::clone(&node.link), container, exit_of(exit));
+                }
+            }
+        }
+    }
+
+    /// Follows a reload. Turning the node on or off, and renaming it, take a restart.
+    pub(crate) fn reconfigure_embedded_node(&mut self, before: &Config) {
+        let (shared, types) = (Arc::clone(&self.shared), Arc::clone(self.scheduler.types()));
+        let config = shared.config.load();
+        let (Some(embedded), Some(id), Some(node)) =
+            (&self.nodes.embedded, &shared.embedded_node, &config.node)
+        else {
+            return;
+        };
+        let size = capacity(node, &types);
+        if before.node.as_ref().is_none_or(|node| capacity(node, &types) != size) {
+            // It is refused only while the node is decommissioned.
+            let _ = self.scheduler.resize_node(self.now, id, size.clone());
+        }
+        embedded.types.store(types);
+        let size = self.scheduler.node_view(id).map_or(size, |view| view.capacity.clone());
+        self.fit_embedded_node(&size);
+    }
+
+    pub(super) fn fit_embedded_node(&self, capacity: &Resources) {
+        if let (Some(embedded), Some(config)) =
+            (&self.nodes.embedded, &self.shared.config.load().node)
+        {
+            embedded.node.resize(room(config, capacity));
+        }
+    }
+}

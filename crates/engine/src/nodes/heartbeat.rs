@@ -1,0 +1,217 @@
+//! Heartbeats. One that brings no news never reaches the scheduler thread.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, PoisonError};
+
+use warpline_core::{AppId, ContainerId, Exit, ExitReason, Millis, Rejected, Resources};
+
+use super::link::{Mailbox, NodeLink, Order};
+use crate::error::Result;
+use crate::shared::{Caller, Command, Shared, lock};
+use crate::state::State;
+use crate::{Engine, Launch, Signal, now};
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Heartbeat {
+    /// The id of the last reply that the node saw, 0 at first. `None` gives up the protection against lost replies.
+    pub response_id: Option<i32>,
+    /// All that it runs. A container that was here before and is now in neither list is lost.
+    pub running: Vec<ContainerId>,
+    pub finished: Vec<(ContainerId, Exit)>,
+    pub unhealthy: bool,
+    pub health_report: String,
+    pub utilisation: Option<Utilisation>,
+}
+
+/// What a node measures of itself, and of its containers together. It is shown, not scheduled by.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Utilisation {
+    pub memory_mb: u64,
+    pub virtual_memory_mb: u64,
+    pub cores: f32,
+    pub containers_memory_mb: u64,
+    pub containers_virtual_memory_mb: u64,
+    pub containers_cores: f32,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeOrder {
+    Continue(Arc<HeartbeatReply>),
+    /// Register again, with the containers.
+    Resync(String),
+    Shutdown(String),
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct HeartbeatReply {
+    pub response_id: i32,
+    /// Empty for a node that has a [`Launcher`](crate::Launcher).
+    pub start: Vec<Launch>,
+    pub stop: Vec<ContainerId>,
+    /// Finished containers that need not be reported again.
+    pub forget: Vec<ContainerId>,
+    /// Applications whose files may go.
+    pub ended_apps: Vec<AppId>,
+    pub signals: Vec<(ContainerId, Signal)>,
+    /// Set when an operator has resized the node.
+    pub capacity: Option<Resources>,
+}
+
+/// How a heartbeat differs from the one before.
+struct News {
+    started: Vec<ContainerId>,
+    finished: Vec<(ContainerId, Exit)>,
+    apps: Vec<AppId>,
+    health: Option<(bool, String)>,
+}
+
+impl Engine {
+    /// Answers at once, with what has gathered for the node. After an error the node should repeat itself.
+    pub fn heartbeat(&self, node: &str, mut beat: Heartbeat) -> Result<NodeOrder> {
+        let link = self.shared.link(node);
+        let Some((link, mailbox)) =
+            link.as_ref().and_then(|link| Some((link, link.mailbox.as_ref()?)))
+        else {
+            return Ok(NodeOrder::Resync(format!("node {node} is not registered")));
+        };
+        let mut mailbox = lock(mailbox);
+        if let Some(dismissal) = &mailbox.dismissal {
+            return Ok(dismissal.clone());
+        }
+        link.last_heard.store(self.shared.uptime_millis(), Ordering::Relaxed);
+        mailbox.utilisation = beat.utilisation;
+        let expected = mailbox.last_reply.response_id;
+        match beat.response_id {
+            Some(got) if following(got) == expected => {
+                return Ok(NodeOrder::Continue(Arc::clone(&mailbox.last_reply)));
+            }
+            Some(got) if got != expected => {
+                return Ok(NodeOrder::Resync(Rejected::OutOfStep { expected, got }.to_string()));
+            }
+            _ => {}
+        }
+        if let Some(news) = mailbox.compare(&mut beat) {
+            let (apps, link) = (news.apps.clone(), Arc::clone(link));
+            self.shared
+                .send(Caller::Cluster, Command::new(move |state| state.hear(&link, news)))?;
+            mailbox.apps.extend(apps);
+            mailbox.running = beat.running;
+            mailbox.unhealthy = beat.unhealthy;
+            mailbox.health_report = beat.health_report;
+        }
+        let outbox = std::mem::take(&mut mailbox.outbox);
+        mailbox.last_reply =
+            Arc::new(HeartbeatReply { response_id: following(expected), ..outbox });
+        Ok(NodeOrder::Continue(Arc::clone(&mailbox.last_reply)))
+    }
+
+    /// When a node was last heard from. The embedded node always just was.
+    pub fn last_heartbeat(&self, node: &str) -> Option<Millis> {
+        let link = self.shared.link(node)?;
+        Some(now().saturating_sub(link.silence(self.shared.uptime_millis())))
+    }
+
+    /// What a node reported in its last heartbeat.
+    pub fn utilisation(&self, node: &str) -> Option<Utilisation> {
+        lock(self.shared.link(node)?.mailbox.as_ref()?).utilisation
+    }
+
+    /// A launcher's word that a container has started.
+    pub async fn container_launched(&self, id: ContainerId) {
+        // If it has been stopped meanwhile, its node is told so when it reports it.
+        let work = move |state: &mut State| drop(state.scheduler.container_launched(state.now, id));
+        self.shared.send_patiently(Command::new(work)).await;
+    }
+
+    /// A launcher's word that a container has ended, or could not start.
+    pub async fn container_finished(&self, id: ContainerId, exit: Exit) {
+        let work =
+            move |state: &mut State| drop(state.scheduler.container_finished(state.now, id, exit));
+        self.shared.send_patiently(Command::new(work)).await;
+    }
+}
+
+/// Response ids wrap as YARN's do.
+fn following(response_id: i32) -> i32 {
+    response_id.wrapping_add(1) & i32::MAX
+}
+
+impl Shared {
+    fn link(&self, node: &str) -> Option<Arc<NodeLink>> {
+        self.links.read().unwrap_or_else(PoisonError::into_inner).get(node).cloned()
+    }
+}
+
+impl NodeLink {
+    pub(super) fn silence(&self, uptime: Millis) -> Millis {
+        let since_heard = uptime.saturating_sub(self.last_heard.load(Ordering::Relaxed));
+        if self.mailbox.is_some() { since_heard } else { 0 }
+    }
+}
+
+impl Mailbox {
+    /// Takes the finished containers from `beat`, and leaves the running ones sorted.
+    fn compare(&self, beat: &mut Heartbeat) -> Option<News> {
+        beat.running.sort_unstable();
+        beat.running.dedup();
+        let same_health =
+            (beat.unhealthy, &beat.health_report) == (self.unhealthy, &self.health_report);
+        if beat.finished.is_empty() && beat.running == self.running && same_health {
+            return None;
+        }
+        let mut finished = std::mem::take(&mut beat.finished);
+        finished.sort_by_key(|(id, _)| *id);
+        let has_finished =
+            |id: &ContainerId| finished.binary_search_by_key(id, |(id, _)| *id).is_ok();
+        beat.running.retain(|id| !has_finished(id));
+        let absent_from =
+            |sorted: &[ContainerId], id: &ContainerId| sorted.binary_search(id).is_err();
+        let started: Vec<_> =
+            beat.running.iter().filter(|id| absent_from(&self.running, id)).copied().collect();
+        let lost: Vec<_> = (self.running.iter())
+            .filter(|id| absent_from(&beat.running, id) && !has_finished(id))
+            .map(|&id| {
+                (id, Exit::because(ExitReason::Lost).with_diagnostics("its node no longer has it"))
+            })
+            .collect();
+        let reported = started.iter().chain(finished.iter().map(|(id, _)| id));
+        let mut apps: Vec<_> = reported.map(|id| id.app()).collect();
+        apps.dedup();
+        apps.retain(|app| !self.apps.contains(app));
+        finished.extend(lost);
+        let health = (!same_health).then(|| (!beat.unhealthy, beat.health_report.clone()));
+        Some(News { started, finished, apps, health })
+    }
+}
+
+impl State {
+    fn hear(&mut self, link: &Arc<NodeLink>, news: News) {
+        if !self.nodes.is_current(link) {
+            return;
+        }
+        let node = &link.info.id;
+        self.note_apps_on(node, news.apps);
+        for id in news.started {
+            if self.scheduler.container_launched(self.now, id).is_err() {
+                self.outgoing.order(link, Order::Stop(id, Arc::new(link.info.clone())));
+            }
+        }
+        for (id, exit) in news.finished {
+            self.finish_container(link, id, exit);
+        }
+        if let Some((healthy, report)) = news.health {
+            // It may have left with its last container, if it was draining.
+            let _ = self.scheduler.set_node_health(self.now, node, healthy, &report);
+        }
+    }
+
+    pub(super) fn finish_container(&mut self, link: &Arc<NodeLink>, id: ContainerId, exit: Exit) {
+        let is_unknown = self.scheduler.container_finished(self.now, id, exit).is_err();
+        if is_unknown && link.info.awaits_acknowledgement {
+            self.outgoing.order(link, Order::Forget(id));
+        }
+    }
+}

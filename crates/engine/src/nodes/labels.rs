@@ -1,0 +1,73 @@
+//! Node labels that are set while running, and so must be stored.
+
+use warpline_core::Label;
+
+use crate::Engine;
+use crate::error::Result;
+use crate::shared::Caller;
+use crate::state::State;
+use crate::stored::{self, LABELS_KEY, META};
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum LabelChange {
+    Add(Label),
+    Remove(String),
+    /// `node` is a node's id or a host. An empty label takes the present one away.
+    Set {
+        node: String,
+        label: String,
+    },
+}
+
+#[derive(Default)]
+pub(crate) struct StoredLabels {
+    pub(crate) labels: Vec<Label>,
+    pub(crate) nodes: Vec<(String, String)>,
+}
+
+impl Engine {
+    /// Makes the changes in order, up to the first that is refused.
+    pub async fn change_labels(&self, changes: Vec<LabelChange>) -> Result<()> {
+        let work = move |state: &mut State| {
+            let (core, now) = (&mut state.scheduler, state.now);
+            let outcome = changes.into_iter().try_for_each(|change| match change {
+                LabelChange::Add(label) => core.add_label(now, label),
+                LabelChange::Remove(name) => core.remove_label(now, &name),
+                LabelChange::Set { node, label } => core.set_node_label(now, &node, &label),
+            });
+            state.store_labels();
+            Ok(outcome?)
+        };
+        self.shared.call(Caller::Client, work).await
+    }
+}
+
+impl State {
+    fn store_labels(&mut self) {
+        let (mut labels, nodes) = (self.scheduler.labels(), self.scheduler.node_labels());
+        // A configured label goes when the file drops it, unless a node carries it.
+        labels.retain(|label| {
+            !self.scheduler.settings().labels.contains(label)
+                || nodes.iter().any(|(_, carried)| *carried == label.name)
+        });
+        let bytes = stored::encode(&StoredLabels { labels, nodes }, self.scheduler.types());
+        self.records.put(META, LABELS_KEY, bytes);
+    }
+
+    pub(crate) fn restore_labels(&mut self) -> Result<()> {
+        let store = &self.shared.store;
+        let Some(bytes) = store.get(META, LABELS_KEY)? else { return Ok(()) };
+        let StoredLabels { labels, nodes } = stored::decode(store, &bytes, self.scheduler.types())?;
+        let configured = self.scheduler.labels();
+        for label in labels {
+            if configured.iter().all(|known| known.name != label.name) {
+                self.scheduler.add_label(self.now, label)?;
+            }
+        }
+        for (node, label) in nodes {
+            self.scheduler.set_node_label(self.now, &node, &label)?;
+        }
+        Ok(())
+    }
+}

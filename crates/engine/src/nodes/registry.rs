@@ -1,0 +1,325 @@
+//! Nodes joining and leaving, and which applications each has served.
+
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use warpline_config::Hosts;
+use warpline_core::{
+    AppId, AppKind, AppRecord, ContainerState, Exit, ExitReason, Millis, NodeSpec, NodeState,
+    Resources, Role,
+};
+
+use super::NodeOrder;
+use super::embedded::Embedded;
+use super::link::{Mailbox, NodeLink, Order};
+use crate::error::Result;
+use crate::lookup::DEFAULT_RACK;
+use crate::shared::Caller;
+use crate::state::State;
+use crate::stored::{self, NODES};
+use crate::{Engine, EngineError, Event, Launcher};
+
+/// A host name has at most 253 characters.
+const MAX_ID_BYTES: usize = 512;
+
+#[non_exhaustive]
+pub struct NodeRegistration {
+    /// If its rack is `/default-rack`, the topology decides.
+    pub spec: NodeSpec,
+    /// Without one, the node learns what to start from its heartbeats.
+    pub launcher: Option<Arc<dyn Launcher>>,
+    /// Applications of which it still keeps files.
+    pub apps: Vec<AppId>,
+    /// Where it called from. The host lists and the topology may name this in place of its host.
+    pub address: Option<IpAddr>,
+}
+
+impl NodeRegistration {
+    pub fn new(spec: NodeSpec) -> Self {
+        Self { spec, launcher: None, apps: Vec::new(), address: None }
+    }
+}
+
+/// What an operator has decided about a node. That it is stored at all means that it is registered.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StoredNode {
+    pub(crate) draining: bool,
+    pub(crate) drain_deadline: Option<Millis>,
+    pub(crate) capacity: Option<Resources>,
+}
+
+pub(super) struct Node {
+    pub(super) link: Arc<NodeLink>,
+    /// A node that has left stays here for a while, so that its heartbeats can be told why.
+    pub(super) present: bool,
+    pub(super) address: Option<IpAddr>,
+    /// The live applications that it has reported.
+    apps: HashSet<AppId>,
+    /// How many of those have a master, and so may have left data there for their other containers.
+    served: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Nodes {
+    pub(super) by_id: HashMap<Arc<str>, Node>,
+    /// A copy of the store's table. After a restart it has nodes that have not registered yet.
+    pub(super) stored: HashMap<String, StoredNode>,
+    /// Whether the stored nodes that never came back after the restart have been given up.
+    absentees_dropped: bool,
+    pub(super) embedded: Option<Arc<Embedded>>,
+    /// The include and exclude files, as of the start or the last refresh.
+    pub(super) hosts: Hosts,
+}
+
+impl Nodes {
+    /// Whether `link` is that of a node's latest registration, and the node has not left.
+    pub(super) fn is_current(&self, link: &Arc<NodeLink>) -> bool {
+        let node = self.by_id.get(link.info.id.as_str());
+        node.is_some_and(|node| node.present && Arc::ptr_eq(&node.link, link))
+    }
+}
+
+impl Engine {
+    /// Registers a node, or registers it again with what it runs. Returns the capacity in force,
+    /// which is the node's own unless an operator has resized it.
+    pub async fn register_node(&self, mut registration: NodeRegistration) -> Result<Resources> {
+        let info = &mut registration.spec.info;
+        if info.id.is_empty() || info.id.len() > MAX_ID_BYTES {
+            let cause = format!("it must have 1 to {MAX_ID_BYTES} bytes");
+            return Err(warpline_core::Rejected::invalid("node id", cause).into());
+        }
+        if self.embedded_node() == Some(&info.id) {
+            return Err(EngineError::NodeRefused(format!("{} is the embedded node's id", info.id)));
+        }
+        let address = registration.address.map(|address| address.to_string());
+        for name in [Some(&info.host), address.as_ref()].into_iter().flatten() {
+            if info.rack.is_empty() || info.rack == DEFAULT_RACK {
+                info.rack = self.rack_of(name).await;
+            }
+        }
+        self.shared.call(Caller::Cluster, move |state| state.register_remote(registration)).await
+    }
+
+    /// A node says that it is shutting down.
+    pub async fn unregister_node(&self, id: String) -> Result<()> {
+        let work = move |state: &mut State| {
+            let was_draining = state.nodes.stored.get(&id).is_some_and(|node| node.draining);
+            let end = if was_draining { NodeState::Decommissioned } else { NodeState::Shutdown };
+            Ok(state.scheduler.remove_node(state.now, &id, end)?)
+        };
+        self.shared.call(Caller::Cluster, work).await
+    }
+}
+
+impl State {
+    pub(crate) fn order(&mut self, node: &str, order: Order) {
+        if let Some(node) = self.nodes.by_id.get(node) {
+            self.outgoing.order(&node.link, order);
+        }
+    }
+
+    fn register_remote(&mut self, registration: NodeRegistration) -> Result<Resources> {
+        let NodeRegistration { mut spec, launcher, mut apps, address } = registration;
+        let id = spec.info.id.clone();
+        let stored = self.nodes.stored.get(&id).cloned().unwrap_or_default();
+        // A node that was excluded gracefully may come back, after our restart, to finish its work.
+        if !stored.draining && !self.admits(&spec.info, address) {
+            let cause = format!("node {id} is not allowed by the include and exclude files");
+            return Err(EngineError::NodeRefused(cause));
+        }
+        spec.capacity = stored.capacity.clone().unwrap_or(spec.capacity);
+        let (least, capacity) = (&self.scheduler.settings().min_allocation, spec.capacity.clone());
+        if stored.capacity.is_none()
+            && (capacity.memory() < least.memory() || capacity.vcores() < least.vcores())
+        {
+            let [has, least] = [&capacity, least].map(|size| self.scheduler.types().describe(size));
+            let cause = format!("node {id} has {has}, less than the minimum allocation of {least}");
+            return Err(EngineError::NodeRefused(cause));
+        }
+
+        apps.extend(spec.containers.iter().map(|container| container.id.app()));
+        let live = spec.containers.iter().filter(|container| container.exit.is_none());
+        let mut running: Vec<_> = live.map(|container| container.id).collect();
+        running.sort_unstable();
+        let mailbox = Mailbox { running, apps: apps.into_iter().collect(), ..Mailbox::default() };
+        let apps = mailbox.apps.iter().copied().collect();
+        let learns_by_heartbeat = launcher.is_none();
+        self.register(spec, launcher, Some(mailbox), address)?;
+        if learns_by_heartbeat {
+            self.lose_unstarted(&id);
+        }
+        self.note_apps_on(&id, apps);
+        if stored.draining {
+            self.scheduler.drain_node(self.now, &id, stored.drain_deadline)?;
+        }
+        if !self.nodes.stored.contains_key(&id) {
+            self.store_node(&id, |_| {});
+        }
+        Ok(capacity)
+    }
+
+    /// Orders to start went with the node's earlier mailbox. Nothing will come of those that it
+    /// does not report, and their room should not wait for them to expire.
+    fn lose_unstarted(&mut self, node: &str) {
+        for view in self.scheduler.node_containers(node) {
+            if view.state == ContainerState::Delivered && view.container.role != Role::Task {
+                let exit = Exit::because(ExitReason::Lost)
+                    .with_diagnostics("its node registered again without it");
+                // The end of one may have taken the next with it.
+                let _ = self.scheduler.container_finished(self.now, view.container.id, exit);
+            }
+        }
+    }
+
+    pub(super) fn register(
+        &mut self,
+        spec: NodeSpec,
+        launcher: Option<Arc<dyn Launcher>>,
+        mailbox: Option<Mailbox>,
+        address: Option<IpAddr>,
+    ) -> Result<Arc<NodeLink>> {
+        let link = Arc::new(NodeLink {
+            info: spec.info.clone(),
+            launcher,
+            mailbox: mailbox.map(Mutex::new),
+            last_heard: AtomicU64::new(self.shared.uptime_millis()),
+        });
+        self.scheduler.register_node(self.now, spec)?;
+        let id = link.info.id.as_str();
+        let node = Node {
+            link: Arc::clone(&link),
+            present: true,
+            address,
+            apps: HashSet::new(),
+            served: 0,
+        };
+        if self.nodes.by_id.insert(id.into(), node).is_some_and(|earlier| earlier.present) {
+            // What the earlier registration said of its health and its data no longer holds.
+            self.scheduler.set_node_health(self.now, id, true, "")?;
+            self.scheduler.set_node_serving(self.now, id, false)?;
+        }
+        let mut links = self.shared.links.write().unwrap_or_else(PoisonError::into_inner);
+        links.insert(id.to_owned(), Arc::clone(&link));
+        Ok(link)
+    }
+
+    /// Changes and stores what is kept about a node. The embedded node's file says all about it.
+    pub(super) fn store_node(&mut self, id: &str, change: impl FnOnce(&mut StoredNode)) {
+        if self.shared.embedded_node.as_deref() != Some(id) {
+            let node = self.nodes.stored.entry(id.to_owned()).or_default();
+            change(node);
+            self.records.put(NODES, id, stored::encode(node, self.scheduler.types()));
+        }
+    }
+
+    pub(crate) fn node_changed(&mut self, id: &str, state: NodeState) {
+        tracing::info!(node = id, state = state.name(), "node changed");
+        self.outgoing.event(&self.shared, || Event::Node { id: id.to_owned(), state });
+        let dismissal = match state {
+            NodeState::Decommissioned => {
+                NodeOrder::Shutdown(format!("node {id} is decommissioned"))
+            }
+            _ if state.is_present() => return,
+            _ => NodeOrder::Resync(format!("node {id} is no longer registered")),
+        };
+        if let Some(node) = self.nodes.by_id.get_mut(id) {
+            node.present = false;
+            self.outgoing.order(&node.link, Order::Dismiss(dismissal));
+        }
+        if self.nodes.stored.remove(id).is_some() {
+            self.records.delete(NODES, id);
+        }
+    }
+
+    /// Remembers to tell a node of these applications' ends, or tells it now.
+    pub(super) fn note_apps_on(&mut self, node_id: &str, apps: Vec<AppId>) {
+        if apps.is_empty() {
+            return;
+        }
+        let Some((name, _)) = self.nodes.by_id.get_key_value(node_id) else { return };
+        let name = Arc::clone(name);
+        let node = self.nodes.by_id.get_mut(node_id).expect("just found");
+        let was_serving = node.served > 0;
+        for id in apps {
+            match (self.apps.get_mut(&id), self.scheduler.app_record(id)) {
+                (Some(app), Some(record)) if node.apps.insert(id) => {
+                    app.nodes.push(Arc::clone(&name));
+                    node.served += usize::from(leaves_data(record, &node.link));
+                }
+                (Some(_), Some(_)) => {}
+                _ => self.outgoing.order(&node.link, Order::AppEnded(id)),
+            }
+        }
+        if !was_serving && node.served > 0 {
+            let _ = self.scheduler.set_node_serving(self.now, node_id, true);
+        }
+    }
+
+    pub(crate) fn clean_up_after(&mut self, app: &AppRecord, nodes: &[Arc<str>]) {
+        for id in nodes {
+            let Some(node) = self.nodes.by_id.get_mut(id).filter(|node| node.present) else {
+                continue;
+            };
+            if !node.apps.remove(&app.id) {
+                continue;
+            }
+            self.outgoing.order(&node.link, Order::AppEnded(app.id));
+            if leaves_data(app, &node.link) {
+                node.served -= 1;
+                if node.served == 0 {
+                    let _ = self.scheduler.set_node_serving(self.now, id, false);
+                }
+            }
+        }
+    }
+
+    /// Holds back grants until the nodes that were registered before the restart have reported.
+    pub(crate) fn await_known_nodes(&mut self) -> Result<()> {
+        let store = &self.shared.store;
+        for record in store.scan(NODES) {
+            let (id, bytes) = record?;
+            let node = stored::decode(store, &bytes, self.scheduler.types())?;
+            self.nodes.stored.insert(String::from_utf8_lossy(&id).into_owned(), node);
+        }
+        let known = self.nodes.stored.keys().chain(&self.shared.embedded_node).cloned().collect();
+        let config = self.shared.config.load();
+        self.nodes.hosts = config.hosts.clone();
+        let wait = config.liveness.recovery_wait;
+        self.scheduler.begin_recovery(self.now, known, wait.as_millis() as Millis);
+        Ok(())
+    }
+
+    pub(crate) fn expire_silent_nodes(&mut self) {
+        let expiry = self.shared.config.load().liveness.node_expiry.as_millis() as Millis;
+        let uptime = self.shared.uptime_millis();
+        let silent = self.nodes.by_id.iter().filter(|(_, node)| node.link.silence(uptime) > expiry);
+        let mut silent: Vec<Arc<str>> = silent.map(|(id, _)| Arc::clone(id)).collect();
+        silent.sort_unstable();
+        for id in silent {
+            // The core refuses this for a node that had left already.
+            let _ = self.scheduler.remove_node(self.now, &id, NodeState::Lost);
+            self.absorb_effects();
+            self.nodes.by_id.remove(&id);
+            self.shared.links.write().unwrap_or_else(PoisonError::into_inner).remove(&*id);
+        }
+        if uptime > expiry && !self.nodes.absentees_dropped {
+            self.nodes.absentees_dropped = true;
+            let Nodes { by_id, stored, .. } = &mut self.nodes;
+            for (id, _) in stored.extract_if(|id, _| !by_id.contains_key(id.as_str())) {
+                self.records.delete(NODES, id);
+            }
+        }
+    }
+
+    /// Launchers may hold the engine, so the links must go for either to be freed.
+    pub(crate) fn disconnect_nodes(&mut self) {
+        self.shared.links.write().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+}
+
+/// A NodeManager serves an application's shuffle data after its containers there have ended.
+fn leaves_data(app: &AppRecord, node: &NodeLink) -> bool {
+    node.launcher.is_some() && !matches!(app.spec.kind, AppKind::Job(_))
+}

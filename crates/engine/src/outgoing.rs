@@ -1,0 +1,76 @@
+//! Store, then answer: the one place where anything leaves the scheduler thread.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use crate::Event;
+use crate::error::Result;
+use crate::nodes::{NodeLink, Order};
+use crate::shared::{Answer, Shared, abort};
+use crate::state::State;
+
+/// What one turn has to tell the world.
+#[derive(Default)]
+pub(crate) struct Outgoing {
+    orders: Vec<(Arc<NodeLink>, Order)>,
+    events: Vec<Event>,
+    replies: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl Outgoing {
+    pub(crate) fn order(&mut self, node: &Arc<NodeLink>, order: Order) {
+        self.orders.push((Arc::clone(node), order));
+    }
+
+    pub(crate) fn reply<T: Send + 'static>(&mut self, answer: Answer<T>, outcome: Result<T>) {
+        self.replies.push(Box::new(move || drop(answer.send(outcome))));
+    }
+
+    /// Builds the event only if somebody listens.
+    pub(crate) fn event(&mut self, shared: &Shared, event: impl FnOnce() -> Event) {
+        if shared.events.receiver_count() > 0 {
+            self.events.push(event());
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.orders.is_empty() && self.events.is_empty() && self.replies.is_empty()
+    }
+
+    /// Replies go last, so that whoever has an answer finds its consequences in place.
+    fn send(self, shared: &Shared) {
+        self.orders.into_iter().for_each(|(node, order)| node.deliver(order));
+        self.events.into_iter().for_each(|event| drop(shared.events.send(event)));
+        self.replies.into_iter().for_each(|reply| reply());
+    }
+}
+
+impl State {
+    /// Sends this turn's output once its records, and all earlier ones, are on the disk.
+    pub(crate) fn release(&mut self) {
+        let stores = !self.records.is_empty();
+        if !stores && self.outgoing.is_empty() {
+            return;
+        }
+        let outgoing = std::mem::take(&mut self.outgoing);
+        if !stores && self.shared.released.load(Ordering::Acquire) == self.submitted {
+            return outgoing.send(&self.shared);
+        }
+        self.submitted += 1;
+        let (shared, number) = (Arc::clone(&self.shared), self.submitted);
+        shared.published().unsynced.push_back(Instant::now());
+        self.shared.store.submit(std::mem::take(&mut self.records), move |outcome| {
+            if let Err(error) = outcome {
+                abort(error);
+            }
+            let mut published = shared.published();
+            if let Some(since) = published.unsynced.pop_front().filter(|_| stores) {
+                published.stats.sync.record(since.elapsed());
+            }
+            drop(published);
+            outgoing.send(&shared);
+            shared.released.store(number, Ordering::Release);
+        });
+    }
+}

@@ -1,0 +1,112 @@
+//! A start: from the store and a configuration to a scheduler that is ready for its first turn.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex};
+
+use arc_swap::ArcSwap;
+use crossbeam_channel::Receiver;
+use tokio::sync::broadcast;
+use warpline_core::{AppKind, AppRecord, RunRecord, Scheduler};
+use warpline_store::{Batch, Store};
+
+use crate::apps::LiveApp;
+use crate::configuration::Versions;
+use crate::error::Result;
+use crate::history::{self, Recent};
+use crate::lookup::Lookups;
+use crate::node::Logs;
+use crate::shared::{Command, MAX_QUEUED, Shared};
+use crate::state::State;
+use crate::stored::{self, APPS, HISTORY, LAUNCHES, Start};
+use crate::{LaunchSpec, Options, nodes};
+
+const EVENTS_KEPT: usize = 4_096;
+
+pub(crate) fn recover(store: Store, options: Options) -> Result<(State, Receiver<Command>)> {
+    let Options { config, data_dir, compose, clock, run_env } = options;
+    let mut records = Batch::new();
+    let start = Start::after(Start::load(&store)?, clock.wall());
+    start.save(&mut records);
+    let (versions, config) = Versions::resume(&store, config, &mut records)?;
+    let scheduler = Scheduler::new(config.cluster.clone(), compose(&config), start.epoch)?;
+    let recent = Recent::load(&store, scheduler.types(), &config.history)?;
+
+    let (commands, receiver) = crossbeam_channel::bounded(MAX_QUEUED);
+    let stored_apps = store.summary().tables.get(HISTORY.name()).copied().unwrap_or(0);
+    let config_version = versions.latest();
+    let shared = Arc::new(Shared {
+        commands,
+        logs: Logs::new(&data_dir),
+        compose,
+        versions: Mutex::new(versions),
+        data_dir,
+        unattended: AtomicU64::new(clock.steady()),
+        clock,
+        cluster_timestamp: start.cluster_timestamp,
+        epoch: start.epoch,
+        last_sequence: AtomicU32::new(0),
+        released: AtomicU64::new(0),
+        stored_apps: AtomicU64::new(stored_apps),
+        free_bytes: AtomicU64::new(store.free_bytes()?),
+        links: Default::default(),
+        embedded_node: config.node.as_ref().map(nodes::embedded_id),
+        lookups: Lookups::new(),
+        events: broadcast::Sender::new(EVENTS_KEPT),
+        published: Default::default(),
+        config: ArcSwap::from_pointee(config),
+        store,
+    });
+    shared.published().stats.config_version = config_version;
+
+    let mut state = State::new(shared, scheduler, recent);
+    state.restore_labels()?;
+    state.restore_apps()?;
+    state.await_known_nodes()?;
+    // Only a start that has come this far is recorded, and no container id is made before it is.
+    state.shared.store.write(records)?;
+    state.start_embedded_node(run_env)?;
+    state.turn(std::iter::empty());
+    Ok((state, receiver))
+}
+
+impl State {
+    fn restore_apps(&mut self) -> Result<()> {
+        let (store, types) = (self.shared.store.clone(), Arc::clone(self.scheduler.types()));
+        let mut apps = Vec::new();
+        // Both tables have the same keys.
+        for (app, launch) in store.scan(APPS).zip(store.scan(LAUNCHES)) {
+            let mut lost_types = BTreeSet::new();
+            let record: AppRecord =
+                stored::decode_noting(&store, &app?.1, &types, &mut lost_types)?;
+            let launch: LaunchSpec = stored::decode(&store, &launch?.1, &types)?;
+            apps.push((record, launch, lost_types));
+        }
+        apps.sort_by_key(|(record, ..)| (record.submitted, record.id));
+        for (record, launch, lost_types) in apps {
+            let id = record.id;
+            let runs = match record.spec.kind {
+                AppKind::Job(_) => latest_tries(history::tries(&store, id, 0))?,
+                _ => Vec::new(),
+            };
+            self.apps.insert(id, LiveApp::new(&record, launch));
+            self.scheduler.restore_app(self.now, record, runs)?;
+            if let Some(name) = lost_types.first() {
+                let cause =
+                    format!("The resource type {name}, which it uses, is no longer configured.");
+                let _ = self.scheduler.kill(self.now, id, &cause);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn latest_tries(tries: impl Iterator<Item = Result<RunRecord>>) -> Result<Vec<RunRecord>> {
+    let mut runs = Vec::<RunRecord>::new();
+    for run in tries {
+        let run = run?;
+        runs.pop_if(|earlier| earlier.index == run.index);
+        runs.push(run);
+    }
+    Ok(runs)
+}

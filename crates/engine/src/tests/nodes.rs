@@ -1,0 +1,176 @@
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Mutex;
+
+use warpline_config::Topology;
+use warpline_core::{ExitReason, NodeInfo, NodeState};
+
+use super::*;
+use crate::{EngineError, Launch, Launcher};
+
+impl Rig {
+    pub(super) async fn node_state(&self, id: &str) -> NodeState {
+        self.snapshot().await.unwrap().node(id).unwrap().state
+    }
+}
+
+#[tokio::test]
+async fn idle_heartbeats_never_reach_the_scheduler() {
+    let rig = Rig::new(QUEUES);
+    rig.join("n1", 2, &[]).await;
+    rig.job("a", 2).await;
+    let mut running = rig.start_all("n1").await;
+    let before = rig.stats().lag.count;
+    for _ in 0..100 {
+        running.reverse();
+        rig.heartbeat("n1", Heartbeat { running: running.clone(), ..Heartbeat::default() })
+            .unwrap();
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    assert_eq!(rig.stats().lag.count, before);
+}
+
+#[tokio::test]
+async fn a_lost_reply_is_sent_again_and_a_stranger_must_register() {
+    let rig = Rig::new(QUEUES);
+    let beat = |id| {
+        rig.heartbeat("n1", Heartbeat { response_id: Some(id), ..Heartbeat::default() }).unwrap()
+    };
+    assert!(matches!(beat(0), NodeOrder::Resync(_)));
+    rig.join("n1", 2, &[]).await;
+    rig.job("a", 1).await;
+    for (sent, expected) in [(0, (1, 1)), (0, (1, 1)), (1, (2, 0))] {
+        let NodeOrder::Continue(reply) = beat(sent) else { panic!("refused {sent}") };
+        assert_eq!((reply.response_id, reply.start.len()), expected);
+    }
+    assert!(matches!(beat(7), NodeOrder::Resync(_)));
+}
+
+#[tokio::test]
+async fn a_container_that_vanishes_is_lost_and_an_unknown_one_is_stopped() {
+    let rig = Rig::new(QUEUES);
+    rig.join("n1", 1, &[]).await;
+    let id = rig.job("a", 1).await;
+    rig.start_all("n1").await;
+    let stranger = AppId::new(1, 1).attempt(1).container(1);
+    rig.beat("n1", &[stranger], &[]).await;
+
+    let reply = rig.beat("n1", &[stranger], &[]).await;
+    assert_eq!((&reply.stop[..], &reply.ended_apps[..]), (&[stranger][..], &[stranger.app()][..]));
+    assert_eq!(reply.start.len(), 1);
+    assert_eq!(
+        rig.runs(id, 0, 1).await.unwrap()[0].exit.as_ref().unwrap().reason,
+        ExitReason::Lost
+    );
+}
+
+#[tokio::test]
+async fn a_silent_node_is_lost() {
+    let rig = Rig::with(QUEUES, |config| config.liveness.node_expiry = Duration::from_millis(1));
+    rig.join("n1", 1, &[]).await;
+    eventually("it is lost", async || rig.node_state("n1").await == NodeState::Lost).await;
+    assert!(matches!(rig.heartbeat("n1", Heartbeat::default()), Ok(NodeOrder::Resync(_))));
+}
+
+#[tokio::test]
+async fn a_drain_outlasts_a_restart_and_ends_in_a_shutdown() {
+    let mut rig = Rig::new(QUEUES);
+    rig.join("n1", 1, &[]).await;
+    rig.job("a", 1).await;
+    let running = rig.start_all("n1").await;
+    rig.drain_node("n1".into(), Some(Duration::from_secs(3600))).await.unwrap();
+    let deadline = rig.snapshot().await.unwrap().nodes[0].drain_deadline;
+
+    rig.restart();
+    rig.join("n1", 1, &running).await;
+    assert_eq!(rig.node_state("n1").await, NodeState::Decommissioning);
+    assert_eq!(rig.snapshot().await.unwrap().nodes[0].drain_deadline, deadline);
+    rig.beat("n1", &[], &[(running[0], 0)]).await;
+    assert_eq!(rig.node_state("n1").await, NodeState::Decommissioned);
+    assert!(matches!(rig.heartbeat("n1", Heartbeat::default()), Ok(NodeOrder::Shutdown(_))));
+    rig.restart();
+    assert!(!rig.is_recovering(), "a node that has left is not waited for");
+}
+
+#[tokio::test]
+async fn excluded_and_undersized_nodes_are_refused() {
+    let rig = Rig::with(QUEUES, |config| {
+        config.hosts.exclude.insert("banned".into(), None);
+        config.cluster.settings.min_allocation = SLOT;
+    });
+    for (id, size, cause) in
+        [("banned:1", SLOT, "exclude"), ("small:1", Resources::new(512, 1), "minimum allocation")]
+    {
+        let refusal = rig.register_node(NodeRegistration::new(NodeSpec::new(id, size))).await;
+        assert!(
+            matches!(&refusal, Err(EngineError::NodeRefused(why)) if why.contains(cause)),
+            "{refusal:?}"
+        );
+    }
+}
+
+#[derive(Default)]
+struct Recorder(Mutex<Vec<(&'static str, ContainerId)>>);
+
+impl Launcher for Recorder {
+    fn launch(&self, launch: Launch) {
+        self.0.lock().unwrap().push(("launch", launch.container.id));
+    }
+
+    fn stop(&self, container: ContainerId, _: &Arc<NodeInfo>) {
+        self.0.lock().unwrap().push(("stop", container));
+    }
+}
+
+#[tokio::test]
+async fn a_launcher_starts_the_master_and_a_failed_launch_makes_a_second_attempt() {
+    let rig = Rig::new(QUEUES);
+    let recorder = Arc::new(Recorder::default());
+    let mut registration = NodeRegistration::new(NodeSpec::new("n1", SLOT.times(4)));
+    registration.launcher = Some(recorder.clone());
+    rig.register_node(registration).await.unwrap();
+    let id = rig.submit_kind("a", AppKind::Managed { master: SLOT, label: None }).await;
+    let (_, first) = recorder.0.lock().unwrap()[0];
+    rig.container_finished(first, Exit::because(ExitReason::LaunchFailed)).await;
+    rig.audit().await;
+    rig.kill(id, None, String::new()).await.unwrap();
+
+    let calls: Vec<_> =
+        recorder.0.lock().unwrap().iter().map(|&(call, id)| (call, id.attempt.number)).collect();
+    assert_eq!(calls, [("launch", 1), ("launch", 2), ("stop", 2)]);
+    let reply = rig.beat("n1", &[], &[]).await;
+    assert_eq!((reply.start.len(), reply.stop.len()), (0, 1));
+}
+
+#[tokio::test]
+async fn racks_come_from_the_script_and_groups_from_the_configuration_or_the_system() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("racks.sh");
+    fs::write(&path, "#!/bin/sh\necho /rack-of-$1\n").unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    let mut config = Config::default();
+    config.node = None;
+    config.topology = Topology::Script { path, max_args: 100 };
+    config.groups.users.insert("alice".into(), vec!["science".into()]);
+    let rig = Rig {
+        engine: Engine::start(Options::new(config, folder.path(), fifo)).unwrap(),
+        folder,
+        adjust: |_| {},
+    };
+
+    // The script cannot be run while a child of another test still has it open for writing.
+    eventually("the script answers", async || rig.rack_of("n1").await == "/rack-of-n1").await;
+    rig.join("n1:8041", 1, &[]).await;
+    assert_eq!(rig.snapshot().await.unwrap().nodes[0].info.rack, "/rack-of-n1");
+    assert_eq!(rig.user("alice").await.groups, ["science"]);
+    assert!(!rig.user("root").await.groups.is_empty());
+    assert!(rig.user("--help").await.groups.is_empty());
+}
+
+#[tokio::test]
+async fn a_start_that_was_lost_with_a_registration_is_ordered_again_at_once() {
+    let rig = Rig::new(QUEUES);
+    rig.join("n1", 1, &[]).await;
+    rig.job("a", 1).await;
+    rig.join("n1", 1, &[]).await;
+    assert_eq!(rig.start_all("n1").await.len(), 1);
+}
