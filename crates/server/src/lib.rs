@@ -1,3 +1,23 @@
-//! The HTTP server.
+//! Warpline's HTTP server: YARN's REST API, our own, the metrics and the web pages.
+//!
+//! It composes the policy that the configuration names and translates requests for the engine. It holds no scheduling rule.
 
+mod api;
+mod auth;
+mod body;
+mod connections;
+mod error;
+mod observe;
+mod pages;
+mod policies;
+mod routes;
+mod serve;
+mod shared;
+mod trend;
 pub mod wire;
+mod yarn;
+
+pub use ipnet::IpNet;
+pub use policies::compose_policy;
+pub use serve::{Options, Server};
+pub use warpline_metrics::{LogFormat, Telemetry};

@@ -1,0 +1,112 @@
+//! `/api/v1`: what YARN's API lacks, and nothing that it has.
+
+pub(crate) mod apps;
+pub(crate) mod drains;
+mod events;
+mod jobs;
+mod masters;
+mod nodes;
+pub(crate) mod queues;
+mod reload;
+pub(crate) mod runs;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::header;
+use axum::routing::get;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa_axum::router::OpenApiRouter;
+use warpline_core::{ResourceTypes, Resources};
+
+use crate::error::ApiError;
+use crate::shared::Shared;
+use crate::wire::{Amounts, Failure};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Warpline", description = "What Warpline adds to YARN's REST API at /ws/v1/cluster."),
+    components(schemas(Failure)),
+    security(("token" = []))
+)]
+struct Description;
+
+pub(crate) fn routes() -> Router<Shared> {
+    let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
+        .merge(apps::routes())
+        .merge(drains::routes())
+        .merge(events::routes())
+        .merge(jobs::routes())
+        .merge(masters::routes())
+        .merge(nodes::routes())
+        .merge(queues::routes())
+        .merge(reload::routes())
+        .merge(runs::routes())
+        .split_for_parts();
+    let json = Bytes::from(completed(description).to_json().expect("a description is plain data"));
+    router.route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], json)))
+}
+
+/// Adds what all routes share: the token, and the shape of a refusal.
+fn completed(mut description: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    description.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let failure = Content::new(Some(Ref::from_schema_name("Failure")));
+    let refusal = ResponseBuilder::new()
+        .description("A refusal, with its cause")
+        .content("application/json", failure)
+        .build();
+    for item in description.paths.paths.values_mut() {
+        for operation in
+            [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".into(), refusal.clone().into());
+        }
+    }
+    description
+}
+
+pub(crate) fn amounts(types: &ResourceTypes, resources: &Resources) -> Amounts {
+    types
+        .all()
+        .iter()
+        .enumerate()
+        .map(|(index, known)| (known.name.clone(), resources.get(index)))
+        .collect()
+}
+
+/// The index of the resource type that a request's `field` names.
+pub(crate) fn type_index(
+    types: &ResourceTypes,
+    field: &str,
+    name: &str,
+) -> Result<usize, ApiError> {
+    types.index(name.trim()).ok_or_else(|| {
+        let known: Vec<_> = types.all().iter().map(|known| known.name.as_str()).collect();
+        ApiError::invalid(format!(
+            "{field}: there is no resource type {name:?}; this cluster has {}",
+            known.join(", ")
+        ))
+    })
+}
+
+/// `defaults`, with the types that `amounts` names replaced.
+fn resources(
+    types: &ResourceTypes,
+    amounts: &Amounts,
+    defaults: Resources,
+) -> Result<Resources, ApiError> {
+    amounts.iter().try_fold(defaults, |resources, (name, &amount)| {
+        Ok(resources.with(type_index(types, "resources", name)?, amount))
+    })
+}
+
+/// The size of a page.
+fn page_size(limit: Option<usize>, default: usize) -> Result<usize, ApiError> {
+    const MAX: usize = 10_000;
+    match limit.unwrap_or(default) {
+        limit @ 1..=MAX => Ok(limit),
+        _ => Err(ApiError::invalid(format!("limit must be from 1 to {MAX}"))),
+    }
+}

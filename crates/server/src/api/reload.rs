@@ -1,0 +1,99 @@
+//! Reloading the configuration, for real or as a dry run.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::extract::{Query, State};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use warpline_config::Config;
+use warpline_engine::{Candidate, DryRun};
+
+use super::queues::tree;
+use crate::auth::Caller;
+use crate::body::JsonBody;
+use crate::error::ApiError;
+use crate::shared::Shared;
+use crate::wire::{AppForecast, QueueForecast, Reload};
+
+pub(super) fn routes() -> OpenApiRouter<Shared> {
+    OpenApiRouter::new().routes(routes!(reload))
+}
+
+/// Unknown fields are refused: a misspelt `dry_run` must not reload for real.
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(deny_unknown_fields)]
+struct Mode {
+    /// Change nothing, and show from the live state what would happen.
+    dry_run: Option<bool>,
+    #[serde(rename = "user.name")]
+    _user: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Nothing {}
+
+/// Reads the configuration files again. It is all or nothing: a refusal lists every error, one to a line.
+#[utoipa::path(post, path = "/api/v1/reload", tag = "configuration", params(Mode),
+    responses((status = OK, description = "What changed, or would", body = Reload)))]
+async fn reload(
+    State(shared): State<Shared>,
+    caller: Caller,
+    Query(mode): Query<Mode>,
+    _: JsonBody<Nothing>,
+) -> Result<Json<Reload>, ApiError> {
+    caller.require_admin()?;
+    if mode.dry_run == Some(true) {
+        let rehearsal = shared.engine.dry_run(Candidate::Disk).await?;
+        let changed = rehearsal.config.bundle != shared.engine.config().bundle;
+        return Ok(Json(forecast(&rehearsal, changed)));
+    }
+    let reloaded = shared.engine.reload(Candidate::Disk, caller.user.name).await?;
+    Ok(Json(outcome(&reloaded.config, Some(reloaded.version), reloaded.changed)))
+}
+
+fn outcome(config: &Config, version: Option<u64>, changed: bool) -> Reload {
+    let warnings = config.warnings.iter().map(ToString::to_string).collect();
+    Reload {
+        policy: config.policy.name().into(),
+        version,
+        changed,
+        warnings,
+        queues: Vec::new(),
+        apps: Vec::new(),
+    }
+}
+
+fn forecast(rehearsal: &DryRun, changed: bool) -> Reload {
+    let mut before: BTreeMap<_, _> = tree(&rehearsal.before)
+        .queues
+        .into_iter()
+        .map(|queue| (queue.name.clone(), queue))
+        .collect();
+    let mut queues = Vec::new();
+    for after in tree(&rehearsal.after).queues {
+        queues.push(QueueForecast {
+            name: after.name.clone(),
+            before: before.remove(&after.name),
+            after: Some(after),
+        });
+    }
+    queues.extend(before.into_iter().map(|(name, queue)| QueueForecast {
+        name,
+        before: Some(queue),
+        after: None,
+    }));
+    let apps = rehearsal.apps.iter().map(|forecast| AppForecast {
+        app: forecast.app.to_string(),
+        queue: forecast.queue.to_string(),
+        starting: forecast.starting,
+        preempted: forecast.preempted,
+        waiting: forecast.waiting,
+        reason: forecast.wait.as_ref().map(ToString::to_string),
+    });
+    Reload { queues, apps: apps.collect(), ..outcome(&rehearsal.config, None, changed) }
+}

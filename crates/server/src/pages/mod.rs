@@ -1,0 +1,177 @@
+//! The web pages. They are rendered here, and everything that they need is in the binary.
+
+mod app;
+mod apps;
+mod chart;
+mod configuration;
+mod nodes;
+mod overview;
+mod parts;
+mod queues;
+mod sign_in;
+mod words;
+
+use askama::Template;
+use axum::Router;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::routing::get;
+
+use crate::auth::Caller;
+use crate::error::ApiError;
+use crate::shared::Shared;
+
+/// Nothing is loaded from elsewhere, no script runs but ours, and no other site can frame a button.
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; \
+    img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+const FORM_LIMIT: DefaultBodyLimit = DefaultBodyLimit::max(64 << 10);
+
+const TABS: [(&str, &str); 5] = [
+    ("Overview", "/cluster"),
+    ("Queues", "/cluster/queues"),
+    ("Applications", "/cluster/apps"),
+    ("Nodes", "/cluster/nodes"),
+    ("Configuration", "/cluster/configuration"),
+];
+
+pub(crate) fn routes() -> Router<Shared> {
+    Router::new()
+        .merge(app::routes())
+        .merge(apps::routes())
+        .merge(configuration::routes())
+        .merge(nodes::routes())
+        .merge(overview::routes())
+        .merge(queues::routes())
+        .layer(FORM_LIMIT)
+}
+
+/// What a browser needs before it has signed in.
+pub(crate) fn open_routes() -> Router<Shared> {
+    let asset = |media_type: &'static str, text: &'static str| {
+        get(([(header::CONTENT_TYPE, media_type)], text))
+    };
+    sign_in::routes()
+        .layer(FORM_LIMIT)
+        .route("/", get(Redirect::temporary("/cluster")))
+        .route(
+            "/cluster/static/pages.css",
+            asset("text/css; charset=utf-8", include_str!("../../assets/pages.css")),
+        )
+        .route(
+            "/cluster/static/refresh.js",
+            asset("text/javascript; charset=utf-8", include_str!("../../assets/refresh.js")),
+        )
+        .route(
+            "/cluster/static/icon.svg",
+            asset("image/svg+xml", include_str!("../../assets/icon.svg")),
+        )
+}
+
+/// Gives everything under `/cluster` its content policy, and turns a refusal there into a page.
+pub(crate) async fn dress(request: Request, next: Next) -> Response {
+    let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
+    let mut response = next.run(request).await;
+    if uri.path() != "/cluster" && !uri.path().starts_with("/cluster/") {
+        return response;
+    }
+    if let Some(ApiError { status, message }) = response.extensions_mut().remove() {
+        response = if status == StatusCode::UNAUTHORIZED {
+            sign_in::redirect(
+                uri.path_and_query().filter(|_| is_read).map_or("/cluster", |place| place.as_str()),
+            )
+        } else {
+            let page = Page::bare(status.canonical_reason().unwrap_or("Refused"));
+            (status, page.with("refusal", "", parts::Notice::trouble(message))).into_response()
+        };
+    }
+    let headers = response.headers_mut();
+    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(CONTENT_POLICY));
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache, private"));
+    response
+}
+
+/// A page is a title and sections. Only a template's output becomes a section, so whatever users typed is escaped.
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page {
+    title: String,
+    tab: &'static str,
+    /// Empty on a page that anybody may see. Such a page does not refresh itself either.
+    user: String,
+    can_sign_out: bool,
+    sections: Vec<Section>,
+}
+
+struct Section {
+    /// The refresh replaces each section that has changed, by this id.
+    id: &'static str,
+    heading: String,
+    html: askama::Result<String>,
+}
+
+impl Page {
+    fn bare(title: impl Into<String>) -> Self {
+        Self {
+            title: title.into(),
+            tab: "",
+            user: String::new(),
+            can_sign_out: false,
+            sections: Vec::new(),
+        }
+    }
+
+    fn new(tab: &'static str, shared: &Shared, caller: &Caller) -> Self {
+        let can_sign_out = shared.credentials.anonymous.is_none();
+        Self { tab, user: caller.user.name.clone(), can_sign_out, ..Self::bare(tab) }
+    }
+
+    fn titled(self, title: impl Into<String>) -> Self {
+        Self { title: title.into(), ..self }
+    }
+
+    fn with(
+        mut self,
+        id: &'static str,
+        heading: impl Into<String>,
+        content: impl Template,
+    ) -> Self {
+        self.sections.push(Section { id, heading: heading.into(), html: content.render() });
+        self
+    }
+
+    fn with_some(
+        self,
+        id: &'static str,
+        heading: impl Into<String>,
+        content: Option<impl Template>,
+    ) -> Self {
+        match content {
+            Some(content) => self.with(id, heading, content),
+            None => self,
+        }
+    }
+}
+
+impl Section {
+    fn content(&self) -> askama::Result<&str> {
+        self.html.as_deref().map_err(|_| askama::Error::Fmt)
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        self.render().map(Html).map_err(ApiError::internal).into_response()
+    }
+}
+
+/// `path` with those of the parameters that have a value.
+fn link(path: &str, parameters: &[(&str, &str)]) -> String {
+    let given: Vec<_> = parameters.iter().filter(|(_, value)| !value.is_empty()).collect();
+    match serde_urlencoded::to_string(given) {
+        Ok(query) if !query.is_empty() => format!("{path}?{query}"),
+        _ => path.into(),
+    }
+}

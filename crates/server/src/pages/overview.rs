@@ -1,0 +1,175 @@
+//! The overview: use over the last hour, and what is waiting and why.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
+use warpline_core::{
+    AppView, Millis, NodeState, PreemptionRecord, ResourceTypes, Snapshot, VCORES, Wait,
+};
+
+use super::chart::{Chart, Charts, Shapes};
+use super::parts::{Cell, Facts, Notice, Table};
+use super::{Page, words};
+use crate::auth::Caller;
+use crate::error::ApiError;
+use crate::shared::Shared;
+use crate::trend;
+
+const MAX_ROWS: usize = 20;
+/// A server that has just started shows this much time, not an hour that is all but empty.
+const MIN_SPAN: Millis = 120_000;
+
+pub(super) fn routes() -> Router<Shared> {
+    Router::new().route("/cluster", get(overview))
+}
+
+async fn overview(State(shared): State<Shared>, caller: Caller) -> Result<Page, ApiError> {
+    let snapshot = shared.snapshot().await?;
+    let preempted =
+        preemptions(&snapshot.cluster.types, snapshot.preemptions.iter().map(|record| &**record));
+    Ok(Page::new("Overview", &shared, &caller)
+        .with_some("trouble", "", trouble(&shared, &snapshot))
+        .with("totals", "", totals(&snapshot))
+        .with("use", "Use", use_charts(&shared, &snapshot))
+        .with("waiting", "What is waiting, and why", waiting(&snapshot))
+        .with_some("preemptions", "Latest preemptions", preempted))
+}
+
+fn trouble(shared: &Shared, snapshot: &Snapshot) -> Option<Notice> {
+    if snapshot.cluster.recovering {
+        Some(Notice::plain(
+            "Nodes are reporting their containers after a restart. Nothing is granted until they have.",
+        ))
+    } else if shared.engine.stats().last_reload_failed {
+        Some(Notice::trouble(
+            "The last reload was refused, so the configuration before it is in force. `warpline reload` lists the errors.",
+        ))
+    } else {
+        None
+    }
+}
+
+fn totals(snapshot: &Snapshot) -> Facts {
+    let cluster = &snapshot.cluster;
+    let usable = snapshot.nodes.iter().filter(|node| node.state == NodeState::Running).count();
+    let out = snapshot.nodes.len() - usable;
+    let delay = &cluster.metrics.first_container_delay;
+    let [median, slow] = [0.5, 0.99].map(|fraction| delay.quantile(fraction).map(words::duration));
+    let accepted = words::number((cluster.apps.live - cluster.apps.running).into());
+    Facts::tiles([
+        (
+            "Running applications",
+            Cell::number(cluster.apps.running)
+                .to("/cluster/apps?states=RUNNING")
+                .note(format!("{accepted} yet to start")),
+        ),
+        (
+            "Containers",
+            Cell::number(cluster.usage.containers)
+                .note(format!("{} asked for", words::number(cluster.usage.pending_containers))),
+        ),
+        (
+            "Nodes",
+            Cell::number(usable as u64).to("/cluster/nodes").note(format!("{out} out of service")),
+        ),
+        (
+            "First container",
+            Cell::short(median.unwrap_or("–".into()))
+                .note(slow.map_or("none yet".into(), |slow| format!("median; p99 {slow}"))),
+        ),
+        (
+            "Policy",
+            Cell::short(cluster.policy)
+                .to("/cluster/queues")
+                .note(format!("{} queues", words::number(snapshot.queues.len() as u64 - 1))),
+        ),
+    ])
+}
+
+fn use_charts(shared: &Shared, snapshot: &Snapshot) -> Charts {
+    let (cluster, samples) = (&snapshot.cluster, shared.trend.samples());
+    let (types, used) = (&cluster.types, cluster.usage.allocated());
+    let span = samples
+        .front()
+        .map_or(0, |first| cluster.now.saturating_sub(first.at))
+        .clamp(MIN_SPAN, trend::SPAN);
+    let shown = (0..types.count()).filter(|&index| index <= VCORES || cluster.total.get(index) > 0);
+    let charts = shown.map(|index| {
+        let steps = samples.iter().map(|sample| {
+            (sample.at, [&sample.used, &sample.pending, &sample.total].map(|all| all.get(index)))
+        });
+        let [used, total] =
+            [&used, &cluster.total].map(|all| words::amount(types, index, all.get(index)));
+        Chart {
+            title: words::resource(types, index).into(),
+            summary: format!("{used} of {total}"),
+            ends: [format!("{} ago", words::duration(span)), "now".into()],
+            shapes: Shapes::new(
+                &steps.collect::<Vec<_>>(),
+                cluster.now.saturating_sub(span),
+                cluster.now,
+            ),
+        }
+    });
+    Charts { charts: charts.collect(), legend: ["in use", "asked for", "the cluster"] }
+}
+
+/// One row for each queue and reason, with the words of the application that has waited longest.
+fn waiting(snapshot: &Snapshot) -> Table {
+    let mut groups: BTreeMap<(&str, &str), (&AppView, &Wait, u64, u64)> = BTreeMap::new();
+    for (app, wait) in snapshot.apps.iter().filter_map(|app| Some((app, app.wait.as_ref()?))) {
+        let (.., apps, containers) =
+            groups.entry((&app.record.queue, wait.reason.kind())).or_insert((app, wait, 0, 0));
+        *apps += 1;
+        *containers += app.usage.pending_containers;
+    }
+    let mut groups: Vec<_> = groups.into_values().collect();
+    groups.sort_by_key(|&(.., apps, containers)| Reverse((apps, containers)));
+    let more = groups.len().saturating_sub(MAX_ROWS);
+    let rows = groups.into_iter().take(MAX_ROWS).map(|(oldest, wait, apps, containers)| {
+        let record = &oldest.record;
+        let oldest = Cell::text(super::apps::name_of(&record.spec.name))
+            .to(format!("/cluster/app/{}", record.id));
+        let oldest = oldest
+            .note(format!("submitted {}", words::relative(record.submitted, snapshot.cluster.now)));
+        [
+            Cell::queue(&record.queue),
+            Cell::text(wait),
+            Cell::number(apps),
+            Cell::number(containers),
+            oldest,
+        ]
+    });
+    Table::new(
+        ["Queue", "Why", "Applications", "Containers", "Oldest"],
+        rows,
+        "Nothing is waiting.",
+    )
+    .footer(
+        (more > 0)
+            .then(|| Cell::text(format!("{more} more, among the queues")).to("/cluster/queues")),
+    )
+}
+
+pub(super) fn preemptions<'a>(
+    types: &ResourceTypes,
+    records: impl DoubleEndedIterator<Item = &'a PreemptionRecord>,
+) -> Option<Table> {
+    let rows = records.rev().take(MAX_ROWS).map(|record| {
+        [
+            Cell::time(record.at),
+            Cell::app(record.container.app()).note(&record.queue),
+            Cell::short(words::size(types, &record.size)).note(format!(
+                "after {} on {}",
+                words::duration(record.ran_for),
+                record.node
+            )),
+            Cell::app(record.for_app).note(&record.for_queue),
+            Cell::text(record.cause),
+        ]
+    });
+    Table::new(["When", "Taken from", "What", "For", "Starved of"], rows, "").unless_empty()
+}

@@ -1,0 +1,67 @@
+//! Signing in: the token is typed once, and the browser keeps a cookie in its place.
+
+use askama::Template;
+use axum::extract::{Query, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use axum::{Form, Router};
+use serde::Deserialize;
+
+use super::{Page, link};
+use crate::shared::Shared;
+
+const SESSION_SECONDS: u32 = 30 * 86_400;
+
+pub(super) fn routes() -> Router<Shared> {
+    Router::new()
+        .route("/cluster/sign-in", get(ask).post(sign_in))
+        .route("/cluster/sign-out", post(sign_out))
+}
+
+pub(super) fn redirect(next: &str) -> Response {
+    Redirect::to(&link("/cluster/sign-in", &[("next", next)])).into_response()
+}
+
+#[derive(Default, Deserialize, Template)]
+#[serde(default)]
+#[template(path = "sign_in.html")]
+struct SignIn {
+    token: String,
+    next: String,
+    #[serde(skip)]
+    refused: bool,
+}
+
+async fn ask(Query(form): Query<SignIn>) -> Page {
+    Page::bare("Sign in").with("sign-in", "", form)
+}
+
+async fn sign_in(State(shared): State<Shared>, Form(form): Form<SignIn>) -> Response {
+    let token = &shared.credentials.token;
+    if !token.is(&form.token) {
+        return (StatusCode::FORBIDDEN, ask(Query(SignIn { refused: true, ..form })).await)
+            .into_response();
+    }
+    // Only to a page of ours, so that a link cannot send somebody on to another site.
+    let is_ours =
+        form.next.starts_with("/cluster") && form.next.bytes().all(|byte| byte.is_ascii_graphic());
+    with_session(
+        &shared,
+        token.session(),
+        SESSION_SECONDS,
+        if is_ours { &form.next } else { "/cluster" },
+    )
+}
+
+async fn sign_out(State(shared): State<Shared>) -> Response {
+    with_session(&shared, "", 0, "/cluster/sign-in")
+}
+
+fn with_session(shared: &Shared, value: &str, seconds: u32, next: &str) -> Response {
+    let cookie = format!(
+        "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax",
+        shared.credentials.session_cookie
+    );
+    ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+}

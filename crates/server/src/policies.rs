@@ -1,0 +1,15 @@
+//! The one place that knows every policy.
+
+use warpline_capacity::Capacity;
+use warpline_config::{Config, PolicyConfig};
+use warpline_core::{Fifo, Policy};
+use warpline_fair::Fair;
+
+/// The policy that `config` names.
+pub fn compose_policy(config: &Config) -> Box<dyn Policy> {
+    match &config.policy {
+        PolicyConfig::Fifo => Box::new(Fifo),
+        PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
+        PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
+    }
+}

@@ -1,0 +1,34 @@
+//! What every handler is given.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+use warpline_engine::{ClusterSnapshot, Engine};
+
+use crate::auth::Credentials;
+use crate::error::ApiError;
+use crate::trend::Trend;
+
+#[derive(Clone)]
+pub(crate) struct Shared {
+    pub(crate) engine: Engine,
+    pub(crate) credentials: Arc<Credentials>,
+    /// The server as others reach it, such as `http://rm.example:8088`.
+    pub(crate) url: Arc<str>,
+    pub(crate) trend: Arc<Trend>,
+    /// Ends long polls and streams, which would otherwise hold up a shutdown.
+    pub(crate) stopping: CancellationToken,
+}
+
+impl Shared {
+    pub(crate) async fn snapshot(&self) -> Result<Arc<ClusterSnapshot>, ApiError> {
+        Ok(self.engine.snapshot().await?)
+    }
+}
+
+/// Runs work whose cost grows with the cluster where it holds up no other request.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, ApiError> {
+    tokio::task::spawn_blocking(work).await.map_err(ApiError::internal)
+}

@@ -1,0 +1,75 @@
+//! YARN's REST API, `/ws/v1/cluster`, as Hadoop 3.5.0 shapes it.
+#![allow(
+    non_snake_case,
+    non_camel_case_types,
+    reason = "`object!` names its fields and their types as YARN does"
+)]
+
+/// An anonymous serialisable struct, with the given keys in YARN's own spelling.
+/// Those after the semicolon take an `Option`, and are left out when it is `None`.
+macro_rules! object {
+    ($($(#[$meta:meta])* $key:ident: $value:expr),* $(,)? $(; $($optional:ident: $maybe:expr),* $(,)?)?) => {{
+        #[derive(serde::Serialize)]
+        struct Object<$($key,)* $($($optional),*)?> {
+            $($(#[$meta])* $key: $key,)*
+            $($(#[serde(skip_serializing_if = "Option::is_none")] $optional: Option<$optional>,)*)?
+        }
+        Object { $($key: $value,)* $($($optional: $maybe),*)? }
+    }};
+}
+
+mod activities;
+mod app_info;
+mod apps;
+mod attempts;
+mod capacity_info;
+mod cluster;
+mod control;
+pub(crate) mod filter;
+mod format;
+mod labels;
+mod nodes;
+pub(crate) mod resource;
+mod scheduler;
+mod scheduler_conf;
+mod submit;
+
+use axum::Router;
+use axum::routing::get;
+
+use crate::shared::Shared;
+pub(crate) use app_info::{container_logs_url, tracking};
+pub(crate) use attempts::{SIGNALS, live_containers};
+pub(crate) use cluster::utilised;
+pub(crate) use control::kill;
+pub(crate) use format::Format;
+
+pub(crate) fn routes() -> Router<Shared> {
+    let cluster = Router::new()
+        .route("/", get(cluster::info))
+        .merge(activities::routes())
+        .merge(apps::routes())
+        .merge(attempts::routes())
+        .merge(cluster::routes())
+        .merge(control::routes())
+        .merge(labels::routes())
+        .merge(nodes::routes())
+        .merge(scheduler::routes())
+        .merge(scheduler_conf::routes())
+        .merge(submit::routes());
+    Router::new().nest("/ws/v1/cluster", cluster)
+}
+
+/// `part` as a percentage of `whole`, in the type where that is highest.
+fn percent(
+    part: &warpline_core::Resources,
+    whole: &warpline_core::Resources,
+    memory_only: bool,
+) -> f32 {
+    let counted = whole
+        .iter()
+        .filter(|&(index, amount)| amount > 0 && (!memory_only || index == warpline_core::MEMORY));
+    counted
+        .map(|(index, amount)| (part.get(index) as f64 * 100.0 / amount as f64) as f32)
+        .fold(0.0, f32::max)
+}
