@@ -75,6 +75,10 @@ impl<'a> Object<'a> {
         self.items(key).iter().map(spelled).collect()
     }
 
+    pub(crate) fn wholes(self, key: &str) -> Result<Vec<u64>, String> {
+        self.items(key).iter().map(|item| number::whole(key, &spelled(item))).collect()
+    }
+
     pub(crate) fn reals(self, key: &str) -> Result<Vec<f64>, String> {
         self.items(key).iter().map(|item| number::real(key, &spelled(item))).collect()
     }

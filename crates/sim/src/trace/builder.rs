@@ -145,8 +145,8 @@ impl<'a> Builder<'a> {
             let users = self.model.users;
             self.assume(format!("Jobs that name no user go to {users} users in turn (--users)."));
         }
-        let Self { jobs, hosts, cluster, assumptions, .. } = self;
-        Ok(Trace { format, jobs, hosts, cluster, assumptions, left_out })
+        let Self { jobs, hosts, cluster, assumptions, model, .. } = self;
+        Ok(Trace { format, jobs, hosts, cluster, assumptions, left_out, seed: model.seed })
     }
 }
 

@@ -18,7 +18,9 @@ pub(super) fn read(line: u64, record: Object<'_>, out: &mut Builder) -> Result<(
     }
     let mut tasks = Vec::new();
     for (index, group) in record.objects("tasks")?.into_iter().enumerate() {
-        tasks.push(read_tasks(group, out).map_err(|cause| format!("task {}: {cause}", index + 1))?);
+        tasks.extend(
+            read_tasks(group, out).map_err(|cause| format!("task {}: {cause}", index + 1))?,
+        );
     }
     let master = size_at(record, "master")?.map(|size| out.size(size)).transpose()?;
     out.push(Job {
@@ -27,6 +29,7 @@ pub(super) fn read(line: u64, record: Object<'_>, out: &mut Builder) -> Result<(
         queue: record.text("queue"),
         submitted: record.required("submitted_ms")?,
         priority: record.real("priority")?.unwrap_or(0.0) as i32,
+        label: record.text("label"),
         gang: record.is_true("gang"),
         deadline: record.whole("deadline_ms")?,
         recorded_wait: record.real("mean_wait_ms")?,
@@ -53,10 +56,11 @@ fn header(record: Object<'_>, out: &mut Builder) -> Result<(), String> {
     Ok(())
 }
 
-fn read_tasks(group: Object<'_>, out: &mut Builder) -> Result<Tasks, String> {
+/// `count` tasks for the duration, or for each in a list of durations.
+fn read_tasks(group: Object<'_>, out: &mut Builder) -> Result<Vec<Tasks>, String> {
     let size = size_at(group, "size")?.unwrap_or_else(|| out.model_task_size());
     let count = task_count(group.whole("count")?.unwrap_or(1))?;
-    Ok(Tasks {
+    let tasks = Tasks {
         stage: u32::try_from(group.whole("stage")?.unwrap_or(0))
             .map_err(|_| "stage is too large")?,
         delay: group.whole("delay_ms")?.unwrap_or(0),
@@ -64,8 +68,13 @@ fn read_tasks(group: Object<'_>, out: &mut Builder) -> Result<Tasks, String> {
             true => out.model_input(),
             false => out.near(&group.texts("hosts")),
         },
-        ..Tasks::new(out.size(size)?, count, group.required("duration_ms")?)
-    })
+        ..Tasks::new(out.size(size)?, count, 0)
+    };
+    let durations = group.wholes("duration_ms")?;
+    if durations.is_empty() {
+        return Err("duration_ms is missing".into());
+    }
+    Ok(durations.into_iter().map(|duration| Tasks { duration, ..tasks.clone() }).collect())
 }
 
 fn size_at(parent: Object<'_>, key: &str) -> Result<Option<Size>, String> {

@@ -3,7 +3,7 @@
 mod apps;
 mod builder;
 mod format;
-pub(crate) mod history;
+mod history;
 mod model;
 mod openb;
 mod rumen;
@@ -20,6 +20,8 @@ use std::sync::Arc;
 pub use format::Format;
 pub use model::Model;
 pub(crate) use openb::{GPU, rack_of_model};
+#[cfg(test)]
+pub(crate) use tests::parse;
 
 use crate::cluster::Cluster;
 use crate::input::{Input, LeftOut, ReadError};
@@ -37,6 +39,8 @@ pub struct Trace {
     pub(crate) cluster: Option<Cluster>,
     pub(crate) assumptions: Vec<String>,
     pub(crate) left_out: Vec<LeftOut>,
+    /// Seeds what a replay draws: the durations and inputs of modelled tasks.
+    pub(crate) seed: u64,
 }
 
 /// One application.
@@ -51,6 +55,8 @@ pub struct Job {
     /// Ordered by stage.
     pub tasks: Vec<Tasks>,
     pub(crate) priority: i32,
+    /// The label of the nodes that it runs on.
+    pub(crate) label: Option<String>,
     /// A container that is held from before the first task until after the last.
     pub(crate) master: Option<Arc<Size>>,
     /// Whether the tasks can only run all together.

@@ -2,7 +2,7 @@ use std::io::Cursor;
 
 use super::*;
 
-fn parse(bytes: impl Into<Vec<u8>>) -> Result<Trace, String> {
+pub(crate) fn parse(bytes: impl Into<Vec<u8>>) -> Result<Trace, String> {
     format::read(Input::new(Cursor::new(bytes.into())).unwrap(), None, &Model::default())
 }
 

@@ -1,0 +1,179 @@
+//! A master's waiting tasks of one size, and the counts by host and rack that it tells the scheduler.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use warpline_core::{AskUpdate, Locality, Location, Millis, Resources};
+
+use crate::layout::Layout;
+
+/// MapReduce's priority for its maps. Stages follow one another, so one number serves all.
+const PRIORITY: i32 = 20;
+
+pub(super) struct Task {
+    pub(super) duration: Millis,
+    pub(super) asked: Millis,
+    /// The nodes that hold its input.
+    pub(super) nodes: SmallVec<[u32; 4]>,
+}
+
+/// Where an ask's tasks may run.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Reach {
+    Anywhere,
+    /// Best on each task's own nodes.
+    Near,
+    OnlyRacks(Vec<u32>),
+}
+
+/// The tasks that want one host or one rack.
+#[derive(Default)]
+struct Spot {
+    waiting: u32,
+    /// Tasks that were served elsewhere stay listed until they are come across.
+    tasks: Vec<u32>,
+    changed: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum At {
+    Host(u32),
+    Rack(u32),
+}
+
+pub(super) struct Ask {
+    pub(super) size: Resources,
+    reach: Reach,
+    /// In the order of asking; `None` once served.
+    tasks: Vec<Option<Task>>,
+    oldest: usize,
+    waiting: u32,
+    spots: FxHashMap<At, Spot>,
+    changed: Vec<At>,
+    total_changed: bool,
+}
+
+impl Ask {
+    pub(super) fn new(size: Resources, reach: Reach) -> Self {
+        let (tasks, spots, changed) = Default::default();
+        Self { size, reach, tasks, oldest: 0, waiting: 0, spots, changed, total_changed: false }
+    }
+
+    pub(super) fn waiting(&self) -> u32 {
+        self.waiting
+    }
+
+    pub(super) fn add(&mut self, task: Task, layout: &Layout) {
+        for at in places(&task, layout) {
+            let spot = self.spots.entry(at).or_default();
+            spot.waiting += 1;
+            spot.tasks.push(self.tasks.len() as u32);
+            if !std::mem::replace(&mut spot.changed, true) {
+                self.changed.push(at);
+            }
+        }
+        self.tasks.push(Some(task));
+        self.waiting += 1;
+        self.total_changed = true;
+    }
+
+    /// Gives a container on `host` to the task that it suits best, and says how near to its input that is.
+    pub(super) fn serve(
+        &mut self,
+        host: &str,
+        layout: &Layout,
+    ) -> Option<(Task, Option<Locality>)> {
+        if self.reach != Reach::Near {
+            return Some((self.take_oldest()?, None));
+        }
+        let node = layout.node_numbers[host];
+        let landed = [At::Host(node), At::Rack(layout.rack_of_node[node as usize])];
+        let (task, locality) = if let Some(task) = self.take_at(landed[0]) {
+            (task, Locality::Node)
+        } else if let Some(task) = self.take_at(landed[1]) {
+            (task, Locality::Rack)
+        } else {
+            (self.take_oldest()?, Locality::Any)
+        };
+        for at in places(&task, layout) {
+            let spot = self.spots.get_mut(&at).expect("a waiting task is listed at its places");
+            spot.waiting -= 1;
+            // The scheduler has itself lowered the counts of the place where the container landed.
+            if !landed.contains(&at) && !std::mem::replace(&mut spot.changed, true) {
+                self.changed.push(at);
+            }
+        }
+        Some((task, Some(locality)))
+    }
+
+    fn take_at(&mut self, at: At) -> Option<Task> {
+        let listed = &mut self.spots.get_mut(&at)?.tasks;
+        let task = std::iter::from_fn(|| listed.pop())
+            .find_map(|task| self.tasks[task as usize].take())?;
+        self.waiting -= 1;
+        Some(task)
+    }
+
+    fn take_oldest(&mut self) -> Option<Task> {
+        self.oldest += self.tasks[self.oldest..].iter().position(Option::is_some)?;
+        self.waiting -= 1;
+        self.tasks[self.oldest].take()
+    }
+
+    /// Has every count told again, to a scheduler that has begun a new attempt.
+    pub(super) fn restate(&mut self) {
+        self.total_changed = true;
+        self.changed = self.spots.keys().copied().collect();
+        self.changed.sort_by_key(|at| match *at {
+            At::Host(node) => (0, node),
+            At::Rack(rack) => (1, rack),
+        });
+    }
+
+    /// Appends the counts that the scheduler does not know yet.
+    pub(super) fn updates(
+        &mut self,
+        request_id: i64,
+        gang: bool,
+        layout: &Layout,
+        out: &mut Vec<AskUpdate>,
+    ) {
+        let update = |location: Location, count: u32| {
+            let mut update = AskUpdate::new(PRIORITY, self.size.clone(), count).at(location);
+            update.request_id = request_id;
+            update
+        };
+        let rack = |rack: u32| Location::Rack(layout.racks[rack as usize].clone());
+        if std::mem::take(&mut self.total_changed) {
+            let mut total = update(Location::Anywhere, self.waiting);
+            total.gang = gang;
+            total.relax_locality = !matches!(self.reach, Reach::OnlyRacks(_));
+            out.push(total);
+            if let Reach::OnlyRacks(racks) = &self.reach {
+                out.extend(racks.iter().map(|&number| update(rack(number), self.waiting)));
+            }
+        }
+        for at in self.changed.drain(..) {
+            let spot = self.spots.get_mut(&at).expect("only listed places change");
+            spot.changed = false;
+            out.push(match at {
+                At::Host(node) => {
+                    update(Location::Host(layout.nodes[node as usize].name.clone()), spot.waiting)
+                }
+                At::Rack(number) => update(rack(number), spot.waiting),
+            });
+        }
+    }
+}
+
+/// A task's hosts and their racks, each once.
+fn places(task: &Task, layout: &Layout) -> SmallVec<[At; 8]> {
+    let mut places = SmallVec::new();
+    for &node in &task.nodes {
+        for at in [At::Host(node), At::Rack(layout.rack_of_node[node as usize])] {
+            if !places.contains(&at) {
+                places.push(at);
+            }
+        }
+    }
+    places
+}

@@ -1,0 +1,267 @@
+//! The replay: virtual time jumps from one event to the next, and the real scheduler decides at each.
+
+mod account;
+mod ask;
+mod bookings;
+mod containers;
+mod jobs;
+mod master;
+mod queues;
+mod reasons;
+mod samples;
+mod start;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use warpline_core::{AppId, AttemptId, ContainerId, Effect, Millis, Rejected, Scheduler};
+
+pub(crate) use account::Account;
+use bookings::Bookings;
+use containers::Running;
+use master::Master;
+use queues::Router;
+
+use crate::layout::Layout;
+use crate::report::{Run, Scope, Unfinished};
+use crate::simulation::Setup;
+use crate::trace::{Place, Trace};
+
+/// How often a waiting job's reason is asked for again.
+const EXPLAIN_INTERVAL: Millis = 500;
+/// After this long with nothing happening, the scheduler's periodic work is done less and less often...
+const QUIET: Millis = 10_000;
+/// ...so that a timer is late by at most this part of the time that it ran.
+const TIMER_PRECISION: Millis = 50;
+/// With nothing running or still to come, jobs that get nothing for this long never will.
+const STUCK: Millis = 30 * 86_400_000;
+const TASKS_IN_PROGRESS_REPORT: u64 = 4096;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    TaskEnds(ContainerId),
+    /// A job has tasks to ask for, or its lifetime ends.
+    Wake(AppId),
+}
+
+struct Replay<'a> {
+    trace: &'a Trace,
+    layout: &'a Layout,
+    scheduler: Scheduler,
+    router: Router,
+    bookings: Bookings,
+    /// Whether a job with a deadline has gone to a queue without a plan.
+    has_unbookable_jobs: bool,
+    now: Millis,
+    /// When a job or a container last came or went.
+    last_activity: Millis,
+    /// How many jobs have been submitted. A job's position in the trace is its application's number.
+    arrived: usize,
+    events: BinaryHeap<Reverse<(Millis, Event)>>,
+    masters: FxHashMap<AppId, Master<'a>>,
+    running: FxHashMap<ContainerId, Running>,
+    /// How many containers all jobs wait for.
+    waiting: u64,
+    /// Jobs that have asked for more in this step.
+    asking: Vec<AppId>,
+    /// Jobs that wait, in the order in which their reasons go stale.
+    round: VecDeque<AppId>,
+    accounts: Vec<Account>,
+    account_numbers: HashMap<Arc<str>, usize>,
+    scarcest: usize,
+    /// Grants made between two looks by the masters.
+    budget: usize,
+    unfinished: Vec<Unfinished>,
+    tasks_done: u64,
+    effects: Vec<Effect>,
+    granted: Vec<AttemptId>,
+}
+
+pub(crate) fn replay(
+    trace: &Trace,
+    layout: &Layout,
+    setup: &Setup,
+    progress: &dyn Fn(u64),
+) -> Result<Run, String> {
+    let mut replay = Replay::new(trace, layout, setup).map_err(|refusal| refusal.to_string())?;
+    let mut reported = 0;
+    while let Some(next) = replay.next_time() {
+        replay.step(next).map_err(|refusal| refusal.to_string())?;
+        if replay.tasks_done - reported >= TASKS_IN_PROGRESS_REPORT {
+            progress(replay.tasks_done - reported);
+            reported = replay.tasks_done;
+        }
+    }
+    progress(trace.task_count() - reported);
+    replay
+        .scheduler
+        .audit()
+        .map_err(|fault| format!("the scheduler's books are wrong: {fault}"))?;
+    Ok(replay.close(&setup.name))
+}
+
+impl<'a> Replay<'a> {
+    fn new(trace: &'a Trace, layout: &'a Layout, setup: &Setup) -> Result<Self, Rejected> {
+        let spec = start::cluster_spec(trace, layout, setup)?;
+        let mut scheduler = start::scheduler(spec.clone(), (setup.policy)(), layout)?;
+        // A task with copies of its input on several nodes must be struck off them all before the next grant.
+        let has_copies =
+            trace.jobs.iter().flat_map(|job| &job.tasks).any(|tasks| match &tasks.place {
+                Place::Hosts(hosts) => hosts.len() > 1,
+                place => matches!(place, Place::Replicas(2..)),
+            });
+        Ok(Self {
+            trace,
+            layout,
+            router: Router::new(&scheduler.queue_views(0)),
+            bookings: Bookings::new(&spec, &mut scheduler),
+            has_unbookable_jobs: false,
+            scarcest: scheduler.types().index(&layout.scarcest).unwrap_or(0),
+            scheduler,
+            now: 0,
+            last_activity: 0,
+            arrived: 0,
+            events: BinaryHeap::new(),
+            masters: FxHashMap::default(),
+            running: FxHashMap::default(),
+            waiting: 0,
+            asking: Vec::new(),
+            round: VecDeque::new(),
+            accounts: Vec::new(),
+            account_numbers: HashMap::new(),
+            budget: if has_copies { 1 } else { 10_000 },
+            unfinished: Vec::new(),
+            tasks_done: 0,
+            effects: Vec::new(),
+            granted: Vec::new(),
+        })
+    }
+
+    /// The next arrival, end of a task, or change in a plan.
+    fn next_event(&self) -> Option<Millis> {
+        let arrival = self.trace.jobs.get(self.arrived).map(|job| job.submitted);
+        if arrival.is_none() && self.masters.is_empty() {
+            return None;
+        }
+        let event = self.events.peek().map(|Reverse((at, _))| *at);
+        [arrival, event, self.bookings.next_change].into_iter().flatten().min()
+    }
+
+    fn next_time(&self) -> Option<Millis> {
+        let (event, quiet) = (self.next_event(), self.now - self.last_activity);
+        if self.waiting == 0 || (event.is_none() && quiet > STUCK) {
+            return event;
+        }
+        let soonest = self.now + if quiet > QUIET { quiet / TIMER_PRECISION } else { 1 };
+        let timer = self.scheduler.next_deadline().map(|deadline| deadline.max(soonest));
+        event.into_iter().chain(timer).min()
+    }
+
+    fn step(&mut self, now: Millis) -> Result<(), Rejected> {
+        let elapsed = now.saturating_sub(self.now);
+        self.now += elapsed;
+        while let Some(&Reverse((_, event))) =
+            self.events.peek().filter(|Reverse((at, _))| *at <= now)
+        {
+            self.events.pop();
+            match event {
+                Event::TaskEnds(container) => self.task_ends(container)?,
+                Event::Wake(app) => self.advance(app)?,
+            }
+        }
+        self.bookings.follow(self.now, &mut self.scheduler);
+        while self.trace.jobs.get(self.arrived).is_some_and(|job| job.submitted <= now) {
+            self.submit_next()?;
+        }
+        self.settle()?;
+        if let Some(analysis) = self.scheduler.analysis(self.now) {
+            let proposals = analysis.run();
+            self.scheduler.preempt(self.now, proposals);
+            self.settle()?;
+        }
+        self.explain_waits(elapsed);
+        Ok(())
+    }
+
+    /// Lets the scheduler and the masters answer each other until neither has more to do at this time.
+    fn settle(&mut self) -> Result<(), Rejected> {
+        loop {
+            let has_more = self.scheduler.schedule(self.now, self.budget);
+            let (mut effects, mut granted) =
+                (std::mem::take(&mut self.effects), std::mem::take(&mut self.granted));
+            self.scheduler.take_effects(&mut effects);
+            self.scheduler.take_granted(&mut granted);
+            let asked_before = self.asking.len();
+            let mut was_told = false;
+            for attempt in granted.drain(..) {
+                was_told |= self.collect_grants(attempt)?;
+            }
+            let had_effects = !effects.is_empty();
+            effects.drain(..).try_for_each(|effect| self.carry_out(effect))?;
+            (self.effects, self.granted) = (effects, granted);
+            if !(has_more || had_effects || was_told || self.asking.len() > asked_before) {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Asks why the jobs that have just asked must wait, and the same again of a few that have waited longer.
+    fn explain_waits(&mut self, elapsed: Millis) {
+        while let Some(app) = self.asking.pop() {
+            self.explain(app);
+        }
+        // Once only stuck jobs are left, time no longer counts.
+        let turns = if self.next_event().is_some() { 1 + (elapsed / 100).min(64) } else { 0 };
+        for _ in 0..turns {
+            let Some(&app) = self.round.front() else { return };
+            if let Some(master) = self.masters.get_mut(&app) {
+                if master.waiter.containers > 0
+                    && master.waiter.explained + EXPLAIN_INTERVAL > self.now
+                {
+                    return;
+                }
+                master.waiter.in_round = false;
+            }
+            self.round.pop_front();
+            self.explain(app);
+        }
+    }
+
+    fn explain(&mut self, app: AppId) {
+        let Some(master) = self.masters.get_mut(&app).filter(|master| master.waiter.containers > 0)
+        else {
+            return;
+        };
+        let (wait, dialect) =
+            (self.scheduler.wait(self.now, app), self.scheduler.settings().dialect);
+        self.accounts[master.account].reasons.explain(&mut master.waiter, self.now, wait, dialect);
+        if !std::mem::replace(&mut master.waiter.in_round, true) {
+            self.round.push_back(app);
+        }
+    }
+
+    fn close(mut self, name: &str) -> Run {
+        let mut stuck: Vec<AppId> = self.masters.keys().copied().collect();
+        stuck.sort();
+        let (gave_up, end) = (self.now, self.last_activity);
+        self.now = end;
+        for app in stuck {
+            let wait = self.scheduler.wait(gave_up, app).map(|wait| wait.to_string());
+            self.abandon(app, format!("waits for ever: {}", wait.unwrap_or_default()));
+        }
+        for account in &mut self.accounts {
+            account.at(end);
+        }
+        let cluster = self.scheduler.cluster_view(gave_up);
+        let scope =
+            Scope { types: cluster.types, total: cluster.total, scarcest: self.scarcest, end };
+        let unbooked = "Jobs with a deadline book nothing in a queue that is not reservable.";
+        let unbooked = self.has_unbookable_jobs.then(|| unbooked.to_owned());
+        let assumptions = self.router.assumption().into_iter().chain(unbooked).collect();
+        Run::new(name, cluster.policy, self.accounts, &scope, assumptions, self.unfinished)
+    }
+}

@@ -1,0 +1,59 @@
+//! The report for a terminal.
+
+use std::fmt;
+
+use comfy_table::{CellAlignment, presets};
+
+use super::tables::Table;
+use super::{Report, Unfinished, first_of};
+
+const MOST_LISTED: usize = 10;
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", plain(&self.summary()))?;
+        list(f, "Assumed", &self.all_assumptions())?;
+        list(f, "Left out", &first_of(MOST_LISTED, self.left_out().into_iter()))?;
+        for run in &self.runs {
+            writeln!(f, "\n== {} ==", plain(&run.heading()))?;
+            run.tables().iter().try_for_each(|table| writeln!(f, "\n{table}"))?;
+            writeln!(f, "\n{}", plain(&run.verdict()))?;
+            list(
+                f,
+                "Unfinished",
+                &first_of(MOST_LISTED, run.unfinished.iter().map(Unfinished::in_words)),
+            )?;
+        }
+        self.comparison().map_or(Ok(()), |table| writeln!(f, "\n== Side by side ==\n\n{table}"))
+    }
+}
+
+fn list(f: &mut fmt::Formatter<'_>, title: &str, lines: &[String]) -> fmt::Result {
+    if !lines.is_empty() {
+        writeln!(f, "\n{title}:")?;
+    }
+    lines.iter().try_for_each(|line| writeln!(f, "- {}", plain(line)))
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut table = comfy_table::Table::new();
+        table.load_style(presets::NOTHING);
+        table.set_header(&self.header);
+        for row in &self.rows {
+            table.add_row(row.iter().map(|cell| plain(cell)));
+        }
+        for (index, column) in table.column_iter_mut().enumerate() {
+            column.set_padding((0, 2));
+            if index >= self.name_columns {
+                column.set_cell_alignment(CellAlignment::Right);
+            }
+        }
+        f.write_str(&table.trim_fmt())
+    }
+}
+
+/// Names come from other people's files, and must not move the cursor.
+fn plain(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
