@@ -51,9 +51,14 @@ fn fifo(_: &Config) -> Box<dyn Policy> {
     Box::new(Fifo)
 }
 
+/// The embedded node needs the real binary, and is tested with that.
+fn write_config(folder: &TempDir, toml: &str) {
+    fs::write(folder.path().join("warpline.toml"), format!("node.enabled = false\n{toml}"))
+        .unwrap();
+}
+
 fn start_in(folder: &TempDir, adjust: fn(&mut Config)) -> Engine {
     let mut config = Config::load(&Source::Toml(folder.path().join("warpline.toml"))).unwrap();
-    config.node = None;
     adjust(&mut config);
     Engine::start(Options::new(config, folder.path().join("data"), fifo)).unwrap()
 }
@@ -65,7 +70,7 @@ impl Rig {
 
     fn with(toml: &str, adjust: fn(&mut Config)) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        fs::write(folder.path().join("warpline.toml"), toml).unwrap();
+        write_config(&folder, toml);
         Self { engine: start_in(&folder, adjust), folder, adjust }
     }
 
@@ -79,7 +84,7 @@ impl Rig {
     }
 
     fn edit(&self, toml: &str) {
-        fs::write(self.folder.path().join("warpline.toml"), toml).unwrap();
+        write_config(&self.folder, toml);
     }
 
     async fn submit_kind(&self, queue: &str, kind: AppKind) -> AppId {

@@ -42,8 +42,9 @@ async fn nothing_is_granted_until_the_known_nodes_have_reported_their_containers
 
 #[tokio::test]
 async fn a_node_that_never_returns_is_waited_for_only_so_long() {
-    let mut rig =
-        Rig::with(QUEUES, |config| config.liveness.recovery_wait = Duration::from_millis(200));
+    let mut rig = Rig::new(&format!(
+        "scheduler = {{ recovery_wait = \"100ms\", master_expiry = \"200ms\" }}\n{QUEUES}"
+    ));
     rig.join("gone", 1, &[]).await;
     let id = rig.job("a", 1).await;
     rig.start_all("gone").await;
