@@ -31,6 +31,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch two teams share a machine, on a server of its own
+    Demo,
+    /// Start the server
+    Serve(commands::serve::Args),
     /// Run a command through the queues; its output and exit code are its own
     Run(commands::run::Args),
     /// List applications, newest first
@@ -67,6 +71,8 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { command, global } = Cli::parse();
     let outcome = match command {
+        Command::Demo => commands::demo::run(&global),
+        Command::Serve(args) => commands::serve::run(args, &global),
         Command::Run(args) => commands::run::run(args, &global),
         Command::Apps(args) => commands::apps::run(args, &global),
         Command::Status(args) => commands::status::run(args, &global),

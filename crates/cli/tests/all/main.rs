@@ -1,6 +1,8 @@
 //! Tests of the real binary, one module for each topic.
 
 mod check;
+mod commands;
 mod harness;
 mod node;
 mod node_recovery;
+mod run;

@@ -1,0 +1,226 @@
+//! The commands that look at a running server and steer it.
+
+use crate::harness::{Process, Server, assert_has, gate, node_of, wait_until, warpline};
+
+fn two_teams(policy: &str, dev: &str) -> String {
+    format!("policy = \"{policy}\"\n{}[queues.prod]\nweight = 3\n[queues.dev]\n{dev}\n", node_of(8))
+}
+
+/// The words of the line that has `part`.
+#[track_caller]
+fn row<'a>(table: &'a str, part: &str) -> Vec<&'a str> {
+    assert_has(table, part);
+    table.lines().find(|line| line.contains(part)).unwrap().split_whitespace().collect()
+}
+
+#[test]
+fn serve_prints_a_command_that_works_and_stops_on_term() {
+    let mut server = Server::stopped();
+    server.serve(&[]);
+    let banner = server.process().stdout();
+    let suggestion = banner.lines().find(|line| line.contains(" run ")).unwrap();
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", suggestion]).env_remove("WARPLINE_SERVER").env_remove("WARPLINE_TOKEN");
+    assert_eq!(Process::spawn(&mut shell).finish().stdout, "hello\n");
+    assert_eq!(server.stop().code, Some(0));
+    assert_has(&server.fails(&["apps"]), "start one with `warpline serve --data-dir");
+}
+
+#[test]
+fn a_server_is_found_by_its_address_and_wants_its_token() {
+    let server = Server::start("");
+    let address = server.url().strip_prefix("http://").unwrap();
+    let with_token = |token: &str| {
+        let mut command = warpline(&["nodes", "--server", address, "--data-dir"]);
+        Process::spawn(command.arg(server.path("elsewhere")).env("WARPLINE_TOKEN", token)).finish()
+    };
+    assert_eq!(with_token(&format!("{}\n", server.token())).code, Some(0));
+    assert_has(&with_token("wrong").stderr, "does not know the token in WARPLINE_TOKEN");
+    assert_has(&with_token("").stderr, "wants a token");
+    assert_has(&server.fails(&["nodes", "--server", "ftp://127.0.0.1"]), "write HOST:PORT");
+}
+
+#[test]
+fn a_second_server_leaves_the_first_in_peace() {
+    let server = Server::start(&node_of(1));
+    let id = server.submit(&[], &gate("go"));
+    assert_has(&server.fails(&["serve", "--listen", "127.0.0.1:0"]), "already");
+    server.write("go", "");
+    server.job_when(&id, |job| job["state"] == "FINISHED");
+    assert_has(&server.ok(&["apps"]), &id);
+}
+
+#[test]
+fn a_job_can_be_listed_read_moved_and_killed() {
+    let server = Server::start(&two_teams("fair", ""));
+    let script = format!(
+        "echo out $WARPLINE_INDEX; echo err >&2; [ $WARPLINE_INDEX = 0 ] && exit 4; {}",
+        gate("never")
+    );
+    let id =
+        server.submit(&["--queue", "dev", "--count", "2", "--name", "two\nlines\x1b[2J"], &script);
+    let number = id.rsplit('_').next().unwrap().trim_start_matches('0');
+    server.job_when(&id, |job| job["runs"]["failed"] == 1);
+    wait_until("both runs to write", || server.run(&["logs", number]).stderr == "err\nerr\n");
+    assert_eq!(server.ok(&["logs", number]), "out 0\nout 1\n");
+    assert_eq!(server.ok(&["logs", &id, "--run", "1", "--prefix"]), "[1] out 1\n");
+    assert_eq!(server.ok(&["logs", &id, "--run", "0", "--follow"]), "out 0\n");
+    assert_has(&server.fails(&["logs", &id, "--run", "2"]), "numbered 0 to 1");
+
+    let listing = server.ok(&["apps", "--state", "running", "--queue", "dev"]);
+    assert_eq!(row(&listing, &id)[1..3], ["running", "root.dev"]);
+    assert_has(&listing, "two lines [2J\n");
+    assert_eq!(server.ok(&["apps", "--queue", "prod"]), "");
+    assert_eq!(row(&server.ok(&["status", number]), " failed  ")[..4], ["0", "1", "failed", "4"]);
+
+    assert_eq!(server.ok(&["move", number, "prod"]), format!("{id} is now in root.prod\n"));
+    assert_has(&server.fails(&["move", number, "nowhere"]), "nowhere");
+
+    let outcome = server.run(&["kill", "999", number]);
+    assert_eq!((outcome.code, outcome.stdout), (Some(1), format!("{id} killed\n")));
+    assert_has(&outcome.stderr, "no application has the number 999");
+    assert_eq!(server.json(&["status", &id])["state"], "KILLED");
+}
+
+#[test]
+fn following_logs_ends_with_the_job() {
+    let server = Server::start(&node_of(1));
+    let id = server.submit(&[], &format!("echo first; {}; echo last", gate("go")));
+    let following = server.spawn(&["logs", "-f", &id]);
+    wait_until("the first line", || following.stdout() == "first\n");
+    server.write("go", "");
+    assert_eq!(following.finish().stdout, "first\nlast\n");
+}
+
+#[test]
+fn a_wait_is_explained_and_a_reload_rehearsed_and_done() {
+    let server = Server::start(&two_teams("fair", "max = \"25%\""));
+    let id = server.submit(&["--queue", "dev", "--count", "6"], &gate("never"));
+    server.job_when(&id, |job| job["runs"]["running"] == 2);
+    assert_eq!(
+        row(&server.ok(&["queues"]), "dev")[1..8],
+        ["dev", "████░░░░░░░░░░░░", "25%", "25%", "25%", "25%", "2"]
+    );
+    let explanation = server.ok(&["explain", &id]);
+    assert_has(&explanation, "Waiting for 4 containers of (1G, 1 vcore)");
+    assert_has(&explanation, "queue root.dev is at its maximum");
+    assert_has(row(&explanation, "Setting")[1], "max");
+
+    server.write("warpline.toml", &two_teams("capacity", "max = \"50%\""));
+    let rehearsal = server.ok(&["reload", "--dry-run"]);
+    assert!(
+        row(&rehearsal, "root.dev").ends_with(&["25%", "->", "50%", "2", "->", "4"]),
+        "{rehearsal}"
+    );
+    assert_eq!(row(&rehearsal, &id)[2..5], ["2", "0", "2"]);
+    assert_eq!(server.json(&["queues"])["policy"], "fair");
+
+    assert_has(&server.ok(&["reload"]), "with the policy capacity");
+    server.job_when(&id, |job| job["runs"]["running"] == 4);
+
+    server.write("warpline.toml", &two_teams("fair", "max = \"lots\""));
+    assert_has(&server.fails(&["reload"]), "warpline.toml:8");
+    assert_eq!(server.json(&["queues"])["policy"], "capacity");
+}
+
+#[test]
+fn a_drain_shows_its_deadline_and_can_be_cancelled() {
+    let server = Server::start(&format!("{}name = \"box\"\n", node_of(2)));
+    let first = server.submit(&[], &gate("never"));
+    server.job_when(&first, |job| job["runs"]["running"] == 1);
+    assert_has(&server.ok(&["drain", "box", "--timeout", "1h"]), "1 container left, until 2");
+    let nodes = server.ok(&["nodes"]);
+    assert_eq!(row(&nodes, "box")[1], "draining");
+    assert_has(&nodes, "drains until");
+    let second = server.submit(&[], "true");
+    assert_eq!(server.json(&["status", &second])["runs"]["waiting"], 1);
+
+    server.ok(&["drain", "--cancel", "box"]);
+    server.job_when(&second, |job| job["state"] == "FINISHED");
+    assert_eq!(row(&server.ok(&["nodes"]), "box")[4..8], ["50%", "1G/2G", "1/2", "1"]);
+    assert_has(&server.fails(&["drain", "crate"]), "there is no node `crate`");
+}
+
+#[test]
+fn every_client_command_speaks_json() {
+    let server = Server::start(&format!("{}name = \"box\"\n[queues.a]\n[queues.b]\n", node_of(1)));
+    let job = server.json(&[
+        "run",
+        "--detach",
+        "--queue",
+        "a",
+        "--",
+        "sh",
+        "-c",
+        "echo hi; exec sleep 600",
+    ]);
+    let id = job["id"].as_str().unwrap();
+    wait_until("its output", || server.ok(&["logs", id]) == "hi\n");
+    for (args, place) in [
+        (&["apps"][..], "/apps/0/id"),
+        (&["status", id], "/tries/0/node"),
+        (&["logs", id], "/text"),
+        (&["explain", id], "/waits"),
+        (&["move", id, "b"], "/queue"),
+        (&["queues"], "/queues/2/used"),
+        (&["nodes"], "/nodes/0/id"),
+        (&["drain", "box"], "/containers"),
+        (&["drain", "box", "--cancel"], "/node"),
+        (&["reload", "--dry-run"], "/queues/0/after"),
+        (&["kill", id], "/apps/0/state"),
+    ] {
+        assert!(server.json(args).pointer(place).is_some(), "{args:?}");
+    }
+    let error: serde_json::Value =
+        serde_json::from_str(&server.fails(&["status", "--json", "0"])).unwrap();
+    assert_has(error["error"].as_str().unwrap(), "no application");
+}
+
+#[test]
+fn completions_offer_the_commands_that_users_type() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Process::spawn(&mut warpline(&["completions", shell])).finish().stdout;
+        assert!(script.contains("time-limit") && !script.contains("supervise"), "{shell}");
+    }
+}
+
+#[test]
+fn the_demo_shows_shares_converge_and_leaves_nothing_behind() {
+    let temporary = tempfile::tempdir().unwrap();
+    let outcome = Process::spawn(warpline(&["demo"]).env("TMPDIR", temporary.path())).finish();
+    assert_eq!((outcome.code, outcome.stderr.as_str()), (Some(0), ""));
+    for part in [
+        "product 0, research 8",
+        "product 6, research 2",
+        "Every wait has a reason",
+        "First-container delay",
+    ] {
+        assert_has(&outcome.stdout, part);
+    }
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+}
+
+/// The page's `sh` blocks are run as one script, against its `toml` block.
+#[test]
+fn the_guide_to_one_machine_works_as_written() {
+    let page = include_str!("../../../../docs/one-machine.md");
+    let blocks = |kind: &str| {
+        page.split("```").filter_map(|block| block.strip_prefix(kind)).collect::<String>()
+    };
+    let server = Server::start(&blocks("toml\n"));
+    let script = format!("warpline() {{ \"$WARPLINE\" \"$@\"; }}\n{}", blocks("sh\n"));
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .args(["-ec", &script])
+        .current_dir(server.path(""))
+        .env("WARPLINE", crate::harness::WARPLINE);
+    let outcome = Process::spawn(
+        shell.env("WARPLINE_SERVER", server.url()).env("WARPLINE_TOKEN", server.token()),
+    )
+    .finish();
+    assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    for part in ["hello\n", "[3] part 3 of 4\n", "my GPU is 0\n", "is at its maximum", " killed\n"]
+    {
+        assert_has(&outcome.stdout, part);
+    }
+}
