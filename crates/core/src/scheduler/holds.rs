@@ -232,8 +232,10 @@ impl Scheduler {
         if self.state.limits_allow_converting(hold) {
             self.drop_hold(hold);
             self.grant(ask, node);
-        } else {
+        } else if self.state.holds.all[hold].eviction.is_some() {
             self.state.holds.limited.insert(ask);
+        } else {
+            self.drop_hold(hold);
         }
     }
 
@@ -259,7 +261,8 @@ impl Scheduler {
         let is_futile = |hold: HoldKey| {
             !state.accepts(ask, node_of(hold), Locality::Any)
                 || state.holds.all[hold].eviction.is_none()
-                    && !ask.size.fits_in(&node_of(hold).attainable())
+                    && !(ask.size.fits_in(&node_of(hold).attainable())
+                        && state.limits_allow_converting(hold))
         };
         if let Some(&hold) = ask.holds.iter().find(|&&hold| is_futile(hold)) {
             self.abandon_hold(hold);
@@ -355,10 +358,10 @@ impl State {
         oldest
     }
 
-    /// A hold made by preemption may be charged past a limit, in the expectation that its victims will go.
+    /// A hold may be charged past a limit: one made by preemption expects its victims to go, and a maximum may have fallen.
     pub(crate) fn limits_allow_converting(&self, hold: HoldKey) -> bool {
         let hold = &self.holds.all[hold];
-        let Some(eviction) = &hold.eviction else { return true };
+
         let ask = &self.asks[hold.ask];
         let (app, size) = (&self.books.apps[ask.app], ask.size.times(ask.unit().into()));
         let within = |used: Resources, limit: &Option<Resources>| {
@@ -369,9 +372,11 @@ impl State {
             .path(app.queue)
             .map(|id| &self.books.queues[id].slices[ask.partition.index()]);
         slices.all(|slice| within(slice.usage.allocated(), &slice.ceiling))
-            && within(
-                self.books.tenants[app.tenant].usage(ask.partition).allocated(),
-                &eviction.user_had,
-            )
+            && hold.eviction.as_ref().is_none_or(|eviction| {
+                within(
+                    self.books.tenants[app.tenant].usage(ask.partition).allocated(),
+                    &eviction.user_had,
+                )
+            })
     }
 }
