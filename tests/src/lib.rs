@@ -1,1 +1,8 @@
 //! Tests that span crates.
+
+#![cfg(test)]
+
+mod compose;
+mod policies;
+mod random;
+mod scheduling;

@@ -1,0 +1,109 @@
+//! Asks for hosts and racks: the delays, `relaxLocality`, blocklists and the table of outcomes.
+
+use warpline_core::{AllocateRequest, AskUpdate, Blocked, Exit, Locality, Location};
+
+use super::rig::{Rig, ask, hosts, under_each_policy};
+
+const DELAYS: &str = "[scheduler]\nnode_delay = '1s'\nrack_delay = '2s'";
+
+/// One slot on each of `n1` and `n2` in one rack, and two on `n3` in another.
+fn two_racks(rig: &mut Rig) {
+    rig.node("n1", "/r1", 1);
+    rig.node("n2", "/r1", 1);
+    rig.node("n3", "/r2", 2);
+}
+
+/// The entries for the host, its rack and anywhere.
+fn for_n1(count: u32) -> [AskUpdate; 3] {
+    ["n1", "/r1", "*"].map(|name| ask(count, 1).at(Location::from_name(name)))
+}
+
+#[test]
+fn three_asks_for_one_host_and_one_for_anywhere_fill_four_cells() {
+    under_each_policy(DELAYS, |rig| {
+        two_racks(rig);
+        let master = rig.master();
+        assert_eq!(hosts(&rig.ask(master, &for_n1(3))), ["n1"]);
+        assert_eq!(rig.reason(master), Some(Blocked::AwaitingLocality { until: 1000 }));
+        for (now, landed) in [(999, &[][..]), (1000, &["n2"]), (2999, &[]), (3000, &["n3"])] {
+            rig.at(now);
+            assert_eq!(hosts(&rig.ask(master, &[])), landed, "at {now}");
+        }
+        assert_eq!(hosts(&rig.ask(master, &[ask(1, 1)])), ["n3"]);
+
+        rig.scheduler.kill(rig.now, master.app, "").unwrap();
+        rig.settle();
+        let table = rig.attempt(master).locality;
+        let rows = Locality::ALL.map(|landed| Locality::ALL.map(|asked| table.get(landed, asked)));
+        let expected =
+            [[Some(1), None, None], [Some(1), Some(0), None], [Some(1), Some(0), Some(1)]];
+        assert_eq!((table.total(), rows), (4, expected));
+    });
+}
+
+#[test]
+fn a_host_that_frees_up_during_the_delay_is_taken_at_once() {
+    under_each_policy(DELAYS, |rig| {
+        two_racks(rig);
+        let master = rig.master();
+        let first = rig.ask(master, &for_n1(2))[0].id;
+        rig.at(600);
+        rig.finish(first, Exit::code(0));
+        assert_eq!(hosts(&rig.ask(master, &[])), ["n1"]);
+    });
+}
+
+#[test]
+fn an_ask_that_waits_for_its_host_keeps_nobody_from_other_hosts() {
+    under_each_policy(DELAYS, |rig| {
+        two_racks(rig);
+        let (picky, easy) = (rig.master(), rig.master());
+        assert_eq!(rig.ask(picky, &for_n1(2)).len(), 1);
+        assert_eq!(rig.ask(easy, &[ask(5, 1)]).len(), 3);
+    });
+}
+
+#[test]
+fn without_relaxed_locality_an_ask_never_leaves_its_hosts_or_racks() {
+    for (strict_rack, landed) in [(true, &["n1"][..]), (false, &["n1", "n2"])] {
+        under_each_policy(DELAYS, |rig| {
+            two_racks(rig);
+            let (master, mut asks) = (rig.master(), for_n1(3));
+            (asks[1].relax_locality, asks[2].relax_locality) = (!strict_rack, false);
+            let mut granted = rig.ask(master, &asks);
+            for now in [1000, 60_000] {
+                rig.at(now);
+                granted.extend(rig.ask(master, &[]));
+            }
+            assert_eq!(hosts(&granted), landed);
+            assert!(rig.diagnostics(master).contains("relaxLocality is false"));
+        });
+    }
+}
+
+#[test]
+fn a_delay_in_offers_is_that_share_of_a_heartbeat_interval() {
+    under_each_policy("[scheduler]\nnode_delay = '2 offers'", |rig| {
+        two_racks(rig);
+        rig.node("n4", "/r2", 1);
+        let master = rig.master();
+        rig.ask(master, &for_n1(2));
+        assert_eq!(rig.reason(master), Some(Blocked::AwaitingLocality { until: 500 }));
+    });
+}
+
+#[test]
+fn blocklisted_hosts_and_racks_are_left_alone_until_they_are_taken_off() {
+    under_each_policy("", |rig| {
+        two_racks(rig);
+        let (master, mut request) = (rig.master(), AllocateRequest::default());
+        request.blocklist_add = vec!["n1".into(), "/r2".into()];
+        rig.call(master, request);
+        assert_eq!(hosts(&rig.ask(master, &[ask(2, 1)])), ["n2"]);
+        assert_eq!(rig.reason(master), Some(Blocked::Blocklisted));
+
+        let mut request = AllocateRequest::default();
+        request.blocklist_remove = vec!["n1".into()];
+        assert_eq!(hosts(&rig.call(master, request).granted), ["n1"]);
+    });
+}
