@@ -14,7 +14,7 @@ use crate::shared::Shared;
 
 const KEPT: usize = 3;
 const EXTENSION: &str = "backup";
-/// Nodes are reporting just after a start, and a backup would hold up their answers.
+/// Nodes are reporting just after a start, and need the processor and the disk more.
 const SOONEST: Duration = Duration::from_secs(60);
 
 fn folder(data_dir: &Path) -> PathBuf {

@@ -91,7 +91,7 @@ pub fn restore_state(data_dir: &Path, backup: impl Read) -> Result<(StateReport,
 }
 
 impl Engine {
-    /// Checks the running store. Answers that need a write wait while the checksums are compared.
+    /// Checks the running store.
     pub async fn verify_state(&self) -> Result<StateReport> {
         unblock(&self.shared, |shared| {
             let summary = shared.store.verify()?;

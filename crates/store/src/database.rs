@@ -1,15 +1,16 @@
 //! Sled itself: opening it without trusting it, and reading checked records from it.
 
+use std::ops::RangeBounds;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use crate::StoreError;
 use crate::batch::{all_addresses, split_address};
 use crate::folder::{self, Lock};
 use crate::ledger::{LEDGER_ADDRESS, Ledger};
 use crate::record::Header;
 use crate::stamp::{self, Stamp};
-use crate::{StoreError, Summary};
 
 const FOLDER: &str = "sled";
 const COPY_FOLDER: &str = "sled.copy";
@@ -88,37 +89,33 @@ impl Database {
         Ok((database, ledger))
     }
 
-    /// Reads every record, and compares what it finds with the ledger.
-    pub(crate) fn check(&self) -> Result<Ledger, StoreError> {
-        self.visit(|_, _, _| Ok(()))
+    /// Reads every record, and compares what it finds with the ledger. No write may run meanwhile.
+    fn check(&self) -> Result<Ledger, StoreError> {
+        let (ledger, mut found) = (self.ledger()?, Ledger::default());
+        for record in self.records(all_addresses()) {
+            let (address, header, _) = record?;
+            found.add(split_address(&address).ok_or_else(|| self.garbled(&address))?.0, header);
+        }
+        ledger.confirm(&found, &self.dir)?;
+        Ok(ledger)
     }
 
-    /// As `check`, showing each table, key and value to `visitor`. No write may run meanwhile.
-    pub(crate) fn visit(
+    pub(crate) fn ledger(&self) -> Result<Ledger, StoreError> {
+        let bytes = self.get(LEDGER_ADDRESS)?;
+        let bytes = bytes.ok_or_else(|| self.damaged("its database has lost all its records"))?;
+        Ledger::decode(&bytes).ok_or_else(|| self.damaged("its ledger is garbled"))
+    }
+
+    /// Each record's address, header and checked value. No write may run meanwhile.
+    pub(crate) fn records<K: AsRef<[u8]>>(
         &self,
-        mut visitor: impl FnMut(&str, &[u8], &[u8]) -> Result<(), StoreError>,
-    ) -> Result<Ledger, StoreError> {
-        let ledger = self.get(LEDGER_ADDRESS)?;
-        let ledger = ledger.ok_or_else(|| self.damaged("its database has lost all its records"))?;
-        let ledger =
-            Ledger::decode(&ledger).ok_or_else(|| self.damaged("its ledger is garbled"))?;
-        let mut found = Ledger::default();
-        for entry in self.tree.range(all_addresses()) {
+        addresses: impl RangeBounds<K>,
+    ) -> impl Iterator<Item = Result<(sled::IVec, Header, Vec<u8>), StoreError>> {
+        self.tree.range(addresses).map(|entry| {
             let (address, entry) = entry.map_err(|error| self.unreadable(error))?;
             let (header, value) = self.assemble(&address, &entry)?;
-            let (table, key) = split_address(&address).ok_or_else(|| self.garbled(&address))?;
-            found.add(table, header);
-            visitor(table, key, &value)?;
-        }
-        let Summary { tables, .. } = &ledger.summary;
-        if found.summary.tables != *tables || found.digest != ledger.digest {
-            return Err(self.damaged(format!(
-                "its {} records are not the {} that were written",
-                found.summary.records(),
-                ledger.summary.records()
-            )));
-        }
-        Ok(ledger)
+            Ok((address, header, value))
+        })
     }
 
     pub(crate) fn get(&self, address: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {

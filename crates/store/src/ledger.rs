@@ -1,7 +1,9 @@
 //! The store's account of itself, rewritten in every commit.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
+use crate::StoreError;
 use crate::record::Header;
 
 pub(crate) const LEDGER_ADDRESS: &[u8] = &[0];
@@ -47,6 +49,16 @@ impl Ledger {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(self.summary.tables.remove(table)),
         }
+    }
+
+    /// Passes if `found`, a count of the store in `dir`, agrees with this.
+    pub(crate) fn confirm(&self, found: &Self, dir: &Path) -> Result<(), StoreError> {
+        if (&found.summary.tables, found.digest) == (&self.summary.tables, self.digest) {
+            return Ok(());
+        }
+        let (found, written) = (found.summary.records(), self.summary.records());
+        let cause = format!("its {found} records are not the {written} that were written");
+        Err(StoreError::damaged(dir, cause))
     }
 
     pub(crate) fn encode(&self) -> Vec<u8> {

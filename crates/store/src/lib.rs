@@ -18,6 +18,7 @@ mod stamp;
 mod store;
 #[cfg(test)]
 mod tests;
+mod walk;
 mod writer;
 
 pub use backend::Records;

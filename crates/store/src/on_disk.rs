@@ -1,7 +1,7 @@
 //! The real backend: a checked sled database in a locked folder, and the thread that writes it.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard};
 use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::Sender;
@@ -11,6 +11,7 @@ use crate::database::{Database, without_panic};
 use crate::folder::{self, Lock};
 use crate::ledger::Ledger;
 use crate::record::Header;
+use crate::walk::{Walks, walk};
 use crate::writer::Writer;
 use crate::{Batch, StoreError, Summary};
 
@@ -24,6 +25,12 @@ pub(crate) struct Shared {
     /// Taken exclusively while a batch is applied, so that a reader sees a value's parts agree.
     database: RwLock<Option<Database>>,
     summary: Mutex<Summary>,
+    pub(crate) walks: Walks,
+}
+
+/// Nothing that a mutex here guards is left half changed by a panic.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Shared {
@@ -32,6 +39,7 @@ impl Shared {
             dir: database.dir.clone(),
             database: RwLock::new(Some(database)),
             summary: Mutex::new(ledger.summary.clone()),
+            walks: Walks::default(),
         })
     }
 
@@ -48,7 +56,7 @@ impl Shared {
     }
 
     pub(crate) fn publish(&self, summary: &Summary) {
-        self.summary.lock().unwrap_or_else(PoisonError::into_inner).clone_from(summary);
+        lock(&self.summary).clone_from(summary);
     }
 }
 
@@ -79,7 +87,7 @@ pub(crate) struct OnDisk {
 impl OnDisk {
     pub(crate) fn open(dir: &Path) -> Result<Self, StoreError> {
         folder::create_private(dir)?;
-        let lock = Lock::folder(dir)?;
+        let folder_lock = Lock::folder(dir)?;
         let (database, ledger) = Database::open(dir)?;
         let shared = Shared::new(database, &ledger);
         let writer = Writer::new(Arc::clone(&shared), ledger)?;
@@ -88,7 +96,7 @@ impl OnDisk {
             .name("store".into())
             .spawn(move || {
                 writer.run(&queue);
-                drop(lock);
+                drop(folder_lock);
             })
             .map_err(StoreError::io("start the writer of", dir))?;
         let writing = Writing { requests: Some(requests), thread: Some(thread) };
@@ -112,8 +120,7 @@ impl OnDisk {
 
 impl Backend for OnDisk {
     fn submit(&self, batch: Batch, done: Done) {
-        let requests = (self.writing.lock().unwrap_or_else(PoisonError::into_inner).as_ref())
-            .and_then(|writing| writing.requests.clone());
+        let requests = lock(&self.writing).as_ref().and_then(|writing| writing.requests.clone());
         let Some(requests) = requests else { return done(Err(StoreError::Closed)) };
         if let Err(refused) = requests.send((batch, done)) {
             let (_, done) = refused.into_inner();
@@ -131,7 +138,7 @@ impl Backend for OnDisk {
     }
 
     fn visit(&self, visitor: &mut Visitor<'_>) -> Result<Summary, StoreError> {
-        self.shared.read(|database| Ok(database.visit(visitor)?.summary))
+        walk(&self.shared, visitor)
     }
 
     fn dir(&self) -> &Path {
@@ -139,7 +146,7 @@ impl Backend for OnDisk {
     }
 
     fn summary(&self) -> Summary {
-        self.shared.summary.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.shared.summary).clone()
     }
 
     fn free_bytes(&self) -> Result<u64, StoreError> {
@@ -150,7 +157,7 @@ impl Backend for OnDisk {
     }
 
     fn close(&self) {
-        let writing = self.writing.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let writing = lock(&self.writing).take();
         drop(writing);
     }
 }

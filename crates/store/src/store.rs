@@ -95,13 +95,13 @@ impl Store {
         self.0.free_bytes()
     }
 
-    /// Checks every record. Writes wait meanwhile.
+    /// Checks every record, as of one commit.
     pub fn verify(&self) -> Result<Summary, StoreError> {
         self.0.visit(&mut |_, _, _| Ok(()))
     }
 
-    /// Writes every record as of one commit, for [`restore`](crate::restore). Writes wait
-    /// meanwhile, so `out` should be a local file or memory.
+    /// Writes every record as of one commit, for [`restore`](crate::restore). Writes go on,
+    /// and what they replace is kept in memory meanwhile, so `out` should be a local file.
     pub fn backup(&self, out: impl Write) -> Result<Summary, StoreError> {
         backup::write(&*self.0, out)
     }

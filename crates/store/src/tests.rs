@@ -225,6 +225,37 @@ fn inspecting_changes_nothing() {
 }
 
 #[test]
+fn a_walk_sees_one_commit_while_later_ones_go_on() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let mut rng = fastrand::Rng::with_seed(3);
+    let mut change = |keys: usize| {
+        let mut batch = Batch::new();
+        for _ in 0..keys {
+            let key = rng.u16(..2_000).to_be_bytes();
+            match rng.u8(..3) {
+                0 => batch.delete(APPS, key),
+                _ => batch.put(APPS, key, rng.u64(..).to_be_bytes()),
+            }
+        }
+        store.write(batch).unwrap();
+    };
+    change(1_500);
+    for _ in 0..3 {
+        let (before, mut seen) = (contents(&store), Vec::new());
+        let summary = store.0.visit(&mut |_, key, value| {
+            seen.push((key.to_vec(), value.to_vec()));
+            if seen.len() % 50 == 1 {
+                change(300);
+            }
+            Ok(())
+        });
+        assert_eq!(summary.unwrap().records(), before.len() as u64);
+        assert!(contents(&store) != before && seen.into_iter().eq(before));
+    }
+}
+
+#[test]
 fn a_backup_restores_whole_or_not_at_all() {
     let scratch = tempfile::tempdir().unwrap();
     let dir = scratch.path().join("store");

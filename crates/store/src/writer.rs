@@ -84,12 +84,12 @@ impl Writer {
     fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
         let shared = Arc::clone(&self.shared);
         let failed = |error| StoreError::from_sled("write to", &shared.dir, error);
-        let entries = shared.read(|database| self.entries(database, batch))?;
         let tree = {
             let database = shared.exclusive();
-            let tree = &database.as_ref().ok_or(StoreError::Closed)?.tree;
-            tree.apply_batch(entries).map_err(failed)?;
-            tree.clone()
+            let database = database.as_ref().ok_or(StoreError::Closed)?;
+            shared.walks.before_change(database, &batch)?;
+            database.tree.apply_batch(self.entries(database, batch)?).map_err(failed)?;
+            database.tree.clone()
         };
         tree.flush().map_err(failed)?;
         // Sled's flush only hands the bytes to the kernel.

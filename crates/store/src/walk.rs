@@ -1,0 +1,94 @@
+//! Reading every record as of one commit, while later commits go on.
+//!
+//! Sled has no snapshots. During a walk the writer keeps what each record that it changes held before.
+
+use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Included};
+use std::sync::Mutex;
+
+use crate::backend::Visitor;
+use crate::batch::{all_addresses, split_address};
+use crate::database::Database;
+use crate::ledger::Ledger;
+use crate::on_disk::{Shared, lock};
+use crate::record::Header;
+use crate::{Batch, StoreError, Summary};
+
+/// A commit waits for the reading of at most this many records.
+const RECORDS_PER_STEP: usize = 128;
+
+/// By address; `None` where there was no record.
+type Values = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Walks {
+    turn: Mutex<()>,
+    /// `Some` during a walk.
+    earlier: Mutex<Option<Values>>,
+}
+
+impl Walks {
+    /// For the writer, which must keep readers out from now until `batch` is applied.
+    pub(crate) fn before_change(
+        &self,
+        database: &Database,
+        batch: &Batch,
+    ) -> Result<(), StoreError> {
+        if let Some(earlier) = &mut *lock(&self.earlier) {
+            for address in batch.changes.keys() {
+                if !earlier.contains_key(address) {
+                    earlier.insert(address.clone(), database.get(address)?);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Shows each record to `visitor`, and compares them all with the ledger.
+pub(crate) fn walk(shared: &Shared, visitor: &mut Visitor<'_>) -> Result<Summary, StoreError> {
+    let _turn = lock(&shared.walks.turn);
+    let ledger = shared.read(|database| {
+        *lock(&shared.walks.earlier) = Some(Values::new());
+        database.ledger()
+    });
+    let found = ledger.and_then(|ledger| Ok((ledger, count(shared, visitor)?)));
+    *lock(&shared.walks.earlier) = None;
+    let (ledger, found) = found?;
+    ledger.confirm(&found, &shared.dir)?;
+    Ok(ledger.summary)
+}
+
+fn count(shared: &Shared, visitor: &mut Visitor<'_>) -> Result<Ledger, StoreError> {
+    let mut found = Ledger::default();
+    let mut after = all_addresses().start.to_vec();
+    loop {
+        let values = shared.read(|database| step(database, &shared.walks, &after))?;
+        let Some((last, _)) = values.last_key_value() else { return Ok(found) };
+        after.clone_from(last);
+        for (address, value) in &values {
+            if let (Some((table, key)), Some(value)) = (split_address(address), value) {
+                found.add(table, Header::of(address, value));
+                visitor(table, key, value)?;
+            }
+        }
+    }
+}
+
+/// The next few addresses, with what they held when the walk began.
+fn step(database: &Database, walks: &Walks, after: &[u8]) -> Result<Values, StoreError> {
+    let end = all_addresses().end;
+    let mut values = Values::new();
+    for record in
+        database.records::<&[u8]>((Excluded(after), Excluded(&end[..]))).take(RECORDS_PER_STEP)
+    {
+        let (address, _, value) = record?;
+        values.insert(address.to_vec(), Some(value));
+    }
+    let last = values.last_key_value().map_or(&end[..], |(address, _)| address).to_vec();
+    if let Some(earlier) = &*lock(&walks.earlier) {
+        let changed = earlier.range::<[u8], _>((Excluded(after), Included(&last[..])));
+        values.extend(changed.map(|(address, value)| (address.clone(), value.clone())));
+    }
+    Ok(values)
+}
