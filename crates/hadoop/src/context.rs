@@ -18,6 +18,10 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    pub(crate) async fn roll_keys(self: Arc<Self>) {
+        self.keys.roll().await;
+    }
+
     /// A reload may add types, so take them afresh for each call.
     pub(crate) fn types(&self) -> Arc<ResourceTypes> {
         Arc::clone(&self.engine.config().cluster.types)

@@ -1,6 +1,7 @@
 //! Errors as Hadoop's clients expect them: the name of a Java class to throw, and a message.
 
 use warpline_core::Rejected;
+use warpline_engine::EngineError;
 
 pub(crate) type Result<T, E = RemoteError> = std::result::Result<T, E>;
 
@@ -84,6 +85,17 @@ impl From<Rejected> for RemoteError {
             _ => Exception::Yarn,
         };
         kind.because(rejected)
+    }
+}
+
+impl From<EngineError> for RemoteError {
+    fn from(error: EngineError) -> Self {
+        match error {
+            EngineError::Rejected(rejected) => rejected.into(),
+            EngineError::Overloaded => Exception::Overloaded.because(error),
+            EngineError::Stopped => Exception::Stopping.because(error),
+            _ => Exception::Yarn.because(error),
+        }
     }
 }
 

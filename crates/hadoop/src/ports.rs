@@ -13,6 +13,7 @@ use crate::context::{Context, settings};
 use crate::master::MasterService;
 use crate::rpc::Service;
 use crate::rpc::server::{Admission, listen};
+use crate::runs::RemoteRuns;
 use crate::security::KeyStore;
 use crate::tracker::TrackerService;
 
@@ -35,6 +36,8 @@ pub enum StartError {
     Algorithm(String),
     #[error("the keys in the data folder were written by a newer release of Warpline")]
     NewerKeys,
+    #[error("cannot make an HTTP client: {0}")]
+    Http(#[from] reqwest::Error),
     #[error(transparent)]
     Engine(#[from] EngineError),
 }
@@ -52,6 +55,9 @@ pub struct Addresses {
 /// Serves Hadoop's RPC until it is dropped.
 pub struct RpcServer {
     addresses: Addresses,
+    #[cfg(test)]
+    pub(crate) context: Arc<Context>,
+    runs: RemoteRuns,
     _tasks: JoinSet<()>,
 }
 
@@ -84,20 +90,31 @@ impl RpcServer {
             admin: admin.address,
         };
 
+        let runs = RemoteRuns::new(engine.clone())?;
         let keys = KeyStore::open(engine.clone()).await?;
         let context = Arc::new(Context { engine, keys, web_url, log_status: Default::default() });
         let admission = Arc::new(Admission { networks, max_frame_bytes: hadoop.max_frame_bytes });
         let masters = MasterService::new(&context);
         let mut tasks = JoinSet::new();
-        tasks.spawn(masters.forget_ended_attempts());
-        tasks.spawn(tracker.serve(TrackerService::new(&context, &masters), &admission));
+        tasks.spawn(masters.clone().forget_ended_attempts());
+        tasks.spawn(tracker.serve(TrackerService::new(&context, &runs), &admission));
         tasks.spawn(scheduler.serve(masters, &admission));
-        tasks.spawn(async move { context.keys.roll().await });
-        Ok(Self { addresses, _tasks: tasks })
+        tasks.spawn(Arc::clone(&context).roll_keys());
+        Ok(Self {
+            addresses,
+            #[cfg(test)]
+            context,
+            runs,
+            _tasks: tasks,
+        })
     }
 
     pub fn addresses(&self) -> Addresses {
         self.addresses
+    }
+
+    pub fn runs(&self) -> RemoteRuns {
+        self.runs.clone()
     }
 }
 

@@ -16,6 +16,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use warpline_config::Config;
 use warpline_engine::{Candidate, Engine, node};
+use warpline_hadoop::RpcServer;
 
 use crate::auth::{Credentials, Perimeter, Token};
 use crate::policies::compose_policy;
@@ -46,6 +47,7 @@ impl Options {
 /// A server that has recovered its state and holds its port. It answers once it is [run](Self::run).
 pub struct Server {
     shared: Shared,
+    rpc: Option<RpcServer>,
     perimeter: Perimeter,
     listener: TcpListener,
     address: SocketAddr,
@@ -84,15 +86,29 @@ impl Server {
 
         let mut options = warpline_engine::Options::new(config, data_dir, compose_policy);
         options.run_env.insert("WARPLINE_SERVER".into(), format!("http://{}", dialable(address)));
+        let engine = tokio::task::spawn_blocking(|| Engine::start(options)).await??;
+        let url = format!("http://{advertised}").into();
+        let rpc = start_rpc(&engine, &networks, &url).await?;
         let shared = Shared {
-            engine: tokio::task::spawn_blocking(|| Engine::start(options)).await??,
+            engine,
+            remote_runs: rpc.as_ref().map(RpcServer::runs),
             credentials: Arc::new(credentials),
-            url: format!("http://{advertised}").into(),
+            url,
             trend: Arc::default(),
             stopping: Default::default(),
         };
         let perimeter = Perimeter { networks, hosts };
-        Ok(Self { shared, perimeter, listener, address, token_path, terminate, interrupt, hang_up })
+        Ok(Self {
+            shared,
+            rpc,
+            perimeter,
+            listener,
+            address,
+            token_path,
+            terminate,
+            interrupt,
+            hang_up,
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -149,11 +165,31 @@ impl Server {
             () = serving => {}
             () = told_to_stop => {}
         }
+        drop(self.rpc);
         chores.shutdown().await;
         observe::stop_export(export).await;
         tokio::task::spawn_blocking(move || shared.engine.shutdown()).await?;
         Ok(())
     }
+}
+
+/// Comes after the engine's recovery, because Hadoop's clients retry a closed port but never an error.
+async fn start_rpc(
+    engine: &Engine,
+    networks: &[IpNet],
+    url: &Arc<str>,
+) -> anyhow::Result<Option<RpcServer>> {
+    if engine.config().hadoop.is_none() {
+        return Ok(None);
+    }
+    let started = RpcServer::start(engine.clone(), networks.to_vec(), Arc::clone(url)).await;
+    let rpc = started.inspect_err(|_| engine.shutdown())?;
+    let ports = rpc.addresses();
+    tracing::info!(
+        clients = %ports.client, masters = %ports.scheduler, nodes = %ports.tracker, admin = %ports.admin,
+        "serving Hadoop's RPC"
+    );
+    Ok(Some(rpc))
 }
 
 async fn bind(listen: &str, networks: &[IpNet]) -> anyhow::Result<TcpListener> {
@@ -190,8 +226,9 @@ fn dialable(mut address: SocketAddr) -> SocketAddr {
 
 /// The `HOST:PORT` of links that are handed to other machines.
 fn advertised(config: &Config, address: SocketAddr) -> String {
-    match &config.hadoop {
-        Some(hadoop) => format!("{}:{}", host_of(&hadoop.web_address), address.port()),
+    let named = config.hadoop.as_ref().map(|hadoop| host_of(&hadoop.web_address));
+    match named.filter(|host| !["0.0.0.0", "[::]"].contains(host)) {
+        Some(host) => format!("{host}:{}", address.port()),
         None if address.ip().is_unspecified() => {
             format!("{}:{}", node::host_name(), address.port())
         }

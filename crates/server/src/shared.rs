@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
+use warpline_core::RunRecord;
 use warpline_engine::{ClusterSnapshot, Engine};
+use warpline_hadoop::RemoteRuns;
 
 use crate::auth::Credentials;
 use crate::error::ApiError;
@@ -12,6 +14,8 @@ use crate::trend::Trend;
 #[derive(Clone)]
 pub(crate) struct Shared {
     pub(crate) engine: Engine,
+    /// Set if runs may be on NodeManagers.
+    pub(crate) remote_runs: Option<RemoteRuns>,
     pub(crate) credentials: Arc<Credentials>,
     /// The server as others reach it, such as `http://rm.example:8088`.
     pub(crate) url: Arc<str>,
@@ -21,6 +25,13 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    /// Brings the output of those of these runs that are on NodeManagers up to date here.
+    pub(crate) async fn fetch_output(&self, runs: &[RunRecord]) {
+        if let Some(remote) = &self.remote_runs {
+            remote.refresh(runs.iter().map(|run| run.container).collect::<Vec<_>>()).await;
+        }
+    }
+
     pub(crate) async fn snapshot(&self) -> Result<Arc<ClusterSnapshot>, ApiError> {
         Ok(self.engine.snapshot().await?)
     }

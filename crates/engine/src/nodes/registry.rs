@@ -34,11 +34,13 @@ pub struct NodeRegistration {
     pub apps: Vec<AppId>,
     /// Where it called from. The host lists and the topology may name this in place of its host.
     pub address: Option<IpAddr>,
+    /// Its health report, if it is unhealthy from the start.
+    pub illness: Option<String>,
 }
 
 impl NodeRegistration {
     pub fn new(spec: NodeSpec) -> Self {
-        Self { spec, launcher: None, apps: Vec::new(), address: None }
+        Self { spec, launcher: None, apps: Vec::new(), address: None, illness: None }
     }
 }
 
@@ -121,7 +123,7 @@ impl State {
     }
 
     fn register_remote(&mut self, registration: NodeRegistration) -> Result<Resources> {
-        let NodeRegistration { mut spec, launcher, mut apps, address } = registration;
+        let NodeRegistration { mut spec, launcher, mut apps, address, illness } = registration;
         let id = spec.info.id.clone();
         let stored = self.nodes.stored.get(&id).cloned().unwrap_or_default();
         // A node that was excluded gracefully may come back, after our restart, to finish its work.
@@ -143,7 +145,13 @@ impl State {
         let live = spec.containers.iter().filter(|container| container.exit.is_none());
         let mut running: Vec<_> = live.map(|container| container.id).collect();
         running.sort_unstable();
-        let mailbox = Mailbox { running, apps: apps.into_iter().collect(), ..Mailbox::default() };
+        let mailbox = Mailbox {
+            running,
+            apps: apps.into_iter().collect(),
+            unhealthy: illness.is_some(),
+            health_report: illness.clone().unwrap_or_default(),
+            ..Mailbox::default()
+        };
         let apps = mailbox.apps.iter().copied().collect();
         let learns_by_heartbeat = launcher.is_none();
         self.register(spec, launcher, Some(mailbox), address)?;
@@ -151,6 +159,9 @@ impl State {
             self.lose_unstarted(&id);
         }
         self.note_apps_on(&id, apps);
+        if let Some(report) = illness {
+            self.scheduler.set_node_health(self.now, &id, false, &report)?;
+        }
         if stored.draining {
             self.scheduler.drain_node(self.now, &id, stored.drain_deadline)?;
         }

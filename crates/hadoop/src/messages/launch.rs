@@ -1,6 +1,6 @@
-//! What starts and stops a container on a NodeManager.
+//! What starts a container on a NodeManager.
 
-use super::{BytesEntry, TextEntry, Token, WireContainerId};
+use super::{BytesEntry, TextEntry, Token};
 
 messages! {
     LaunchContext {
@@ -50,12 +50,6 @@ messages! {
     }
     StartReply {
         3 failures: Vec<ContainerFailure> = [message, repeated];
-    }
-    StopRequest {
-        1 containers: Vec<WireContainerId> = [message, repeated];
-    }
-    StopReply {
-        2 failures: Vec<ContainerFailure> = [message, repeated];
     }
     ContainerFailure {
         2 exception: SerializedException = [message, required];

@@ -53,14 +53,14 @@ messages! {
         17 kept: Vec<WireContainer> = [message, repeated];
     }
     PreemptionMessage {
+        1 strict: StrictContract = [message, required];
         2 contract: PreemptionContract = [message, required];
     }
-    PreemptionContract {
-        1 resources: Vec<PreemptionAmount> = [message, repeated];
-        2 containers: Vec<PreemptionContainer> = [message, repeated];
+    StrictContract {
+        1 containers: Vec<PreemptionContainer> = [message, repeated];
     }
-    PreemptionAmount {
-        1 amount: ResourceRequest = [message, required];
+    PreemptionContract {
+        2 containers: Vec<PreemptionContainer> = [message, repeated];
     }
     PreemptionContainer {
         1 id: WireContainerId = [message, required];

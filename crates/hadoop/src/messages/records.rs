@@ -129,6 +129,5 @@ messages! {
 pub(crate) const GUARANTEED: i32 = 1;
 
 impl ContainerStatus {
-    pub(crate) const RUNNING: i32 = 2;
     pub(crate) const COMPLETE: i32 = 3;
 }

@@ -157,15 +157,19 @@ impl KeyStore {
         let started = now();
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
-            let mut keys = Keys::clone(&self.get());
-            let rings = [&mut keys.container, &mut keys.node, &mut keys.master];
-            let mut changed = false;
-            for (ring, schedule) in rings.into_iter().zip(schedules(&self.engine)) {
-                changed |= ring.advance(now(), started, schedule);
-            }
-            if changed && store(&self.engine, &keys).await.is_ok() {
-                self.keys.store(Arc::new(keys));
-            }
+            self.advance(now(), started).await;
+        }
+    }
+
+    pub(crate) async fn advance(&self, now: Millis, started: Millis) {
+        let mut keys = Keys::clone(&self.get());
+        let rings = [&mut keys.container, &mut keys.node, &mut keys.master];
+        let mut changed = false;
+        for (ring, schedule) in rings.into_iter().zip(schedules(&self.engine)) {
+            changed |= ring.advance(now, started, schedule);
+        }
+        if changed && store(&self.engine, &keys).await.is_ok() {
+            self.keys.store(Arc::new(keys));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind, SeekFrom};
 use std::path::PathBuf;
+use std::slice;
 use std::time::Duration;
 
 use axum::Json;
@@ -65,6 +66,7 @@ pub(crate) async fn runs(
     limit: usize,
 ) -> Result<Runs, ApiError> {
     let records = shared.engine.runs(id, from, limit + 1).await?;
+    shared.fetch_output(&records).await;
     let engine = shared.engine.clone();
     blocking(move || {
         let mut by_index = records.chunk_by(|one, other| one.index == other.index);
@@ -116,7 +118,7 @@ struct Excerpt {
     follow: Option<bool>,
 }
 
-/// What a run on the embedded node has written.
+/// What a run has written.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/runs/{index}/{stream}", tag = "jobs",
     params(("id" = String, Path), ("index" = u32, Path), ("stream" = String, Path, description = "`stdout` or `stderr`"), Excerpt),
     responses((status = OK, description = "The bytes as they were written", body = String, content_type = "text/plain")))]
@@ -156,12 +158,14 @@ async fn get_output(
         tokio::time::sleep(FOLLOW_INTERVAL).await;
     };
     let path = shared.engine.log_path(run.container, stream);
-    if shared.engine.embedded_node() != Some(&run.node) && !path.exists() {
+    let is_copied = shared.remote_runs.is_some() || path.exists();
+    if shared.engine.embedded_node() != Some(&run.node) && !is_copied {
         return Err(ApiError::not_found(format!(
             "the output of {} is kept by its node, {}",
             run.container, run.node
         )));
     }
+    shared.fetch_output(slice::from_ref(&run)).await;
     let offset = excerpt.offset.unwrap_or(0).min(i64::MAX as u64);
     let tail = Tail { growing: follow && run.finished.is_none(), shared, run, path, offset };
     Ok((
@@ -208,6 +212,7 @@ impl Tail {
                 return Err(io::Error::other("the server is stopping"));
             }
             tokio::time::sleep(FOLLOW_INTERVAL).await;
+            self.shared.fetch_output(slice::from_ref(&self.run)).await;
             let RunRecord { container, index, tries, .. } = self.run;
             let run = find_try(&self.shared.engine, container.app(), index, Some(tries)).await;
             self.growing = run

@@ -1,0 +1,179 @@
+//! Spells the scheduler's replies for one attempt's master, with the tokens that it lacks.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use prost::Message;
+use warpline_core::{
+    AllocateReply, AttemptId, Container, NodeState, NodeView, RegisterReply, ResourceTypes,
+};
+use warpline_engine::{AppDetail, now};
+
+use crate::context::Context;
+use crate::messages::{
+    AclEntry, ContainerStatus, GUARANTEED, NodeId, NodeReport, NodeToken, PreemptionContainer,
+    PreemptionContract, PreemptionMessage, Priority, RegisterMasterReply, Resource, StrictContract,
+    Submission, WireAllocateReply, WireContainer,
+};
+use crate::security::{Grantee, Keys};
+use crate::{convert, launcher, lock};
+
+const SCHEDULED_BY_MEMORY: i32 = 0;
+const SCHEDULED_BY_CPU: i32 = 1;
+
+pub(super) struct Attempt {
+    id: AttemptId,
+    user: String,
+    acls: Vec<AclEntry>,
+    log_aggregation: Option<Vec<u8>>,
+    sent: Mutex<Sent>,
+}
+
+/// Which reply brought each token, so that it is sent once, and again only if that reply is repeated.
+#[derive(Default)]
+struct Sent {
+    node_key: i32,
+    node_tokens: HashMap<String, i32>,
+    /// A key's id and the reply's.
+    master_token: Option<(i32, i32)>,
+}
+
+impl Attempt {
+    pub(super) fn new(id: AttemptId, app: &AppDetail) -> Self {
+        let submission = Submission::decode(&*app.launch.native).unwrap_or_default();
+        Self {
+            id,
+            user: app.view.record.spec.user.name.clone(),
+            acls: launcher::acls(&app.launch),
+            log_aggregation: submission.log_aggregation,
+            sent: Mutex::default(),
+        }
+    }
+
+    pub(super) fn registered(
+        &self,
+        context: &Context,
+        reply: &RegisterReply,
+    ) -> RegisterMasterReply {
+        let config = context.engine.config();
+        let types = &config.cluster.types;
+        let by_cpu = (!config.cluster.settings.memory_only).then_some(SCHEDULED_BY_CPU);
+        *lock(&self.sent) = Sent::default();
+        RegisterMasterReply {
+            max_allocation: Resource::of(&reply.max_allocation, types),
+            acls: self.acls.clone(),
+            kept: reply.kept.iter().map(|container| spell(container, types)).collect(),
+            queue: reply.queue.to_string(),
+            node_tokens: self.node_tokens(&context.keys.get(), reply.kept.iter(), 0),
+            scheduled_by: [SCHEDULED_BY_MEMORY].into_iter().chain(by_cpu).collect(),
+            resource_types: convert::type_infos(types),
+        }
+    }
+
+    /// `key_id` names the key of the token that the master has connected with.
+    pub(super) fn allocated(
+        &self,
+        context: &Context,
+        reply: &AllocateReply,
+        key_id: i32,
+    ) -> WireAllocateReply {
+        let (config, keys) = (context.engine.config(), context.keys.get());
+        let types = &config.cluster.types;
+        let grantee = Grantee {
+            user: &self.user,
+            log_aggregation: self.log_aggregation.as_deref(),
+            manager_id: context.engine.cluster_timestamp(),
+            expires: now().saturating_add(config.cluster.settings.container_expiry),
+        };
+        let with_token = |container| {
+            let mut wire = spell(container, types);
+            wire.token = Some(keys.container_token(container, wire.size.clone(), &grantee));
+            wire
+        };
+        let doomed: Vec<_> =
+            reply.preempting.iter().map(|&id| PreemptionContainer { id: id.into() }).collect();
+        WireAllocateReply {
+            response_id: reply.response_id,
+            granted: reply.granted.iter().map(with_token).collect(),
+            finished: reply
+                .finished
+                .iter()
+                .map(|(id, exit)| ContainerStatus::ended(*id, exit))
+                .collect(),
+            headroom: Resource::of(&reply.headroom, types),
+            updated_nodes: reply.updated_nodes.iter().map(|node| updated(node, types)).collect(),
+            cluster_nodes: reply.cluster_nodes as i32,
+            // Hadoop's fair scheduler fills the one contract and its capacity scheduler the other.
+            preemption: (!doomed.is_empty()).then(|| PreemptionMessage {
+                strict: StrictContract { containers: doomed.clone() },
+                contract: PreemptionContract { containers: doomed },
+            }),
+            node_tokens: self.node_tokens(
+                &keys,
+                reply.granted.iter().chain(&reply.kept),
+                reply.response_id,
+            ),
+            master_token: self
+                .lacks_master_token(keys.master.newest().id(), key_id, reply.response_id)
+                .then(|| keys.master_token(self.id)),
+            priority: Priority { value: reply.priority },
+            kept: reply.kept.iter().map(|container| spell(container, types)).collect(),
+        }
+    }
+
+    fn node_tokens<'a>(
+        &self,
+        keys: &Keys,
+        containers: impl Iterator<Item = &'a Container>,
+        response_id: i32,
+    ) -> Vec<NodeToken> {
+        let mut sent = lock(&self.sent);
+        if std::mem::replace(&mut sent.node_key, keys.node.current.id()) != sent.node_key {
+            sent.node_tokens.clear();
+        }
+        let is_due =
+            |node: &&str| sent.node_tokens.get(*node).is_none_or(|&reply| reply == response_id);
+        let mut due: Vec<_> =
+            containers.map(|container| container.node.id.as_str()).filter(is_due).collect();
+        due.sort_unstable();
+        due.dedup();
+        sent.node_tokens.extend(due.iter().map(|&node| (node.to_owned(), response_id)));
+        let token = |node| NodeToken {
+            node: NodeId::of(node),
+            token: keys.node_token(self.id, node, &self.user),
+        };
+        due.into_iter().map(token).collect()
+    }
+
+    fn lacks_master_token(&self, newest: i32, in_use: i32, response_id: i32) -> bool {
+        if newest == in_use {
+            return false;
+        }
+        let sent = &mut lock(&self.sent).master_token;
+        sent.take_if(|(key, _)| *key != newest);
+        sent.get_or_insert((newest, response_id)).1 == response_id
+    }
+}
+
+fn spell(container: &Container, types: &ResourceTypes) -> WireContainer {
+    WireContainer {
+        id: container.id.into(),
+        node: NodeId::of(&container.node.id),
+        node_http_address: container.node.http_address.clone(),
+        size: Resource::of(&container.size, types),
+        priority: Priority { value: container.priority },
+        token: None,
+        execution: GUARANTEED,
+        request_id: container.request_id,
+        version: 0,
+    }
+}
+
+fn updated(node: &NodeView, types: &ResourceTypes) -> NodeReport {
+    let update = match node.state {
+        NodeState::Running => 0,
+        NodeState::Decommissioning => 2,
+        _ => 1,
+    };
+    NodeReport { update: Some(update), ..NodeReport::of(node, types) }
+}

@@ -1,0 +1,161 @@
+//! The master protocol: an application's master registers, asks for containers, and finishes.
+
+mod attempt;
+mod request;
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use prost::Message;
+use warpline_core::{AppState, AttemptId, Outcome, Registration, Rejected, Scheduler};
+use warpline_engine::EngineError;
+
+use crate::context::Context;
+use crate::error::{Exception, Result, no_such_method, unsupported};
+use crate::lock;
+use crate::messages::{
+    Done, FinishMasterRequest, MasterTokenIdentifier, RegisterMasterReply, RegisterMasterRequest,
+    WireAllocateReply, WireAllocateRequest,
+};
+use crate::rpc::{Identity, Service, handle};
+use attempt::Attempt;
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(crate) struct MasterService {
+    context: Arc<Context>,
+    /// Kept here and not with a connection, because a master may connect again.
+    attempts: Arc<Mutex<BTreeMap<AttemptId, Arc<Attempt>>>>,
+}
+
+/// What the token that opened a connection says.
+pub(crate) struct Bearer {
+    attempt: AttemptId,
+    key_id: i32,
+}
+
+impl Service for MasterService {
+    type Session = Bearer;
+
+    const PROTOCOLS: &[&str] = &["yarn.api.ApplicationMasterProtocolPB"];
+    const DEMANDS_TOKEN: bool = true;
+
+    fn password(&self, identifier: &[u8]) -> Option<Vec<u8>> {
+        self.context.keys.get().master_password(identifier)
+    }
+
+    async fn open(&self, _: IpAddr, identity: Identity) -> Result<Bearer> {
+        let Identity::Token(identifier) = identity else {
+            return Err(Exception::AccessControl
+                .because("this port takes only the token of an application's master"));
+        };
+        let MasterTokenIdentifier { attempt, key_id } = Message::decode(&*identifier)?;
+        Ok(Bearer { attempt: (&attempt).into(), key_id })
+    }
+
+    async fn call(&self, bearer: &Bearer, method: &str, request: Bytes) -> Result<Vec<u8>> {
+        let id = bearer.attempt;
+        match method {
+            "allocate" => handle(request, |request| self.allocate(bearer, request)).await,
+            "registerApplicationMaster" => {
+                Box::pin(handle(request, |request| self.register(id, request))).await
+            }
+            "finishApplicationMaster" => {
+                Box::pin(handle(request, |request| self.finish(id, request))).await
+            }
+            _ => Err(no_such_method(method)),
+        }
+    }
+}
+
+impl MasterService {
+    pub(crate) fn new(context: &Arc<Context>) -> Self {
+        Self { context: Arc::clone(context), attempts: Arc::default() }
+    }
+
+    async fn register(
+        &self,
+        id: AttemptId,
+        request: RegisterMasterRequest,
+    ) -> Result<RegisterMasterReply> {
+        if !request.placement_constraints.is_empty() {
+            return Err(unsupported("placement constraints"));
+        }
+        let attempt = self.attempt(id).await?;
+        let mut registration = Registration::default();
+        registration.host = request.host;
+        registration.rpc_port = request.rpc_port;
+        registration.tracking_url = request.tracking_url;
+        let reply = self.context.engine.register_master(id, registration).await?;
+        Ok(attempt.registered(&self.context, &reply))
+    }
+
+    async fn allocate(
+        &self,
+        bearer: &Bearer,
+        request: WireAllocateRequest,
+    ) -> Result<WireAllocateReply> {
+        let request = request::read(request, &self.context.types())?;
+        let attempt = self.attempt(bearer.attempt).await?;
+        let reply = self.context.engine.allocate(bearer.attempt, request).await?;
+        Ok(attempt.allocated(&self.context, &reply, bearer.key_id))
+    }
+
+    async fn finish(&self, id: AttemptId, request: FinishMasterRequest) -> Result<Done> {
+        let engine = &self.context.engine;
+        // A master that gives no verdict has not said that anything went wrong.
+        let outcome = match request.final_status {
+            2 => Outcome::Failed,
+            3 => Outcome::Killed,
+            _ => Outcome::Succeeded,
+        };
+        match engine.finish_master(id, outcome, request.diagnostics, request.tracking_url).await {
+            // A repeat, because our reply was lost, finds the application gone.
+            Err(EngineError::Rejected(Rejected::UnknownAttempt(_)))
+                if self.has_finished(id).await => {}
+            outcome => outcome?,
+        }
+        Ok(Done { done: true })
+    }
+
+    async fn has_finished(&self, id: AttemptId) -> bool {
+        self.context.engine.app(id.app).await.is_ok_and(|app| {
+            let record = &app.view.record;
+            record.state == AppState::Finished
+                && record.attempts.last().is_some_and(|last| last.id == id)
+        })
+    }
+
+    async fn attempt(&self, id: AttemptId) -> Result<Arc<Attempt>> {
+        if let Some(known) = lock(&self.attempts).get(&id) {
+            return Ok(Arc::clone(known));
+        }
+        let app = match Box::pin(self.context.engine.app(id.app)).await {
+            // Masters quit on hearing that their attempt is unknown, and on nothing else.
+            Err(EngineError::Rejected(Rejected::UnknownApp(_))) => {
+                Err(Rejected::UnknownAttempt(id).into())
+            }
+            found => found,
+        }?;
+        let attempt = Arc::new(Attempt::new(id, &app));
+        Ok(Arc::clone(lock(&self.attempts).entry(id).or_insert(attempt)))
+    }
+
+    pub(crate) async fn forget_ended_attempts(self) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            let known: Vec<_> = lock(&self.attempts).keys().copied().collect();
+            let find_ended = |core: &mut Scheduler, _| -> Vec<_> {
+                let current = |id: &AttemptId| Some(core.app_record(id.app)?.attempts.last()?.id);
+                known.into_iter().filter(|id| current(id) != Some(*id)).collect()
+            };
+            for id in self.context.engine.read(find_ended).await.unwrap_or_default() {
+                lock(&self.attempts).remove(&id);
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The master protocol.
+
+use warpline_core::{AppState, Outcome};
+
+use super::fake_master::{asking, token_of};
+use super::fake_node::slots;
+use super::*;
+use crate::messages::*;
+
+#[tokio::test]
+async fn an_ask_is_granted_in_its_own_reply_with_each_node_token_once() {
+    let rig = Rig::new().await;
+    let (_node, mut master) = rig.running_app(4).await;
+    let reply = master.ask(2).await;
+    assert_eq!((reply.granted.len(), reply.node_tokens.len()), (2, 1));
+    for container in &reply.granted {
+        assert_eq!(
+            (container.priority.value, container.request_id, &container.size),
+            (5, 7, &slots(1))
+        );
+        master.start(container).await;
+    }
+    assert_eq!(reply.headroom.memory, 1024);
+
+    master.response_id -= 1;
+    let repeated = master.ask(2).await;
+    let ids = |reply: &WireAllocateReply| {
+        reply.granted.iter().map(|it| it.id.clone()).collect::<Vec<_>>()
+    };
+    assert_eq!((ids(&repeated), &repeated.node_tokens), (ids(&reply), &reply.node_tokens));
+    let next = master.ask(1).await;
+    assert_eq!((next.granted.len(), next.node_tokens.len()), (1, 0));
+    master.response_id += 5;
+    assert_eq!(thrown(master.send(asking(1)).await).0, "InvalidApplicationMasterRequestException");
+}
+
+#[tokio::test]
+async fn blocklists_and_releases_are_followed() {
+    let rig = Rig::new().await;
+    let (mut node, mut master) = rig.running_app(2).await;
+    let host = || vec![node.id.host.clone()];
+    let (blocked, unblocked) = (
+        BlocklistChange { add: host(), remove: vec![] },
+        BlocklistChange { add: vec![], remove: host() },
+    );
+    let reply = master.send(WireAllocateRequest { blocklist: blocked, ..asking(1) }).await.unwrap();
+    assert_eq!(reply.granted, []);
+    let reply = master
+        .send(WireAllocateRequest { blocklist: unblocked, ..Default::default() })
+        .await
+        .unwrap();
+    let task = master.start(&reply.granted[0]).await;
+
+    let reply = master
+        .send(WireAllocateRequest { releases: vec![task.into()], ..Default::default() })
+        .await
+        .unwrap();
+    assert_eq!(reply.finished[0].id, task.into());
+    node.beat_until(|reply| reply.stop.contains(&task.into())).await;
+}
+
+#[tokio::test]
+async fn what_is_unsupported_or_invalid_is_named_and_the_master_goes_on() {
+    const UNSUPPORTED: &str = "YARNFeatureNotEnabledException";
+    const INVALID: &str = "InvalidResourceRequestException";
+    type Change = fn(&mut WireAllocateRequest);
+    let rig = Rig::new().await;
+    let (_node, mut master) = rig.running_app(2).await;
+    let cases: [(Change, &str, &str); 7] = [
+        (
+            |it| it.asks[0].execution = Some(ExecutionTypeRequest { kind: 2 }),
+            UNSUPPORTED,
+            "opportunistic",
+        ),
+        (|it| it.container_updates.push(Empty {}), UNSUPPORTED, "resizing"),
+        (|it| it.scheduling_requests.push(Empty {}), UNSUPPORTED, "placement constraints"),
+        (|it| it.asks[0].size = None, INVALID, "no size"),
+        (|it| it.asks[0].size = Some(slots(100)), INVALID, "2048 MB"),
+        (|it| it.asks[0].size.as_mut().unwrap().memory = -1, INVALID, "-1 MB"),
+        (|it| it.asks[0].label = Some("gpu".into()), "InvalidLabelResourceRequestException", "gpu"),
+    ];
+    for (change, class, words) in cases {
+        let mut request = asking(1);
+        change(&mut request);
+        let (found, message) = thrown(master.send(request).await);
+        assert!(found == class && message.contains(words), "{words}: {found}: {message}");
+    }
+    assert_eq!(master.ask(1).await.granted.len(), 1);
+}
+
+#[tokio::test]
+async fn a_second_attempt_inherits_the_running_containers() {
+    let rig = Rig::new().await;
+    let mut node = FakeNode::join(&rig, 2).await;
+    let mut spec = managed(SLOT);
+    spec.keep_containers = true;
+    rig.submit_managed(spec).await;
+    let launch = node.launched().await;
+    let mut first = FakeMaster::started_by(&rig, &launch).await;
+    let task = first.run_task().await;
+    node.launched().await;
+    node.end(launch.id, 137, "killed");
+    node.beat().await;
+
+    let mut second = FakeMaster::connect(&rig, token_of(&node.launched().await)).await.unwrap();
+    let welcome = second.register().await.unwrap();
+    assert_eq!((second.attempt.number, &*welcome.queue), (2, "root.a"));
+    assert_eq!((&welcome.kept[0].id, &welcome.node_tokens[0].node), (&task.into(), &node.id));
+    assert_eq!(thrown(first.send(asking(1)).await).0, "ApplicationAttemptNotFoundException");
+    assert_eq!(thrown(second.register().await).0, "InvalidApplicationMasterRequestException");
+}
+
+#[tokio::test]
+async fn an_unmanaged_master_may_repeat_its_finish() {
+    let rig = Rig::new().await;
+    let _node = FakeNode::join(&rig, 1).await;
+    let id = rig.submit(app(AppKind::Unmanaged), LaunchSpec::default()).await;
+    let token = rig.server.context.keys.get().master_token(id.attempt(1));
+    let mut master = FakeMaster::connect(&rig, token).await.unwrap();
+    master.register().await.unwrap();
+    master.run_task().await;
+    for _ in 0..2 {
+        assert!(master.finish(2).await.unwrap().done);
+    }
+    let record = rig.record(id).await;
+    assert_eq!(
+        (record.state, record.outcome, &*record.diagnostics),
+        (AppState::Finished, Some(Outcome::Failed), "all done")
+    );
+}
+
+#[tokio::test]
+async fn after_a_restart_nodes_and_masters_register_again_and_their_work_goes_on() {
+    let mut rig = Rig::new().await;
+    let (mut node, mut master) = rig.running_app(3).await;
+    let (lasts, ends) = (master.run_task().await, master.run_task().await);
+    node.beat().await;
+    rig.restart().await;
+    node.end(ends, 0, "");
+
+    let mut master = FakeMaster::connect(&rig, master.token).await.unwrap();
+    assert_eq!(thrown(master.send(asking(1)).await).0, "ApplicationMasterNotRegisteredException");
+    master.register().await.unwrap();
+    assert_eq!(master.ask(1).await.granted, [], "the node has not reported yet");
+    node.rejoin(&rig).await;
+    let reply = master.beat_until(|reply| !reply.granted.is_empty()).await;
+    assert_eq!(reply.finished[0].id, ends.into());
+    let new = master.start(&reply.granted[0]).await;
+    assert!(new > ends && new.attempt == lasts.attempt);
+    assert_eq!(node.beat().await.stop, []);
+    assert_eq!(rig.view_of(&node).await.containers, 3);
+    rig.audit().await;
+}

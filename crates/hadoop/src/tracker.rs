@@ -1,0 +1,236 @@
+//! The resource tracker: NodeManagers register, heartbeat and leave.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use warpline_core::{ContainerId, NodeSpec, Rejected, ReportedContainer, ResourceTypes};
+use warpline_engine::{
+    EngineError, Heartbeat, HeartbeatReply, NodeOrder, NodeRegistration, Signal, Utilisation,
+};
+
+use crate::context::{Context, settings};
+use crate::convert;
+use crate::error::{Exception, Result, no_such_method};
+use crate::launcher::NodeLauncher;
+use crate::messages::{
+    ContainerStatus, Empty, HeartbeatRequest, KeyId, LogReport, MasterKey, NodeContainer, NodeId,
+    NodeStatus, RegisterNodeReply, RegisterNodeRequest, Resource, SignalRequest,
+    UnregisterNodeRequest, WireHeartbeatReply,
+};
+use crate::rpc::{Identity, Service, handle};
+use crate::runs::RemoteRuns;
+use crate::security::Ring;
+
+/// The release whose behaviour we follow. A node may be set to insist on a minimum.
+const HADOOP_VERSION: &str = "3.5.0";
+
+pub(crate) struct TrackerService {
+    context: Arc<Context>,
+    runs: RemoteRuns,
+}
+
+impl Service for TrackerService {
+    type Session = IpAddr;
+
+    const PROTOCOLS: &[&str] = &["yarn.server.api.ResourceTrackerPB"];
+
+    async fn open(&self, peer: IpAddr, _: Identity) -> Result<IpAddr> {
+        Ok(peer.to_canonical())
+    }
+
+    async fn call(&self, &peer: &IpAddr, method: &str, request: Bytes) -> Result<Vec<u8>> {
+        // The rare calls are boxed, so that a heartbeat's future stays small.
+        match method {
+            "nodeHeartbeat" => handle(request, |request| self.heartbeat(request)).await,
+            "registerNodeManager" => {
+                Box::pin(handle(request, |request| self.register(peer, request))).await
+            }
+            "unRegisterNodeManager" => {
+                Box::pin(handle(request, |request| self.unregister(request))).await
+            }
+            _ => Err(no_such_method(method)),
+        }
+    }
+}
+
+impl TrackerService {
+    pub(crate) fn new(context: &Arc<Context>, runs: &RemoteRuns) -> Self {
+        Self { context: Arc::clone(context), runs: runs.clone() }
+    }
+
+    async fn register(
+        &self,
+        peer: IpAddr,
+        request: RegisterNodeRequest,
+    ) -> Result<RegisterNodeReply> {
+        let Context { engine, keys, .. } = &*self.context;
+        let types = self.context.types();
+        let http_address = address(&request.node.host, request.http_port)?;
+        address(&request.node.host, request.node.port)?;
+        let id = request.node.to_string();
+        self.note_logs(&id, &request.log_reports);
+
+        let offered = request.capacity.read_known(&types)?;
+        let mut spec = NodeSpec::new(&id, offered.clone());
+        spec.info.http_address = http_address;
+        spec.info.version = request.version;
+        spec.info.awaits_acknowledgement = true;
+        let containers =
+            request.containers.into_iter().map(|container| reported(container, &types));
+        spec.containers = containers.collect::<Result<_>>()?;
+        self.runs.adopt(&spec.info, &spec.containers).await?;
+        let ended =
+            spec.containers.iter_mut().filter_map(|found| Some((found.id, found.exit.as_mut()?)));
+        self.runs.conclude(ended).await;
+
+        let mut registration = NodeRegistration::new(spec);
+        registration.launcher = Some(NodeLauncher::new(&self.context, &self.runs));
+        registration.apps = request.apps.iter().map(Into::into).collect();
+        registration.address = Some(peer);
+        let health = request.status.and_then(|status| status.health);
+        registration.illness = health.filter(|health| !health.healthy).map(|health| health.report);
+        let mut reply = RegisterNodeReply {
+            manager_id: engine.cluster_timestamp() as i64,
+            version: HADOOP_VERSION.into(),
+            ..Default::default()
+        };
+        match engine.register_node(registration).await {
+            Ok(capacity) => {
+                let keys = keys.get();
+                reply.container_key = Some(keys.container.current.wire.clone());
+                reply.node_key = Some(keys.node.current.wire.clone());
+                reply.capacity = (capacity != offered).then(|| Resource::of(&capacity, &types));
+            }
+            Err(EngineError::NodeRefused(cause)) => {
+                tracing::warn!("telling a node to shut down: {cause}");
+                (reply.action, reply.diagnostics) = (WireHeartbeatReply::SHUTDOWN, Some(cause));
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(reply)
+    }
+
+    async fn heartbeat(&self, request: HeartbeatRequest) -> Result<WireHeartbeatReply> {
+        let HeartbeatRequest { status, container_key, node_key, log_reports } = request;
+        let id = status.node.to_string();
+        self.note_logs(&id, &log_reports);
+        let mut beat = read_status(status);
+        if !beat.finished.is_empty() {
+            Box::pin(self.runs.conclude(beat.finished.iter_mut().map(|(id, exit)| (*id, exit))))
+                .await;
+        }
+        let (action, cause) = match self.context.engine.heartbeat(&id, beat)? {
+            NodeOrder::Continue(orders) => {
+                if !orders.stop.is_empty() {
+                    Box::pin(self.runs.save(&orders.stop)).await;
+                }
+                let keys = self.context.keys.get();
+                return Ok(WireHeartbeatReply {
+                    container_key: newer_key(&keys.container, container_key),
+                    node_key: newer_key(&keys.node, node_key),
+                    ..self.spell(&orders)
+                });
+            }
+            NodeOrder::Resync(cause) => (WireHeartbeatReply::RESYNC, cause),
+            NodeOrder::Shutdown(cause) => (WireHeartbeatReply::SHUTDOWN, cause),
+        };
+        Ok(WireHeartbeatReply { action, diagnostics: Some(cause), ..Default::default() })
+    }
+
+    fn spell(&self, orders: &HeartbeatReply) -> WireHeartbeatReply {
+        let config = self.context.engine.config();
+        let signal = |&(container, signal): &(ContainerId, Signal)| {
+            let command = match signal {
+                Signal::ThreadDump => 1,
+                Signal::Terminate => 2,
+                _ => 3,
+            };
+            SignalRequest { container: container.into(), command }
+        };
+        WireHeartbeatReply {
+            response_id: orders.response_id,
+            stop: orders.stop.iter().map(|&id| id.into()).collect(),
+            ended_apps: orders.ended_apps.iter().map(|&id| id.into()).collect(),
+            next_interval: settings(&config).heartbeat_interval.as_millis() as i64,
+            forget: orders.forget.iter().map(|&id| id.into()).collect(),
+            signals: orders.signals.iter().map(signal).collect(),
+            capacity: orders
+                .capacity
+                .as_ref()
+                .map(|size| Resource::of(size, &config.cluster.types)),
+            ..Default::default()
+        }
+    }
+
+    async fn unregister(&self, request: UnregisterNodeRequest) -> Result<Empty> {
+        match self.context.engine.unregister_node(request.node.to_string()).await {
+            Ok(()) | Err(EngineError::Rejected(Rejected::UnknownNode(_))) => Ok(Empty {}),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    fn note_logs(&self, node: &str, reports: &[LogReport]) {
+        for report in reports {
+            self.context.log_status.note((&report.app).into(), node, report.status);
+        }
+    }
+}
+
+/// What a node calls itself ends up in links and in our own requests, so it must be no more than a host and a port.
+fn address(host: &str, port: i32) -> Result<String> {
+    let is_name = host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    let is_host =
+        is_name && !host.is_empty() || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    if !is_host || u16::try_from(port).is_err() {
+        return Err(Exception::Yarn.because(format!("{host:.100}:{port} is not a host and a port")));
+    }
+    Ok(NodeId { host: host.into(), port }.to_string())
+}
+
+fn reported(container: NodeContainer, types: &ResourceTypes) -> Result<ReportedContainer> {
+    let mut reported =
+        ReportedContainer::new((&container.id).into(), container.size.read_known(types)?);
+    reported.priority = container.priority.value;
+    reported.request_id = container.request_id;
+    reported.started = container.created.try_into().unwrap_or(0);
+    reported.exit = (container.state == ContainerStatus::COMPLETE)
+        .then(|| convert::exit(container.exit_status, container.diagnostics));
+    Ok(reported)
+}
+
+fn read_status(status: NodeStatus) -> Heartbeat {
+    let mut beat = Heartbeat::default();
+    beat.response_id = Some(status.response_id);
+    beat.running.reserve(status.containers.len());
+    for ContainerStatus { id, state, diagnostics, exit_status } in status.containers {
+        match state {
+            ContainerStatus::COMPLETE => {
+                beat.finished.push(((&id).into(), convert::exit(exit_status, diagnostics)))
+            }
+            _ => beat.running.push((&id).into()),
+        }
+    }
+    if let Some(health) = status.health {
+        (beat.unhealthy, beat.health_report) = (!health.healthy, health.report);
+    }
+    beat.utilisation = status.node_utilisation.map(|node| {
+        let megabytes = |amount: i32| amount.try_into().unwrap_or(0);
+        let containers = status.containers_utilisation.unwrap_or_default();
+        let mut used = Utilisation::default();
+        used.memory_mb = megabytes(node.memory);
+        used.virtual_memory_mb = megabytes(node.virtual_memory);
+        used.cores = node.cores;
+        used.containers_memory_mb = megabytes(containers.memory);
+        used.containers_virtual_memory_mb = megabytes(containers.virtual_memory);
+        used.containers_cores = containers.cores;
+        used
+    });
+    beat
+}
+
+/// A node keeps the key before its newest as well, so it takes tokens under both while they overlap.
+fn newer_key(ring: &Ring, known: Option<KeyId>) -> Option<MasterKey> {
+    let newest = ring.newest();
+    known.is_some_and(|known| known.id != newest.id()).then(|| newest.wire.clone())
+}
