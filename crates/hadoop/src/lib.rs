@@ -4,6 +4,9 @@
 //! Each protocol translates its calls for the engine and holds no scheduling rule. Tokens are signed, and
 //! messages encoded, on the runtime's threads, never on the scheduler's.
 
+mod admin;
+mod caller;
+mod client;
 mod context;
 mod convert;
 mod error;

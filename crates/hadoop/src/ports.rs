@@ -9,6 +9,8 @@ use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::task::JoinSet;
 use warpline_engine::{Engine, EngineError};
 
+use crate::admin::AdminService;
+use crate::client::ClientService;
 use crate::context::{Context, settings};
 use crate::master::MasterService;
 use crate::rpc::Service;
@@ -99,6 +101,8 @@ impl RpcServer {
         tasks.spawn(masters.clone().forget_ended_attempts());
         tasks.spawn(tracker.serve(TrackerService::new(&context, &runs), &admission));
         tasks.spawn(scheduler.serve(masters, &admission));
+        tasks.spawn(client.serve(ClientService::new(&context), &admission));
+        tasks.spawn(admin.serve(AdminService::new(&context), &admission));
         tasks.spawn(Arc::clone(&context).roll_keys());
         Ok(Self {
             addresses,

@@ -72,8 +72,9 @@ impl State {
     }
 
     fn drain(&mut self, id: &str, timeout: Option<Duration>) -> Result<()> {
-        let millis = timeout.map(|timeout| timeout.as_millis().try_into().unwrap_or(Millis::MAX));
-        let deadline = millis.map(|millis| self.now.saturating_add(millis));
+        // A deadline too far off to be counted is none.
+        let millis = timeout.and_then(|timeout| Millis::try_from(timeout.as_millis()).ok());
+        let deadline = millis.and_then(|millis| self.now.checked_add(millis));
         self.scheduler.drain_node(self.now, id, deadline)?;
         self.store_node(id, |node| (node.draining, node.drain_deadline) = (true, deadline));
         Ok(())

@@ -25,3 +25,8 @@ messages! {
         2 overcommit_timeout: i32 = [int32, required, default = "-1"];
     }
 }
+
+impl RefreshNodesRequest {
+    pub(crate) const GRACEFUL: i32 = 2;
+    pub(crate) const FORCEFUL: i32 = 3;
+}

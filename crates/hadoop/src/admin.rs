@@ -1,0 +1,161 @@
+//! The admin protocol: what `yarn rmadmin` calls.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use warpline_core::{Label, NodeState, Rejected};
+use warpline_engine::{Candidate, Decommission, LabelChange};
+
+use crate::caller::Caller;
+use crate::context::Context;
+use crate::error::{Exception, Result, no_such_method, unsupported};
+use crate::messages::{
+    AboutUser, Empty, LabelList, Names, NodeId, NodeIds, NodeToLabels, NodesToLabels,
+    RefreshNodesRequest, ResizeRequest,
+};
+use crate::rpc::{Identity, Service, handle};
+
+pub(crate) const PROTOCOL: &str = "yarn.server.api.ResourceManagerAdministrationProtocolPB";
+
+pub(crate) struct AdminService(Arc<Context>);
+
+impl Service for AdminService {
+    type Session = Caller;
+
+    const PROTOCOLS: &[&str] = &[PROTOCOL];
+
+    async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Caller> {
+        Caller::new(peer, identity)
+    }
+
+    async fn call(&self, caller: &Caller, method: &str, body: Bytes) -> Result<Vec<u8>> {
+        let engine = &self.0.engine;
+        if method == "getGroupsForUser" {
+            return handle(body, |it| self.groups(it)).await;
+        }
+        if !self.0.is_admin(&engine.user(&caller.name).await) {
+            let cause = format!("user {:?} is not in yarn.admin.acl", caller.name);
+            return Err(Exception::AccessControl.because(cause));
+        }
+        if method != "checkForDecommissioningNodes" {
+            tracing::info!(user = caller.name, peer = %caller.peer, "rmadmin: {method:.100}");
+        }
+        match method {
+            // A reload is all or nothing, so each of these takes in every file.
+            "refreshQueues" | "refreshAdminAcls" | "refreshClusterMaxPriority" => {
+                engine.reload(Candidate::Disk, caller.name.clone()).await?;
+                Ok(Vec::new())
+            }
+            "refreshUserToGroupsMappings" => {
+                engine.forget_lookups();
+                Ok(Vec::new())
+            }
+            "refreshNodes" => handle(body, |it| self.refresh_nodes(it)).await,
+            "checkForDecommissioningNodes" => handle(body, |Empty {}| self.draining_nodes()).await,
+            "updateNodeResource" => handle(body, |it| self.resize(it)).await,
+            "addToClusterNodeLabels" => handle(body, |it| self.add_labels(it)).await,
+            "removeFromClusterNodeLabels" => handle(body, |it| self.remove_labels(it)).await,
+            "replaceLabelsOnNodes" => handle(body, |it| self.label_nodes(it)).await,
+
+            "refreshNodesResources" => {
+                Err(unsupported("dynamic-resources.xml; use -updateNodeResource"))
+            }
+            "refreshServiceAcls" => Err(unsupported("service-level authorization")),
+            "refreshSuperUserGroupsConfiguration" => Err(unsupported("limits on proxy users")),
+            "mapAttributesToNodes" => Err(unsupported("node attributes")),
+            _ => Err(no_such_method(method)),
+        }
+    }
+}
+
+impl AdminService {
+    pub(crate) fn new(context: &Arc<Context>) -> Self {
+        Self(Arc::clone(context))
+    }
+
+    async fn groups(&self, request: AboutUser) -> Result<Names> {
+        Ok(Names { names: self.0.engine.user(&request.user).await.groups })
+    }
+
+    async fn refresh_nodes(&self, request: RefreshNodesRequest) -> Result<Empty> {
+        // The command sends -1 for "no timeout given", which Hadoop takes as no deadline at all.
+        let timeout = request
+            .timeout_seconds
+            .map(|seconds| u64::try_from(seconds).map_or(Duration::MAX, Duration::from_secs));
+        let how = match request.how {
+            RefreshNodesRequest::GRACEFUL => Decommission::Graceful(timeout),
+            RefreshNodesRequest::FORCEFUL => Decommission::Force,
+            _ => Decommission::Now,
+        };
+        self.0.engine.refresh_nodes(how).await?;
+        Ok(Empty {})
+    }
+
+    async fn draining_nodes(&self) -> Result<NodeIds> {
+        let snapshot = self.0.engine.snapshot().await?;
+        let draining = snapshot.nodes.iter().filter(|it| it.state == NodeState::Decommissioning);
+        Ok(NodeIds { nodes: draining.map(|node| NodeId::of(&node.info.id)).collect() })
+    }
+
+    /// Checks every node and size before it changes any.
+    async fn resize(&self, request: ResizeRequest) -> Result<Empty> {
+        let (snapshot, mut sizes) = (self.0.engine.snapshot().await?, Vec::new());
+        for resize in request.nodes {
+            let id = resize.node.to_string();
+            let Some(node) = snapshot.node(&id).filter(|node| node.state.is_present()) else {
+                return Err(Rejected::UnknownNode(id).into());
+            };
+            let capacity = resize.option.capacity.read(&snapshot.cluster.types)?;
+            if resize.option.overcommit_timeout >= 0 && !node.used.fits_in(&capacity) {
+                return Err(unsupported(&format!(
+                    "a timeout for the containers that no longer fit on {id}; without one, they run to their end"
+                )));
+            }
+            sizes.push((id, capacity));
+        }
+        for (id, capacity) in sizes {
+            self.0.engine.resize_node(id, capacity).await?;
+        }
+        Ok(Empty {})
+    }
+
+    async fn add_labels(&self, request: LabelList) -> Result<Empty> {
+        let labels: Vec<_> = if request.labels.is_empty() {
+            request.names.into_iter().map(|name| Label::new(name, true)).collect()
+        } else {
+            request.labels.into_iter().map(|it| Label::new(it.name, it.exclusive)).collect()
+        };
+        self.change_labels(labels.into_iter().map(LabelChange::Add).collect()).await
+    }
+
+    async fn remove_labels(&self, request: Names) -> Result<Empty> {
+        self.change_labels(request.names.into_iter().map(LabelChange::Remove).collect()).await
+    }
+
+    async fn label_nodes(&self, request: NodesToLabels) -> Result<Empty> {
+        let (snapshot, mut changes) = (self.0.engine.snapshot().await?, Vec::new());
+        for NodeToLabels { node, mut labels } in request.nodes {
+            // Port 0 stands for every node of the host.
+            let node = if node.port == 0 { node.host } else { node.to_string() };
+            let is_known =
+                || snapshot.nodes.iter().any(|it| it.info.id == node || it.info.host == node);
+            if request.fail_on_unknown_nodes == Some(true) && !is_known() {
+                return Err(Rejected::UnknownNode(node).into());
+            }
+            if labels.len() > 1 {
+                let cause =
+                    format!("{node:.300} is given {}, but a node has at most one", labels.len());
+                return Err(Rejected::invalid("labels", cause).into());
+            }
+            changes.push(LabelChange::Set { node, label: labels.pop().unwrap_or_default() });
+        }
+        self.change_labels(changes).await
+    }
+
+    async fn change_labels(&self, changes: Vec<LabelChange>) -> Result<Empty> {
+        self.0.engine.change_labels(changes).await?;
+        Ok(Empty {})
+    }
+}

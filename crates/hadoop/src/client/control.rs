@@ -1,0 +1,73 @@
+//! The calls that change a live application.
+
+use warpline_core::{AppId, Millis, Rejected};
+use warpline_engine::{EngineError, Signal, now};
+
+use super::Call;
+use super::app_report::expiry_text;
+use crate::error::Result;
+use crate::messages::{
+    AboutAttempt, Done, Empty, Expiry, KillRequest, LIFETIME, MoveRequest, Priority, PriorityReply,
+    PriorityRequest, SignalRequest, TimeoutsReply, TimeoutsRequest,
+};
+
+impl Call<'_> {
+    pub(super) async fn kill(&self, request: KillRequest) -> Result<Done> {
+        let mut diagnostics = format!("Killed by user {} at {}", self.user.name, self.peer);
+        if !request.diagnostics.trim().is_empty() {
+            diagnostics = format!("{diagnostics}: {}", request.diagnostics);
+        }
+        self.context.engine.kill((&request.app).into(), self.by(), diagnostics).await?;
+        Ok(Done { done: true })
+    }
+
+    pub(super) async fn move_app(&self, request: MoveRequest) -> Result<Empty> {
+        self.context.engine.move_app((&request.app).into(), self.by(), request.queue).await?;
+        Ok(Empty {})
+    }
+
+    pub(super) async fn set_priority(&self, request: PriorityRequest) -> Result<PriorityReply> {
+        let (engine, id) = (&self.context.engine, AppId::from(&request.app));
+        let value = match engine.set_priority(id, self.by(), request.priority.value).await {
+            // The `yarn` command compares the two, and says that the old one was kept.
+            Err(EngineError::Rejected(Rejected::AppEnded(_))) => {
+                engine.app(id).await?.view.record.priority
+            }
+            outcome => outcome?,
+        };
+        Ok(PriorityReply { priority: Priority { value } })
+    }
+
+    pub(super) async fn set_lifetime(&self, request: TimeoutsRequest) -> Result<TimeoutsReply> {
+        let wanted = request.timeouts.iter().find(|timeout| timeout.kind == LIFETIME);
+        let wanted = wanted.ok_or_else(|| Rejected::invalid("lifetime", "none is given"))?;
+        let at = future_time(&wanted.at)?;
+        let at = self.context.engine.set_expiry((&request.app).into(), self.by(), at).await?;
+        Ok(TimeoutsReply { timeouts: vec![Expiry { kind: LIFETIME, at: expiry_text(Some(at)) }] })
+    }
+
+    pub(super) async fn fail_attempt(&self, request: AboutAttempt) -> Result<Empty> {
+        let diagnostics = format!("Failed by user {} at {}", self.user.name, self.peer);
+        self.context.engine.fail_attempt((&request.attempt).into(), self.by(), diagnostics).await?;
+        Ok(Empty {})
+    }
+
+    pub(super) async fn signal(&self, request: SignalRequest) -> Result<Empty> {
+        let signal = match request.command {
+            1 => Signal::ThreadDump,
+            2 => Signal::Terminate,
+            3 => Signal::Kill,
+            other => Err(Rejected::invalid("signal", format!("there is no command {other}")))?,
+        };
+        self.context.engine.signal((&request.container).into(), self.by(), signal).await?;
+        Ok(Empty {})
+    }
+}
+
+fn future_time(text: &str) -> Result<Millis, Rejected> {
+    let refusal = |cause| Rejected::invalid("lifetime", format!("\"{text:.100}\" {cause}"));
+    let at = jiff::Timestamp::strptime("%Y-%m-%dT%H:%M:%S%.f%z", text.trim())
+        .map_err(|_| refusal("is not of the form 2030-01-31T23:59:59.000+0000"))?;
+    let at = Millis::try_from(at.as_millisecond()).ok().filter(|&at| at >= now());
+    at.ok_or_else(|| refusal("is in the past"))
+}

@@ -1,0 +1,119 @@
+//! The client protocol: what Spark, MapReduce and the `yarn` command call.
+
+mod app_report;
+mod apps;
+mod attempts;
+mod control;
+mod nodes;
+mod queues;
+mod submit;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use prost::Message;
+use warpline_core::{Resources, User};
+
+use crate::caller::Caller;
+use crate::context::Context;
+use crate::convert::type_infos;
+use crate::error::{Result, no_such_method, unsupported};
+use crate::messages::{Empty, ResourceTypesReply};
+use crate::rpc::{Identity, Service, handle};
+use app_report::RecentScale;
+
+pub(crate) const PROTOCOL: &str = "yarn.api.ApplicationClientProtocolPB";
+
+pub(crate) struct ClientService {
+    context: Arc<Context>,
+    scale: RecentScale,
+}
+
+impl ClientService {
+    pub(crate) fn new(context: &Arc<Context>) -> Self {
+        Self { context: Arc::clone(context), scale: RecentScale::default() }
+    }
+}
+
+impl Service for ClientService {
+    type Session = Caller;
+
+    const PROTOCOLS: &[&str] = &[PROTOCOL];
+
+    async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Caller> {
+        Caller::new(peer, identity)
+    }
+
+    async fn call(&self, caller: &Caller, method: &str, request: Bytes) -> Result<Vec<u8>> {
+        let context = &*self.context;
+        let user = context.engine.user(&caller.name).await;
+        let call = Call { context, scale: &self.scale, user, peer: caller.peer };
+        // Boxed, or every connection would have room for the largest call.
+        Box::pin(call.dispatch(method, request)).await
+    }
+}
+
+/// One call, and who makes it.
+struct Call<'a> {
+    context: &'a Context,
+    scale: &'a RecentScale,
+    user: User,
+    peer: IpAddr,
+}
+
+impl Call<'_> {
+    async fn dispatch(&self, method: &str, body: Bytes) -> Result<Vec<u8>> {
+        match method {
+            "getNewApplication" => Ok(self.new_app().encode_to_vec()),
+            "submitApplication" => handle(body, |it| self.submit(it)).await,
+            "getApplicationReport" => handle(body, |it| self.app(it)).await,
+            "getApplications" => handle(body, |it| self.apps(it)).await,
+
+            "forceKillApplication" => handle(body, |it| self.kill(it)).await,
+            "moveApplicationAcrossQueues" => handle(body, |it| self.move_app(it)).await,
+            "updateApplicationPriority" => handle(body, |it| self.set_priority(it)).await,
+            "updateApplicationTimeouts" => handle(body, |it| self.set_lifetime(it)).await,
+            "failApplicationAttempt" => handle(body, |it| self.fail_attempt(it)).await,
+            "signalToContainer" => handle(body, |it| self.signal(it)).await,
+
+            "getApplicationAttempts" => handle(body, |it| self.attempts(it)).await,
+            "getApplicationAttemptReport" => handle(body, |it| self.attempt(it)).await,
+            "getContainers" => handle(body, |it| self.containers(it)).await,
+            "getContainerReport" => handle(body, |it| self.container(it)).await,
+
+            "getClusterMetrics" => handle(body, |Empty {}| self.node_counts()).await,
+            "getClusterNodes" => handle(body, |it| self.nodes(it)).await,
+            "getClusterNodeLabels" => handle(body, |Empty {}| self.labels()).await,
+            "getNodeToLabels" => handle(body, |Empty {}| self.labels_by_node()).await,
+            "getLabelsToNodes" => handle(body, |it| self.nodes_by_label(it)).await,
+            // No node has any attribute.
+            "getClusterNodeAttributes" | "getAttributesToNodes" | "getNodesToAttributes" => {
+                Ok(Vec::new())
+            }
+
+            "getQueueInfo" => handle(body, |it| self.queue(it)).await,
+            "getQueueUserAcls" => handle(body, |Empty {}| self.queue_rights()).await,
+            "getResourceTypeInfo" => {
+                Ok(ResourceTypesReply { types: type_infos(&self.context.types()) }.encode_to_vec())
+            }
+
+            "getResourceProfiles" | "getResourceProfile" => Err(unsupported("resource profiles")),
+            "getDelegationToken" | "renewDelegationToken" | "cancelDelegationToken" => {
+                Err(unsupported("delegation tokens"))
+            }
+            _ => Err(no_such_method(method)),
+        }
+    }
+
+    /// The user whose rights the engine must check; an administrator has them all.
+    fn by(&self) -> Option<User> {
+        (!self.context.is_admin(&self.user)).then(|| self.user.clone())
+    }
+}
+
+/// `part` as a fraction of `whole`, in the type that it has most of among those that count.
+fn fraction(part: &Resources, whole: &Resources, memory_only: bool) -> f32 {
+    let whole = if memory_only { &Resources::new(whole.memory(), 0) } else { whole };
+    part.dominant_share(whole) as f32
+}
