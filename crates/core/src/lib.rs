@@ -51,3 +51,8 @@ use scheduler::Timer;
 pub use setting::*;
 pub use spec::*;
 pub use view::*;
+
+/// Runs the example policy in the architecture page.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/architecture.md")]
+struct ArchitecturePage;
