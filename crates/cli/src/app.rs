@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use warpline_server::wire::{App, Apps, Explanation, Run, RunCounts, Runs};
 
 use crate::client::{Client, escape};
+use crate::output::one_line;
 
 /// The argument that names an application.
 #[derive(clap::Args)]
@@ -88,6 +89,11 @@ pub(crate) fn state(app: &App) -> String {
         "FINISHED" if app.final_status != "UNDEFINED" => app.final_status.to_lowercase(),
         state => state.to_lowercase(),
     }
+}
+
+/// Its diagnostics on one line, for a sentence that has already said that it waits.
+pub(crate) fn reason(app: &App) -> String {
+    one_line(app.diagnostics.trim_start_matches("Waiting: "))
 }
 
 /// `3 succeeded, 2 running`, without the zeros.

@@ -1,36 +1,31 @@
 //! Calls to the server's REST API, with errors that say what to do next.
 
-use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fmt, fs, io};
+use std::{env, fmt};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use reqwest::blocking::Response;
-use reqwest::{Method, StatusCode, Url};
+use reqwest::redirect::Policy;
+use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::global::Global;
+use crate::endpoint::{Endpoint, Token};
+use crate::trust;
 
-/// The file in the data folder where `serve` leaves its URL.
-pub(crate) const ADDRESS_FILE: &str = "address";
-const DEFAULT_SERVER: &str = "http://127.0.0.1:8088";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
+const LONG_REPLY_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The server did not answer, or cannot yet. The same call may work later.
 #[derive(Debug)]
-pub(crate) struct Unreachable(String);
+pub(crate) struct Unreachable(pub(crate) String);
 
 /// The server answered, and the answer is no.
 #[derive(Debug)]
-pub(crate) struct Refusal {
-    pub(crate) status: StatusCode,
-    pub(crate) body: Value,
-    message: String,
-}
+pub(crate) struct Refusal(String);
 
 impl fmt::Display for Unreachable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -40,7 +35,7 @@ impl fmt::Display for Unreachable {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        f.write_str(&self.0)
     }
 }
 
@@ -50,51 +45,26 @@ impl std::error::Error for Refusal {}
 #[derive(Clone)]
 pub(crate) struct Client {
     http: reqwest::blocking::Client,
-    server: Server,
-    token: Option<String>,
-    token_file: Option<PathBuf>,
-}
-
-#[derive(Clone)]
-enum Server {
-    At(Url),
-    /// Read at every call: a server on a free port has another after a restart.
-    Of {
-        data_dir: PathBuf,
-    },
+    endpoint: Endpoint,
+    timeout: Duration,
 }
 
 impl Client {
-    pub(crate) fn new(global: &Global) -> Result<Self> {
-        let mut client = Self::of_folder(global.data_dir().ok())?;
-        if let Some(server) = global.server.as_deref().filter(|server| !server.trim().is_empty()) {
-            client.server = Server::At(parse_server(server)?);
-        } else if let Some(folder) = &global.data_dir {
-            client.server = Server::Of { data_dir: folder.clone() };
-        }
-        let given = env::var("WARPLINE_TOKEN").ok().map(|token| token.trim().to_owned());
-        if let Some(token) = given.filter(|token| !token.is_empty()) {
-            (client.token, client.token_file) = (Some(token), None);
-        }
-        Ok(client)
+    pub(crate) fn new(endpoint: Endpoint) -> Result<Self> {
+        let http = reqwest::blocking::Client::builder();
+        let http = match &endpoint.certificate {
+            Some(file) => http.tls_backend_preconfigured(trust::only(file)?),
+            None if endpoint.url().is_ok_and(|url| url.scheme() == "https") => http,
+            // Reading the system's authorities takes time, and fails where there are none.
+            None => http.tls_certs_only([]),
+        };
+        let http = http.no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+        Ok(Self { http: http.build()?, endpoint, timeout: REPLY_TIMEOUT })
     }
 
-    /// For the server of a data folder, whatever the options and the environment say.
-    pub(crate) fn of_folder(data_dir: Option<PathBuf>) -> Result<Self> {
-        let in_folder = |name| Some(data_dir.as_ref()?.join(name)).filter(|file| file.exists());
-        let server = match in_folder(ADDRESS_FILE).and(data_dir.clone()) {
-            Some(data_dir) => Server::Of { data_dir },
-            None => Server::At(parse_server(DEFAULT_SERVER)?),
-        };
-        let token_file = in_folder("token");
-        let token = token_file.as_ref().and_then(|file| fs::read_to_string(file).ok());
-        let http = reqwest::blocking::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .connect_timeout(CONNECT_TIMEOUT)
-            .timeout(REPLY_TIMEOUT)
-            .build()?;
-        Ok(Self { http, server, token: token.map(|token| token.trim().to_owned()), token_file })
+    /// For calls that take as long as the store is large.
+    pub(crate) fn patient(self) -> Self {
+        Self { timeout: LONG_REPLY_TIMEOUT, ..self }
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -118,34 +88,20 @@ impl Client {
         self.send(Method::GET, path, None::<&()>)
     }
 
-    fn base(&self) -> Result<Url> {
-        match &self.server {
-            Server::At(url) => Ok(url.clone()),
-            Server::Of { data_dir } => {
-                match (fs::read_to_string(data_dir.join(ADDRESS_FILE)), data_dir.display()) {
-                    (Ok(address), _) => parse_server(&address),
-                    (Err(error), folder) if error.kind() == io::ErrorKind::NotFound => {
-                        bail!(Unreachable(format!(
-                            "no server is running in {folder}; start one with `warpline serve --data-dir {folder}`, or name one with --server"
-                        )))
-                    }
-                    (Err(error), folder) => {
-                        Err(error).context(format!("cannot read {folder}/{ADDRESS_FILE}"))
-                    }
-                }
-            }
-        }
+    /// Has the server make something, and returns that as a stream of bytes.
+    pub(crate) fn fetch_made(&self, path: &str) -> Result<Response> {
+        self.send(Method::POST, path, None::<&()>)
     }
 
     fn send(&self, method: Method, path: &str, body: Option<&impl Serialize>) -> Result<Response> {
-        let base = self.base()?;
+        let base = self.endpoint.url()?;
         let base = base.as_str().trim_end_matches('/');
-        let mut request = self.http.request(method, format!("{base}{path}"));
+        let mut request = self.http.request(method, format!("{base}{path}")).timeout(self.timeout);
         let user = || {
             ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok())
         };
-        if let Some(token) = &self.token {
-            request = request.bearer_auth(token);
+        if let Some(token) = &self.endpoint.token {
+            request = request.bearer_auth(&token.secret);
         } else if let Some(user) = user() {
             // Hadoop's simple mode believes this name.
             request = request.query(&[("user.name", user)]);
@@ -156,13 +112,7 @@ impl Client {
         match request.send() {
             Ok(response) if response.status().is_success() => Ok(response),
             Ok(response) => Err(self.refusal(base, response)),
-            Err(error) if error.is_builder() => {
-                Err(error).context("cannot make the request; is the token right?")
-            }
-            Err(error) if error.is_connect() => bail!(Unreachable(format!(
-                "no server answers at {base}; start one with `warpline serve`, or name another with --server"
-            ))),
-            Err(error) => bail!(broken(error)),
+            Err(error) => Err(unanswered(base, error)),
         }
     }
 
@@ -172,16 +122,12 @@ impl Client {
         let said = ["/error/message", "/message", "/RemoteException/message", "/error"]
             .into_iter()
             .find_map(|place| body.pointer(place)?.as_str());
-        let message = match (status, said, &self.token, &self.token_file) {
-            (StatusCode::UNAUTHORIZED, _, None, _) => format!(
+        let message = match (status, said, &self.endpoint.token) {
+            (StatusCode::UNAUTHORIZED, _, None) => format!(
                 "the server at {base} wants a token; set WARPLINE_TOKEN, or name its data folder with --data-dir"
             ),
-            (StatusCode::UNAUTHORIZED, _, Some(_), Some(file)) => format!(
-                "the server at {base} does not know the token in {}; set WARPLINE_TOKEN, or name its data folder with --data-dir",
-                file.display()
-            ),
-            (StatusCode::UNAUTHORIZED, _, Some(_), None) => format!(
-                "the server at {base} does not know the token in WARPLINE_TOKEN; its first token is the file `token` in its data folder"
+            (StatusCode::UNAUTHORIZED, _, Some(Token { place, .. })) => format!(
+                "the server at {base} does not know the token in {place}; it may be another server's, revoked or expired"
             ),
             (_, Some(said), ..) => said.to_owned(),
             (_, None, ..) => format!("{base} answered {status}; is it a Warpline server?"),
@@ -190,8 +136,31 @@ impl Client {
             StatusCode::SERVICE_UNAVAILABLE
             | StatusCode::TOO_MANY_REQUESTS
             | StatusCode::BAD_GATEWAY => Unreachable(message).into(),
-            _ => Refusal { status, body, message }.into(),
+            _ => Refusal(message).into(),
         }
+    }
+}
+
+/// Waiting cures only some of these.
+fn unanswered(base: &str, error: reqwest::Error) -> anyhow::Error {
+    let (is_builder, is_connect) = (error.is_builder(), error.is_connect());
+    let error = anyhow::Error::from(error);
+    let cause = error.root_cause().to_string();
+    if is_builder {
+        anyhow!("cannot make the request ({cause}); is the token right?")
+    } else if is_connect && cause.contains("certificate") {
+        anyhow!(
+            "cannot trust {base} ({cause}); name its certificate, or its authority's, with --certificate"
+        )
+    } else if is_connect && cause.contains("corrupt message") {
+        anyhow!("{base} does not speak TLS; try http://")
+    } else if cause.contains("invalid HTTP version") {
+        anyhow!("{base} does not speak plain HTTP; try https://")
+    } else if is_connect {
+        let cure = "start one with `warpline serve`, or name another with --server";
+        Unreachable(format!("no server answers at {base}; {cure}")).into()
+    } else {
+        broken(error).into()
     }
 }
 
@@ -210,14 +179,4 @@ fn decode<T: DeserializeOwned>(response: Response) -> Result<T> {
     let bytes = response.bytes().map_err(broken)?;
     serde_json::from_slice(if bytes.is_empty() { b"null" } else { &bytes })
         .context("cannot read the server's reply; is it a Warpline server of this release?")
-}
-
-fn parse_server(text: &str) -> Result<Url> {
-    let text = text.trim();
-    let url =
-        if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
-    match url {
-        Ok(url) if url.scheme() == "http" => Ok(url),
-        _ => bail!("`{text}` is not a server's address; write HOST:PORT or http://HOST:PORT"),
-    }
 }

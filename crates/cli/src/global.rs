@@ -5,21 +5,32 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::client::Client;
+use crate::endpoint::Endpoint;
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct Global {
     /// The server's address [default: that of the data folder's server, or 127.0.0.1:8088]
     #[arg(long, global = true, env = "WARPLINE_SERVER", value_name = "URL")]
-    pub(crate) server: Option<String>,
+    server: Option<String>,
     /// Where the server keeps its state, logs and first token [default: ~/.local/share/warpline]
     #[arg(long, global = true, env = "WARPLINE_DATA_DIR", value_name = "DIR")]
     pub(crate) data_dir: Option<PathBuf>,
+    /// A file that holds the token to show [default: WARPLINE_TOKEN, or the data folder's]
+    #[arg(long, global = true, env = "WARPLINE_TOKEN_FILE", value_name = "FILE")]
+    pub(crate) token_file: Option<PathBuf>,
+    /// For https, trust this PEM file: the server's certificate or its authority's [default: the system's authorities]
+    #[arg(long, global = true, env = "WARPLINE_CERTIFICATE", value_name = "FILE")]
+    pub(crate) certificate: Option<PathBuf>,
     /// Print JSON instead of text
     #[arg(long, global = true)]
     pub(crate) json: bool,
 }
 
 impl Global {
+    pub(crate) fn server(&self) -> Option<&str> {
+        self.server.as_deref().filter(|server| !server.trim().is_empty())
+    }
+
     pub(crate) fn data_dir(&self) -> Result<PathBuf> {
         let usual = || Some(dirs::data_local_dir()?.join("warpline"));
         self.data_dir
@@ -29,6 +40,6 @@ impl Global {
     }
 
     pub(crate) fn client(&self) -> Result<Client> {
-        Client::new(self)
+        Client::new(Endpoint::find(self)?)
     }
 }

@@ -3,12 +3,14 @@
 mod app;
 mod client;
 mod commands;
+mod endpoint;
 mod global;
 mod output;
 mod queue_outline;
 #[cfg(test)]
 mod reference;
 mod tail;
+mod trust;
 mod words;
 
 use std::path::PathBuf;
@@ -61,6 +63,17 @@ enum Command {
     Convert(commands::convert::Args),
     /// Have the server read its configuration again, all or nothing
     Reload(commands::reload::Args),
+    /// List, compare and bring back earlier configurations
+    #[command(subcommand)]
+    Config(commands::config::Command),
+    /// Check, back up and restore the stored state
+    #[command(subcommand)]
+    State(commands::state::Command),
+    /// Make, list and revoke the tokens that name users
+    #[command(subcommand)]
+    Token(commands::token::Command),
+    /// Write the man pages
+    Man(commands::man::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
     /// Own the embedded node's processes; the server starts this itself
@@ -86,6 +99,10 @@ fn main() -> ExitCode {
         Command::Check(args) => commands::check::run(args, &global),
         Command::Convert(args) => commands::convert::run(args, &global),
         Command::Reload(args) => commands::reload::run(args, &global),
+        Command::Config(command) => commands::config::run(command, &global),
+        Command::State(command) => commands::state::run(command, &global),
+        Command::Token(command) => commands::token::run(command, &global),
+        Command::Man(args) => commands::man::run(args),
         Command::Completions(args) => commands::completions::run(args),
         Command::Supervise { folder } => warpline_engine::node::supervise(&folder)
             .map(|()| ExitCode::SUCCESS)

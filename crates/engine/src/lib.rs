@@ -6,6 +6,7 @@
 //! the store has synced.
 
 mod apps;
+mod audit;
 mod backups;
 mod clock;
 mod configuration;
@@ -32,6 +33,7 @@ mod stored;
 mod tests;
 
 pub use apps::{Access, AppDetail};
+pub use audit::AuditEntry;
 pub use backups::latest_backup;
 pub use clock::now;
 pub use configuration::{Candidate, ConfigVersion, DryRun, Forecast, Reloaded, last_good_config};

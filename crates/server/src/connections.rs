@@ -21,6 +21,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
@@ -57,6 +59,7 @@ impl Default for Limits {
 /// Serves until `stopping` is cancelled and the requests in flight have been answered.
 pub(crate) async fn serve(
     mut listener: impl Listener<Addr = SocketAddr>,
+    tls: Option<TlsAcceptor>,
     router: Router,
     limits: Limits,
     stopping: CancellationToken,
@@ -65,8 +68,9 @@ pub(crate) async fn serve(
     let full = refusal(limits.connections);
     while let Some((stream, peer)) = stopping.run_until_cancelled(listener.accept()).await {
         while open.try_join_next().or_else(|| refusing.try_join_next()).is_some() {}
-        let with =
-            |router: &Router| converse(stream, peer, router.clone(), limits, stopping.clone());
+        let with = |router: &Router| {
+            converse(stream, tls.clone(), peer, router.clone(), limits, stopping.clone())
+        };
         if open.len() < limits.connections {
             open.spawn(with(&router));
         } else if refusing.len() < MAX_REFUSING {
@@ -86,12 +90,22 @@ fn refusal(limit: usize) -> Router {
 }
 
 async fn converse(
-    stream: impl AsyncRead + AsyncWrite,
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    tls: Option<TlsAcceptor>,
     peer: SocketAddr,
     router: Router,
     limits: Limits,
     stopping: CancellationToken,
 ) {
+    let stream = match tls {
+        None => Either::Left(stream),
+        Some(tls) => {
+            match stopping.run_until_cancelled(timeout(limits.sending, tls.accept(stream))).await {
+                Some(Ok(Ok(secured))) => Either::Right(secured),
+                _ => return tracing::debug!(%peer, "no TLS handshake"),
+            }
+        }
+    };
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(limits.receiving));
     let mut stream = pin!(stream);
@@ -164,7 +178,7 @@ mod tests {
             .route("/body", post(async |_: JsonBody<Value>| "read"));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(serve(listener, router, limits, CancellationToken::new()));
+        tokio::spawn(serve(listener, None, router, limits, CancellationToken::new()));
         address
     }
 

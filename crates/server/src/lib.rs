@@ -13,6 +13,7 @@ mod policies;
 mod routes;
 mod serve;
 mod shared;
+mod tls;
 mod trend;
 pub mod wire;
 mod yarn;

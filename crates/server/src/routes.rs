@@ -25,6 +25,7 @@ pub(crate) fn router(shared: Shared, perimeter: Perimeter) -> Router {
         .merge(observe::routes())
         .merge(pages::routes())
         .fallback(no_such_route)
+        .layer(from_fn_with_state(shared.clone(), auth::audit))
         .layer(from_fn_with_state(shared.clone(), auth::identify))
         .merge(pages::open_routes())
         .layer(from_fn_with_state(Arc::new(perimeter), auth::guard));

@@ -14,6 +14,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
+use tokio_rustls::TlsAcceptor;
 use warpline_config::Config;
 use warpline_engine::{Candidate, Engine, node};
 use warpline_hadoop::RpcServer;
@@ -21,7 +22,7 @@ use warpline_hadoop::RpcServer;
 use crate::auth::{Credentials, Perimeter, Token};
 use crate::policies::compose_policy;
 use crate::shared::Shared;
-use crate::{connections, observe, routes, trend};
+use crate::{connections, observe, routes, tls, trend};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8088";
 /// How long requests in flight may take once the server is told to stop.
@@ -50,7 +51,8 @@ pub struct Server {
     rpc: Option<RpcServer>,
     perimeter: Perimeter,
     listener: TcpListener,
-    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    url: String,
     token_path: PathBuf,
     terminate: Signal,
     interrupt: Signal,
@@ -63,7 +65,8 @@ impl Server {
         let (terminate, interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let hang_up = signal(SignalKind::hangup())?;
-        ensure!(config.server.tls.is_none(), "this release does not serve TLS; remove server.tls");
+        let tls = config.server.tls.as_ref().map(tls::acceptor).transpose()?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
 
         if config.hadoop.is_some() {
             // As the JVM does: every node and every master keeps a connection open.
@@ -81,19 +84,24 @@ impl Server {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&data_dir);
         created.with_context(|| format!("cannot create the data folder {}", data_dir.display()))?;
         let token_path = data_dir.join("token");
-        let credentials =
-            Credentials::new(Token::load_or_create(&token_path)?, &config, address.port())?;
+        let first_token = Token::load_or_create(&token_path)?;
+        if tls.is_none() && config.hadoop.is_none() && !address.ip().to_canonical().is_loopback() {
+            tracing::warn!(
+                "tokens cross the network in the clear; set server.tls_certificate and tls_key"
+            );
+        }
 
+        let url = format!("{scheme}://{}", dialable(address));
         let mut options = warpline_engine::Options::new(config, data_dir, compose_policy);
-        options.run_env.insert("WARPLINE_SERVER".into(), format!("http://{}", dialable(address)));
+        options.run_env.insert("WARPLINE_SERVER".into(), url.clone());
         let engine = tokio::task::spawn_blocking(|| Engine::start(options)).await??;
-        let url = format!("http://{advertised}").into();
-        let rpc = start_rpc(&engine, &networks, &url).await?;
+        let public_url = format!("{scheme}://{advertised}").into();
+        let rpc = start_rpc(&engine, &networks, &public_url).await?;
         let shared = Shared {
+            credentials: Arc::new(Credentials::new(first_token, &engine, address.port())?),
             engine,
             remote_runs: rpc.as_ref().map(RpcServer::runs),
-            credentials: Arc::new(credentials),
-            url,
+            url: public_url,
             trend: Arc::default(),
             stopping: Default::default(),
         };
@@ -103,7 +111,8 @@ impl Server {
             rpc,
             perimeter,
             listener,
-            address,
+            tls,
+            url,
             token_path,
             terminate,
             interrupt,
@@ -111,17 +120,9 @@ impl Server {
         })
     }
 
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
     /// Where a client on this machine finds the server.
     pub fn url(&self) -> String {
-        format!("http://{}", dialable(self.address))
-    }
-
-    pub fn token(&self) -> &str {
-        self.shared.credentials.token.secret()
+        self.url.clone()
     }
 
     pub fn token_path(&self) -> &Path {
@@ -149,8 +150,13 @@ impl Server {
         let router = routes::router(shared.clone(), self.perimeter);
         // A streamed reply's last, short chunk must not wait for an acknowledgement.
         let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-        let serving =
-            connections::serve(listener, router, Default::default(), shared.stopping.clone());
+        let serving = connections::serve(
+            listener,
+            self.tls,
+            router,
+            Default::default(),
+            shared.stopping.clone(),
+        );
         let told_to_stop = async {
             tokio::select! {
                 _ = self.terminate.recv() => {}

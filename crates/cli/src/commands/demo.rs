@@ -12,8 +12,9 @@ use warpline_config::{Config, Source};
 use warpline_server::wire::{Job, JobRequest, Queue, Queues};
 use warpline_server::{Options, Server};
 
-use super::serve::{AddressFile, program_name};
+use super::serve::program_name;
 use crate::client::{Client, Unreachable};
+use crate::endpoint::{Endpoint, Signpost};
 use crate::global::Global;
 use crate::output::{self, say};
 use crate::{app, words};
@@ -47,11 +48,11 @@ pub(crate) fn run(global: &Global) -> Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
     let server = runtime.block_on(Server::start(options))?;
     let url = server.url();
-    let _address = AddressFile::write(folder.path(), &url)?;
+    let _signpost = Signpost::put_up(folder.path(), &url, None)?;
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let serving = runtime.spawn(server.run_until(async { drop(stopped.await) }));
 
-    let client = Client::of_folder(Some(folder.path().into()))?;
+    let client = Client::new(Endpoint::of_folder(folder.path()))?;
     let mut show = Show { client, quiet: global.json, began: Instant::now(), frames: Vec::new() };
     let outcome = show.play(&url, &config_file);
     drop(stop);

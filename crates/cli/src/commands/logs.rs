@@ -9,7 +9,7 @@ use warpline_server::wire::{Job, Run};
 
 use crate::app::{self, AppArg};
 use crate::global::Global;
-use crate::output::{self, one_line, remark, say};
+use crate::output::{self, remark, say};
 use crate::tail::{Reader, Stream, Tail, tagged};
 
 #[derive(clap::Args)]
@@ -34,7 +34,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let indexes = args.run.map_or(0..job.count, |index| index..index.saturating_add(1));
     ensure!(indexes.start < job.count, "the runs of {id} are numbered 0 to {}", job.count - 1);
     if app::state(&job.app) == "waiting" {
-        remark!("{id} has not started: {}", one_line(&job.app.diagnostics));
+        remark!("{id} has not started: {}", app::reason(&job.app));
     }
     let by_line = indexes.len() > 1 || args.prefix || global.json;
     let mut tail = Tail::new(&client, &id, indexes, by_line);

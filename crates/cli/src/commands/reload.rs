@@ -19,8 +19,14 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    put_in_force(None, &args, global)
+}
+
+/// An earlier version, or else the files as they are now.
+pub(super) fn put_in_force(earlier: Option<u64>, args: &Args, global: &Global) -> Result<ExitCode> {
     let client = global.client()?;
-    let path = format!("/api/v1/reload?dry_run={}", args.dry_run);
+    let version = earlier.map_or(String::new(), |number| format!("&version={number}"));
+    let path = format!("/api/v1/reload?dry_run={}{version}", args.dry_run);
     let reload: Reload =
         client.post(&path, &json!({})).map_err(|error| match error.is::<Refusal>() {
             true => anyhow::anyhow!("the configuration in force stays, because:\n{error}"),
@@ -34,21 +40,31 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
         remark!("{}", one_line(warning));
     }
     let policy = &reload.policy;
+    let finding = match (earlier, reload.changed) {
+        (None, true) => "The files are valid".into(),
+        (None, false) => "The files have not changed".into(),
+        (Some(number), true) => format!("Version {number} is valid"),
+        (Some(number), false) => format!("Version {number} is no different"),
+    };
     match (reload.version, reload.changed) {
         (Some(version), true) => {
-            say!("Version {version} of the configuration is in force, with the policy {policy}.")
+            say!("Version {version} of the configuration is in force, with the policy {policy}.");
+            if let Some(number) = earlier {
+                say!(
+                    "It is a copy of {number}. The files are as they were: a reload, or a start after an edit, goes back to them."
+                );
+            }
         }
-        (Some(version), false) => {
-            say!("The files have not changed; version {version} stays in force.")
+        (Some(version), false) => say!("{finding}; version {version} stays in force."),
+        (None, _) => {
+            say!("{finding}. Once in force, with the policy {policy}:\n");
+            print_forecast(&reload, &client.get::<Queues>("/api/v1/queues")?.cluster);
         }
-        (None, _) => print_forecast(&reload, &client.get::<Queues>("/api/v1/queues")?.cluster),
     }
     Ok(ExitCode::SUCCESS)
 }
 
 fn print_forecast(reload: &Reload, cluster: &Amounts) {
-    let files = if reload.changed { "The files are valid" } else { "The files have not changed" };
-    say!("{files}. After a reload, with the policy {}:\n", reload.policy);
     output::table(
         &["QUEUE", "SHARE", "GUARANTEE", "MAX", "RUNNING"],
         reload.queues.iter().map(|queue| queue_row(queue, cluster)),

@@ -1,15 +1,15 @@
 //! `warpline serve`
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 use warpline_config::{Config, Source};
+use warpline_engine::last_good_config;
 use warpline_server::{IpNet, LogFormat, Options, Server, Telemetry};
 
-use crate::client::ADDRESS_FILE;
+use crate::endpoint::Signpost;
 use crate::global::Global;
 use crate::output::{remark, say};
 use crate::words;
@@ -25,24 +25,19 @@ pub(crate) struct Args {
     /// Where to listen; port 0 takes a free one [default: 127.0.0.1:8088]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
-    /// With --hadoop-conf, believe the user names that callers from this network give; may be repeated
+    /// Let this network connect, and with --hadoop-conf believe the user names it gives; may be repeated
     #[arg(long = "trust-network", value_name = "CIDR", value_delimiter = ',')]
     trust_networks: Vec<IpNet>,
+    /// Start with the configuration that was last in force in the data folder, whatever its files hold now
+    #[arg(long)]
+    last_good: bool,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let data_dir = global.data_dir()?;
-    let source = match (args.config, args.hadoop_conf) {
-        (Some(file), _) => Source::of(&file),
-        (None, Some(folder)) => Source::HadoopDir(folder),
-        (None, None) => Source::Defaults,
-    };
-    if matches!(source, Source::Defaults) && Path::new("warpline.toml").exists() {
-        remark!(
-            "not reading the warpline.toml in this folder; name it with --config if you mean to"
-        );
-    }
-    let config = Config::load(&source)?;
+    let config = configuration(&args, global)?;
+    let named_folder = global.data_dir.clone().or(config.server.data_dir.clone());
+    let data_dir = named_folder.clone().map_or_else(|| global.data_dir(), Ok)?;
+    let certificate = config.server.tls.as_ref().map(|tls| tls.certificate.clone());
     let mut options = Options::new(config, &data_dir);
     options.listen = args.listen;
     options.trust_networks = args.trust_networks;
@@ -50,22 +45,46 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let _telemetry = Telemetry::start(if global.json { LogFormat::Json } else { LogFormat::Text })?;
     let runtime = tokio::runtime::Runtime::new()?;
     let server = runtime.block_on(Server::start(options))?;
-    let _address = AddressFile::write(&data_dir, &server.url())?;
-    announce(&server, &data_dir, global);
+    let _signpost = Signpost::put_up(&data_dir, &server.url(), certificate.as_deref())?;
+    announce(&server, &data_dir, named_folder.is_some(), global.json);
     runtime.block_on(server.run())?;
     Ok(ExitCode::SUCCESS)
 }
 
+fn configuration(args: &Args, global: &Global) -> Result<Config> {
+    let last_good = || anyhow::Ok(last_good_config(&global.data_dir()?)?);
+    if args.last_good {
+        return last_good().context("cannot start with the last good configuration");
+    }
+    let source = match (&args.config, &args.hadoop_conf) {
+        (Some(file), _) => Source::of(file),
+        (None, Some(folder)) => Source::HadoopDir(folder.clone()),
+        (None, None) => Source::Defaults,
+    };
+    if matches!(source, Source::Defaults) && Path::new("warpline.toml").exists() {
+        remark!(
+            "not reading the warpline.toml in this folder; name it with --config if you mean to"
+        );
+    }
+    match Config::load(&source) {
+        Ok(config) => Ok(config),
+        Err(faults) if last_good().is_ok() => bail!(
+            "the configuration is not valid:\n{faults}\nMend it, or add --last-good to start with the one that was last in force."
+        ),
+        Err(faults) => bail!("the configuration is not valid:\n{faults}"),
+    }
+}
+
 /// The one JSON line, or the few of text, that say the server is ready.
-fn announce(server: &Server, data_dir: &Path, global: &Global) {
+fn announce(server: &Server, data_dir: &Path, folder_is_named: bool, as_json: bool) {
     let url = server.url();
-    if global.json {
+    if as_json {
         let (data_dir, token_file) =
             (data_dir.to_string_lossy(), server.token_path().to_string_lossy());
         return say!("{}", json!({ "url": url, "data_dir": data_dir, "token_file": token_file }));
     }
     let mut next = vec![program_name(), "run".into()];
-    if global.data_dir.is_some() {
+    if folder_is_named {
         let folder = std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.into());
         next.extend(["--data-dir".into(), folder.to_string_lossy().into_owned()]);
     }
@@ -81,24 +100,4 @@ fn announce(server: &Server, data_dir: &Path, global: &Global) {
 /// This program as it was called, so that a suggested command works before it is installed.
 pub(super) fn program_name() -> String {
     std::env::args_os().next().map_or("warpline".into(), |name| name.to_string_lossy().into_owned())
-}
-
-/// Tells clients of the same data folder where the server is, for as long as it runs.
-pub(super) struct AddressFile(PathBuf);
-
-impl AddressFile {
-    pub(super) fn write(data_dir: &Path, url: &str) -> Result<Self> {
-        let path = data_dir.join(ADDRESS_FILE);
-        let draft = path.with_extension("new");
-        fs::write(&draft, format!("{url}\n"))
-            .and_then(|()| fs::rename(&draft, &path))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self(path))
-    }
-}
-
-impl Drop for AddressFile {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
 }

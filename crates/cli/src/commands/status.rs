@@ -85,7 +85,7 @@ fn print_facts(app: &App, job: Option<&Job>) {
         ("Holds", (app.containers > 0).then(holding)),
         (
             if waits { "Waiting" } else { "Diagnostics" },
-            Some(app.diagnostics.clone()).filter(|text| !text.is_empty()),
+            Some(app::reason(app)).filter(|text| !text.is_empty()),
         ),
     ];
     output::table(&[], facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])));

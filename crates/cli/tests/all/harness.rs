@@ -30,7 +30,13 @@ pub(crate) fn gate(name: &str) -> String {
 pub(crate) fn warpline(args: &[&str]) -> Command {
     let mut command = Command::new(WARPLINE);
     command.args(args).stdin(Stdio::null());
-    for name in ["WARPLINE_SERVER", "WARPLINE_TOKEN", "WARPLINE_DATA_DIR"] {
+    for name in [
+        "WARPLINE_SERVER",
+        "WARPLINE_TOKEN",
+        "WARPLINE_TOKEN_FILE",
+        "WARPLINE_CERTIFICATE",
+        "WARPLINE_DATA_DIR",
+    ] {
         command.env_remove(name);
     }
     command
@@ -131,7 +137,12 @@ impl Server {
         self.url = wait_for("the server to start", || {
             assert_eq!(process.status(), None, "the server ended");
             let stdout = process.stdout();
-            Some(stdout[stdout.find("http://")?..].split_once(['\n', '"'])?.0.to_owned())
+            Some(
+                stdout[stdout.find("http://").or(stdout.find("https://"))?..]
+                    .split_once(['\n', '"'])?
+                    .0
+                    .to_owned(),
+            )
         });
         self.process = Some(process);
     }

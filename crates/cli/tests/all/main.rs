@@ -6,3 +6,6 @@ mod harness;
 mod node;
 mod node_recovery;
 mod run;
+mod tls;
+mod tokens;
+mod upkeep;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -24,6 +25,7 @@ pub(super) struct Embedded {
     logs: Logs,
     env: BTreeMap<String, String>,
     types: ArcSwap<ResourceTypes>,
+    switch_account: AtomicBool,
 }
 
 pub(crate) fn embedded_id(config: &NodeConfig) -> String {
@@ -65,6 +67,9 @@ impl Launcher for Embedded {
         run.cwd = spec.cwd.as_ref().map(PathBuf::from);
         run.time_limit = spec.time_limit.map(Duration::from_millis);
         run.attempt = launch.try_number;
+        if self.switch_account.load(Ordering::Relaxed) {
+            run.account = node::account_for(&launch.app.user.name);
+        }
         let types = self.types.load();
         let custom = container.size.iter().filter(|&(index, _)| index > VCORES);
         run.devices = custom.map(|(index, amount)| (types.name(index).into(), amount)).collect();
@@ -98,8 +103,12 @@ impl Embedded {
     fn prepare_master(&self, launch: &Launch, run: &mut RunSpec) {
         let output = self.logs.path(&run.id, Stream::Stdout);
         let log_dir = output.parent().unwrap_or(&output).to_string_lossy();
-        let script =
+        let mut script =
             run.command.join(" ").replace("<LOG_DIR>", "\"$LOG_DIRS\"").replace("<CPS>", ":");
+        // Another account cannot enter the data folder, and must not: root reads the files there.
+        if run.account.is_some() && script.contains("LOG_DIRS") {
+            script.insert_str(0, "LOG_DIRS=$(mktemp -dt \"$CONTAINER_ID.XXXXXX\") || exit; ");
+        }
         run.command = vec!["sh".into(), "-c".into(), script];
         run.env.extend(launch.variables().into_iter().map(|(name, value)| (name.into(), value)));
         run.env.insert("CONTAINER_ID".into(), launch.container.id.to_string());
@@ -140,7 +149,8 @@ impl State {
             move |event| drop(commands.send(Command::new(|state| state.hear_embedded(event))));
         let node = Node::open(settings, expected, tell).map_err(failed)?;
         let (logs, types) = (self.shared.logs.clone(), ArcSwap::new(types));
-        self.nodes.embedded = Some(Arc::new(Embedded { node, logs, env, types }));
+        let switch_account = node_config.switch_account.into();
+        self.nodes.embedded = Some(Arc::new(Embedded { node, logs, env, types, switch_account }));
         self.register_embedded(&config, containers)
     }
 
@@ -223,6 +233,7 @@ impl State {
             let _ = self.scheduler.resize_node(self.now, id, size.clone());
         }
         embedded.types.store(types);
+        embedded.switch_account.store(node.switch_account, Ordering::Relaxed);
         let size = self.scheduler.node_view(id).map_or(size, |view| view.capacity.clone());
         self.fit_embedded_node(&size);
     }

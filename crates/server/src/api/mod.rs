@@ -1,6 +1,7 @@
 //! `/api/v1`: what YARN's API lacks, and nothing that it has.
 
 pub(crate) mod apps;
+mod configurations;
 pub(crate) mod drains;
 mod events;
 mod jobs;
@@ -9,6 +10,8 @@ mod nodes;
 pub(crate) mod queues;
 mod reload;
 pub(crate) mod runs;
+mod state;
+mod tokens;
 
 use axum::Router;
 use axum::body::Bytes;
@@ -35,6 +38,7 @@ struct Description;
 pub(crate) fn routes() -> Router<Shared> {
     let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
         .merge(apps::routes())
+        .merge(configurations::routes())
         .merge(drains::routes())
         .merge(events::routes())
         .merge(jobs::routes())
@@ -43,6 +47,8 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(queues::routes())
         .merge(reload::routes())
         .merge(runs::routes())
+        .merge(state::routes())
+        .merge(tokens::routes())
         .split_for_parts();
     let json = Bytes::from(completed(description).to_json().expect("a description is plain data"));
     router.route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], json)))

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use axum::Json;
 use axum::extract::{Query, State};
+use axum::{Extension, Json};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use warpline_config::Config;
-use warpline_engine::{Candidate, DryRun};
+use warpline_engine::{Candidate, DryRun, Reloaded};
 
 use super::queues::tree;
-use crate::auth::Caller;
+use crate::auth::{Caller, Target};
 use crate::body::JsonBody;
 use crate::error::ApiError;
 use crate::shared::Shared;
@@ -29,6 +29,8 @@ pub(super) fn routes() -> OpenApiRouter<Shared> {
 struct Mode {
     /// Change nothing, and show from the live state what would happen.
     dry_run: Option<bool>,
+    /// Take this earlier version in place of the files, which are left as they are.
+    version: Option<u64>,
     #[serde(rename = "user.name")]
     _user: Option<String>,
 }
@@ -45,15 +47,19 @@ async fn reload(
     caller: Caller,
     Query(mode): Query<Mode>,
     _: JsonBody<Nothing>,
-) -> Result<Json<Reload>, ApiError> {
+) -> Result<(Extension<Target>, Json<Reload>), ApiError> {
     caller.require_admin()?;
-    if mode.dry_run == Some(true) {
-        let rehearsal = shared.engine.dry_run(Candidate::Disk).await?;
+    let candidate = mode.version.map_or(Candidate::Disk, Candidate::Version);
+    let (target, reload) = if mode.dry_run == Some(true) {
+        let rehearsal = shared.engine.dry_run(candidate).await?;
         let changed = rehearsal.config.bundle != shared.engine.config().bundle;
-        return Ok(Json(forecast(&rehearsal, changed)));
-    }
-    let reloaded = shared.engine.reload(Candidate::Disk, caller.user.name).await?;
-    Ok(Json(outcome(&reloaded.config, Some(reloaded.version), reloaded.changed)))
+        ("dry run".into(), forecast(&rehearsal, changed))
+    } else {
+        let Reloaded { config, version, changed, .. } =
+            shared.engine.reload(candidate, caller.user.name).await?;
+        (format!("version {version}"), outcome(&config, Some(version), changed))
+    };
+    Ok((Extension(Target(target)), Json(reload)))
 }
 
 fn outcome(config: &Config, version: Option<u64>, changed: bool) -> Reload {

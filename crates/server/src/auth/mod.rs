@@ -1,6 +1,8 @@
-//! Who may connect, and who they are: two tower layers, and the [`Caller`] that handlers receive.
+//! Who may connect, and who they are: tower layers, and the [`Caller`] that handlers receive.
 
+mod audit;
 mod identity;
+mod issued;
 mod perimeter;
 mod token;
 
@@ -11,8 +13,9 @@ use warpline_core::{AppId, User};
 
 use crate::error::ApiError;
 use crate::shared::Shared;
+pub(crate) use audit::{Target, audit};
 use identity::Identity;
-pub(crate) use identity::{Credentials, identify};
+pub(crate) use identity::{Credentials, checked_name, identify};
 pub(crate) use perimeter::{Perimeter, guard};
 pub(crate) use token::Token;
 
@@ -70,8 +73,11 @@ impl FromRequestParts<Shared> for Caller {
         let identity = identity.ok_or_else(|| {
             ApiError::internal("this route is outside the layer that names users")
         })?;
-        let user = shared.engine.user(&identity.name).await;
-        let admin = identity.is_operator || shared.engine.config().server.admins.allows(&user);
+        let user = match &identity.groups {
+            Some(groups) => User::new(&identity.name).with_groups(groups.clone()),
+            None => shared.engine.user(&identity.name).await,
+        };
+        let admin = identity.admin || shared.engine.config().server.admins.allows(&user);
         Ok(Self { user, admin: admin && !identity.suspect, suspect: identity.suspect })
     }
 }

@@ -7,14 +7,14 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
 use subtle::ConstantTimeEq;
 
 const MIN_LENGTH: usize = 16;
 
 pub(crate) struct Token {
     secret: String,
-    /// What a browser keeps in its place. Cookies reach every port of a host, so they must not hold the token itself.
-    session: String,
+    signer: Hmac<Sha256>,
 }
 
 impl Token {
@@ -32,32 +32,27 @@ impl Token {
             "{} must hold one word of at least {MIN_LENGTH} characters; delete it to have a new token made",
             path.display()
         );
-        let signer = Hmac::<sha1::Sha1>::new_from_slice(secret.as_bytes())?;
-        let session = hex::encode(signer.chain_update("session").finalize().into_bytes());
-        Ok(Self { secret, session })
+        Ok(Self { signer: Hmac::new_from_slice(secret.as_bytes())?, secret })
     }
 
-    pub(crate) fn secret(&self) -> &str {
-        &self.secret
+    /// A word that only a holder of this token can derive from `text`.
+    pub(super) fn sign(&self, text: &str) -> String {
+        hex::encode(self.signer.clone().chain_update(text).finalize().into_bytes())
     }
 
-    pub(crate) fn session(&self) -> &str {
-        &self.session
-    }
-
-    pub(crate) fn is(&self, offered: &str) -> bool {
+    pub(super) fn is(&self, offered: &str) -> bool {
         self.secret.as_bytes().ct_eq(offered.trim().as_bytes()).into()
-    }
-
-    pub(super) fn is_session(&self, offered: &str) -> bool {
-        self.session.as_bytes().ct_eq(offered.as_bytes()).into()
     }
 }
 
-fn create(path: &Path) -> anyhow::Result<String> {
-    let mut random = [0; 32];
+pub(super) fn random_hex<const BYTES: usize>() -> anyhow::Result<String> {
+    let mut random = [0; BYTES];
     getrandom::fill(&mut random).map_err(anyhow::Error::msg)?;
-    let secret = hex::encode(random);
+    Ok(hex::encode(random))
+}
+
+fn create(path: &Path) -> anyhow::Result<String> {
+    let secret = random_hex::<32>()?;
     // Renamed into place, so that neither a crash nor an eager client sees half a token.
     let draft = path.with_extension("new");
     let mut file =
@@ -80,8 +75,8 @@ mod tests {
         let path = folder.path().join("token");
         let first = Token::load_or_create(&path).unwrap();
         assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-        assert!(Token::load_or_create(&path).unwrap().is(first.secret()));
-        assert!(!first.is("") && !first.is(first.session()));
+        assert!(Token::load_or_create(&path).unwrap().is(&first.secret));
+        assert!(!first.is("") && !first.is(&first.sign("session")));
     }
 
     #[test]

@@ -38,20 +38,14 @@ async fn ask(Query(form): Query<SignIn>) -> Page {
 }
 
 async fn sign_in(State(shared): State<Shared>, Form(form): Form<SignIn>) -> Response {
-    let token = &shared.credentials.token;
-    if !token.is(&form.token) {
+    let Some(session) = shared.credentials.sign_in(&form.token) else {
         return (StatusCode::FORBIDDEN, ask(Query(SignIn { refused: true, ..form })).await)
             .into_response();
-    }
+    };
     // Only to a page of ours, so that a link cannot send somebody on to another site.
     let is_ours =
         form.next.starts_with("/cluster") && form.next.bytes().all(|byte| byte.is_ascii_graphic());
-    with_session(
-        &shared,
-        token.session(),
-        SESSION_SECONDS,
-        if is_ours { &form.next } else { "/cluster" },
-    )
+    with_session(&shared, &session, SESSION_SECONDS, if is_ours { &form.next } else { "/cluster" })
 }
 
 async fn sign_out(State(shared): State<Shared>) -> Response {
@@ -59,8 +53,9 @@ async fn sign_out(State(shared): State<Shared>) -> Response {
 }
 
 fn with_session(shared: &Shared, value: &str, seconds: u32, next: &str) -> Response {
+    let secure = if shared.url.starts_with("https:") { "; Secure" } else { "" };
     let cookie = format!(
-        "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax",
+        "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
         shared.credentials.session_cookie
     );
     ([(header::SET_COOKIE, cookie)], Redirect::to(next)).into_response()

@@ -2,6 +2,7 @@
 //!
 //! Times are milliseconds since the Unix epoch. Later releases add fields, so clients must ignore unknown ones.
 
+mod admin;
 mod apps;
 mod jobs;
 mod masters;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use admin::*;
 pub use apps::*;
 pub use jobs::*;
 pub use masters::*;

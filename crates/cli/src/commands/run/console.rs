@@ -119,7 +119,7 @@ impl Reader for Console {
     }
 
     fn progress(&mut self, job: &Job) {
-        let reason = one_line(&job.app.diagnostics);
+        let reason = app::reason(&job.app);
         let waits = job.runs.waiting > 0 && job.app.ended_at.is_none() && !reason.is_empty();
         let counts = app::run_counts(&job.runs);
         self.bar.set_position((job.runs.succeeded + job.runs.failed).into());

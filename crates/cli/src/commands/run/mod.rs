@@ -14,6 +14,7 @@ use warpline_server::wire::{Job, JobRequest};
 
 use super::status;
 use crate::client::{Client, RECONNECT_PAUSE, Unreachable};
+use crate::endpoint::TOKEN_VARIABLE;
 use crate::global::Global;
 use crate::output::{self, remark, say};
 use crate::tail::Tail;
@@ -23,6 +24,8 @@ use interrupt::Interrupt;
 
 /// As with `env` and `timeout`: the failure is ours and not the command's.
 const OUR_FAILURE: u8 = 125;
+/// Enough for a script that has only just started the server.
+const START_PATIENCE: Duration = Duration::from_secs(2);
 const SUBMIT_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
@@ -87,10 +90,12 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
-    let client = global.client()?;
     let (detach, prefix, count) = (args.detach, args.prefix, args.count);
     let mut request = args.into_request()?;
-    let id = new_id(&client)?;
+    let (client, id) = for_up_to(START_PATIENCE, || {
+        let client = global.client()?;
+        new_id(&client).map(|id| (client, id))
+    })?;
     request.id = Some(id.clone());
     let interrupt = if detach { None } else { Some(Interrupt::watch(&id)?) };
     let job = submit(&client, &id, &request)?;
@@ -123,14 +128,21 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
 
 /// The request names its job, so it can be repeated should the answer be lost.
 fn submit(client: &Client, id: &str, request: &JobRequest) -> Result<Job> {
-    let deadline = Instant::now() + SUBMIT_PATIENCE;
+    for_up_to(SUBMIT_PATIENCE, || client.post("/api/v1/jobs", request)).map_err(|error| {
+        match error.is::<Unreachable>() {
+            true => error.context(format!("the submission of {id} was not confirmed")),
+            false => error,
+        }
+    })
+}
+
+/// Repeats a call while the server is away.
+fn for_up_to<T>(patience: Duration, call: impl Fn() -> Result<T>) -> Result<T> {
+    let deadline = Instant::now() + patience;
     loop {
-        match client.post("/api/v1/jobs", request) {
+        match call() {
             Err(error) if error.is::<Unreachable>() && Instant::now() < deadline => {
                 thread::sleep(RECONNECT_PAUSE)
-            }
-            Err(error) if error.is::<Unreachable>() => {
-                return Err(error.context(format!("the submission of {id} was not confirmed")));
             }
             outcome => return outcome,
         }
@@ -164,8 +176,7 @@ impl Args {
         request.count = Some(self.count);
         request.gang = self.gang;
         request.retries = self.retries;
-        request.time_limit_ms =
-            self.time_limit.map(|limit| u64::try_from(limit.as_millis()).unwrap_or(u64::MAX));
+        request.time_limit_ms = self.time_limit.map(words::millis);
         request.priority = self.priority;
         request.label = self.label;
         request.reservation = self.reservation;
@@ -173,6 +184,7 @@ impl Args {
     }
 }
 
+/// Without our token: the server stores a job's environment, and keeps tokens only as hashes.
 fn environment() -> BTreeMap<String, String> {
     let variables =
         env::vars_os().filter_map(|(name, value)| match (name.to_str(), value.to_str()) {
@@ -185,7 +197,7 @@ fn environment() -> BTreeMap<String, String> {
                 None
             }
         });
-    variables.collect()
+    variables.filter(|(name, _)| name != TOKEN_VARIABLE).collect()
 }
 
 fn parse_resource(text: &str) -> Result<(String, u64), String> {

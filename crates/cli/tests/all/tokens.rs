@@ -1,0 +1,190 @@
+//! Many users on one server: their tokens, their accounts and the audit log.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use reqwest::header::{COOKIE, SET_COOKIE};
+use reqwest::redirect::Policy;
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Outcome, Process, Server, assert_has, gate, http, node_of, wait_until, warpline,
+};
+
+fn shared_machine() -> Server {
+    let queues = "[queues.open]\n[queues.staff]\nsubmit = [\"@staff\"]\n";
+    Server::start(&format!("{}switch_account = false\n{queues}", node_of(2)))
+}
+
+fn create(server: &Server, args: &[&str]) -> String {
+    server.ok(&[&["token", "create"], args].concat()).trim().to_owned()
+}
+
+fn with(server: &Server, token: &str, args: &[&str]) -> Outcome {
+    Process::spawn(server.command(args).env("WARPLINE_TOKEN", token)).finish()
+}
+
+fn any_file_holds(path: &Path, secret: &str) -> bool {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.flatten().any(|entry| any_file_holds(&entry.path(), secret)),
+        Err(_) => String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).contains(secret),
+    }
+}
+
+#[test]
+fn a_token_names_its_user_and_groups_and_gives_no_more() {
+    let server = shared_machine();
+    let (ada, bob) = (create(&server, &["ada", "--group", "staff"]), create(&server, &["bob"]));
+    let script = format!("echo private; {}", gate("never"));
+    let submit = ["run", "--detach", "--queue", "staff", "--", "sh", "-c", &script];
+    assert_has(&with(&server, &bob, &submit).stderr, "may not");
+    let id = with(&server, &ada, &submit).stdout.trim().to_owned();
+    assert_eq!(server.json(&["status", &id])["user"], "ada");
+    wait_until("its output", || with(&server, &ada, &["logs", &id]).stdout == "private\n");
+
+    assert_has(&with(&server, &bob, &["apps"]).stdout, &id);
+    for args in [
+        &["logs", &id][..],
+        &["kill", &id],
+        &["move", &id, "open"],
+        &["reload"],
+        &["config", "history"],
+        &["state", "backup", "copy"],
+        &["token", "create", "bob", "--admin"],
+        &["token", "list"],
+    ] {
+        let outcome = with(&server, &bob, args);
+        assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(1), ""), "{args:?}");
+        assert_has(&outcome.stderr, "may not");
+    }
+    let as_ada = format!("{}/api/v1/jobs/{id}?user.name=ada", server.url());
+    let status =
+        |token| http().build().unwrap().get(&as_ada).bearer_auth(token).send().unwrap().status();
+    let admin = create(&server, &["carol", "--admin"]);
+    assert_eq!([&bob, &ada, &admin].map(status), [403, 200, 200]);
+    assert_eq!(with(&server, &admin, &["kill", &id]).code, Some(0));
+}
+
+#[test]
+fn tokens_and_their_ends_outlast_a_crash() {
+    let mut server = shared_machine();
+    let [kept, by_secret, by_id, by_user] =
+        ["ada", "ada", "ada", "bob"].map(|user| create(&server, &[user]));
+    let brief = create(&server, &["eve", "--expires", "1ms"]);
+    server.ok(&["token", "revoke", &by_secret]);
+    server.ok(&["token", "revoke", by_id.split('_').nth(1).unwrap()]);
+    server.ok(&["token", "revoke", "--user", "bob"]);
+    let altered = format!("{}x", &kept[..kept.len() - 1]);
+    for _ in 0..2 {
+        assert_eq!(with(&server, &kept, &["queues"]).code, Some(0));
+        for ended in [&by_secret, &by_id, &by_user, &brief, &altered] {
+            assert_has(&with(&server, ended, &["queues"]).stderr, "does not know the token");
+        }
+        server.restart();
+    }
+    assert_eq!(server.ok(&["token", "list"]).lines().count(), 3);
+    assert_has(&server.fails(&["token", "revoke", &by_secret]), "no token has this id");
+    assert_has(&server.fails(&["token", "create", "a b"]), "user must be");
+
+    server.write("saved", &format!("\u{feff}{kept}\r\n"));
+    assert_has(&server.fails(&["token", "list", "--token-file", "saved"]), "\"ada\" may not");
+}
+
+#[test]
+fn revoking_a_token_signs_its_browser_out() {
+    let server = shared_machine();
+    let token = create(&server, &["ada"]);
+    let browser = http().redirect(Policy::none()).build().unwrap();
+    let sign_in = browser.post(format!("{}/cluster/sign-in", server.url()));
+    let form = sign_in.header("content-type", "application/x-www-form-urlencoded");
+    let reply = form.body(format!("token={token}")).send().unwrap();
+    let cookie = reply.headers()[SET_COOKIE].to_str().unwrap().split(';').next().unwrap();
+    assert!(!cookie.contains(token.rsplit('_').next().unwrap()));
+    let status = |path: &str| {
+        browser
+            .get(format!("{}{path}", server.url()))
+            .header(COOKIE, cookie)
+            .send()
+            .unwrap()
+            .status()
+    };
+    assert_eq!(["/cluster", "/cluster/configuration"].map(status), [200, 403]);
+    server.ok(&["token", "revoke", &token]);
+    assert_eq!(status("/cluster"), 303);
+}
+
+#[test]
+fn changes_are_audited_and_no_secret_is_written_down() {
+    let mut server = shared_machine();
+    let token = create(&server, &["ada"]);
+    let (_, id, secret) = (&token[..3], &token[3..15], &token[16..]);
+    let mut run = server.command(&[
+        "run",
+        "--queue",
+        "open",
+        "--",
+        "sh",
+        "-c",
+        "echo ${WARPLINE_TOKEN-none}",
+    ]);
+    run.env("WARPLINE_TOKEN", &token).env("PASSWORD", "open-sesame");
+    assert_eq!(Process::spawn(&mut run).finish().stdout, "none\n");
+    with(&server, &token, &["reload"]);
+    server.request(reqwest::Method::DELETE, &format!("/api/v1/tokens/{token}"), None);
+    let job = server.json(&["apps"])["apps"][0]["id"].as_str().unwrap().to_owned();
+    let (first_token, log) = (server.token(), server.stop().stderr);
+
+    let audit = server.read("data/audit.log");
+    let entries = audit.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let entries = entries.map(|it| json!([it["token"], it["action"], it["target"], it["refused"]]));
+    assert_eq!(
+        Value::from_iter(entries),
+        json!([
+            ["first", "POST /api/v1/tokens", format!("{id} for ada"), null],
+            [id, "POST /api/v1/jobs", format!("/api/v1/jobs/{job}"), null],
+            [id, "POST /api/v1/reload", null, "403 Forbidden"],
+            ["first", "DELETE /api/v1/tokens", null, "404 Not Found"],
+        ])
+    );
+    assert!(
+        any_file_holds(&server.path("data"), id) && !any_file_holds(&server.path("data"), secret)
+    );
+    for secret in [secret, &first_token, "open-sesame"] {
+        assert!(!log.contains(secret) && !audit.contains(secret));
+    }
+}
+
+#[test]
+fn the_usual_folders_token_is_shown_only_to_its_own_server() {
+    let (own, other) = (Server::start(""), Server::start(""));
+    std::os::unix::fs::symlink("data", own.path("warpline")).unwrap();
+    let nodes = |url: &str| {
+        let mut command = warpline(&["nodes", "--server", url]);
+        Process::spawn(command.env("XDG_DATA_HOME", own.path(""))).finish()
+    };
+    assert_eq!(nodes(own.url()).code, Some(0));
+    assert_has(&nodes(other.url()).stderr, "wants a token");
+}
+
+#[test]
+fn a_job_runs_under_its_submitters_account_if_the_server_is_roots() {
+    let server = Server::start(&node_of(1));
+    fs::set_permissions(server.path(""), fs::Permissions::from_mode(0o755)).unwrap();
+    let run_as = |user: &str, script: &str| {
+        let mut command = server.command(&["run", "--", "sh", "-c", script]);
+        command.current_dir("/").env("PATH", "/usr/bin:/bin");
+        Process::spawn(command.env("WARPLINE_TOKEN", create(&server, &[user]))).finish()
+    };
+    let own = rustix::process::geteuid();
+    if !own.is_root() {
+        return assert_eq!(run_as("nobody", "id -u").stdout, format!("{}\n", own.as_raw()));
+    }
+    let outcome = run_as("nobody", "id -un; cat $WARPLINE_DATA_DIR/token");
+    assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(1), "nobody\n"));
+    assert_has(&run_as("no-such-account", "true").stderr, "has no account");
+
+    server.write("warpline.toml", &format!("{}switch_account = false\n", node_of(1)));
+    server.ok(&["reload"]);
+    assert_eq!(run_as("no-such-account", "id -u").stdout, "0\n");
+}

@@ -1,0 +1,112 @@
+//! The audit log: one JSON line for each change that somebody asked for, over any protocol.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+use crate::Engine;
+use crate::shared::lock;
+
+const FILE: &str = "audit.log";
+const ROTATE_AT_BYTES: u64 = 32 << 20;
+const OLD_FILES_KEPT: u32 = 7;
+/// Callers choose much of what is written, and must not be able to push the rest out with a few lines.
+const MAX_FIELD_BYTES: usize = 512;
+
+/// Who asked for what, and what came of it. It must hold no secret.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct AuditEntry {
+    pub user: String,
+    /// The id of the token that was shown, which may be an administrator's acting as `user`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from: Option<IpAddr>,
+    /// An HTTP method and path, or an RPC method.
+    pub action: String,
+    /// What was made or changed, where the action does not say.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// Why it was not done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub refused: Option<String>,
+}
+
+impl AuditEntry {
+    pub fn new(user: impl Into<String>, action: impl Into<String>) -> Self {
+        Self { user: user.into(), action: action.into(), ..Self::default() }
+    }
+}
+
+impl Engine {
+    /// Appends to `audit.log` in the data folder. A failure is logged, and stops nothing.
+    pub fn audit(&self, entry: AuditEntry) {
+        if let Err(error) = append(&self.shared.data_dir, entry, ROTATE_AT_BYTES) {
+            tracing::error!("cannot write {FILE}: {error}");
+        }
+    }
+}
+
+/// Opens the file each time, so that whoever collects it may move it away at any moment.
+fn append(folder: &Path, mut entry: AuditEntry, rotate_at_bytes: u64) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Line {
+        time: String,
+        #[serde(flatten)]
+        entry: AuditEntry,
+    }
+    static WRITING: Mutex<()> = Mutex::new(());
+
+    let optional = entry.target.iter_mut().chain(&mut entry.refused);
+    for text in optional.chain([&mut entry.user, &mut entry.action]) {
+        text.truncate(text.floor_char_boundary(MAX_FIELD_BYTES));
+    }
+    let time = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+    let line = serde_json::to_string(&Line { time, entry })? + "\n";
+    let _turn = lock(&WRITING);
+    let mut file = File::options().create(true).append(true).mode(0o600).open(folder.join(FILE))?;
+    file.write_all(line.as_bytes())?;
+    if file.metadata()?.len() < rotate_at_bytes {
+        return Ok(());
+    }
+    let old = |age: u32| folder.join(format!("{FILE}.{age}"));
+    for age in (1..OLD_FILES_KEPT).rev().filter(|&age| old(age).exists()) {
+        fs::rename(old(age), old(age + 1))?;
+    }
+    fs::rename(folder.join(FILE), old(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn an_entry_is_one_short_line_whatever_it_holds() {
+        let folder = tempfile::tempdir().unwrap();
+        let entry = AuditEntry::new("a\n{\"user\":\"b\"}", "€".repeat(10_000));
+        append(folder.path(), entry.clone(), u64::MAX).unwrap();
+        let text = fs::read_to_string(folder.path().join(FILE)).unwrap();
+        assert!(text.lines().count() == 1 && text.len() < 2 * MAX_FIELD_BYTES, "{text}");
+        assert_eq!(serde_json::from_str::<Value>(&text).unwrap()["user"], entry.user);
+    }
+
+    #[test]
+    fn the_oldest_file_goes_first() {
+        let folder = tempfile::tempdir().unwrap();
+        for number in 0..10 {
+            append(folder.path(), AuditEntry::new("a", format!("step {number}")), 1).unwrap();
+        }
+        let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+        assert_eq!(folder.path().read_dir().unwrap().count(), 7);
+        assert!(read("audit.log.1").contains("step 9") && read("audit.log.7").contains("step 3"));
+    }
+}
