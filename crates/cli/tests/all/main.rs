@@ -2,10 +2,12 @@
 
 mod check;
 mod commands;
+mod crash;
 mod harness;
 mod node;
 mod node_recovery;
 mod run;
+mod state;
 mod tls;
 mod tokens;
 mod upkeep;

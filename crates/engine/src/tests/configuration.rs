@@ -108,6 +108,41 @@ async fn a_dry_run_shows_what_would_start_and_changes_nothing() {
     assert_eq!(rig.stats().config_version, 1);
 }
 
+#[tokio::test]
+async fn a_dry_run_shows_what_another_policy_would_preempt() {
+    let rig = Rig::new(QUEUES);
+    rig.join("n1", 4, &[]).await;
+    let (first, second) = (rig.job("a", 4).await, rig.job("b", 4).await);
+    let running = rig.start_all("n1").await;
+    for policy in ["fair", "capacity"] {
+        rig.edit(&format!("policy = \"{policy}\"\npreemption.enabled = true\n{QUEUES}"));
+        let apps = rig.dry_run(Candidate::Disk).await.unwrap().apps;
+        let apps: Vec<_> = apps.iter().map(|app| (app.app, app.preempted, app.waiting)).collect();
+        assert_eq!(apps, [(first, 2, 0), (second, 0, 4)], "{policy}");
+    }
+    assert!(rig.beat("n1", &running, &[]).await.stop.is_empty());
+}
+
+#[tokio::test]
+async fn a_swap_of_the_policy_stops_nothing_and_the_counts_carry_on() {
+    let rig = Rig::new(QUEUES);
+    rig.join("n1", 4, &[]).await;
+    rig.job("a", 100).await;
+    rig.job("b", 100).await;
+    let mut running = rig.start_all("n1").await;
+    for (swaps, policy) in (1..).zip(["fair", "capacity", "fifo", "fair"]) {
+        rig.edit(&format!("policy = \"{policy}\"\n{QUEUES}"));
+        assert!(rig.reload_files().await.unwrap().1);
+        let ended = (running.remove(0), 0);
+        assert!(rig.beat("n1", &running, &[ended]).await.stop.is_empty());
+        let reply = rig.beat("n1", &running, &[]).await;
+        assert_eq!((reply.start.len(), reply.stop.len()), (1, 0));
+        running.push(reply.start[0].container.id);
+        let cluster = &rig.snapshot().await.unwrap().cluster;
+        assert_eq!((cluster.policy, cluster.metrics.containers_allocated), (policy, 4 + swaps));
+    }
+}
+
 /// Tells when its starvation analysis has begun, and stays in it until told to go on.
 #[derive(Clone)]
 struct Stalling {

@@ -1,4 +1,4 @@
-//! The engine with a real store and the FIFO policy. Nodes and masters are played by the tests.
+//! The engine with a real store, under FIFO unless a test says otherwise. Nodes and masters are played by the tests.
 
 mod apps;
 mod configuration;
@@ -15,11 +15,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use warpline_config::{Config, Source};
+use warpline_capacity::Capacity;
+use warpline_config::{Config, PolicyConfig, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, ContainerId, Exit, Fifo, JobSpec, NodeSpec, Policy,
     ReportedContainer, Resources, User,
 };
+use warpline_fair::Fair;
 
 use crate::{Engine, Heartbeat, HeartbeatReply, LaunchSpec, NodeOrder, NodeRegistration, Options};
 
@@ -47,20 +49,29 @@ impl Drop for Rig {
     }
 }
 
+fn compose(config: &Config) -> Box<dyn Policy> {
+    match &config.policy {
+        PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
+        PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
+        _ => Box::new(Fifo),
+    }
+}
+
 fn fifo(_: &Config) -> Box<dyn Policy> {
     Box::new(Fifo)
 }
 
 /// The embedded node needs the real binary, and is tested with that.
 fn write_config(folder: &TempDir, toml: &str) {
-    fs::write(folder.path().join("warpline.toml"), format!("node.enabled = false\n{toml}"))
+    let policy = if toml.starts_with("policy") { "" } else { "policy = \"fifo\"\n" };
+    fs::write(folder.path().join("warpline.toml"), format!("{policy}node.enabled = false\n{toml}"))
         .unwrap();
 }
 
 fn start_in(folder: &TempDir, adjust: fn(&mut Config)) -> Engine {
     let mut config = Config::load(&Source::Toml(folder.path().join("warpline.toml"))).unwrap();
     adjust(&mut config);
-    Engine::start(Options::new(config, folder.path().join("data"), fifo)).unwrap()
+    Engine::start(Options::new(config, folder.path().join("data"), compose)).unwrap()
 }
 
 impl Rig {

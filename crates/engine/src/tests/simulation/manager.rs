@@ -7,16 +7,15 @@ use std::task::{Context, Poll, Waker};
 
 use crossbeam_channel::Receiver;
 use tokio::sync::broadcast;
-use warpline_capacity::Capacity;
-use warpline_config::{Config, PolicyConfig};
-use warpline_core::{Analysis, AppId, AppRecord, Fifo, Millis, Policy};
-use warpline_fair::Fair;
+use warpline_config::Config;
+use warpline_core::{Analysis, AppId, AppRecord, Millis};
 use warpline_store::SimulatedDisk;
 
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::shared::Command;
 use crate::state::State;
+use crate::tests::compose;
 use crate::{Candidate, Engine, Event, Options, configuration, history, recovery};
 
 pub(super) struct ManualClock {
@@ -62,14 +61,6 @@ impl<T> Call<T> {
 
     fn poll(&mut self) -> Poll<Result<T>> {
         self.0.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-    }
-}
-
-fn compose(config: &Config) -> Box<dyn Policy> {
-    match &config.policy {
-        PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
-        PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
-        _ => Box::new(Fifo),
     }
 }
 
