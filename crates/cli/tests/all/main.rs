@@ -6,6 +6,7 @@ mod crash;
 mod harness;
 mod node;
 mod node_recovery;
+mod rest;
 mod run;
 mod state;
 mod tls;

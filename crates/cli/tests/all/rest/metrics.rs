@@ -1,0 +1,189 @@
+//! The metrics in each of their forms, and the files that name them.
+
+use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
+
+use reqwest::Method;
+use serde_json::json;
+
+use super::without_node;
+use crate::harness::{POLICIES, Process, Server, assert_has, node_of, wait_until};
+
+const BEAN: &str = "Hadoop:service=ResourceManager,name=";
+const NESTED: &str = "[queues.\"a.b\"]\n";
+
+#[test]
+fn the_first_container_delay_reaches_every_ancestor_and_the_attempt_shows_its_containers() {
+    for policy in POLICIES {
+        let server = without_node(policy, NESTED);
+        server.add_node("n1", 6);
+        let (id, _) = server.play_master("alice", json!({ "queue": "a.b" }), 7);
+        let (native, hadoop) = (server.text("/metrics"), server.text("/prom"));
+        for (queue, path) in
+            [("root", "q0=root"), ("root.a", "q0=root,q1=a"), ("root.a.b", "q0=root,q1=a,q2=b")]
+        {
+            let beans = server.get(&format!("/jmx?qry={BEAN}QueueMetrics,{path}"))["beans"].take();
+            assert_eq!(beans.as_array().unwrap().len(), 1);
+            for (attribute, value) in [
+                ("AppAttemptFirstContainerAllocationDelayNumOps", 1),
+                ("ContainerFirstAttemptAllocationDelayNumOps", 1),
+                ("AggregateOffSwitchContainersAllocated", 6),
+                ("UnmanagedAppsSubmitted", 1),
+                ("PendingMB", 1024),
+            ] {
+                assert_eq!(beans[0][attribute], value, "{attribute} of {queue} under {policy}");
+            }
+            assert_has(
+                &native,
+                &format!(
+                    "warpline_queue_first_container_delay_seconds_count{{queue=\"{queue}\"}} 1\n"
+                ),
+            );
+            assert_has(
+                &native,
+                &format!(
+                    "_allocated_total{{queue=\"{queue}\",landed=\"off_switch\",asked=\"anywhere\"}} 6\n"
+                ),
+            );
+            assert_has(&native, &format!("warpline_queue_waiting_apps{{queue=\"{queue}\",reason="));
+            assert_has(
+                &hadoop,
+                &format!("queue_metrics_allocated_mb{{queue=\"{queue}\",context=\"yarn\""),
+            );
+        }
+        assert_has(&server.text(&format!("/cluster/app/{id}")), "Total allocated containers: 6");
+    }
+}
+
+#[test]
+fn the_master_share_is_published_for_each_type_and_a_refused_reload_is_counted() {
+    let server = without_node("fair", "resources.test1 = {}\n[queues.a]\n");
+    let node = json!({ "id": "n1", "resources": { "memory-mb": 4096, "vcores": 10, "test1": 20 } });
+    server.change(Method::POST, "/api/v1/nodes", node);
+    let custom = json!({ "resourceInformation": [{ "name": "test1", "value": 3 }] });
+    let submission = json!({
+        "application-id": server.new_id(),
+        "queue": "a",
+        "resource": { "memory": 1024, "vCores": 1, "resourceInformations": custom },
+        "am-container-spec": { "commands": { "command": "master" } },
+    });
+    server.change(Method::POST, "/ws/v1/cluster/apps", submission);
+    server.write("warpline.toml", "policy = 7");
+    server.refusal(400, Method::POST, "/api/v1/reload", json!({}));
+
+    let attribute = |bean: &str, name: &str| {
+        server.get(&format!("/jmx?get={BEAN}{bean}::{name}"))["beans"][0][name].take()
+    };
+    assert_eq!(attribute("QueueMetrics,q0=root,q1=a", "MaxAMShareResource.test1"), 10);
+    assert_eq!(attribute("QueueMetrics,q0=root,q1=a", "AmResourceUsageResource.test1"), 3);
+    assert_eq!(
+        attribute("ReservationQueueMetrics,q0=root,q1=a", "PlanAddReservationTotalCount"),
+        0
+    );
+    assert_eq!(attribute("WarplineMetrics", "ReloadFailures"), 1);
+    let text = server.text("/metrics");
+    assert_has(
+        &text,
+        "warpline_queue_master_limit_resources{queue=\"root.a\",resource=\"test1\"} 10\n",
+    );
+    assert_has(
+        &text,
+        "warpline_queue_master_used_resources{queue=\"root.a\",resource=\"memory\"} 1073741824\n",
+    );
+    assert_has(&text, "warpline_config_last_reload_failed 1\n");
+}
+
+fn names_in(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    words.filter(|word| word.starts_with("warpline_") && *word != "warpline_server").collect()
+}
+
+#[test]
+fn every_metric_of_the_dashboard_the_alerts_and_the_manual_exists_and_the_manual_has_them_all() {
+    let server = without_node("fair", "");
+    server.add_node("n1", 1);
+    server.play_master("alice", json!({}), 2);
+    let text = server.text("/metrics");
+    let manual = include_str!("../../../../../docs/metrics.md");
+    for file in [
+        include_str!("../../../../../monitoring/dashboard.json"),
+        include_str!("../../../../../monitoring/alerts.yml"),
+        manual,
+    ] {
+        assert!(names_in(file).len() > 5);
+        assert_eq!(&names_in(file) - &names_in(&text), BTreeSet::new());
+    }
+    for family in text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+        assert_has(manual, &format!("`{family}`"));
+    }
+}
+
+/// Takes OTLP over HTTP, and keeps each request's first line and body together as text.
+fn collector() -> (String, Arc<Mutex<Vec<String>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, received) =
+        (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
+    let kept = received.clone();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten().map(BufReader::new) {
+            let head: Vec<_> = stream
+                .by_ref()
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let length = head.iter().find_map(|line| {
+                line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
+            });
+            let mut body = vec![0; length.unwrap_or(0)];
+            if stream.read_exact(&mut body).is_ok() {
+                kept.lock().unwrap().push(head.concat() + &String::from_utf8_lossy(&body));
+                let _ = stream.get_mut().write_all(
+                    b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
+                );
+            }
+        }
+    });
+    (url, received)
+}
+
+#[test]
+fn a_collector_gets_the_metrics_and_the_trace_of_an_application() {
+    let (url, received) = collector();
+    let server = Server::stopped();
+    server.write("warpline.toml", &(node_of(1) + NESTED));
+    let mut serve =
+        server.command(&["serve", "--listen", "127.0.0.1:0", "--config", "warpline.toml"]);
+    serve.envs([
+        ("OTEL_EXPORTER_OTLP_ENDPOINT", url.as_str()),
+        ("OTEL_METRIC_EXPORT_INTERVAL", "200"),
+        ("OTEL_BSP_SCHEDULE_DELAY", "50"),
+        ("NO_PROXY", "*"),
+    ]);
+    let process = Process::spawn(&mut serve);
+    wait_until("the server to start", || process.stdout().contains("http://"));
+    let id = server.submit(&["--queue", "a.b"], "true");
+    let metrics = [
+        "POST /v1/metrics",
+        "root.a.b",
+        "warpline_queue_first_container_delay_seconds_count",
+        "quantile",
+        "warpline_queue_containers_allocated_total",
+        "warpline_queue_master_limit_resources",
+        "warpline_reservation_latency_seconds",
+        "warpline_starvation_analysis_seconds_bucket",
+    ];
+    for parts in
+        [&["POST /v1/traces", "service.name", &id, "until the first container"][..], &metrics]
+    {
+        wait_until(parts[0], || {
+            received
+                .lock()
+                .unwrap()
+                .iter()
+                .any(|request| parts.iter().all(|part| request.contains(part)))
+        });
+    }
+}

@@ -1,0 +1,127 @@
+//! The HTTP side of the server: its two APIs, who may call them, the metrics and the pages.
+
+mod access;
+mod api;
+mod guide;
+mod metrics;
+mod pages;
+mod yarn_apps;
+mod yarn_cluster;
+
+use reqwest::Method;
+use reqwest::blocking::RequestBuilder;
+use serde_json::{Value, json};
+
+use crate::harness::{Server, http};
+
+/// A server with no node of its own, and these further settings.
+fn without_node(policy: &str, settings: &str) -> Server {
+    Server::start(&format!("policy = \"{policy}\"\nnode.enabled = false\n{settings}"))
+}
+
+/// A server in simple mode, on a folder of Hadoop's files with these properties of the capacity scheduler.
+fn from_hadoop_files(capacity: &[(&str, &str)]) -> Server {
+    let file = |prefix: &str, properties: &[(&str, &str)]| {
+        let each = properties.iter().map(|(key, value)| {
+            format!("<property><name>{prefix}{key}</name><value>{value}</value></property>")
+        });
+        format!("<configuration>{}</configuration>", each.collect::<String>())
+    };
+    let mut site = ["address", "scheduler.address", "resource-tracker.address", "admin.address"]
+        .map(|key| (format!("resourcemanager.{key}"), "127.0.0.1:0"))
+        .to_vec();
+    site.extend([("acl.enable".into(), "true"), ("admin.acl".into(), "admin")]);
+    let site: Vec<_> = site.iter().map(|(key, value)| (key.as_str(), *value)).collect();
+    let mut server = Server::stopped();
+    std::fs::create_dir(server.path("conf")).unwrap();
+    server.write("conf/yarn-site.xml", &file("yarn.", &site));
+    server.write("conf/capacity-scheduler.xml", &file("yarn.scheduler.capacity.", capacity));
+    server.serve(&["--hadoop-conf", "conf"]);
+    server
+}
+
+/// The status, and the body as text.
+fn send(request: RequestBuilder) -> (u16, String) {
+    let response = request.send().unwrap();
+    (response.status().as_u16(), response.text().unwrap())
+}
+
+fn size(slots: u64) -> Value {
+    json!({ "memory-mb": slots * 1024, "vcores": slots })
+}
+
+impl Server {
+    /// A request with no token, which follows no redirect.
+    fn bare(&self, method: Method, path: &str) -> RequestBuilder {
+        let client = http().redirect(reqwest::redirect::Policy::none());
+        client.build().unwrap().request(method, format!("{}{path}", self.url()))
+    }
+
+    fn signed(&self, method: Method, path: &str) -> RequestBuilder {
+        self.bare(method, path).bearer_auth(self.token())
+    }
+
+    #[track_caller]
+    fn text(&self, path: &str) -> String {
+        let (status, text) = send(self.signed(Method::GET, path));
+        assert_eq!(status, 200, "{path}: {text}");
+        text
+    }
+
+    #[track_caller]
+    fn yarn(&self, path: &str) -> Value {
+        self.get(&format!("/ws/v1/cluster/{path}"))
+    }
+
+    /// A change that must succeed.
+    #[track_caller]
+    fn change(&self, method: Method, path: &str, body: Value) -> Value {
+        let (status, reply) = self.request(method, path, Some(&body));
+        assert!((200..300).contains(&status), "{path}: {status} {reply}");
+        reply
+    }
+
+    /// The message of a change that must be refused with this status.
+    #[track_caller]
+    fn refusal(&self, status: u16, method: Method, path: &str, body: Value) -> String {
+        let (got, reply) = self.request(method, path, Some(&body));
+        assert_eq!(got, status, "{path} with {body}: {reply}");
+        let failure = if path.starts_with("/ws/") { &reply["RemoteException"] } else { &reply };
+        failure["message"]
+            .as_str()
+            .unwrap_or_else(|| panic!("{path}: no message in {reply}"))
+            .into()
+    }
+
+    fn add_node(&self, id: &str, slots: u64) {
+        self.change(Method::POST, "/api/v1/nodes", json!({ "id": id, "resources": size(slots) }));
+    }
+
+    fn new_id(&self) -> String {
+        let reply = self.change(Method::POST, "/ws/v1/cluster/apps/new-application", json!({}));
+        reply["application-id"].as_str().unwrap().into()
+    }
+
+    /// Submits an application with an unmanaged master and these further fields, registers it, and asks for `slots` containers.
+    /// Returns the ids of the application and its attempt.
+    #[track_caller]
+    fn play_master(&self, user: &str, mut fields: Value, slots: u64) -> (String, String) {
+        let id = self.new_id();
+        (fields["application-id"], fields["unmanaged-AM"]) = (json!(id), json!(true));
+        self.change(Method::POST, &format!("/ws/v1/cluster/apps?user.name={user}"), fields);
+        let attempt = format!("{}_000001", id.replace("application", "appattempt"));
+        self.change(Method::POST, &format!("/api/v1/attempts/{attempt}/register"), json!({}));
+        let asks = json!({ "asks": [{ "count": slots, "resources": size(1) }] });
+        self.change(Method::POST, &format!("/api/v1/attempts/{attempt}/allocate"), asks);
+        (id, attempt)
+    }
+
+    #[track_caller]
+    fn kill_app(&self, id: &str) -> Value {
+        self.change(
+            Method::PUT,
+            &format!("/ws/v1/cluster/apps/{id}/state"),
+            json!({ "state": "KILLED" }),
+        )
+    }
+}
