@@ -2,6 +2,7 @@
 
 mod bench;
 mod conformance;
+mod rest;
 mod samples;
 mod workspace;
 

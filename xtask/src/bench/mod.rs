@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: named sections, each of which prints one table.
 
+mod reads;
 mod scheduler;
 mod table;
 
@@ -40,6 +41,8 @@ enum Section {
     Blocked,
     /// The scheduler alone: the files named by --trace
     Trace,
+    /// A server with 1,000 queues and 10,000 applications: listings, scrapes and pages
+    Reads,
 }
 
 impl Section {
@@ -50,6 +53,7 @@ impl Section {
             Self::Scale => args.scheduler.scale(),
             Self::Blocked => args.scheduler.blocked(),
             Self::Trace => args.scheduler.traces(),
+            Self::Reads => reads::measure(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask samples DIR`: checks real files, which are kept outside the repository.
 
 mod configurations;
+mod replies;
 mod traces;
 
 use std::path::PathBuf;
@@ -15,6 +16,7 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let mut tally = Tally::default();
     configurations::check(&args.dir, &mut tally)?;
     traces::check(&args.dir, &mut tally);
+    replies::check(&args.dir, &mut tally)?;
     println!("{} passed, {} failed", tally.passed, tally.failed);
     anyhow::ensure!(tally.failed == 0, "some samples failed");
     Ok(())

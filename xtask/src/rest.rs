@@ -1,0 +1,154 @@
+//! A `warpline serve` of our own on a free port, with nodes and masters played over REST.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Method;
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::workspace::free_ports;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// Dropping it kills the server and removes its folder, which ends its runs.
+pub(crate) struct Server {
+    pub(crate) url: String,
+    process: Child,
+    token: String,
+    http: Client,
+    folder: TempDir,
+}
+
+impl Server {
+    /// `config` is the text of its `warpline.toml`.
+    pub(crate) fn start(warpline: &Path, config: &str) -> Result<Self> {
+        Self::start_with(warpline, &[("warpline.toml", config)], &["--config", "warpline.toml"])
+    }
+
+    /// Runs `serve` with these arguments in a new folder that holds `files`, given by name and text.
+    pub(crate) fn start_with(
+        warpline: &Path,
+        files: &[(&str, &str)],
+        args: &[&str],
+    ) -> Result<Self> {
+        let (folder, [port]) = (tempfile::tempdir()?, free_ports()?);
+        files.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
+        let mut serve = Command::new(warpline);
+        serve
+            .args(["serve", "--data-dir", "data", "--listen", &format!("127.0.0.1:{port}")])
+            .args(args);
+        serve
+            .current_dir(&folder)
+            .stdout(Stdio::null())
+            .stderr(File::create(folder.path().join("log"))?);
+        let http = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build()?;
+        let mut server = Self {
+            url: format!("http://127.0.0.1:{port}"),
+            process: serve.spawn()?,
+            token: String::new(),
+            http,
+            folder,
+        };
+        let deadline = Instant::now() + PATIENCE;
+        while server.text("/readyz").is_err() {
+            let is_starting = server.process.try_wait()?.is_none() && Instant::now() < deadline;
+            ensure!(
+                is_starting,
+                "the server did not start: {}",
+                fs::read_to_string(server.path("log"))?
+            );
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        server.token = fs::read_to_string(server.token_path())?.trim().into();
+        Ok(server)
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub(crate) fn token_path(&self) -> PathBuf {
+        self.path("data/token")
+    }
+
+    /// A path that does not begin with a slash is under YARN's `/ws/v1/cluster/`.
+    pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let prefix = if path.starts_with('/') { "" } else { "/ws/v1/cluster/" };
+        self.http.request(method, format!("{}{prefix}{path}", self.url)).bearer_auth(&self.token)
+    }
+
+    pub(crate) fn text(&self, path: &str) -> Result<String> {
+        succeed(self.request(Method::GET, path))
+    }
+
+    pub(crate) fn get(&self, path: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&self.text(path)?)?)
+    }
+
+    pub(crate) fn change(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
+        Ok(serde_json::from_str(&succeed(self.request(method, path).json(body))?)
+            .unwrap_or_default())
+    }
+
+    pub(crate) fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        self.change(Method::POST, path, body)
+    }
+
+    /// A node with room for `slots` containers of 1 GB and one vcore.
+    pub(crate) fn add_node(&self, id: &str, slots: u64) -> Result<()> {
+        let resources = json!({ "memory-mb": slots * 1024, "vcores": slots });
+        self.post("/api/v1/nodes", &json!({ "id": id, "resources": resources })).map(drop)
+    }
+
+    /// Submits YARN's `submission` under a new id, and returns that.
+    pub(crate) fn submit(&self, user: &str, mut submission: Value) -> Result<String> {
+        let id = self.post("apps/new-application", &json!({}))?["application-id"].take();
+        submission["application-id"] = id.clone();
+        self.post(&format!("apps?user.name={user}"), &submission)?;
+        Ok(id.as_str().context("no application id")?.into())
+    }
+
+    /// Submits and registers an unmanaged master that asks for `slots` containers, and returns the application's id.
+    pub(crate) fn play_master(&self, user: &str, queue: &str, slots: u64) -> Result<String> {
+        let id = self.submit(
+            user,
+            json!({ "queue": queue, "application-name": "drive", "unmanaged-AM": true }),
+        )?;
+        self.master_call(&id, "register", &json!({ "host": "127.0.0.1" }))?;
+        self.ask(&id, slots)?;
+        Ok(id)
+    }
+
+    pub(crate) fn ask(&self, app: &str, slots: u64) -> Result<()> {
+        let ask = json!({ "count": slots, "resources": { "memory-mb": 1024, "vcores": 1 } });
+        self.master_call(app, "allocate", &json!({ "asks": [ask] }))
+    }
+
+    pub(crate) fn master_call(&self, app: &str, call: &str, body: &Value) -> Result<()> {
+        self.post(&format!("/api/v1/attempts/{}/{call}", first_attempt(app)), body).map(drop)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+pub(crate) fn first_attempt(app: &str) -> String {
+    format!("{}_000001", app.replace("application", "appattempt"))
+}
+
+fn succeed(request: RequestBuilder) -> Result<String> {
+    let response = request.send()?;
+    let (status, path) = (response.status(), response.url().path().to_owned());
+    let text = response.text()?;
+    ensure!(status.is_success(), "{path}: {status} {text}");
+    Ok(text)
+}
