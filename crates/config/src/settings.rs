@@ -62,6 +62,8 @@ pub struct ServerConfig {
     pub trust_networks: Vec<IpNet>,
     /// Names, besides its own, that a browser may use for the server.
     pub allowed_hosts: Vec<String>,
+    /// Hosts, besides the nodes, on which the web proxy may call a master.
+    pub proxy_hosts: Vec<String>,
     pub tls: Option<TlsConfig>,
     pub acls_enabled: bool,
     pub admins: Acl,
@@ -76,6 +78,7 @@ impl Default for ServerConfig {
             data_dir: None,
             trust_networks: Vec::new(),
             allowed_hosts: Vec::new(),
+            proxy_hosts: Vec::new(),
             tls: None,
             acls_enabled: true,
             admins: Acl::nobody(),

@@ -10,6 +10,7 @@ mod error;
 mod observe;
 mod pages;
 mod policies;
+mod proxy;
 mod routes;
 mod serve;
 mod shared;

@@ -16,7 +16,7 @@ use tower_http::trace::TraceLayer;
 use crate::auth::{self, Perimeter};
 use crate::error::{ApiError, shape_refusals};
 use crate::shared::Shared;
-use crate::{api, body, observe, pages, yarn};
+use crate::{api, body, observe, pages, proxy, yarn};
 
 pub(crate) fn router(shared: Shared, perimeter: Perimeter) -> Router {
     let guarded = Router::new()
@@ -24,6 +24,7 @@ pub(crate) fn router(shared: Shared, perimeter: Perimeter) -> Router {
         .merge(yarn::routes())
         .merge(observe::routes())
         .merge(pages::routes())
+        .merge(proxy::routes())
         .fallback(no_such_route)
         .layer(from_fn_with_state(shared.clone(), auth::audit))
         .layer(from_fn_with_state(shared.clone(), auth::identify))

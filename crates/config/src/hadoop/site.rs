@@ -8,6 +8,8 @@ use crate::document::{Table, Value};
 
 const KEYS: &[Key] = &[
     ("yarn.acl.enable", "server.acls", flag),
+    ("warpline.server.allowed-hosts", "server.allowed_hosts", spelling::list),
+    ("warpline.server.proxy-hosts", "server.proxy_hosts", spelling::list),
     ("yarn.resourcemanager.cluster-id", "hadoop.cluster_id", text),
     (
         "yarn.resourcemanager.container-tokens.master-key-rolling-interval-secs",

@@ -21,6 +21,7 @@ pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
     };
     section.read("trust_networks", &mut server.trust_networks, networks);
     section.read("allowed_hosts", &mut server.allowed_hosts, names);
+    section.read("proxy_hosts", &mut server.proxy_hosts, names);
     section.read("acls", &mut server.acls_enabled, flag);
     section.read("admins", &mut server.admins, acl);
     match (section.get("tls_certificate", context.path()), section.get("tls_key", context.path())) {

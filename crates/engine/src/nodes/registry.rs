@@ -104,6 +104,19 @@ impl Engine {
         self.shared.call(Caller::Cluster, move |state| state.register_remote(registration)).await
     }
 
+    /// Whether a registered node has this host name, or is named by or called from one of these addresses.
+    pub async fn has_node_at(&self, host: String, addresses: Vec<IpAddr>) -> Result<bool> {
+        let is_there = move |node: &Node| {
+            let name = &node.link.info.host;
+            let mut own = node.address.into_iter().chain(name.parse::<IpAddr>());
+            name.eq_ignore_ascii_case(&host) || own.any(|own| addresses.contains(&own))
+        };
+        let look = move |state: &mut State| {
+            Ok(state.nodes.by_id.values().any(|node| node.present && is_there(node)))
+        };
+        self.shared.read(look).await
+    }
+
     /// A node says that it is shutting down.
     pub async fn unregister_node(&self, id: String) -> Result<()> {
         let work = move |state: &mut State| {
