@@ -2,8 +2,7 @@
 
 use warpline_core::{AppId, AppKind, AppSpec, Resources, User};
 
-use super::shares::under_both;
-use super::stage::{Stage, capacity_xml, fair_xml};
+use super::stage::{Stage, capacity_xml, fair_xml, under_both};
 
 #[test]
 fn a_lone_user_stops_at_the_user_limit_factor_and_is_told_so() {
@@ -29,7 +28,9 @@ fn a_lone_user_stops_at_the_user_limit_factor_and_is_told_so() {
 #[test]
 fn a_running_application_is_told_what_holds_it() {
     for mut stage in under_both("[queues.a]\nmax = '25%'\n[queues.b]") {
-        stage.play("node 8192,16; submit a alice a; want a 99 1024,1; submit b bob b; want b 99 1024,1");
+        stage.play(
+            "node 8192,16; submit a alice a; want a 99 1024,1; submit b bob b; want b 99 1024,1",
+        );
         assert_eq!(stage.tasks(), [1, 5]);
         stage.expect_told("a", &["root.a is at its maximum", "(set by max)"]);
         stage.expect_told("b", &["no node has room", "memory"]);
@@ -69,7 +70,9 @@ fn the_resource_calculator_decides_whether_cores_count() {
 
 #[test]
 fn raising_the_running_limit_starts_applications_in_order_and_lowering_it_kills_none() {
-    let config = |limit| fair_xml(&format!("<queue name='q'><maxRunningApps>{limit}</maxRunningApps></queue>"));
+    let config = |limit| {
+        fair_xml(&format!("<queue name='q'><maxRunningApps>{limit}</maxRunningApps></queue>"))
+    };
     let mut stage = Stage::new(config(1));
     stage.play("node 16384,16; submit a alice q; submit b bob q; submit c alice q; submit d bob q");
     assert_eq!(stage.running(), ["a"]);
@@ -95,10 +98,17 @@ fn submissions_past_a_leafs_or_a_users_limit_are_refused_with_the_key() {
     let mut submit = |user: &str| {
         sequence += 1;
         let spec = AppSpec::new(User::new(user), AppKind::Unmanaged).in_queue("a");
-        stage.scheduler.submit(0, AppId::new(1, sequence), spec).map_err(|refusal| refusal.to_string())
+        stage
+            .scheduler
+            .submit(0, AppId::new(1, sequence), spec)
+            .map_err(|refusal| refusal.to_string())
     };
     assert_eq!(submit("alice"), Ok(()));
     assert!(submit("alice").unwrap_err().contains("their limit of 1 applications in queue root.a"));
     assert_eq!(submit("bob"), Ok(()));
-    assert!(submit("carol").unwrap_err().contains("limit of 2 applications (set by maximum-applications)"));
+    assert!(
+        submit("carol")
+            .unwrap_err()
+            .contains("limit of 2 applications (set by maximum-applications)")
+    );
 }

@@ -2,8 +2,7 @@
 
 use warpline_core::Resources;
 
-use super::shares::under_both;
-use super::stage::{Stage, capacity_xml, fair_xml, toml};
+use super::stage::{Stage, capacity_xml, fair_xml, toml, under_both};
 
 fn fair_queue_with_a_custom_type() -> Stage {
     let mut stage = Stage::new(toml(
@@ -52,7 +51,8 @@ fn a_share_of_minus_one_lifts_the_fair_limit() {
 
 #[test]
 fn room_freed_in_another_queue_starts_a_master_that_has_no_share() {
-    let mut stage = Stage::new(fair_xml("<queue name='a'/><queue name='spare'><weight>0</weight></queue>"));
+    let mut stage =
+        Stage::new(fair_xml("<queue name='a'/><queue name='spare'><weight>0</weight></queue>"));
     stage.play("node 8192,8; submit a1 alice a; submit a2 alice a; want a2 4 1024,1");
     stage.play("submit s bob spare master=2048,1").expect_told("s", &["limit 1 GiB", "maxAMShare"]);
     assert_eq!(stage.play("kill a2").running(), ["a1", "s"]);
@@ -70,7 +70,9 @@ fn the_first_master_of_a_small_capacity_queue_starts_and_the_next_is_told_why_no
         ))
     };
     let mut stage = Stage::new(config(""));
-    stage.play("node 102400,100; submit a alice small master=2048,1; submit b alice small master=2048,1");
+    stage.play(
+        "node 102400,100; submit a alice small master=2048,1; submit b alice small master=2048,1",
+    );
     assert_eq!(stage.running(), ["a"]);
     stage.expect_told("b", &["2 GiB asked for", "limit 1 GiB", "maximum-am-resource-percent"]);
 
@@ -96,7 +98,9 @@ fn large_masters_that_arrive_together_leave_room_for_tasks() {
 
 #[test]
 fn a_newcomers_master_gets_room_from_a_user_above_the_minimum_limit() {
-    let mut stage = Stage::new(toml("policy = 'capacity'\n[queues.q]\ncapacity.minimum_user_limit_percent = 50"));
+    let mut stage = Stage::new(toml(
+        "policy = 'capacity'\n[queues.q]\ncapacity.minimum_user_limit_percent = 50",
+    ));
     stage.play("node 8192,8; submit a alice q; want a 99 1024,1; submit b bob q; turnover");
     assert_eq!(stage.running(), ["a", "b"]);
     assert_eq!(stage.tasks(), [6, 0]);
@@ -109,4 +113,11 @@ fn a_user_whose_master_may_not_start_holds_nobody_back() {
     ));
     stage.play("node 8192,8; submit a alice q; submit b bob q; want a 99 1024,1");
     assert_eq!((stage.running(), stage.tasks()), (vec!["a"], vec![7, 0]));
+}
+
+#[test]
+fn without_a_minimum_allocation_a_master_is_rounded_to_the_increment() {
+    let mut stage = Stage::new(fair_xml("site yarn.scheduler.minimum-allocation-mb 0"));
+    assert_eq!(stage.play("node 8192,8; submit a alice q master=100,1").running(), ["a"]);
+    assert_eq!(stage.queue("root.q").usage.masters, Resources::new(1024, 1));
 }

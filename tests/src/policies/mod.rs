@@ -1,8 +1,12 @@
-//! The fair and capacity policies, from an operator's files to where containers settle.
+//! The policies, from an operator's files to where containers settle.
 
+mod analysis;
+mod gangs;
 mod limits;
 mod masters;
+mod placement;
 mod preemption;
 mod scenarios;
 mod shares;
 mod stage;
+mod swap;

@@ -1,7 +1,6 @@
 //! Who is starved, and who loses what.
 
-use super::shares::under_both;
-use super::stage::{Stage, capacity_xml, fair_xml, toml};
+use super::stage::{Stage, capacity_xml, fair_xml, toml, under_both};
 
 const ON: &str = "[preemption]\nenabled = true\nkill_after = '1s'\n";
 
@@ -18,7 +17,9 @@ fn arrive(stage: &mut Stage, queue: &str, count: u32, size: &str) {
 fn a_newly_active_leaf_takes_from_its_sibling_and_not_from_its_uncle() {
     for mut stage in under_both(&format!("{ON}[queues.'a.x']\n[queues.'a.y']\n[queues.b]")) {
         stage.play("node 16384,16; submit x alice a.x; submit b bob b; want x 7 1024,1");
-        stage.play("want b 99 1024,1; want x 99 1024,1; submit y carol a.y; want y 99 1024,1; preempt");
+        stage.play(
+            "want b 99 1024,1; want x 99 1024,1; submit y carol a.y; want y 99 1024,1; preempt",
+        );
         assert_eq!(stage.tasks(), [3, 7, 3]);
         assert_eq!(stage.preempted, ["x"; 4]);
     }
@@ -28,7 +29,8 @@ fn a_newly_active_leaf_takes_from_its_sibling_and_not_from_its_uncle() {
 fn nothing_is_preempted_for_a_master_that_may_not_start() {
     let within = "[capacity.preemption]\nwithin_queues = true\npriority_first = true\n";
     for (share, running, preempted) in [(0.125, 1, 0), (0.5, 2, 1)] {
-        let queue = format!("[queues.q]\nmaster_share = {share}\ncapacity.minimum_user_limit_percent = 50");
+        let queue =
+            format!("[queues.q]\nmaster_share = {share}\ncapacity.minimum_user_limit_percent = 50");
         for mut stage in under_both(&format!("{ON}{within}{queue}")) {
             stage.play("node 8192,8; submit a alice q; want a 99 1024,1; submit b bob q priority=1; preempt");
             assert_eq!((stage.running().len(), stage.preempted.len()), (running, preempted));
@@ -51,7 +53,10 @@ fn siblings_under_a_capped_parent_are_evened_out_only_above_the_utilisation_thre
         stage.play("submit y bob p.y master=none; want y 99 1024,1; preempt");
         stage
     };
-    assert_eq!(play("site yarn.scheduler.fair.preemption.cluster-utilization-threshold 0").tasks(), [2, 2]);
+    assert_eq!(
+        play("site yarn.scheduler.fair.preemption.cluster-utilization-threshold 0").tasks(),
+        [2, 2]
+    );
     let mut by_default = play("");
     assert_eq!(by_default.tasks(), [4, 0]);
     by_default.expect_told("y", &["0.8", "cluster-utilization-threshold"]);
@@ -59,7 +64,9 @@ fn siblings_under_a_capped_parent_are_evened_out_only_above_the_utilisation_thre
 
 #[test]
 fn fair_waits_for_the_timeout_that_a_leaf_inherits() {
-    let mut stage = Stage::new(toml(&format!("{ON}[queues.a]\n[queues.p]\nfair.fair_share_timeout = '45s'\n[queues.'p.b']")));
+    let mut stage = Stage::new(toml(&format!(
+        "{ON}[queues.a]\n[queues.p]\nfair.fair_share_timeout = '45s'\n[queues.'p.b']"
+    )));
     stage.play("node 8192,8");
     arrive(&mut stage, "a", 99, "1024,1");
     arrive(&mut stage, "b", 99, "1024,1");
@@ -107,8 +114,11 @@ fn a_large_container_goes_for_a_small_ask_within_a_guarantee() {
 
 #[test]
 fn capacity_evens_out_spare_room_only_when_told_to() {
-    for (settings, settled) in [("", [12, 4]), ("[capacity.preemption]\nbalance_beyond_guarantees = true", [8, 8])] {
-        let mut stage = capacity(&format!("{settings}\n[queues.a]\n[queues.b]\n[queues.idle]\nweight = 2"));
+    for (settings, settled) in
+        [("", [12, 4]), ("[capacity.preemption]\nbalance_beyond_guarantees = true", [8, 8])]
+    {
+        let mut stage =
+            capacity(&format!("{settings}\n[queues.a]\n[queues.b]\n[queues.idle]\nweight = 2"));
         stage.play("node 16384,16");
         arrive(&mut stage, "a", 99, "1024,1");
         arrive(&mut stage, "b", 99, "1024,1");
@@ -148,8 +158,9 @@ fn a_queue_of_higher_priority_may_take_from_within_a_guarantee_after_a_delay() {
 #[test]
 fn inside_a_capacity_leaf_priority_overrides_the_user_limit_only_when_it_goes_first() {
     for (priority_first, settled) in [(false, [8, 0]), (true, [2, 6])] {
-        let mut stage =
-            capacity(&format!("[capacity.preemption]\nwithin_queues = true\npriority_first = {priority_first}\n[queues.q]"));
+        let mut stage = capacity(&format!(
+            "[capacity.preemption]\nwithin_queues = true\npriority_first = {priority_first}\n[queues.q]"
+        ));
         stage.play("node 8192,8; submit low alice q master=none; want low 99 1024,1");
         stage.play("submit high alice q master=none priority=1; want high 6 1024,1; preempt");
         assert_eq!(stage.tasks(), settled);
@@ -163,20 +174,29 @@ fn preemption_comes_to_rest_on_random_trees() {
         println!("seed {seed}");
         let mut random = fastrand::Rng::with_seed(seed);
         let leaves = ["a.w", "a.x", "b.y", "z"];
-        let mut tree = format!("{ON}[fair]\nfair_share_timeout = '0s'\nmin_share_timeout = '0s'\n[capacity.preemption]\n");
+        let mut tree = format!(
+            "{ON}[fair]\nfair_share_timeout = '0s'\nmin_share_timeout = '0s'\n[capacity.preemption]\n"
+        );
         for key in ["within_queues", "priority_first", "balance_beyond_guarantees"] {
             tree += &format!("{key} = {}\n", random.bool());
         }
         for leaf in leaves {
             tree += &format!("[queues.'{leaf}']\nweight = {}\n", random.u32(0..4));
-            tree += ["", "guarantee = '30%'\n", "max = '40%'\n", "capacity.minimum_user_limit_percent = 30\n"]
-                [random.usize(0..4)];
+            tree += [
+                "",
+                "guarantee = '30%'\n",
+                "max = '40%'\n",
+                "capacity.minimum_user_limit_percent = 30\n",
+            ][random.usize(0..4)];
         }
         let mut steps = "node 12288,8; node 8192,12".to_owned();
         for app in 0..7 {
-            let (user, leaf, priority) = (random.u32(0..3), leaves[random.usize(0..4)], random.u32(0..2));
-            let (count, memory, vcores) = (random.u32(1..20), random.u32(1..7) * 512, random.u32(1..4));
-            steps += &format!("; submit app{app} user{user} {leaf} master=none priority={priority}");
+            let (user, leaf, priority) =
+                (random.u32(0..3), leaves[random.usize(0..4)], random.u32(0..2));
+            let (count, memory, vcores) =
+                (random.u32(1..20), random.u32(1..7) * 512, random.u32(1..4));
+            steps +=
+                &format!("; submit app{app} user{user} {leaf} master=none priority={priority}");
             steps += &format!("; want app{app} {count} {memory},{vcores}");
         }
         for mut stage in under_both(&tree) {

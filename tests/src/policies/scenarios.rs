@@ -6,7 +6,8 @@ fn check(script: &str, recorded: &str) {
     fn lines(text: &str) -> impl Iterator<Item = &str> {
         text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
     }
-    let is_setting = |line: &&str| ["site ", "set ", "<"].iter().any(|start| line.starts_with(start));
+    let is_setting =
+        |line: &&str| ["site ", "set ", "<"].iter().any(|start| line.starts_with(start));
     let (common, scenarios) = script.split_once("\nscenario ").unwrap();
     let scenarios: Vec<_> = scenarios.split("\nscenario ").collect();
     let recorded: Vec<_> = recorded.split_terminator("\n\n").collect();
@@ -34,7 +35,10 @@ fn check(script: &str, recorded: &str) {
 
 #[test]
 fn fair_settles_where_hadoop_does() {
-    check(include_str!("../../hadoop/scenarios/fair.txt"), include_str!("../../hadoop/scenarios/fair.recorded"));
+    check(
+        include_str!("../../hadoop/scenarios/fair.txt"),
+        include_str!("../../hadoop/scenarios/fair.recorded"),
+    );
 }
 
 #[test]

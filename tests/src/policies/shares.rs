@@ -2,12 +2,7 @@
 
 use warpline_core::Resources;
 
-use super::stage::{Stage, capacity_xml, fair_xml, toml};
-
-/// The same tree under fair and under capacity.
-pub(super) fn under_both(tree: &str) -> [Stage; 2] {
-    ["fair", "capacity"].map(|policy| Stage::new(toml(&format!("policy = '{policy}'\n{tree}"))))
-}
+use super::stage::{Stage, capacity_xml, fair_xml, toml, under_both};
 
 const RIVALS: &str = "submit a alice a master=none; submit b bob b master=none
                       want b 99 1024,1; want a 99 1024,1";
@@ -49,7 +44,9 @@ fn the_defaults_count_every_resource_type() {
 #[test]
 fn weights_hold_under_a_label_without_guarantees() {
     for mut stage in under_both("[labels.gpu]\n[queues.a]\nweight = 3\n[queues.b]") {
-        stage.play("node 8192,8 label=gpu; submit a alice a master=none; submit b bob b master=none");
+        stage.play(
+            "node 8192,8 label=gpu; submit a alice a master=none; submit b bob b master=none",
+        );
         stage.play("want b 99 1024,1 label=gpu; want a 99 1024,1 label=gpu; turnover");
         assert_eq!(stage.tasks(), [6, 2]);
     }
@@ -63,7 +60,9 @@ fn a_queue_of_no_weight_runs_on_spare_room() {
     assert_eq!(alone.tasks(), [7]);
 
     let mut beside = Stage::new(config());
-    beside.play("node 8192,8; submit a alice a; want a 2 1024,1; submit s bob spare; want s 99 1024,1");
+    beside.play(
+        "node 8192,8; submit a alice a; want a 2 1024,1; submit s bob spare; want s 99 1024,1",
+    );
     assert_eq!(beside.tasks(), [2, 4]);
 }
 
@@ -86,7 +85,9 @@ fn fair_shares_follow_the_active_queues_and_steady_shares_do_not() {
 
 #[test]
 fn minimums_beyond_32_bits_give_valid_shares() {
-    let queue = |name| format!("<queue name='{name}'><minResources>2000000000 mb, 1 vcores</minResources></queue>");
+    let queue = |name| {
+        format!("<queue name='{name}'><minResources>2000000000 mb, 1 vcores</minResources></queue>")
+    };
     let config = || fair_xml(&["a", "b", "c"].map(queue).concat());
     let mut stage = Stage::new(config());
     stage.play("node 8192,8").play(RIVALS).reload(config());
@@ -100,7 +101,9 @@ fn minimums_beyond_32_bits_give_valid_shares() {
 
 #[test]
 fn losing_nodes_of_a_full_cluster_leaves_no_headroom_rather_than_less() {
-    for mut stage in under_both("[capacity]\nuser_limit_factor = 2\n[queues.a]\nmax = '50%'\n[queues.b]") {
+    for mut stage in
+        under_both("[capacity]\nuser_limit_factor = 2\n[queues.a]\nmax = '50%'\n[queues.b]")
+    {
         stage.play("node 4096,4; submit a alice a master=none; want a 99 1024,1");
         stage.play("node 4096,4; submit b bob b master=none; want b 99 1024,1; node 8192,8");
         assert_eq!(stage.tasks(), [8, 8]);
@@ -113,7 +116,9 @@ fn losing_nodes_of_a_full_cluster_leaves_no_headroom_rather_than_less() {
 
 #[test]
 fn headroom_is_what_is_left_of_the_fair_share_or_the_user_limit() {
-    for mut stage in under_both("[capacity]\nuser_limit_factor = 1\n[queues.a]\nweight = 3\n[queues.b]") {
+    for mut stage in
+        under_both("[capacity]\nuser_limit_factor = 1\n[queues.a]\nweight = 3\n[queues.b]")
+    {
         stage.play("node 8192,8; submit b bob b; submit a alice a; want a 1 1024,1");
         assert_eq!(stage.headroom("a"), Resources::new(4096, 4));
     }
@@ -130,9 +135,11 @@ fn created_queues_get_their_templates_guarantee_whole_or_not_at_all() {
     ));
     let mut guarantees_after = |steps| {
         stage.play(steps);
-        ["ann", "bob", "cat"].map(|user| stage.queue(&format!("root.users.{user}")).shares.guarantee.memory())
+        ["ann", "bob", "cat"]
+            .map(|user| stage.queue(&format!("root.users.{user}")).shares.guarantee.memory())
     };
-    let submissions = "node 10240,10; submit a ann default; submit b bob default; submit c cat default";
+    let submissions =
+        "node 10240,10; submit a ann default; submit b bob default; submit c cat default";
     assert_eq!(guarantees_after(submissions), [4096, 4096, 0]);
     assert_eq!(guarantees_after("kill a"), [0, 4096, 4096]);
 }

@@ -1,14 +1,16 @@
 //! Plays the steps of `tests/hadoop/scenarios/README.md` through the core, in virtual time.
 //!
-//! Beyond those: `master=none` submits an unmanaged application, and `lose N` takes away the Nth node.
+//! Beyond those: `master=none` submits an unmanaged application, `want ... gang` asks for a gang, and `lose N` takes away
+//! the Nth node.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use warpline_capacity::Capacity;
 use warpline_config::{Bundle, Config, PolicyConfig, Source};
 use warpline_core::{
-    AllocateRequest, AppId, AppKind, AppSpec, AskUpdate, ContainerId, Effect, Exit, ExitReason, Fifo, Label, Millis, NodeSpec,
-    NodeState, Policy, QueuePartitionView, Registration, Resources, Scheduler, User,
+    AllocateRequest, AppId, AppKind, AppSpec, AskUpdate, ContainerId, Effect, Exit, ExitReason,
+    Fifo, Label, Millis, NodeSpec, NodeState, Policy, QueuePartitionView, Registration, Resources,
+    Scheduler, User,
 };
 use warpline_fair::Fair;
 
@@ -22,6 +24,8 @@ pub(super) struct Stage {
     pub(super) now: Millis,
     /// The containers that have been preempted, by the name of their application.
     pub(super) preempted: Vec<String>,
+    /// Cleared by a test that runs the starvation analysis itself.
+    pub(super) analyses: bool,
     config: Config,
     nodes: usize,
     masters: Vec<Master>,
@@ -49,6 +53,19 @@ enum State {
     Killed,
 }
 
+/// The same tree under fair and under capacity.
+pub(super) fn under_both(tree: &str) -> [Stage; 2] {
+    ["fair", "capacity"].map(|policy| Stage::new(under(policy, tree)))
+}
+
+pub(super) fn under_each(tree: &str) -> [Stage; 3] {
+    ["fair", "capacity", "fifo"].map(|policy| Stage::new(under(policy, tree)))
+}
+
+pub(super) fn under(policy: &str, tree: &str) -> Config {
+    toml(&format!("policy = '{policy}'\n{tree}"))
+}
+
 pub(super) fn toml(text: &str) -> Config {
     Config::from_toml(text).unwrap_or_else(|invalid| panic!("{invalid}"))
 }
@@ -56,17 +73,24 @@ pub(super) fn toml(text: &str) -> Config {
 /// A folder of Hadoop's files, from `site`, `set` and `<...>` lines.
 pub(super) fn hadoop<'a>(lines: impl IntoIterator<Item = &'a str>) -> Config {
     let [mut site, mut capacity, mut allocations] = [const { String::new() }; 3];
-    let property = |key: &str, value: &str| format!("<property><name>{key}</name><value>{value}</value></property>\n");
+    let property = |key: &str, value: &str| {
+        format!("<property><name>{key}</name><value>{value}</value></property>\n")
+    };
     for line in lines.into_iter().map(str::trim).filter(|line| !line.is_empty()) {
         match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
             ["site", key, value] => site += &property(key, value),
-            ["set", key, value] => capacity += &property(&format!("yarn.scheduler.capacity.{key}"), value),
+            ["set", key, value] => {
+                capacity += &property(&format!("yarn.scheduler.capacity.{key}"), value)
+            }
             _ => allocations += line,
         }
     }
     let bundle = Bundle::new(Source::HadoopDir("conf".into()))
         .with_file("conf/yarn-site.xml", format!("<configuration>{site}</configuration>"))
-        .with_file("conf/capacity-scheduler.xml", format!("<configuration>{capacity}</configuration>"))
+        .with_file(
+            "conf/capacity-scheduler.xml",
+            format!("<configuration>{capacity}</configuration>"),
+        )
         .with_file("conf/fair-scheduler.xml", format!("<allocations>{allocations}</allocations>"));
     Config::from_bundle(&bundle).unwrap_or_else(|invalid| panic!("{invalid}"))
 }
@@ -96,13 +120,26 @@ fn size(text: &str) -> Resources {
 impl Stage {
     pub(super) fn new(config: Config) -> Self {
         let scheduler = Scheduler::new(config.cluster.clone(), policy(&config), 0).unwrap();
-        Self { scheduler, now: 0, preempted: Vec::new(), config, nodes: 0, masters: Vec::new() }
+        Self {
+            scheduler,
+            now: 0,
+            preempted: Vec::new(),
+            analyses: true,
+            config,
+            nodes: 0,
+            masters: Vec::new(),
+        }
     }
 
     pub(super) fn reload(&mut self, config: Config) {
+        self.reload_only(config);
+        self.settle(QUIET_TICKS);
+    }
+
+    /// Reloads, and lets no time pass.
+    pub(super) fn reload_only(&mut self, config: Config) {
         self.scheduler.reload(self.now, config.cluster.clone(), policy(&config)).unwrap();
         self.config = config;
-        self.settle(QUIET_TICKS);
     }
 
     /// Steps end at a semicolon or at the end of a line.
@@ -115,30 +152,36 @@ impl Stage {
     }
 
     fn step(&mut self, words: &[&str]) {
-        let option = |name: &str| words.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+        let option =
+            |name: &str| words.iter().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
         let (now, label) = (self.now, option("label").map(String::from));
         match *words {
-            ["label", name, kind] => self.scheduler.add_label(now, Label::new(name, kind == "exclusive")).unwrap(),
+            ["label", name, kind] => {
+                self.scheduler.add_label(now, Label::new(name, kind == "exclusive")).unwrap()
+            }
             ["node", capacity, ..] => {
                 self.nodes += 1;
                 let mut node = NodeSpec::new(format!("n{}", self.nodes), size(capacity));
                 node.label = label;
                 self.scheduler.register_node(now, node).unwrap();
             }
-            ["lose", number] => self.scheduler.remove_node(now, &format!("n{number}"), NodeState::Lost).unwrap(),
+            ["lose", number] => {
+                self.scheduler.remove_node(now, &format!("n{number}"), NodeState::Lost).unwrap()
+            }
             ["submit", name, user, queue, ..] => {
                 let kind = match option("master").unwrap_or("1024,1") {
                     "none" => AppKind::Unmanaged,
                     master => AppKind::Managed { master: size(master), label: None },
                 };
                 let groups = self.config.groups.users.get(user).cloned().unwrap_or_default();
-                let mut spec = AppSpec::new(User::new(user).with_groups(groups), kind).in_queue(queue);
+                let mut spec =
+                    AppSpec::new(User::new(user).with_groups(groups), kind).in_queue(queue);
                 spec.priority = option("priority").map(|priority| priority.parse().unwrap());
                 self.submit(name, spec);
             }
             ["want", name, count, task, ..] => {
                 let mut wish = AskUpdate::new(1, size(task), count.parse().unwrap());
-                wish.label = label;
+                (wish.label, wish.gang) = (label, words.contains(&"gang"));
                 self.master(name).wish = Some(wish);
             }
             ["kill", name] => {
@@ -159,7 +202,9 @@ impl Stage {
         let state = match self.scheduler.submit(self.now, id, spec) {
             Err(_) => State::Refused,
             Ok(()) if is_unmanaged => {
-                self.scheduler.register_master(self.now, id.attempt(1), Registration::default()).unwrap();
+                self.scheduler
+                    .register_master(self.now, id.attempt(1), Registration::default())
+                    .unwrap();
                 State::Running
             }
             Ok(()) => State::Waiting,
@@ -171,16 +216,32 @@ impl Stage {
         self.masters.iter_mut().find(|master| master.name == name).expect("a submitted application")
     }
 
+    pub(super) fn id(&mut self, name: &str) -> AppId {
+        self.master(name).id
+    }
+
     fn turn_over(&mut self) {
         for position in 0..self.masters.len() {
             for _ in 0..self.masters[position].tasks.len() {
-                let master = &mut self.masters[position];
-                let Some(oldest) = master.tasks.pop_front() else { break };
-                master.allocate(&mut self.scheduler, self.now);
-                self.scheduler.container_finished(self.now, oldest, Exit::code(0)).unwrap();
+                self.end_oldest_task(position);
                 self.tick();
             }
         }
+    }
+
+    /// The master at this position asks for the task's replacement first. Says whether there was a task.
+    pub(super) fn end_oldest_task(&mut self, position: usize) -> bool {
+        let master = &mut self.masters[position];
+        let Some(oldest) = master.tasks.pop_front() else { return false };
+        master.allocate(&mut self.scheduler, self.now);
+        self.scheduler.container_finished(self.now, oldest, Exit::code(0)).unwrap();
+        true
+    }
+
+    /// The live containers, as the scheduler has them.
+    pub(super) fn containers(&self) -> BTreeSet<ContainerId> {
+        let views = self.masters.iter().flat_map(|master| self.scheduler.containers(master.id));
+        views.map(|view| view.container.id).collect()
     }
 
     fn settle(&mut self, quiet_ticks: u32) {
@@ -193,11 +254,13 @@ impl Stage {
     }
 
     /// Says whether anything moved.
-    fn tick(&mut self) -> bool {
+    pub(super) fn tick(&mut self) -> bool {
         self.now += TICK;
         let (now, scheduler) = (self.now, &mut self.scheduler);
         while scheduler.schedule(now, 1000) {}
-        if let Some(analysis) = scheduler.analysis(now) {
+        if self.analyses
+            && let Some(analysis) = scheduler.analysis(now)
+        {
             scheduler.preempt(now, analysis.run());
         }
         let mut effects = Vec::new();
@@ -207,12 +270,15 @@ impl Stage {
             match effect {
                 Effect::Launch(launched) => {
                     scheduler.container_launched(now, launched.id).unwrap();
-                    scheduler.register_master(now, launched.id.attempt, Registration::default()).unwrap();
+                    scheduler
+                        .register_master(now, launched.id.attempt, Registration::default())
+                        .unwrap();
                     self.masters[launched.id.app().sequence as usize - 1].state = State::Running;
                     moved = true;
                 }
                 Effect::Stop { container, reason: ExitReason::Preempted, .. } => {
-                    self.preempted.push(self.masters[container.app().sequence as usize - 1].name.clone());
+                    self.preempted
+                        .push(self.masters[container.app().sequence as usize - 1].name.clone());
                 }
                 Effect::AttemptEnded(attempt) => {
                     let master = &mut self.masters[attempt.app.sequence as usize - 1];
@@ -234,7 +300,9 @@ impl Stage {
             let queue = || &self.scheduler.app_record(master.id).expect("a live application").queue;
             match master.state {
                 State::Waiting => Some(format!("{name} in {} waits", queue())),
-                State::Running => Some(format!("{name} in {} runs {}", queue(), master.tasks.len())),
+                State::Running => {
+                    Some(format!("{name} in {} runs {}", queue(), master.tasks.len()))
+                }
                 State::Refused => Some(format!("{name} refused")),
                 State::Killed => None,
             }
@@ -254,7 +322,7 @@ impl Stage {
     }
 
     pub(super) fn diagnostics(&mut self, name: &str) -> String {
-        let id = self.master(name).id;
+        let id = self.id(name);
         self.scheduler.app_view(self.now, id).unwrap().diagnostics()
     }
 

@@ -1,0 +1,55 @@
+//! The scenarios of `tests/hadoop/scenarios`, played through a manager's RPC ports by `PlayScenarios.java`.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::conformance::Suite;
+use crate::conformance::process::{self, Process};
+use crate::conformance::tools::{JVM_FLAGS, sources};
+
+/// So many share a JVM, which keeps each one's run within the patience for a program.
+const BATCH: usize = 10;
+
+pub(super) fn under_fair(suite: &Suite) -> Result<()> {
+    check(suite, "fair")
+}
+
+pub(super) fn under_capacity(suite: &Suite) -> Result<()> {
+    check(suite, "capacity")
+}
+
+fn check(suite: &Suite, policy: &str) -> Result<()> {
+    let found = play(suite, policy);
+    process::kill_descendants();
+    let (found, path) = (found?, sources().join(format!("scenarios/{policy}.recorded")));
+    if suite.record {
+        return Ok(fs::write(path, found)?);
+    }
+    let recorded = fs::read_to_string(path)?;
+    let differences: String = (recorded.split("\n\n").zip(found.split("\n\n")))
+        .filter(|(recorded, found)| recorded != found)
+        .map(|(recorded, found)| format!("\nrecorded for {recorded}\nfound for {found}"))
+        .collect();
+    ensure!(recorded == found, "the outcomes differ from those recorded:{differences}");
+    println!("        {} scenarios agree", found.split_terminator("\n\n").count());
+    Ok(())
+}
+
+fn play(suite: &Suite, policy: &str) -> Result<String> {
+    let home = suite.scratch()?;
+    let script = sources().join(format!("scenarios/{policy}.txt"));
+    let text = fs::read_to_string(&script)?;
+    let names: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("scenario ")).collect();
+    let tools = &suite.tools;
+    for batch in names.chunks(BATCH) {
+        let mut java = Command::new(tools.java_home.join("bin/java"));
+        java.env("CLASSPATH", std::env::join_paths([&tools.classes, &tools.jars.join("*")])?);
+        java.args(JVM_FLAGS.split(' ')).args(["-Xmx512m", "PlayScenarios"]);
+        java.arg(suite.warpline.as_deref().unwrap_or("hadoop".as_ref()));
+        java.args([home.path(), &script]).args(batch).current_dir(home.path());
+        Process::start(&mut java, &home.path().join("player.log"))?.finish()?;
+    }
+    Ok(fs::read_to_string(home.path().join("outcomes"))?)
+}
