@@ -34,13 +34,7 @@ pub(super) struct Node {
 impl<'a> Cluster<'a> {
     /// Returns once every NodeManager has registered.
     pub(super) fn start(suite: &'a Suite, setup: Setup) -> Result<Self> {
-        let home = tempfile::Builder::new()
-            .prefix("conformance-")
-            .disable_cleanup(suite.keep)
-            .tempdir()?;
-        if suite.keep {
-            println!("        logs in {}", home.path().display());
-        }
+        let home = suite.scratch()?;
         let http = reqwest::blocking::Client::builder().no_proxy().build()?;
         let mut cluster =
             Self { suite, web: String::new(), nodes: Vec::new(), manager: None, http, home };

@@ -48,6 +48,18 @@ struct Suite {
     keep: bool,
 }
 
+impl Suite {
+    /// A folder for one case's files and logs.
+    fn scratch(&self) -> Result<tempfile::TempDir> {
+        let home =
+            tempfile::Builder::new().prefix("conformance-").disable_cleanup(self.keep).tempdir()?;
+        if self.keep {
+            println!("        logs in {}", home.path().display());
+        }
+        Ok(home)
+    }
+}
+
 struct Case {
     name: &'static str,
     /// False if it tries something that Hadoop's manager lacks.

@@ -2,6 +2,7 @@
 
 mod commands;
 mod frameworks;
+mod scheduling;
 mod transcript;
 
 use anyhow::Result;
@@ -11,6 +12,8 @@ use super::{Case, Suite};
 pub(super) const ALL: &[Case] = &[
     on_both("yarn-commands-fair", commands::under_fair),
     on_both("yarn-commands-capacity", commands::under_capacity),
+    on_both("scheduling-fair", scheduling::under_fair),
+    on_both("scheduling-capacity", scheduling::under_capacity),
     on_both("mapreduce", frameworks::mapreduce),
     on_both("spark-client", frameworks::spark_client),
     on_both("spark-cluster", frameworks::spark_cluster),
