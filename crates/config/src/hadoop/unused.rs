@@ -61,6 +61,26 @@ const AS_IT_IS: [(&str, &str); 24] = [
     ("yarn.scheduler.fair.dynamic.max.assign", "false"),
 ];
 
+/// Parts of the names of keys that are not read, with what holds instead.
+const INSTEAD: [(&[&str], &str); 5] = [
+    (
+        &[".zk-", "state-store", "resourcemanager.store.class", "recovery.enabled"],
+        "Warpline always keeps its state in its data folder, and recovers from there",
+    ),
+    (
+        &["node-labels.fs-store"],
+        "Hadoop's stored labels are not read; add them again with `yarn rmadmin`",
+    ),
+    (&["thread-count", "pool-size"], "Warpline sizes its own threads"),
+    (&["metrics-publisher"], "Warpline publishes nothing to a timeline server"),
+    (&["group.mapping"], "groups come from the operating system"),
+];
+
+fn instead(key: &str) -> &'static str {
+    let found = INSTEAD.iter().find(|(parts, _)| parts.iter().any(|part| key.contains(part)));
+    found.map_or("Warpline does not honour this key", |(_, instead)| instead)
+}
+
 pub(super) fn report(site: &Site, scheduler: Scheduler, queue_keys: &QueueKeys) {
     let other_schedulers: &[&str] = match scheduler {
         Scheduler::Capacity => &["yarn.scheduler.fair.", "yarn.scheduler.increment-allocation-"],
@@ -89,7 +109,7 @@ pub(super) fn report(site: &Site, scheduler: Scheduler, queue_keys: &QueueKeys) 
         if !near.is_empty() {
             site.report.warn(origin, format!("unknown key, ignored{near}"));
         } else if starts_with_any(&MANAGERS) || SHARED.contains(&key) {
-            site.report.warn(origin, "ignored: Warpline does not honour this key");
+            site.report.warn(origin, format!("ignored: {}", instead(key)));
         }
     }
 }

@@ -73,12 +73,13 @@ fn only_the_managers_own_keys_warn_when_they_are_not_honoured() {
         &site(
             "yarn.nodemanager.aux-services = x\nfs.defaultFS = hdfs://nn\nyarn.scheduler.fair.preemption = true\n\
              yarn.resourcemanager.recovery.enabled = true\nyarn.resourcemanager.zk-address = zk:2181\n\
-             yarn.resourcemanger.hostname = rm\nyarn.acl.enable = yes",
+             yarn.resourcemanger.hostname = rm\nyarn.acl.enable = yes\nyarn.rm.novelty = 1",
         ),
         &[
-            ":5: warning: yarn.resourcemanager.zk-address: ignored: Warpline does not honour this key",
+            ":5: warning: yarn.resourcemanager.zk-address: ignored: Warpline always keeps its state…",
             ":6: warning: …did you mean `yarn.resourcemanager.hostname`?",
             ":7: warning: …`yes` is neither true nor false",
+            ":8: warning: yarn.rm.novelty: ignored: Warpline does not honour this key",
         ],
     );
 }
