@@ -34,6 +34,19 @@ impl Sibling<'_> {
         }
         guarantee.get(index)
     }
+
+    /// The largest fraction of `parent` that it is guaranteed in a type that it names.
+    fn largest_fraction(&self, label: &str, parent: &[f64], total: &Resources) -> f64 {
+        let fraction = |(index, &whole): (usize, &f64)| match self.amount(label, index)? {
+            Amount::OfParent(fraction) => Some(fraction),
+            Amount::Absolute(amount) if whole > 0.0 => Some(amount as f64 / whole),
+            Amount::OfCluster(share) if whole > 0.0 => {
+                Some(share * total.get(index) as f64 / whole)
+            }
+            _ => None,
+        };
+        parent.iter().enumerate().filter_map(fraction).fold(0.0, f64::max).min(1.0)
+    }
 }
 
 impl Guarantee {
@@ -56,8 +69,17 @@ impl Guarantee {
             vec![Self { amounts: vec![0.0; measure.types], ..Self::default() }; siblings.len()];
         for (index, &whole) in self.amounts.iter().enumerate() {
             let total = measure.total.get(index) as f64;
-            let amounts =
-                divide_type(whole, total, siblings, |sibling| sibling.amount(label, index));
+            let wish = |sibling: &Sibling<'_>, left: f64| match sibling.amount(label, index) {
+                Some(Amount::Absolute(amount)) => (Step::Amounts, amount as f64),
+                Some(Amount::OfCluster(fraction)) => (Step::Amounts, fraction * total),
+                Some(Amount::OfParent(fraction)) => (Step::Percentages, fraction * left),
+                Some(Amount::Weight(weight)) => (Step::Weights, weight),
+                _ => {
+                    let fraction = sibling.largest_fraction(label, &self.amounts, &measure.total);
+                    (Step::Unnamed, fraction * whole)
+                }
+            };
+            let amounts = divide_type(whole, siblings, wish);
             for ((part, sibling), amount) in parts.iter_mut().zip(siblings).zip(amounts) {
                 part.amounts[index] = amount.min(sibling.max.get(index) as f64);
             }
@@ -75,32 +97,36 @@ impl Guarantee {
     }
 }
 
-/// Each kind of amount is scaled down together if it does not fit in what the kinds before it have left.
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Amounts,
+    Percentages,
+    /// A guarantee of memory alone is of no use if the siblings are guaranteed all the cores.
+    Unnamed,
+    Weights,
+}
+
+/// The wishes of each step are scaled down together if they do not fit in what the steps before it have left.
 fn divide_type(
     whole: f64,
-    total: f64,
     siblings: &[Sibling<'_>],
-    amount_of: impl Fn(&Sibling<'_>) -> Option<Amount>,
+    wish: impl Fn(&Sibling<'_>, f64) -> (Step, f64),
 ) -> Vec<f64> {
-    let wish = |amount: Amount, left: f64| match amount {
-        Amount::Absolute(amount) => (0, amount as f64),
-        Amount::OfCluster(fraction) => (0, fraction * total),
-        Amount::OfParent(fraction) => (1, fraction * left),
-        Amount::Weight(weight) => (WEIGHTS, weight),
-        _ => (0, 0.0),
-    };
     let mut parts = vec![0.0; siblings.len()];
     let mut left = whole;
-    for kind in 0..=WEIGHTS {
+    for step in [Step::Amounts, Step::Percentages, Step::Unnamed, Step::Weights] {
         let wishes = siblings.iter().enumerate().filter_map(|(position, sibling)| {
-            let (its_kind, wish) = wish(amount_of(sibling)?, left);
-            (its_kind == kind).then_some((position, wish, sibling.created_and_busy))
+            let (its_step, wish) = wish(sibling, left);
+            (its_step == step).then_some((position, wish, sibling.created_and_busy))
         });
         let (created, shared): (Vec<_>, Vec<_>) =
-            wishes.partition(|(_, _, created)| created.is_some() && kind != WEIGHTS);
+            wishes.partition(|(_, _, created)| created.is_some() && step != Step::Weights);
         let sum: f64 = shared.iter().map(|(_, wish, _)| wish).sum();
-        let scale =
-            if sum > 0.0 && (kind == WEIGHTS || sum > left * ROUNDING) { left / sum } else { 1.0 };
+        let scale = if sum > 0.0 && (step == Step::Weights || sum > left * ROUNDING) {
+            left / sum
+        } else {
+            1.0
+        };
         for (position, wish, _) in shared {
             parts[position] = wish * scale;
         }
@@ -115,8 +141,6 @@ fn divide_type(
     }
     parts
 }
-
-const WEIGHTS: u8 = 2;
 
 /// YARN takes percentages that add up to within this factor of 100 as they are.
 const ROUNDING: f64 = 1.0005;

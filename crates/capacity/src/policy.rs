@@ -11,7 +11,7 @@ use crate::limits::max_apps;
 use crate::preempt::Starvation;
 use crate::table::Table;
 use crate::users::weight_of;
-use crate::{CapacitySettings, rank};
+use crate::{CapacityQueue, CapacitySettings, rank};
 
 #[derive(Debug, Default)]
 pub struct Capacity {
@@ -148,8 +148,21 @@ impl Policy for Capacity {
     }
 
     fn admit(&self, books: &Books, id: QueueId, user: &User) -> Result<(), Rejected> {
-        let Some((all, each)) = self.max_apps(books, id) else { return Ok(()) };
         let queue = books.queue(id);
+        if CapacityQueue::of(queue.spec()).needs_guarantee
+            && queue.apps().live == 0
+            && !self.tables[PartitionId::DEFAULT.index()].can_guarantee(books, id)
+        {
+            let key = match books.settings().dialect {
+                Dialect::Toml => "capacity.needs_guarantee",
+                _ => "auto-create-child-queue.fail-on-exceeding-parent-capacity",
+            };
+            return Err(Rejected::OverLimit(format!(
+                "the parent of queue {} has promised all its capacity to other queues (set by {key})",
+                queue.name()
+            )));
+        }
+        let Some((all, each)) = self.max_apps(books, id) else { return Ok(()) };
         let (name, own) =
             (queue.name(), queue.tenant(&user.name).map_or(0, |id| books.tenant(id).apps().live));
         let [key, user_keys] = match books.settings().dialect {

@@ -44,6 +44,7 @@ impl CapacitySettings {
             preemption: CapacityPreemption {
                 ignored_over_capacity: 0.1,
                 natural_termination_factor: 0.2,
+                balance_after: 285_000,
                 ..CapacityPreemption::default()
             },
             ..Self::default()
@@ -60,6 +61,8 @@ pub struct CapacityPreemption {
     pub natural_termination_factor: f64,
     /// Also evens out what queues hold beyond their guarantees.
     pub balance_beyond_guarantees: bool,
+    /// How long a leaf stays short of its part of the spare room before that is won for it.
+    pub balance_after: Millis,
     /// A leaf that has been below its guarantee this long may take from queues of lower priority, even below their guarantees.
     pub queue_priority_after: Option<Millis>,
     /// Also preempts between the applications of one leaf.
@@ -78,6 +81,7 @@ impl Default for CapacityPreemption {
             ignored_over_capacity: 0.0,
             natural_termination_factor: 1.0,
             balance_beyond_guarantees: false,
+            balance_after: 0,
             queue_priority_after: None,
             within_queues: false,
             within_queue_threshold: 0.5,
@@ -111,6 +115,8 @@ pub struct CapacityQueue {
     pub label_master_shares: BTreeMap<String, f64>,
     /// `Some(false)` turns preemption within leaves off, here and below.
     pub preempt_within: Option<bool>,
+    /// In a template: refuses the first application of a leaf whose guarantee the parent cannot spare.
+    pub needs_guarantee: bool,
 }
 
 impl CapacityQueue {
@@ -125,6 +131,7 @@ impl CapacityQueue {
             size_based_weight: false,
             label_master_shares: BTreeMap::new(),
             preempt_within: None,
+            needs_guarantee: false,
         };
         queue.extensions.get().unwrap_or(&UNSET)
     }

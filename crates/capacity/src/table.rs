@@ -92,6 +92,25 @@ impl Table {
         }
     }
 
+    /// Whether a created leaf would get its template's guarantee, beside the siblings that have applications.
+    pub(crate) fn can_guarantee(&self, books: &Books, leaf: QueueId) -> bool {
+        let Some(parent) = books.queue(leaf).parent() else { return true };
+        let part_beside = |others: &[QueueId]| {
+            let in_use = |&id: &QueueId| Sibling {
+                spec: books.queue(id).spec(),
+                max: books.queue(id).max(self.partition),
+                created_and_busy: (books.queue(id).origin() == QueueOrigin::Dynamic)
+                    .then(|| id == leaf || books.queue(id).apps().live > 0),
+            };
+            let others = others.iter().filter(|&&id| id != leaf);
+            let siblings: Vec<_> = others.chain([&leaf]).map(in_use).collect();
+            let label = books.label(self.partition);
+            let parts = self.row(parent).guarantee.divide(&self.measure, label, &siblings);
+            parts.last().is_some_and(|part| part.fraction > 0.0)
+        };
+        part_beside(books.queue(parent).children()) || !part_beside(&[])
+    }
+
     fn set_guarantee(&mut self, books: &Books, id: QueueId, guarantee: Guarantee) {
         let (row, measure) = (&mut self.rows[id.index()], &self.measure);
         row.guaranteed = guarantee.resources();

@@ -78,7 +78,6 @@ fn flatten<'a>(queue: &'a QueueSpec, name: String, into: &mut Vec<(String, &'a Q
 
 fn shares(config: &Config, total: &Resources) -> HashMap<String, Resources> {
     match &config.policy {
-        PolicyConfig::Fifo => HashMap::new(),
         PolicyConfig::Fair(settings) => {
             let figures = warpline_fair::resolve(&config.cluster, settings, "", total);
             figures.into_iter().map(|queue| (queue.name, queue.steady_share)).collect()
@@ -87,6 +86,7 @@ fn shares(config: &Config, total: &Resources) -> HashMap<String, Resources> {
             let figures = warpline_capacity::resolve(&config.cluster, settings, "", total);
             figures.into_iter().map(|queue| (queue.name, queue.guarantee)).collect()
         }
+        _ => HashMap::new(),
     }
 }
 

@@ -42,6 +42,7 @@ pub struct Config {
 
 /// The policy in force, with its cluster-wide settings. Its settings for each queue are in the queue tree.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum PolicyConfig {
     Fifo,
     Fair(FairSettings),

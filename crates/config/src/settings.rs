@@ -200,6 +200,7 @@ impl Default for HadoopConfig {
 
 /// How a host's rack is found.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub enum Topology {
     /// One rack.
     #[default]

@@ -133,13 +133,34 @@ pub(crate) fn place(
     app: &AppSpec,
     queues: &dyn QueueLookup,
 ) -> Result<String, Rejected> {
-    let asked = app.queue.as_deref().filter(|name| !name.is_empty()).map(tidy).transpose()?;
-    let specified = asked.filter(|name| name != DEFAULT);
-    let mut placer = Placer { app, queues, specified, default: format!("root.{DEFAULT}") };
+    let mut placer = Placer::new(app, queues)?;
+    if let Some(queue) = follow(rules, &mut placer)? {
+        return Ok(queue);
+    }
+    let last_resort =
+        |path: &str| placer.reach(&PlacementTarget { create: true, ..PlacementTarget::new(path) });
+    match placer.specified {
+        Some(_) => last_resort("%specified"),
+        None => last_resort("%default").or_else(|refusal| {
+            last_resort(DEFAULT).ok().or_else(|| queues.only_leaf()).ok_or(refusal)
+        }),
+    }
+}
+
+/// As [`place`], but `None` if no rule gives a queue.
+pub(crate) fn place_by_rule(
+    rules: &[PlacementRule],
+    app: &AppSpec,
+    queues: &dyn QueueLookup,
+) -> Result<Option<String>, Rejected> {
+    follow(rules, &mut Placer::new(app, queues)?)
+}
+
+fn follow(rules: &[PlacementRule], placer: &mut Placer<'_>) -> Result<Option<String>, Rejected> {
     // Why the queue that the user asked for was passed over: the most useful thing to say if nothing else takes them.
     let mut passed_over = None;
     for (index, rule) in rules.iter().enumerate() {
-        if !rule.applies_to(app, placer.specified.is_some()) {
+        if !rule.applies_to(placer.app, placer.specified.is_some()) {
             continue;
         }
         let target = match &rule.action {
@@ -154,12 +175,14 @@ pub(crate) fn place(
             }
         };
         match (placer.reach(target), target.otherwise) {
-            (Ok(queue), _) => return Ok(queue),
+            (Ok(queue), _) => return Ok(Some(queue)),
             (Err(refusal), Fallback::Reject)
             | (Err(refusal @ Rejected::NotALeaf(_)), Fallback::NextIfMissing) => {
                 return Err(refusal);
             }
-            (Err(_), Fallback::Default) => return placer.reach(&PlacementTarget::new("%default")),
+            (Err(_), Fallback::Default) => {
+                return placer.reach(&PlacementTarget::new("%default")).map(Some);
+            }
             (Err(refusal), _)
                 if placer.specified.is_some() && target.path.ends_with("%specified") =>
             {
@@ -168,14 +191,7 @@ pub(crate) fn place(
             (Err(_), _) => {}
         }
     }
-    let last_resort =
-        |path: &str| placer.reach(&PlacementTarget { create: true, ..PlacementTarget::new(path) });
-    match placer.specified {
-        Some(_) => last_resort("%specified"),
-        None => last_resort("%default").or_else(|refusal| {
-            last_resort(DEFAULT).ok().or_else(|| queues.only_leaf()).ok_or(refusal)
-        }),
-    }
+    Ok(None)
 }
 
 /// A dotted name with each part trimmed.
@@ -200,7 +216,13 @@ struct Placer<'a> {
     default: String,
 }
 
-impl Placer<'_> {
+impl<'a> Placer<'a> {
+    fn new(app: &'a AppSpec, queues: &'a dyn QueueLookup) -> Result<Self, Rejected> {
+        let asked = app.queue.as_deref().filter(|name| !name.is_empty()).map(tidy).transpose()?;
+        let specified = asked.filter(|name| name != DEFAULT);
+        Ok(Self { app, queues, specified, default: format!("root.{DEFAULT}") })
+    }
+
     fn reach(&self, target: &PlacementTarget) -> Result<String, Rejected> {
         let path = self.expand(&target.path)?;
         let queue = self.full_name(&path)?;

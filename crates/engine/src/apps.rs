@@ -55,7 +55,12 @@ impl LiveApp {
 
 impl Engine {
     /// Accepts an application. A repeat by the same user changes nothing, even after its end.
-    pub async fn submit(&self, id: AppId, spec: AppSpec, launch: LaunchSpec) -> Result<AppView> {
+    pub async fn submit(
+        &self,
+        id: AppId,
+        mut spec: AppSpec,
+        launch: LaunchSpec,
+    ) -> Result<AppView> {
         let shared = &self.shared;
         if id.cluster == shared.cluster_timestamp
             && id.sequence > shared.last_sequence.load(Ordering::Relaxed)
@@ -66,6 +71,9 @@ impl Engine {
         let free_bytes = shared.free_bytes.load(Ordering::Relaxed);
         if free_bytes < MIN_FREE_BYTES {
             return Err(EngineError::DiskFull { free_bytes });
+        }
+        if let Some(name) = self.config().cluster.settings.placed_for(&spec) {
+            spec.placed_as = Some(self.user(name).await);
         }
         let encoded = stored::encode(&launch, &ResourceTypes::default());
         shared

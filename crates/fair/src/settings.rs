@@ -21,6 +21,8 @@ pub struct FairSettings {
     pub fair_share_timeout: Millis,
     /// The fraction of its fair share below which an application is starved.
     pub fair_share_threshold: f64,
+    /// Whether a master may be preempted, once it is all that its application holds.
+    pub preempt_masters: bool,
 }
 
 impl Default for FairSettings {
@@ -32,6 +34,7 @@ impl Default for FairSettings {
             min_share_timeout: 5000,
             fair_share_timeout: 5000,
             fair_share_threshold: 1.0,
+            preempt_masters: true,
         }
     }
 }
@@ -60,4 +63,5 @@ pub struct FairQueue {
     pub min_share_timeout: Option<Millis>,
     pub fair_share_timeout: Option<Millis>,
     pub fair_share_threshold: Option<f64>,
+    pub preempt_masters: Option<bool>,
 }

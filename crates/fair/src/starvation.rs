@@ -160,6 +160,10 @@ impl Preemptor for Starvation {
         let queues = (census.path(victim.queue))
             .take_while(|queue| census.path(winner.queue).all(|shared| shared.id != queue.id))
             .map(|queue| Bound::new(Scope::Queue(queue.id), queue.shares.fair_share.clone()));
-        Some(std::iter::once(own).chain(queues).collect())
+        let may_lose_master = inherited(census, victim.queue, |queue| queue.preempt_masters)
+            .unwrap_or(self.settings.preempt_masters);
+        let master = (!may_lose_master)
+            .then(|| Bound::new(Scope::App(victim.key), victim.usage.masters.clone()));
+        Some(std::iter::once(own).chain(master).chain(queues).collect())
     }
 }

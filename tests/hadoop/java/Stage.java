@@ -114,6 +114,10 @@ final class Stage implements AutoCloseable {
     ApplicationSubmissionContext context = ApplicationSubmissionContext.newInstance(id, step[1], step[3],
         null, launch, false, true, 1, size(option(step, "master", "1024,1")));
     context.setNodeLabelExpression(option(step, "label", null));
+    String tag = option(step, "tag", null);
+    if (tag != null) {
+      context.setApplicationTags(Set.of(tag));
+    }
     String priority = option(step, "priority", null);
     if (priority != null) {
       context.setPriority(Priority.newInstance(Integer.parseInt(priority)));

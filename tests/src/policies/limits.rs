@@ -18,11 +18,11 @@ fn a_lone_user_stops_at_the_user_limit_factor_and_is_told_so() {
     let mut stage = Stage::new(config(1));
     stage.play("node 102400,100; submit a alice a master=none; want a 99 1024,1");
     assert_eq!(stage.tasks(), [11]);
-    stage.expect_told("a", &["11 GiB in use", "limit 10 GiB", "user-limit-factor"]);
+    stage.expect_told("a", &["11264 MB in use", "limit 10240 MB", "user-limit-factor"]);
 
     stage.reload(config(2));
     assert_eq!(stage.tasks(), [20]);
-    stage.expect_told("a", &["root.a is at its maximum", "limit 20 GiB", "maximum-capacity"]);
+    stage.expect_told("a", &["root.a is at its maximum", "limit 20480 MB", "maximum-capacity"]);
 }
 
 #[test]
@@ -45,9 +45,9 @@ fn users_who_compete_are_told_of_the_minimum_user_limit() {
          set root.a.minimum-user-limit-percent 25",
     ));
     stage.play("node 16384,16; submit a alice a master=none; submit b bob a master=none");
-    stage.play("want a 99 1024,1; want b 99 1024,1; turnover");
-    assert_eq!(stage.tasks(), [10, 6]);
+    stage.play("want a 99 1024,1; want b 99 1024,1");
     stage.expect_told("a", &["minimum-user-limit-percent"]);
+    assert_eq!(stage.play("turnover").tasks(), [9, 7]);
     assert_eq!(stage.play("kill b").tasks(), [16, 0]);
 }
 

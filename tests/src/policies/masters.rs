@@ -54,7 +54,9 @@ fn room_freed_in_another_queue_starts_a_master_that_has_no_share() {
     let mut stage =
         Stage::new(fair_xml("<queue name='a'/><queue name='spare'><weight>0</weight></queue>"));
     stage.play("node 8192,8; submit a1 alice a; submit a2 alice a; want a2 4 1024,1");
-    stage.play("submit s bob spare master=2048,1").expect_told("s", &["limit 1 GiB", "maxAMShare"]);
+    stage
+        .play("submit s bob spare master=2048,1")
+        .expect_told("s", &["limit 1024 MB", "maxAMShare"]);
     assert_eq!(stage.play("kill a2").running(), ["a1", "s"]);
 }
 
@@ -74,7 +76,7 @@ fn the_first_master_of_a_small_capacity_queue_starts_and_the_next_is_told_why_no
         "node 102400,100; submit a alice small master=2048,1; submit b alice small master=2048,1",
     );
     assert_eq!(stage.running(), ["a"]);
-    stage.expect_told("b", &["2 GiB asked for", "limit 1 GiB", "maximum-am-resource-percent"]);
+    stage.expect_told("b", &["2048 MB asked for", "limit 1024 MB", "maximum-am-resource-percent"]);
 
     stage.reload(config("set root.small.maximum-am-resource-percent 1.0"));
     assert_eq!(stage.running(), ["a", "b"]);

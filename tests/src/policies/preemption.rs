@@ -145,7 +145,7 @@ fn capacity_spares_a_queue_just_above_its_guarantee() {
 fn a_queue_of_higher_priority_may_take_from_within_a_guarantee_after_a_delay() {
     for (settings, won) in [("", 0), ("[capacity.preemption]\nqueue_priority_after = '10s'", 1)] {
         let mut stage = capacity(&format!(
-            "{settings}\n[queues.root]\ncapacity.order_by_priority = true\n[queues.a]\n[queues.b]\ncapacity.priority = 1"
+            "utilisation_threshold = 0\n{settings}\n[queues.root]\ncapacity.order_by_priority = true\n[queues.a]\n[queues.b]\ncapacity.priority = 1"
         ));
         stage.play("node 4096,8; node 4096,8");
         arrive(&mut stage, "a", 2, "2048,1");
@@ -205,4 +205,40 @@ fn preemption_comes_to_rest_on_random_trees() {
         }
     }
     assert!(preempted > 50, "only {preempted} containers were preempted");
+}
+
+#[test]
+fn spare_room_is_evened_out_only_after_its_own_delay() {
+    let mut stage = capacity(
+        "[capacity.preemption]\nbalance_beyond_guarantees = true\nbalance_after = '50s'\n\
+         [queues.a]\n[queues.b]\n[queues.idle]\nweight = 2",
+    );
+    stage.play("node 16384,16");
+    arrive(&mut stage, "a", 99, "1024,1");
+    arrive(&mut stage, "b", 99, "1024,1");
+    assert_eq!(stage.play("preempt").tasks(), [12, 4]);
+    assert_eq!(stage.play("preempt").tasks(), [8, 8]);
+}
+
+#[test]
+fn a_shielded_master_stays_although_its_queue_has_no_share() {
+    let key = "site yarn.scheduler.fair.am.preemption";
+    for (settings, is_taken) in [
+        (String::new(), true),
+        (format!("{key} false"), false),
+        (format!("{key}.root.spare false"), false),
+        (format!("{key} false\n{key}.root.spare true"), true),
+    ] {
+        let mut stage = Stage::new(fair_xml(&format!(
+            "site yarn.scheduler.fair.preemption true\n{settings}
+             <defaultFairSharePreemptionTimeout>0</defaultFairSharePreemptionTimeout>
+             <defaultFairSharePreemptionThreshold>1</defaultFairSharePreemptionThreshold>
+             <queue name='a'/><queue name='spare'><weight>0</weight></queue>"
+        )));
+        stage.analyses = false;
+        stage.play("node 4096,4; submit s bob spare");
+        arrive(&mut stage, "a", 4, "1024,1");
+        let proposals = stage.scheduler.analysis(stage.now).unwrap().run();
+        assert_eq!(proposals.victims().count(), usize::from(is_taken), "{settings}");
+    }
 }

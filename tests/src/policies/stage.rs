@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use warpline_capacity::Capacity;
-use warpline_config::{Bundle, Config, PolicyConfig, Source};
+use warpline_config::{Bundle, Config, Source};
 use warpline_core::{
     AllocateRequest, AppId, AppKind, AppSpec, AskUpdate, ContainerId, Effect, Exit, ExitReason,
-    Fifo, Label, Millis, NodeSpec, NodeState, Policy, QueuePartitionView, Registration, Resources,
-    Scheduler, User,
+    Label, Millis, NodeSpec, NodeState, QueuePartitionView, Registration, Resources, Scheduler,
+    User,
 };
-use warpline_fair::Fair;
+
+use crate::compose::policy_of;
 
 const TICK: Millis = 100;
 const QUIET_TICKS: u32 = 8;
@@ -105,21 +105,13 @@ pub(super) fn capacity_xml(lines: &str) -> Config {
     hadoop(lines.lines())
 }
 
-fn policy(config: &Config) -> Box<dyn Policy> {
-    match &config.policy {
-        PolicyConfig::Fifo => Box::new(Fifo),
-        PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
-        PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
-    }
-}
-
 fn size(text: &str) -> Resources {
     text.split(',').map(|amount| amount.parse().unwrap()).collect()
 }
 
 impl Stage {
     pub(super) fn new(config: Config) -> Self {
-        let scheduler = Scheduler::new(config.cluster.clone(), policy(&config), 0).unwrap();
+        let scheduler = Scheduler::new(config.cluster.clone(), policy_of(&config), 0).unwrap();
         Self {
             scheduler,
             now: 0,
@@ -138,7 +130,7 @@ impl Stage {
 
     /// Reloads, and lets no time pass.
     pub(super) fn reload_only(&mut self, config: Config) {
-        self.scheduler.reload(self.now, config.cluster.clone(), policy(&config)).unwrap();
+        self.scheduler.reload(self.now, config.cluster.clone(), policy_of(&config)).unwrap();
         self.config = config;
     }
 
@@ -173,9 +165,11 @@ impl Stage {
                     "none" => AppKind::Unmanaged,
                     master => AppKind::Managed { master: size(master), label: None },
                 };
-                let groups = self.config.groups.users.get(user).cloned().unwrap_or_default();
-                let mut spec =
-                    AppSpec::new(User::new(user).with_groups(groups), kind).in_queue(queue);
+                let mut spec = AppSpec::new(self.user(user), kind).in_queue(queue);
+                (spec.name, spec.label) = (name.into(), label);
+                spec.tags.extend(option("tag").map(String::from));
+                let placed_for = self.config.cluster.settings.placed_for(&spec);
+                spec.placed_as = placed_for.map(|name| self.user(name));
                 spec.priority = option("priority").map(|priority| priority.parse().unwrap());
                 self.submit(name, spec);
             }
@@ -194,6 +188,10 @@ impl Stage {
             ["preempt"] => self.settle(PREEMPTION_QUIET_TICKS),
             _ => panic!("unknown step {words:?}"),
         }
+    }
+
+    fn user(&self, name: &str) -> User {
+        User::new(name).with_groups(self.config.groups.users.get(name).cloned().unwrap_or_default())
     }
 
     fn submit(&mut self, name: &str, spec: AppSpec) {

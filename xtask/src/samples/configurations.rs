@@ -158,7 +158,6 @@ fn converts(config: &Config) -> anyhow::Result<()> {
 /// Each queue's figures, under the names that `outcomes.json` uses.
 fn figures(config: &Config) -> BTreeMap<String, Value> {
     match &config.policy {
-        PolicyConfig::Fifo => BTreeMap::new(),
         PolicyConfig::Fair(settings) => {
             let queues = warpline_fair::resolve(&config.cluster, settings, "", &TOTAL).into_iter();
             // Hadoop's fair scheduler lists no default queue for a plan.
@@ -197,6 +196,7 @@ fn figures(config: &Config) -> BTreeMap<String, Value> {
             });
             figures.collect()
         }
+        _ => BTreeMap::new(),
     }
 }
 

@@ -115,5 +115,6 @@ fn setup(config: Config) -> Setup {
         PolicyConfig::Capacity(settings) => {
             Setup::new(name, spec, move || Box::new(Capacity::new(settings.clone())))
         }
+        _ => unreachable!("the {name} policy needs an arm here"),
     }
 }

@@ -40,8 +40,8 @@ impl Scene<'_> {
 pub(crate) struct Starvation {
     settings: CapacitySettings,
     measure: Measure,
-    /// Since when each leaf has been below its guarantee and asking.
-    starved_since: BTreeMap<PartitionId, BTreeMap<QueueId, Millis>>,
+    /// Since when each leaf has been asking and short, by what it is short of.
+    starved_since: BTreeMap<PartitionId, BTreeMap<(QueueId, &'static str), Millis>>,
     standings: Standings,
     entitlements: Entitlements,
 }
@@ -59,8 +59,10 @@ impl Starvation {
 
     /// Whether `winner` has waited long enough to take from `loser` by the priorities of their queues alone.
     fn outranks(&self, census: &Census, winner: QueueId, loser: QueueId) -> bool {
-        let since =
-            self.starved_since.get(&census.partition).and_then(|leaves| leaves.get(&winner));
+        let since = self
+            .starved_since
+            .get(&census.partition)
+            .and_then(|leaves| leaves.get(&(winner, GUARANTEE)));
         let waited = since.map(|&since| census.now.saturating_sub(since));
         let priority = |leaf, other| {
             apart(census, leaf, other).last().map(|queue| self.standings[&queue.id].priority)
@@ -114,8 +116,11 @@ impl Preemptor for Starvation {
             } else {
                 (BALANCE, ideal)
             };
-            if cause == GUARANTEE {
-                since.insert(leaf.id, before.get(&leaf.id).copied().unwrap_or(census.now));
+            let began = before.get(&(leaf.id, cause)).copied().unwrap_or(census.now);
+            since.insert((leaf.id, cause), began);
+            let waited = census.now.saturating_sub(began);
+            if cause == BALANCE && waited < self.settings.preemption.balance_after {
+                continue;
             }
             let step = (due - used) * self.settings.preemption.natural_termination_factor.min(1.0);
             let target =

@@ -1,7 +1,9 @@
 //! The keys of `core-site.xml` and `yarn-site.xml` that hold under every scheduler.
 
 use super::properties::local_path;
-use super::spelling::{self, Key, acl, flag, integer, millis, seconds, seconds_or_never, text};
+use super::spelling::{
+    self, Key, acl, flag, integer, list, millis, seconds, seconds_or_never, text,
+};
 use super::{Site, java};
 use crate::document::values::split_list;
 use crate::document::{Table, Value};
@@ -62,6 +64,7 @@ const KEYS: &[Key] = &[
     ("yarn.resourcemanager.am.max-attempts", "scheduler.max_attempts", integer),
     ("yarn.resourcemanager.am.global.max-attempts", "scheduler.max_attempts", integer),
     ("yarn.cluster.max-application-priority", "scheduler.max_priority", integer),
+    ("yarn.node-labels.exclusive-enforced-partitions", "scheduler.whole_app_labels", list),
     ("yarn.app.attempt.diagnostics.limit.kc", "scheduler.max_diagnostics", |kc| {
         Some(kc.integer()?.saturating_mul(1024).into())
     }),
@@ -81,6 +84,13 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
     file(site, "yarn.resourcemanager.nodes.include-path", "hosts.include_file", document);
     file(site, "yarn.resourcemanager.nodes.exclude-path", "hosts.exclude_file", document);
     topology(site, document);
+    let by_tag = "yarn.resourcemanager.application-tag-based-placement.";
+    let mut unused = Table::default();
+    site.copy(
+        by_tag,
+        &[("username.whitelist", "scheduler.placement_proxies", list)],
+        if site.is_on(&format!("{by_tag}enable"), false) { document } else { &mut unused },
+    );
 }
 
 /// Serving such a cluster would either fail or take every caller at their word.

@@ -31,7 +31,7 @@ const CLIENTS: [&str; 3] = [
 ];
 
 /// Settings that are not read, with the value that asks for what Warpline does anyway, or that stock files carry.
-const AS_IT_IS: [(&str, &str); 24] = [
+const AS_IT_IS: [(&str, &str); 22] = [
     ("hadoop.security.authorization", "false"),
     (
         "hadoop.security.group.mapping",
@@ -55,14 +55,12 @@ const AS_IT_IS: [(&str, &str); 24] = [
     ("yarn.scheduler.capacity.rack-locality-full-reset", "true"),
     ("yarn.scheduler.capacity.reservations-continue-look-all-nodes", "true"),
     ("yarn.scheduler.capacity.schedule-asynchronously.enable", "true"),
-    ("yarn.scheduler.capacity.workflow-priority-mappings-override.enable", "false"),
+    ("yarn.scheduler.capacity.lazy-preemption-enabled", "false"),
     ("yarn.scheduler.configuration.store.class", "file"),
-    ("yarn.scheduler.fair.assignmultiple", "true"),
-    ("yarn.scheduler.fair.dynamic.max.assign", "false"),
 ];
 
 /// Parts of the names of keys that are not read, with what holds instead.
-const INSTEAD: [(&[&str], &str); 5] = [
+const INSTEAD: [(&[&str], &str); 10] = [
     (
         &[".zk-", "state-store", "resourcemanager.store.class", "recovery.enabled"],
         "Warpline always keeps its state in its data folder, and recovers from there",
@@ -71,6 +69,26 @@ const INSTEAD: [(&[&str], &str); 5] = [
         &["node-labels.fs-store"],
         "Hadoop's stored labels are not read; add them again with `yarn rmadmin`",
     ),
+    (
+        &["scheduler.configuration."],
+        "queues are read from capacity-scheduler.xml only; if Hadoop kept them in a store, copy them there",
+    ),
+    (
+        &["schedule-asynchronously", "per-node-heartbeat", "continuous-scheduling", "multi-node"],
+        "Warpline grants as soon as there is room, and spreads containers over all nodes",
+    ),
+    (
+        &[
+            "reserved_containers",
+            "lazy-preemption",
+            "conservative-drf",
+            "NextStarvationCheck",
+            "allow-move-reservation",
+        ],
+        "Warpline preempts only where a waiting container will then fit, and keeps the room for it",
+    ),
+    (&["am.preemption."], "it must end in the full name of a leaf in the allocation file"),
+    (&["auto.refresh", "queue-management"], "Warpline acts on such changes as they happen"),
     (&["thread-count", "pool-size"], "Warpline sizes its own threads"),
     (&["metrics-publisher"], "Warpline publishes nothing to a timeline server"),
     (&["group.mapping"], "groups come from the operating system"),

@@ -1,6 +1,8 @@
 //! Access lists: `"*"`, or names of users and of `@groups`.
 
-use warpline_core::{Acl, QueueSpec};
+use std::sync::Arc;
+
+use warpline_core::{Acl, QueueSpec, Template};
 
 use crate::document::Value;
 use crate::document::values::names;
@@ -34,16 +36,20 @@ pub(super) fn open_unlisted(queue: &mut QueueSpec) {
     }
     queue.submit_acl = Some(Acl::nobody());
     queue.children.iter_mut().for_each(open_unlisted);
-    if let Some(template) = &mut queue.template {
-        let template = std::sync::Arc::make_mut(template);
-        std::iter::once(&mut template.leaf).chain(&mut template.parent).for_each(open_unlisted);
-    }
+    queue.template.iter_mut().for_each(open_created);
+}
+
+fn open_created(template: &mut Arc<Template>) {
+    let template = Arc::make_mut(template);
+    std::iter::once(&mut template.leaf).chain(&mut template.parent).for_each(open_unlisted);
+    template.by_name.values_mut().for_each(open_created);
 }
 
 fn has_list_below(queue: &QueueSpec) -> bool {
     let templates = queue
         .template
         .iter()
+        .flat_map(|template| std::iter::once(template).chain(template.by_name.values()))
         .flat_map(|template| std::iter::once(&template.leaf).chain(&template.parent));
     queue
         .children

@@ -31,6 +31,7 @@ fn fair(section: &Section) -> FairSettings {
     section.read("min_share_timeout", &mut fair.min_share_timeout, timeout);
     section.read("fair_share_timeout", &mut fair.fair_share_timeout, timeout);
     section.read("fair_share_threshold", &mut fair.fair_share_threshold, fraction);
+    section.read("preempt_masters", &mut fair.preempt_masters, flag);
     fair
 }
 
@@ -63,6 +64,7 @@ fn capacity_preemption(section: &Section) -> CapacityPreemption {
         fraction,
     );
     section.read("balance_beyond_guarantees", &mut preemption.balance_beyond_guarantees, flag);
+    section.read("balance_after", &mut preemption.balance_after, millis(duration));
     section.read(
         "queue_priority_after",
         &mut preemption.queue_priority_after,
@@ -85,6 +87,7 @@ pub(super) fn read_queue(queue_section: &Section, queue: &mut QueueSpec) {
     fair.min_share_timeout = section.get("min_share_timeout", timeout);
     fair.fair_share_timeout = section.get("fair_share_timeout", timeout);
     fair.fair_share_threshold = section.get("fair_share_threshold", fraction);
+    fair.preempt_masters = section.get("preempt_masters", flag);
     queue.extensions.insert(fair);
 
     let section = queue_section.section("capacity", "queue.capacity");
@@ -98,6 +101,7 @@ pub(super) fn read_queue(queue_section: &Section, queue: &mut QueueSpec) {
     section.read("size_based_weight", &mut capacity.size_based_weight, flag);
     capacity.label_master_shares = section.map("label_master_shares", master_share);
     capacity.preempt_within = section.get("preempt_within", flag);
+    section.read("needs_guarantee", &mut capacity.needs_guarantee, flag);
     queue.extensions.insert(capacity);
 }
 

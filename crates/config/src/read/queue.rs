@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use warpline_core::{
-    Acl, Amount, AppOrder, Millis, PartitionQuota, QueueSpec, Quota, Resources, Settings, Template,
+    Acl, Amount, AppOrder, Millis, PartitionQuota, PriorityAcl, QueueSpec, Quota, Resources,
+    Settings, Template, queue_name_part,
 };
 use warpline_reservation::{PlanSettings, make_reservable};
 
@@ -19,7 +20,7 @@ use crate::document::values::{
 use crate::document::{Node, Section, Table, Value, same_key};
 
 /// Every key of a queue. Any other table inside a queue's is a child queue.
-pub(crate) const KEYS: [&str; 24] = [
+pub(crate) const KEYS: [&str; 25] = [
     "weight",
     "guarantee",
     "max",
@@ -31,6 +32,7 @@ pub(crate) const KEYS: [&str; 24] = [
     "order",
     "default_priority",
     "priorities",
+    "tag_priorities",
     "default_lifetime",
     "max_lifetime",
     "submit",
@@ -117,6 +119,10 @@ impl Reader<'_> {
         section.read("default_priority", &mut queue.default_priority, whole);
         queue.priority_acls =
             section.list("priorities", "priority").iter().filter_map(priority).collect();
+        queue.tag_priorities.clone_from(&parent.tag_priorities);
+        for (tag, priority) in section.map::<_, Vec<_>>("tag_priorities", whole) {
+            queue.tag_priorities.insert(tag.to_lowercase(), priority);
+        }
         queue.submit_acl = section.get("submit", acl);
         queue.admin_acl = section.get("administer", acl);
         queue.preemptable = section.get("preemptable", flag).unwrap_or(parent.preemptable);
@@ -241,6 +247,21 @@ impl Reader<'_> {
             other => self.report.accept(&node.origin, flag(other))?.then_some(&empty)?,
         };
         let section = Section::of("auto_create", node, self.report);
+        let mut template = self.created_queues(&section, queue)?;
+        for (name, node) in section.named("by_name") {
+            let name = self.report.accept(&node.origin, queue_name_part(name));
+            let own = self.created_queues(&Section::of("by_name", node, self.report), queue);
+            template.by_name.extend(name.map(str::to_owned).zip(own.map(Arc::new)));
+        }
+        template.max_children = section.get("max_children", or_unlimited(whole)).flatten();
+        template.remove_after = Some(REMOVE_EMPTY_AFTER);
+        section.read("remove_after", &mut template.remove_after, or_unlimited(millis(duration)));
+        Some(template)
+    }
+
+    /// The `leaf` and `parent` of a section, for queues to be created under `queue`.
+    fn created_queues(&self, section: &Section, queue: &QueueSpec) -> Option<Template> {
+        let empty = Node::new(Table::default(), &section.origin);
         let made = |node: &Node, is_parent| {
             let own = self
                 .report
@@ -262,9 +283,6 @@ impl Reader<'_> {
         let mut template = Template::default();
         template.leaf = made(section.node("leaf").unwrap_or(&empty), false)?;
         template.parent = section.node("parent").and_then(|node| made(node, true));
-        template.max_children = section.get("max_children", or_unlimited(whole)).flatten();
-        template.remove_after = Some(REMOVE_EMPTY_AFTER);
-        section.read("remove_after", &mut template.remove_after, or_unlimited(millis(duration)));
         Some(template)
     }
 }
@@ -288,11 +306,18 @@ fn lifetimes(section: &Section, parent: &QueueSpec, queue: &mut QueueSpec) {
     queue.default_lifetime = own.unwrap_or(parent.default_lifetime).filter(|time| !above_max(time));
 }
 
-fn priority(section: &Section) -> Option<(Acl, i32)> {
+fn priority(section: &Section) -> Option<PriorityAcl> {
     if !(section.has("who") && section.has("max")) {
         section.report.error(&section.origin, "needs both `who` and `max`");
     }
-    section.get("who", acl).zip(section.get("max", whole))
+    let mut entry = PriorityAcl::default();
+    entry.default = section.get("default", whole);
+    (entry.who, entry.max) = section.get("who", acl).zip(section.get("max", whole))?;
+    if entry.default.is_some_and(|default| default > entry.max) {
+        let message = "is above the highest priority that they may use, so they must name one";
+        section.report.warn(&section.origin_of("default"), message);
+    }
+    Some(entry)
 }
 
 /// The tables of the policies are filled key by key; every other key is taken whole.

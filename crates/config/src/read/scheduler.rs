@@ -5,7 +5,8 @@ use warpline_core::{Delay, Label, NodeChoice, PreemptionSettings, Resources, Set
 use super::amounts::Types;
 use super::millis;
 use crate::document::values::{
-    duration, expected, flag, fraction, interval, one_of, or_unlimited, positive, text, whole,
+    duration, expected, flag, fraction, interval, names, one_of, or_unlimited, positive, text,
+    whole,
 };
 use crate::document::{Section, Value};
 use crate::settings::LivenessConfig;
@@ -33,6 +34,8 @@ pub(super) fn read(top: &Section, types: &Types) -> (Settings, LivenessConfig) {
     settings.max_attempts = settings.max_attempts.max(settings.default_max_attempts);
     section.read("max_attempts", &mut settings.max_attempts, positive);
     section.read("max_priority", &mut settings.max_priority, whole);
+    section.read("whole_app_labels", &mut settings.whole_app_labels, names);
+    section.read("placement_proxies", &mut settings.placement_proxies, names);
     section.read("max_live_apps", &mut settings.max_live_apps, positive);
     section.read("max_diagnostics", &mut settings.max_diagnostics, positive);
     section.read(

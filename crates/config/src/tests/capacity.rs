@@ -130,7 +130,7 @@ fn a_queues_settings_are_read() {
     let config = load(&format!(
         "{TWO}\nroot.acl_submit_applications =  \nroot.disable_preemption = true\nroot.b.disable_preemption = false\n\
          root.a.state = STOPPED\nroot.a.maximum-allocation = memory=2G,vcores=2\nroot.a.user-settings.j.doe.weight = 1.5\n\
-         root.a.acl_application_max_priority = [user=ann group=ops max_priority=5][user=* max_priority=1]\n\
+         root.a.acl_application_max_priority = [user=ann group=ops max_priority=5 default_priority=2][user=* max_priority=1]\n\
          root.a.accessible-node-labels = gpu\nroot.a.accessible-node-labels.gpu.capacity = 100\n\
          root.a.accessible-node-labels.gpu.maximum-am-resource-percent = 0.3\nuser.ann.max-parallel-apps = 3"
     ))
@@ -139,7 +139,11 @@ fn a_queues_settings_are_read() {
     assert_eq!(config.cluster.root.submit_acl, Some(Acl::nobody()));
     assert_eq!((a.stopped, a.preemptable, queue(&config, "b").preemptable), (true, false, true));
     assert_eq!(a.max_allocation, Some(Resources::new(2048, 2)));
-    assert_eq!(a.priority_acls, [(Acl::from_hadoop("ann ops"), 5), (Acl::everybody(), 1)]);
+    let priorities = a.priority_acls.iter().map(|acl| (acl.who.to_string(), acl.max, acl.default));
+    assert_eq!(
+        priorities.collect::<Vec<_>>(),
+        [("ann ops".to_owned(), 5, Some(2)), ("*".to_owned(), 1, None)]
+    );
     assert_eq!(a.label_quotas["gpu"].guarantee, Quota::uniform(Amount::OfParent(1.0)));
     assert_eq!((own(a).user_weights["j.doe"], own(a).label_master_shares["gpu"]), (1.5, 0.3));
     assert_eq!(config.cluster.settings.user_max_running_apps["ann"], 3);
@@ -229,6 +233,10 @@ fn json_mappings_are_read() {
         &json(r#"{"type": "user", "matches": "*", "policy": "users"}"#),
         &[":5: error: …unknown variant `users`"],
     );
+    assert_says(
+        &json(r#"{"type": "user", "matches": "*", "policy": "user", "parentqueue": "root"}"#),
+        &[":5: warning: …`parentqueue` is ignored; did you mean `parentQueue`?"],
+    );
 }
 
 #[test]
@@ -239,4 +247,33 @@ fn the_roots_own_capacities_are_not_read() {
         &load(&format!("{TWO}\nroot.maximum-capacity = 50")),
         &[":4: warning: …the whole cluster"],
     );
+}
+
+#[test]
+fn keys_under_the_name_of_a_created_queue_are_laid_over_its_template() {
+    let loaded = load(&format!(
+        "{TWO}\nroot.b.auto-queue-creation-v2.enabled = true\nroot.b.auto-queue-creation-v2.template.capacity = 2w\n\
+         root.b.ann.max-parallel-apps = 3\nroot.b.team.auto-queue-creation-v2.leaf-template.capacity = 5w"
+    ));
+    assert_says(&loaded, &[]);
+    let config = loaded.unwrap();
+    let general = queue(&config, "b").template.as_ref().unwrap();
+    let ann = &general.by_name["ann"].leaf;
+    assert_eq!(
+        (ann.weight, ann.max_running_apps, general.leaf.max_running_apps),
+        (2.0, Some(3), None)
+    );
+    let team = general.by_name["team"].parent.as_ref().unwrap();
+    assert_eq!((team.weight, team.template.as_ref().unwrap().leaf.weight), (2.0, 5.0));
+}
+
+#[test]
+fn workflow_priorities_need_their_switch_and_a_declared_queue() {
+    let mappings = format!(
+        "{TWO}\nworkflow-priority-mappings = Nightly:root.a:3, x:root.c:1\nroot.a.queues = x\nroot.a.x.capacity = 100"
+    );
+    assert_says(&load(&mappings), &[":4: warning: …needs workflow-priority-mappings-override"]);
+    let loaded = load(&format!("{mappings}\nworkflow-priority-mappings-override.enable = true"));
+    assert_says(&loaded, &[":4: warning: …root.c is not the full name of a queue"]);
+    assert_eq!(queue(&loaded.unwrap(), "a.x").tag_priorities["workflowid:nightly"], 3);
 }

@@ -221,3 +221,11 @@ fn a_queue_is_reservable_only_with_the_reservation_system_on() {
         warpline_reservation::Agent::Greedy
     );
 }
+
+#[test]
+fn max_assign_counts_only_where_hadoop_reads_it() {
+    let rate = "yarn.scheduler.fair.max.assign = 3\nyarn.scheduler.fair.assignmultiple = true";
+    assert_says(&load_with(rate, ""), &[":2: warning: …dynamic.max.assign = false"]);
+    let config = load_with(&format!("{rate}\nyarn.scheduler.fair.dynamic.max.assign = false"), "");
+    assert_eq!(config.unwrap().cluster.settings.grants_per_heartbeat, Some(3));
+}

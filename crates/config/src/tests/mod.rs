@@ -70,6 +70,7 @@ fn meaning(config: &Config) -> String {
         let templates = queue
             .template
             .iter()
+            .flat_map(|template| std::iter::once(template).chain(template.by_name.values()))
             .flat_map(|template| std::iter::once(&template.leaf).chain(&template.parent));
         own + &queue.children.iter().chain(templates).map(extensions).collect::<String>()
     }

@@ -47,6 +47,7 @@ fn inside(kind: &str) -> String {
         "queue" => "[queues.q]".to_owned(),
         "queue.fair" | "queue.capacity" => kind.replace("queue", "[queues.q") + "]",
         "auto_create" => "[queues.q.auto_create]".to_owned(),
+        "by_name" => "[queues.q.auto_create.by_name.x]".to_owned(),
         "per_label" => "[queues.q.per_label.x]".to_owned(),
         "priority" => "[[queues.q.priorities]]\nwho = []\nmax = 1".to_owned(),
         "placement" => "[[placement]]\nqueue = \"default\"".to_owned(),

@@ -39,7 +39,8 @@ fn check_spec(spec: &QueueSpec) -> Result<(), Rejected> {
 impl Template {
     /// The spec of a queue created under a parent with this template; `None` if it allows no such queue.
     pub(super) fn instantiate(this: &Arc<Self>, name: &str, is_leaf: bool) -> Option<QueueSpec> {
-        let mut spec = if is_leaf { this.leaf.clone() } else { this.parent.clone()? };
+        let own = this.by_name.get(name).unwrap_or(this);
+        let mut spec = if is_leaf { own.leaf.clone() } else { own.parent.clone()? };
         (spec.name, spec.is_parent) = (name.into(), !is_leaf);
         spec.template = if is_leaf { None } else { spec.template.or_else(|| Some(this.clone())) };
         spec.children.clear();

@@ -254,12 +254,8 @@ impl State {
     pub(super) fn own_partition(&mut self, key: AppKey, label: Option<&str>) -> PartitionId {
         let app = &self.books.apps[key];
         let default = self.books.queues[app.queue].spec.default_label.as_deref();
-        let label = label
-            .or(app.record.spec.label.as_deref())
-            .or(default)
-            .unwrap_or_default()
-            .trim()
-            .to_owned();
+        let named = self.books.settings.label_of([label, app.record.spec.label.as_deref()]);
+        let label = named.or(default).unwrap_or_default().trim().to_owned();
         self.partition_slot(&label)
     }
 

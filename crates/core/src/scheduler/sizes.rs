@@ -100,19 +100,14 @@ impl State {
         }
     }
 
-    /// The partition of the first label that is given, or else of the queue's default one.
+    /// The partition for an ask's label and its application's, or else for the queue's default one.
     pub(super) fn partition_for(
         &self,
         queue: &QueueSpec,
         labels: [Option<&str>; 2],
     ) -> Result<PartitionId, Rejected> {
-        let label = labels
-            .into_iter()
-            .chain([queue.default_label.as_deref()])
-            .flatten()
-            .next()
-            .unwrap_or_default()
-            .trim();
+        let named = self.books.settings.label_of(labels);
+        let label = named.or(queue.default_label.as_deref()).unwrap_or_default().trim();
         let refuse =
             |cause: String| Rejected::BadLabel { label: label.chars().take(300).collect(), cause };
         let partition = self

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::State;
-use crate::placement::place;
+use crate::placement::{place, place_by_rule};
 use crate::{
     App, AppId, AppKey, AppKind, AppRecord, AppSpec, Millis, QueueId, QueueOrigin, QueueSpec,
     QueueState, Rejected, Scheduler, User,
@@ -25,11 +25,13 @@ impl Scheduler {
         self.advance(now);
         let state = &self.state;
         state.check_submission(id, &spec)?;
-        let Destination { anchor, missing, name } = state.destination(&spec)?;
+        let placed_as = spec.placed_as.take();
+        let Destination { anchor, missing, name } = state.destination(&spec, placed_as)?;
         let queue = missing.last().unwrap_or(&state.books.queues[anchor].spec);
         state.check_entry(anchor, &missing, &name, Some(&spec.user))?;
         state.round_kind(queue, &mut spec)?;
-        let priority = state.priority_in(queue, spec.priority, &spec.user)?;
+        let by_tag = spec.tags.iter().find_map(|tag| queue.tag_priorities.get(&tag.to_lowercase()));
+        let priority = state.priority_in(queue, by_tag.copied().or(spec.priority), &spec.user)?;
         let lifetime = [spec.lifetime.or(queue.default_lifetime), queue.max_lifetime]
             .into_iter()
             .flatten()
@@ -99,18 +101,37 @@ impl State {
         }
     }
 
-    fn destination(&self, spec: &AppSpec) -> Result<Destination, Rejected> {
-        let existing = |anchor: QueueId| Destination {
-            anchor,
-            missing: Vec::new(),
-            name: self.books.queues[anchor].name().into(),
-        };
+    fn destination(
+        &self,
+        spec: &AppSpec,
+        placed_as: Option<User>,
+    ) -> Result<Destination, Rejected> {
         if let Some(reservation) = &spec.reservation {
-            return self.reservation_queue(spec.queue.as_deref(), reservation).map(existing);
+            let leaf = self.reservation_queue(spec.queue.as_deref(), reservation)?;
+            return Ok(self.existing(leaf));
         }
-        let name = place(&self.placement, spec, &self.books)?;
+        if let Some(user) = placed_as
+            && let Some(name) =
+                place_by_rule(&self.placement, &AppSpec { user, ..spec.clone() }, &self.books)?
+        {
+            // A proxy that may not enter the other's queue is placed as itself.
+            let theirs = self.way_to(name)?;
+            let entry =
+                self.check_entry(theirs.anchor, &theirs.missing, &theirs.name, Some(&spec.user));
+            if !matches!(entry, Err(Rejected::Denied { .. })) {
+                return Ok(theirs);
+            }
+        }
+        self.way_to(place(&self.placement, spec, &self.books)?)
+    }
+
+    fn existing(&self, anchor: QueueId) -> Destination {
+        Destination { anchor, missing: Vec::new(), name: self.books.queues[anchor].name().into() }
+    }
+
+    fn way_to(&self, name: String) -> Result<Destination, Rejected> {
         if let Some(queue) = self.books.by_full_name(&name) {
-            return self.unbooked_leaf(queue).map(existing);
+            return Ok(self.existing(self.unbooked_leaf(queue)?));
         }
         let (anchor, missing) = self
             .books
@@ -207,16 +228,13 @@ impl State {
         wanted: Option<i32>,
         user: &User,
     ) -> Result<i32, Rejected> {
+        let settings = &self.books.settings;
+        let acls = if settings.acls_enabled { &queue.priority_acls[..] } else { &[] };
+        let mut own = acls.iter().filter(|acl| acl.who.allows(user));
+        let default = own.clone().min_by_key(|acl| acl.max).and_then(|acl| acl.default);
         let priority =
-            wanted.unwrap_or(queue.default_priority).min(self.books.settings.max_priority);
-        let is_open =
-            queue.priority_acls.is_empty() || !self.books.settings.acls_enabled || wanted.is_none();
-        if is_open
-            || queue
-                .priority_acls
-                .iter()
-                .any(|(acl, highest)| priority <= *highest && acl.allows(user))
-        {
+            wanted.or(default).unwrap_or(queue.default_priority).min(settings.max_priority);
+        if acls.is_empty() || own.any(|acl| priority <= acl.max) {
             return Ok(priority);
         }
         Err(Rejected::Denied {

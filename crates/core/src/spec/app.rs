@@ -10,6 +10,8 @@ pub struct AppSpec {
     pub app_type: String,
     pub tags: Vec<String>,
     pub user: User,
+    /// Whom placement sees in place of `user`; see [`Settings::placed_for`](crate::Settings::placed_for). Not kept.
+    pub placed_as: Option<User>,
     /// The queue asked for, by its full name, its name below `root`, or its last part if that is unique.
     pub queue: Option<String>,
     /// Puts the application in the child of `queue` that has this name.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Acl, Dialect, Millis, PlacementRule, QueueSpec, ResourceTypes, Resources};
+use crate::{Acl, AppSpec, Dialect, Millis, PlacementRule, QueueSpec, ResourceTypes, Resources};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -76,6 +76,10 @@ pub struct Settings {
     pub admin_acl: Option<Acl>,
     /// Labels that exist from the start; more can be added while running.
     pub labels: Vec<Label>,
+    /// Labels that an application uses for all its containers or for none, whatever its asks name.
+    pub whole_app_labels: Vec<String>,
+    /// Users, such as a query server's account, whose applications are placed for the user in their `userid=` tag.
+    pub placement_proxies: Vec<String>,
     pub preemption: PreemptionSettings,
 }
 
@@ -106,8 +110,25 @@ impl Default for Settings {
             acls_enabled: true,
             admin_acl: None,
             labels: Vec::new(),
+            whole_app_labels: Vec::new(),
+            placement_proxies: Vec::new(),
             preemption: PreemptionSettings::default(),
         }
+    }
+}
+
+impl Settings {
+    /// The user for whom a proxy submits this application. The caller looks up their groups and sets `placed_as`.
+    pub fn placed_for<'a>(&self, app: &'a AppSpec) -> Option<&'a str> {
+        let tagged = app.tags.iter().find_map(|tag| tag.strip_prefix("userid="));
+        tagged.filter(|name| !name.is_empty() && self.placement_proxies.contains(&app.user.name))
+    }
+
+    /// The label that an ask runs under, given its own and its application's.
+    pub(crate) fn label_of<'a>(&self, [ask, app]: [Option<&'a str>; 2]) -> Option<&'a str> {
+        let is_whole =
+            |label: &str| self.whole_app_labels.iter().any(|whole| whole == label.trim());
+        if ask.into_iter().chain(app).any(is_whole) { app } else { ask.or(app) }
     }
 }
 

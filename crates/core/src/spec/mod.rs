@@ -11,5 +11,5 @@ pub use app::{AppKind, AppSpec, JobSpec, Outcome, Registration};
 pub use ask::{AllocateRequest, AskUpdate, Location};
 pub use cluster::{ClusterSpec, Delay, Label, NodeChoice, PreemptionSettings, Settings};
 pub use node::{NodeInfo, NodeSpec, NodeState, ReportedContainer};
-pub use queue::{AppOrder, Booking, Extensions, PartitionQuota, QueueSpec, Template};
+pub use queue::{AppOrder, Booking, Extensions, PartitionQuota, PriorityAcl, QueueSpec, Template};
 pub use quota::{Amount, Quota};

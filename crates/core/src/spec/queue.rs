@@ -42,8 +42,10 @@ pub struct QueueSpec {
     pub submit_acl: Option<Acl>,
     /// As `submit_acl`, for killing and moving applications. An administrator may also submit.
     pub admin_acl: Option<Acl>,
-    /// The highest priority that each group of users may use. Empty lets everybody use any.
-    pub priority_acls: Vec<(Acl, i32)>,
+    /// Who may use which priorities. Empty lets everybody use any.
+    pub priority_acls: Vec<PriorityAcl>,
+    /// By tag, in lower case: the priority of applications that carry it, whatever they ask for.
+    pub tag_priorities: BTreeMap<String, i32>,
     /// Whether containers here or below may be preempted.
     pub preemptable: bool,
     /// Lets placement create queues under this one.
@@ -59,6 +61,15 @@ pub struct QueueSpec {
 pub struct PartitionQuota {
     pub guarantee: Quota,
     pub max: Quota,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct PriorityAcl {
+    pub who: Acl,
+    pub max: i32,
+    /// For their applications that name none, in place of the queue's default.
+    pub default: Option<i32>,
 }
 
 /// How a queue orders what is directly under it.
@@ -79,6 +90,8 @@ pub struct Template {
     pub leaf: QueueSpec,
     /// For a parent that is created on the way to a leaf. Its own `template` applies below it; without one, this one does.
     pub parent: Option<QueueSpec>,
+    /// For children of these names, takes the place of `leaf` and `parent`.
+    pub by_name: BTreeMap<String, Arc<Template>>,
     /// The most children that the queue may have.
     pub max_children: Option<usize>,
     /// A created queue goes once it has been empty this long. `None` keeps it.
@@ -139,6 +152,7 @@ impl Default for QueueSpec {
             submit_acl: None,
             admin_acl: None,
             priority_acls: Vec::new(),
+            tag_priorities: BTreeMap::new(),
             preemptable: true,
             template: None,
             booking: None,

@@ -166,12 +166,12 @@ impl<'a> CapacityInfo<'a> {
     fn acls(self) -> impl Serialize {
         let spec = &self.queue.spec;
         let unset = if self.queue.parent.is_none() { Acl::everybody() } else { Acl::nobody() };
-        let highest_priority = spec.priority_acls.iter().max_by_key(|(_, priority)| priority);
+        let highest_priority = spec.priority_acls.iter().max_by_key(|acl| acl.max);
         let acls = [
             ("ADMINISTER_QUEUE", spec.admin_acl.as_ref().unwrap_or(&unset).to_string()),
             (
                 "APPLICATION_MAX_PRIORITY",
-                highest_priority.map_or("*".into(), |(acl, _)| acl.to_string()),
+                highest_priority.map_or("*".into(), |acl| acl.who.to_string()),
             ),
             ("SUBMIT_APP", spec.submit_acl.as_ref().unwrap_or(&unset).to_string()),
         ];

@@ -4,7 +4,7 @@ use warpline_core::{MEMORY, Resources, VCORES};
 
 use crate::document::Value;
 use crate::hadoop::java;
-use crate::hadoop::resource_types::{amount, pairs};
+use crate::hadoop::resource_types::{amount, document_name, pairs};
 use crate::hadoop::spelling::Written;
 
 /// A `capacity`, as far as its siblings need to know.
@@ -31,12 +31,17 @@ impl Share {
 
 pub(super) fn capacity(written: Written) -> Option<(Share, Value)> {
     if let Some(inside) = brackets(written.text) {
-        let vector = pairs(written, inside, |index, text| component(written, index, text))?;
+        let mut vector = pairs(written, inside, |index, text| component(written, index, text))?;
+        // Hadoop guarantees nothing in a type that is left out.
+        for name in (0..written.types.count()).map(|index| document_name(written.types, index)) {
+            if vector.find(name).is_none() {
+                vector.push(name, 0, written.origin);
+            }
+        }
         let absolute =
             vector.entries.iter().all(|(_, amount)| matches!(amount.value, Value::Integer(_)));
         let share = match vector.get("memory").map(|memory| &memory.value) {
             Some(Value::Integer(megabytes)) if absolute => Share::Absolute(*megabytes),
-            None if absolute => Share::Absolute(0),
             _ => Share::Mixed,
         };
         return Some((share, vector.into()));

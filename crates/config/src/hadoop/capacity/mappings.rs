@@ -1,10 +1,13 @@
 //! The capacity scheduler's mapping rules, in the legacy form and in JSON.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::PREFIX;
 use crate::bundle;
-use crate::diagnostic::Origin;
+use crate::diagnostic::{Origin, suggestion};
 use crate::document::values::split_list;
 use crate::document::{Node, Table};
 use crate::hadoop::Site;
@@ -107,7 +110,7 @@ struct JsonRules {
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(rename_all = "camelCase")]
 struct JsonRule {
     r#type: Subject,
     matches: String,
@@ -118,7 +121,12 @@ struct JsonRule {
     create: Option<serde_json::Value>,
     value: Option<String>,
     custom_placement: Option<String>,
+    #[serde(flatten)]
+    unknown: BTreeMap<String, IgnoredAny>,
 }
+
+const OPTIONAL_FIELDS: [&str; 5] =
+    ["parentQueue", "fallbackResult", "create", "value", "customPlacement"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -180,6 +188,10 @@ fn json(site: &Site, text: &str, origin: &Origin) -> Option<Rules> {
 
 fn json_rule(json: &JsonRule, written: Written) -> Option<Table> {
     let origin = written.origin;
+    for field in json.unknown.keys() {
+        let near = suggestion(field, OPTIONAL_FIELDS);
+        written.warn(format!("a rule's unknown field `{field}` is ignored{near}"));
+    }
     let mut rule = match json.r#type {
         Subject::User if json.matches == "*" => Table::default(),
         Subject::User => condition(written, "user", &json.matches),

@@ -2,6 +2,7 @@
 
 mod amounts;
 mod mappings;
+mod priorities;
 mod queues;
 mod scope;
 mod shares;
@@ -92,16 +93,22 @@ pub(super) fn translate(site: &Site, queue_keys: &QueueKeys, document: &mut Tabl
     preemption(site, document);
     users(site, document);
     queues::translate(site, queue_keys, document);
+    priorities::by_workflow(site, document);
     mappings::translate(site, document);
 }
 
 fn preemption(site: &Site, document: &mut Table) {
     site.copy(PREEMPTION_PREFIX, PREEMPTION_KEYS, document);
+    let monitoring = site.is_on("yarn.resourcemanager.scheduler.monitor.enable", false);
     let monitors = site.with("yarn.resourcemanager.scheduler.monitor.policies", |classes| {
         let mut preempts = false;
         for class in split_list(classes.text).map(java::simple_name) {
             match class {
                 "ProportionalCapacityPreemptionPolicy" => preempts = true,
+                "QueueConfigurationAutoRefreshPolicy" if monitoring => {
+                    document.set("watch", true, classes.origin)
+                }
+                "QueueConfigurationAutoRefreshPolicy" => {}
                 // Both are always at work here.
                 "QueueManagementDynamicEditPolicy" | "AutoCreatedQueueDeletionPolicy" => {}
                 other => classes.warn(format!("{other} is not supported, and is ignored")),
@@ -109,9 +116,17 @@ fn preemption(site: &Site, document: &mut Table) {
         }
         Some(preempts)
     });
-    let enabled = site.is_on("yarn.resourcemanager.scheduler.monitor.enable", false)
-        && monitors.unwrap_or(true);
-    site.defaults(document, &[("preemption.enabled", enabled)]);
+    site.defaults(document, &[("preemption.enabled", monitoring && monitors.unwrap_or(true))]);
+    // Hadoop warns at once and kills after the longer wait. Here the warning comes at its usual time before that.
+    let [kill, kill_to_balance] = [
+        ("max_wait_before_kill", 15_000),
+        ("preemption-to-balance-queue-after-satisfied.max-wait-before-kill", 300_000),
+    ]
+    .map(|(key, default)| {
+        site.with(&format!("{PREEMPTION_PREFIX}{key}"), |wait| wait.integer()).unwrap_or(default)
+    });
+    let balance_after = time(kill_to_balance.saturating_sub(kill));
+    document.set("capacity.preemption.balance_after", balance_after, &site.origin);
     site.defaults(document, &[("preemption.interval", "3s")]);
     site.defaults(
         document,

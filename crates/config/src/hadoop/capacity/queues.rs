@@ -2,19 +2,18 @@
 
 use std::collections::HashSet;
 
-use warpline_core::{Acl, queue_name_part};
+use warpline_core::queue_name_part;
 
 use super::amounts::{self, Share};
 use super::scope::{QueueKeys, Scope};
 use super::shares::{Family, Shares};
-use super::templates;
+use super::{priorities, templates};
 use crate::diagnostic::Origin;
-use crate::document::values::split_list;
-use crate::document::{Node, Table, Value};
+use crate::document::{Table, Value};
 use crate::hadoop::reservation::PLAN_KEYS;
 use crate::hadoop::spelling::{
-    Key, Written, acl, acl_value, app_limit, clamped_percent, count_if_set, flag, float, integer,
-    list, lower_case, master_share, millis, not, percent, text, time,
+    Key, Written, acl, app_limit, clamped_percent, count_if_set, flag, float, integer, list,
+    lower_case, master_share, millis, not, percent, text, time,
 };
 use crate::hadoop::{Site, java, queue_key};
 use crate::read::tree::{MAX_DEPTH, MAX_QUEUES};
@@ -27,7 +26,7 @@ const KEYS: &[Key] = &[
     ("maximum-allocation", "max_allocation", amounts::allocation),
     ("maximum-am-resource-percent", "master_share", master_share),
     ("default-application-priority", "default_priority", integer),
-    ("acl_application_max_priority", "priorities", priorities),
+    ("acl_application_max_priority", "priorities", priorities::access),
     ("maximum-application-lifetime", "max_lifetime", lifetime),
     ("default-application-lifetime", "default_lifetime", lifetime),
     ("disable_preemption", "preemptable", not),
@@ -81,7 +80,8 @@ impl Walk<'_> {
         let scope = Scope::new(site, self.known, [name.to_owned()]);
         let children =
             scope.with("queues", |list| Some((child_names(list, name), list.origin.clone())));
-        let template = templates::translate(&scope, name);
+        let declared = children.as_ref().map_or(&[][..], |(names, _)| names);
+        let template = templates::translate(&scope, name, declared);
         let (mut queue, shares) =
             settings(&scope, is_root || children.is_some() || template.is_some());
         if let Some(template) = template {
@@ -285,32 +285,4 @@ fn lifetime(written: Written) -> Option<Value> {
         0 => Some("unlimited".into()),
         seconds => Some(time(seconds.saturating_mul(1000))),
     }
-}
-
-/// `[user=alice,bob group=etl max_priority=5]`, any number of times. A lone `*` sets no limit.
-fn priorities(written: Written) -> Option<Value> {
-    let mut entries = Vec::new();
-    for group in written.text.split('[').skip(1).filter_map(|rest| rest.split(']').next()) {
-        let (mut who, mut entry) = (Acl::nobody(), Table::default());
-        for (key, value) in group.split_whitespace().filter_map(|pair| pair.split_once('=')) {
-            match key.to_lowercase().as_str() {
-                "user" | "group" if value == "*" => who = Acl::everybody(),
-                "user" => who.users.extend(split_list(value).map(str::to_owned)),
-                "group" => who.groups.extend(split_list(value).map(str::to_owned)),
-                "max_priority" => {
-                    Written { text: value, ..written }.put(&mut entry, "max", integer)
-                }
-                "default_priority" => written
-                    .warn("default_priority is ignored; the queue's default applies to everybody"),
-                other => {
-                    return written.refuse(format!(
-                        "`{other}` is not user, group, max_priority or default_priority"
-                    ));
-                }
-            }
-        }
-        entry.set("who", acl_value(&who, written.origin), written.origin);
-        entries.push(Node::new(entry, written.origin));
-    }
-    (!entries.is_empty()).then(|| entries.into())
 }

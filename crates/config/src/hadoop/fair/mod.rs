@@ -23,9 +23,7 @@ const SITE_KEYS: &[Key] = &[
     ("reservable-nodes", "scheduler.hold_fraction", clamped_share),
     ("locality.threshold.node", "scheduler.node_delay", share_of_nodes),
     ("locality.threshold.rack", "scheduler.rack_delay", share_of_nodes),
-    ("max.assign", "scheduler.grants_per_heartbeat", |count| {
-        count.integer().filter(|count| *count > 0).map(Value::from)
-    }),
+    ("am.preemption", "fair.preempt_masters", flag),
 ];
 
 /// With continuous scheduling these take the place of the thresholds.
@@ -66,6 +64,7 @@ pub(super) fn translate(site: &Site, allocations: Option<&Element>, document: &m
         site.defaults(document, &[("scheduler.node_delay", "0s"), ("scheduler.rack_delay", "0s")]);
         site.copy(PREFIX, CONTINUOUS_KEYS, document);
     }
+    grant_rate(site, document);
     document.set("watch", true, &site.origin);
     // The fair scheduler checks who may submit even with ACLs off; everybody is then an administrator.
     if !site.is_on("yarn.acl.enable", !site.describes_a_manager()) {
@@ -101,6 +100,22 @@ pub(super) fn translate(site: &Site, allocations: Option<&Element>, document: &m
         allocations.and_then(|root| root.child("queuePlacementPolicy")),
         document,
     );
+}
+
+/// Hadoop reads `max.assign` only where it grants several containers at a time, and not by the node's size.
+fn grant_rate(site: &Site, document: &mut Table) {
+    let switches = [("assignmultiple", false), ("dynamic.max.assign", true)]
+        .map(|(key, default)| site.is_on(&format!("{PREFIX}{key}"), default));
+    site.with(&format!("{PREFIX}max.assign"), |written| {
+        let count = written.integer().filter(|count| *count > 0)?;
+        if switches != [true, false] {
+            return written.ignore(
+                "it needs assignmultiple = true and dynamic.max.assign = false, as on Hadoop",
+            );
+        }
+        document.set("scheduler.grants_per_heartbeat", count, written.origin);
+        Some(())
+    });
 }
 
 fn users(site: &Site, root: &Element, document: &mut Table) {

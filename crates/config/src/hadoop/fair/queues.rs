@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use warpline_core::queue_name_part;
 
-use super::{amounts, copy, order};
+use super::{PREFIX, amounts, copy, order};
 use crate::diagnostic::Origin;
 use crate::document::{Node, Table, Value};
 use crate::hadoop::spelling::{
-    Key, acl, app_limit, clamped_share, float, master_share, seconds_or_never,
+    Key, acl, app_limit, clamped_share, flag, float, master_share, seconds_or_never,
 };
 use crate::hadoop::{Element, Site};
 
@@ -105,6 +105,9 @@ fn add_children(site: &Site, parent: &str, children: Vec<&Element>, queues: &mut
         let mut queue = settings(site, element, is_parent);
         if is_parent {
             allow_children(&mut queue, &element.origin);
+        } else {
+            let key: &[Key] = &[("", "fair.preempt_masters", flag)];
+            site.copy(&format!("{PREFIX}am.preemption.{full_name}"), key, &mut queue);
         }
         queues.push(crate::hadoop::queue_key(&full_name), queue, &element.origin);
         add_children(site, &full_name, children, queues);
