@@ -4,6 +4,8 @@ mod bench;
 mod conformance;
 mod rest;
 mod samples;
+mod seeded;
+mod soak;
 mod workspace;
 
 use clap::{Parser, Subcommand};
@@ -23,6 +25,12 @@ enum Task {
     Samples(samples::Args),
     /// Run Hadoop's NodeManagers, MapReduce, Spark and the yarn command against Warpline
     Conformance(conformance::Args),
+    /// Kill the server at random moments under load, and check that nothing acknowledged is lost
+    Crash(seeded::Crash),
+    /// Simulate the engine under every kind of fault, from many seeds
+    Faults(seeded::Faults),
+    /// Load a server for a long time, and check that memory, files and disk level off
+    Soak(soak::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -30,5 +38,8 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Samples(args) => samples::run(&args),
         Task::Conformance(args) => conformance::run(&args),
+        Task::Crash(args) => seeded::crash(&args),
+        Task::Faults(args) => seeded::faults(&args),
+        Task::Soak(args) => soak::run(&args),
     }
 }

@@ -18,8 +18,9 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// Dropping it kills the server and removes its folder, which ends its runs.
 pub(crate) struct Server {
     pub(crate) url: String,
+    pub(crate) token: String,
+    serve: Command,
     process: Child,
-    token: String,
     http: Client,
     folder: TempDir,
 }
@@ -47,25 +48,48 @@ impl Server {
             .stdout(Stdio::null())
             .stderr(File::create(folder.path().join("log"))?);
         let http = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build()?;
-        let mut server = Self {
-            url: format!("http://127.0.0.1:{port}"),
-            process: serve.spawn()?,
-            token: String::new(),
-            http,
-            folder,
-        };
+        let (url, process) = (format!("http://127.0.0.1:{port}"), serve.spawn()?);
+        let mut server = Self { url, token: String::new(), serve, process, http, folder };
+        server.await_readiness()?;
+        server.token = fs::read_to_string(server.token_path())?.trim().into();
+        Ok(server)
+    }
+
+    /// Kills it with SIGKILL and starts it again. Returns the time from that start until it was ready.
+    pub(crate) fn restart(&mut self) -> Result<Duration> {
+        self.process.kill()?;
+        self.process.wait()?;
+        let started = Instant::now();
+        self.process = self.serve.spawn()?;
+        self.await_readiness()?;
+        Ok(started.elapsed())
+    }
+
+    fn await_readiness(&mut self) -> Result<()> {
         let deadline = Instant::now() + PATIENCE;
-        while server.text("/readyz").is_err() {
-            let is_starting = server.process.try_wait()?.is_none() && Instant::now() < deadline;
+        while self.text("/readyz").is_err() {
+            let is_starting = self.process.try_wait()?.is_none() && Instant::now() < deadline;
             ensure!(
                 is_starting,
                 "the server did not start: {}",
-                fs::read_to_string(server.path("log"))?
+                fs::read_to_string(self.path("log"))?
             );
-            std::thread::sleep(Duration::from_millis(50));
+            std::thread::sleep(Duration::from_millis(5));
         }
-        server.token = fs::read_to_string(server.token_path())?.trim().into();
-        Ok(server)
+        Ok(())
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    /// The size of all files at or below a path in its folder. The data folder is `data`.
+    pub(crate) fn bytes_under(&self, name: impl AsRef<Path>) -> u64 {
+        let path = self.folder.path().join(name);
+        match fs::read_dir(&path) {
+            Ok(entries) => entries.flatten().map(|entry| self.bytes_under(entry.path())).sum(),
+            Err(_) => path.metadata().map_or(0, |file| file.len()),
+        }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -32,15 +32,21 @@ pub(crate) fn warpline(profile: Profile) -> Result<PathBuf> {
     }
 }
 
+/// The Cargo that started us, at the top of the repository, with its messages shown.
+pub(crate) fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(root()).stderr(Stdio::inherit());
+    cargo
+}
+
 /// Builds a package and returns the path of its binary, wherever Cargo's settings put it.
 pub(crate) fn build(package: &str, profile: Profile) -> Result<PathBuf> {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut cargo = cargo();
     cargo.args(["build", "--message-format=json-render-diagnostics", "--package", package]);
     if profile == Profile::Release {
         cargo.arg("--release");
     }
-    let output =
-        cargo.current_dir(root()).stderr(Stdio::inherit()).output().context("cannot run cargo")?;
+    let output = cargo.output().context("cannot run cargo")?;
     ensure!(output.status.success(), "{package} did not build");
     serde_json::Deserializer::from_slice(&output.stdout)
         .into_iter::<serde_json::Value>()

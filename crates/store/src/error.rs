@@ -18,7 +18,7 @@ pub enum StoreError {
     Newer { path: PathBuf, found: u32, supported: u32 },
     #[error(
         "the store in {dir} is damaged: {cause}. It has been left as it was; bring back a backup \
-         with `warpline state restore FILE`, or move the folder away to start empty"
+         with `warpline state restore`, or move the folder away to start empty"
     )]
     Damaged { dir: PathBuf, cause: String },
     #[error("there is no store in {dir}; check --data-dir")]
@@ -48,6 +48,7 @@ impl StoreError {
             sled::Error::Io(error) if action == "write to" || error.raw_os_error().is_some() => {
                 Self::io(action, dir)(error)
             }
+            sled::Error::Corruption { .. } => Self::damaged(dir, "its database is garbled"),
             error => Self::damaged(dir, format!("its database cannot be read ({error})")),
         }
     }

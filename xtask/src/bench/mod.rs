@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: named sections, each of which prints one table.
 
+mod durable;
 mod reads;
 mod scheduler;
 mod table;
@@ -43,6 +44,8 @@ enum Section {
     Trace,
     /// A server with 1,000 queues and 10,000 applications: listings, scrapes and pages
     Reads,
+    /// A server and its disk: submissions from 64 clients, and a start with 110,000 applications stored
+    Durable,
 }
 
 impl Section {
@@ -54,6 +57,7 @@ impl Section {
             Self::Blocked => args.scheduler.blocked(),
             Self::Trace => args.scheduler.traces(),
             Self::Reads => reads::measure(),
+            Self::Durable => durable::measure(),
         }
     }
 

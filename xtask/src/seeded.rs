@@ -1,0 +1,50 @@
+//! `cargo xtask crash` and `cargo xtask faults`: two seeded tests of `cargo test`, run at length.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::workspace;
+
+#[derive(clap::Args)]
+pub(crate) struct Crash {
+    /// How often the server is killed under load
+    #[arg(long, default_value_t = 200)]
+    rounds: u64,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Faults {
+    /// How many seeds to simulate
+    #[arg(long, default_value_t = 10_000)]
+    seeds: u64,
+    /// The first of them
+    #[arg(long, default_value_t = 0)]
+    from: u64,
+}
+
+pub(crate) fn crash(args: &Crash) -> Result<()> {
+    run_test(
+        &["--package", "warpline-cli", "--test", "all"],
+        "crash::nothing_that_was_acknowledged_is_missing_or_changed",
+        ("WARPLINE_ROUNDS", args.rounds.to_string()),
+    )
+}
+
+pub(crate) fn faults(args: &Faults) -> Result<()> {
+    run_test(
+        &["--package", "warpline-engine", "--lib"],
+        "tests::simulation::faults_lose_nothing_that_was_acknowledged_and_stop_nothing_for_good",
+        ("WARPLINE_SEEDS", format!("{}..{}", args.from, args.from.saturating_add(args.seeds))),
+    )
+}
+
+/// In a debug build, whose checks of overflow and of the books are part of the test.
+fn run_test(target: &[&str], name: &str, (variable, value): (&str, String)) -> Result<()> {
+    let mut cargo = workspace::cargo();
+    cargo.arg("test").args(target).args(["--", "--exact", "--nocapture", name]);
+    let output = cargo.env(variable, value).output().context("cannot run cargo")?;
+    let report = String::from_utf8_lossy(&output.stdout);
+    print!("{report}");
+    // Cargo is content with a name that matches no test.
+    ensure!(output.status.success() && report.contains(" 1 passed;"), "{name} did not pass");
+    Ok(())
+}
