@@ -97,6 +97,15 @@ fn listing() -> impl Iterator<Item = (i32, u64)> {
     entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino())))
 }
 
+/// Whether every child of the supervisor is one of `leaders`. Orphans become its children, so then no
+/// collected leader has left a process behind. Unlike a census, this costs the same on a crowded machine.
+pub(super) fn has_no_child_but(leaders: &HashSet<i32>) -> bool {
+    // Some kernels are built without this file.
+    fs::read_to_string("/proc/thread-self/children").is_ok_and(|children| {
+        children.split_whitespace().all(|pid| pid.parse().is_ok_and(|pid| leaders.contains(&pid)))
+    })
+}
+
 /// The first process of a run, whose pid is also that of its group.
 pub(super) struct Leader<'a> {
     pub(super) tag: &'a str,

@@ -171,10 +171,24 @@ impl Run {
                     format!("killed for lack of memory; its limit is {limit_mb} MB"),
                 )
             }
-            (None, Some(signal)) => (Cause::Finished, format!("ended by signal {signal}")),
+            (None, Some(signal)) => (Cause::Finished, ended_by(signal)),
             (None, None) => (Cause::Finished, String::new()),
         };
         let started_at_ms = Some(self.started_at_ms);
         Exit { id: self.id, cause, code, started_at_ms, ended_at_ms: now_ms(), diagnostics }
     }
+}
+
+fn ended_by(signal: i32) -> String {
+    let meaning = match Signal::from_named_raw(signal) {
+        Some(Signal::SEGV) => " (segmentation fault)",
+        Some(Signal::BUS) => " (bus error)",
+        Some(Signal::ILL) => " (illegal instruction)",
+        Some(Signal::FPE) => " (arithmetic error)",
+        Some(Signal::ABORT) => " (aborted)",
+        Some(Signal::KILL) => " (killed, perhaps by the kernel for lack of memory)",
+        Some(Signal::TERM) => " (terminated)",
+        _ => "",
+    };
+    format!("ended by signal {signal}{meaning}")
 }

@@ -9,7 +9,7 @@ use rustix::process::{Signal, WaitOptions, wait};
 
 use super::journal::{Entry, Journal};
 use super::ledger::{Claim, Ledger, Shortage};
-use super::processes::{Leader, Process, ProcessTable, kill_survivors};
+use super::processes::{Leader, Process, ProcessTable, has_no_child_but, kill_survivors};
 use super::run::Run;
 use super::spawn::{Failure, Spawned, spawn};
 use crate::node::protocol::{Home, Request, Terms};
@@ -230,8 +230,16 @@ impl Runs {
     pub(super) fn advance(&mut self) {
         self.collect_children();
         let now = Instant::now();
-        if !mem::take(&mut self.child_ended) && self.next_deadline(now + WATCH_INTERVAL) > now {
-            return;
+        let child_ended = mem::take(&mut self.child_ended);
+        if self.next_deadline(now + WATCH_INTERVAL) > now {
+            if !child_ended {
+                return;
+            }
+            let running = self.live.values().filter(|run| !run.leader_is_collected());
+            if has_no_child_but(&running.map(|run| run.leader.pid).collect()) {
+                self.finish_where(|_| true);
+                return self.start_held();
+            }
         }
         let census = self.table.census(self.live.iter().map(|(tag, run)| Leader {
             tag,
@@ -249,17 +257,13 @@ impl Runs {
         if watch {
             self.watch_at = now + WATCH_INTERVAL.max(now.elapsed() * WATCH_COST_DIVISOR);
         }
-        let is_over = |tag: &String, run: &mut Run| {
-            run.leader_is_collected() && !census.by_tag.contains_key(tag)
-        };
-        let over: Vec<Run> = self.live.extract_if(.., is_over).map(|(_, run)| run).collect();
+        let any_ended = self.finish_where(|tag| !census.by_tag.contains_key(tag));
         // A stray can only be from a run that began before it.
         let oldest = self.live.values().map(|run| run.leader.since).min().unwrap_or(u64::MAX);
         for stray in census.strays.iter().filter(|stray| stray.identity.since < oldest) {
             stray.identity.signal(Signal::KILL);
         }
-        if !over.is_empty() {
-            over.into_iter().for_each(|run| self.finish(run));
+        if any_ended {
             self.start_held();
         }
     }
@@ -276,9 +280,16 @@ impl Runs {
         }
     }
 
-    fn finish(&mut self, run: Run) {
-        self.ledger.release(&run.claim);
-        if run.wanted { self.report(run.into_exit()) } else { self.journal.forget(&run.id) }
+    /// Ends the runs that have lost their leader and, by their tag, have no other process. Returns whether there were any.
+    fn finish_where(&mut self, is_empty: impl Fn(&str) -> bool) -> bool {
+        let is_over = |tag: &String, run: &mut Run| run.leader_is_collected() && is_empty(tag);
+        let over: Vec<Run> = self.live.extract_if(.., is_over).map(|(_, run)| run).collect();
+        let any = !over.is_empty();
+        for run in over {
+            self.ledger.release(&run.claim);
+            if run.wanted { self.report(run.into_exit()) } else { self.journal.forget(&run.id) }
+        }
+        any
     }
 
     fn report(&mut self, exit: Exit) {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+use rustix::fs::{Access, access};
 
 use super::account::Account;
 use super::processes::{Identity, Process, TAG_VARIABLE};
@@ -15,6 +17,7 @@ use crate::node::{Logs, RunSpec, Stream};
 /// A shell's codes for a command that it could not run.
 const NOT_FOUND: i32 = 127;
 const NOT_RUNNABLE: i32 = 126;
+const SHELL: &str = "/bin/sh";
 
 pub(super) struct Spawned {
     pub(super) leader: Identity,
@@ -61,8 +64,11 @@ pub(super) fn spawn(
     let cwd = spec.cwd.as_deref().or(home).unwrap_or(&log_folder);
     let inherited =
         ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    let mut command = Command::new(program);
+    let search_path = spec.env.get("PATH").filter(|_| account.is_none());
+    let found = search_path.and_then(|folders| find_program(program, folders, cwd));
+    let mut command = Command::new(found.as_deref().unwrap_or(program.as_ref()));
     command
+        .arg0(program)
         .args(arguments)
         .process_group(0)
         .stdin(Stdio::null())
@@ -71,8 +77,9 @@ pub(super) fn spawn(
         .env_clear()
         .envs(inherited)
         .envs(home.map(|home| ("HOME", home)))
+        .envs(spec.account.iter().flat_map(|name| [("USER", name), ("LOGNAME", name)]))
         .envs(&spec.env)
-        .envs(devices)
+        .envs(&devices)
         .env("WARPLINE_APP", &spec.id.app)
         .env("WARPLINE_INDEX", spec.index.to_string())
         .env("WARPLINE_COUNT", spec.count.to_string())
@@ -86,9 +93,26 @@ pub(super) fn spawn(
         Some(account) => account.adopt(&mut command, cwd).map_err(Failure::because("start"))?,
         None => drop(command.current_dir(cwd)),
     }
-    let pid = command.spawn().map_err(|error| explain(&error, spec, cwd))?.id() as i32;
+    let pid = match command.spawn() {
+        Ok(child) => child.id() as i32,
+        // As in a shell, a script needs no first line that names its interpreter.
+        Err(error) if error.raw_os_error() == Some(libc::ENOEXEC) && program != SHELL => {
+            let mut script = spec.clone();
+            script.command.splice(..0, [SHELL, "-c", r#"exec "$0" "$@""#].map(String::from));
+            drop(cgroup);
+            return spawn(&script, tag, devices, logs, cgroup_root);
+        }
+        Err(error) => return Err(explain(&error, spec, cwd)),
+    };
     let leader = Process::read(pid).map_or(Identity { pid, since: 0 }, |process| process.identity);
     Ok(Spawned { leader, cgroup })
+}
+
+/// Left to search a `PATH` that is not our own, the standard library would `fork` where `posix_spawn` does.
+fn find_program(name: &str, folders: &str, cwd: &Path) -> Option<PathBuf> {
+    let mut candidates = folders.split(':').map(|folder| cwd.join(folder).join(name));
+    let is_runnable = |file: &PathBuf| access(file, Access::EXEC_OK).is_ok() && file.is_file();
+    if name.contains('/') { None } else { candidates.find(is_runnable) }
 }
 
 fn find_account(name: &str) -> Result<Account, Failure> {
