@@ -31,6 +31,20 @@ impl Service for AdminService {
     }
 
     async fn call(&self, caller: &Caller, method: &str, body: Bytes) -> Result<Vec<u8>> {
+        let outcome = self.dispatch(caller, method, body).await;
+        if !["getGroupsForUser", "checkForDecommissioningNodes"].contains(&method) {
+            self.0.engine.audit(caller.audit_entry(method, &outcome));
+        }
+        outcome
+    }
+}
+
+impl AdminService {
+    pub(crate) fn new(context: &Arc<Context>) -> Self {
+        Self(Arc::clone(context))
+    }
+
+    async fn dispatch(&self, caller: &Caller, method: &str, body: Bytes) -> Result<Vec<u8>> {
         let engine = &self.0.engine;
         if method == "getGroupsForUser" {
             return handle(body, |it| self.groups(it)).await;
@@ -38,9 +52,6 @@ impl Service for AdminService {
         if !self.0.is_admin(&engine.user(&caller.name).await) {
             let cause = format!("user {:?} is not in yarn.admin.acl", caller.name);
             return Err(Exception::AccessControl.because(cause));
-        }
-        if method != "checkForDecommissioningNodes" {
-            tracing::info!(user = caller.name, peer = %caller.peer, "rmadmin: {method:.100}");
         }
         match method {
             // A reload is all or nothing, so each of these takes in every file.
@@ -67,12 +78,6 @@ impl Service for AdminService {
             "mapAttributesToNodes" => Err(unsupported("node attributes")),
             _ => Err(no_such_method(method)),
         }
-    }
-}
-
-impl AdminService {
-    pub(crate) fn new(context: &Arc<Context>) -> Self {
-        Self(Arc::clone(context))
     }
 
     async fn groups(&self, request: AboutUser) -> Result<Names> {

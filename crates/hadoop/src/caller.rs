@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use warpline_engine::AuditEntry;
+
 use crate::error::{Exception, Result};
 use crate::rpc::Identity;
 
@@ -18,6 +20,15 @@ impl Caller {
             return Err(Exception::AccessControl.because("this port takes no tokens"));
         };
         Ok(Self { name: short_name(&principal)?.into(), peer: peer.to_canonical() })
+    }
+
+    /// What the audit log says of a change that this caller asked for.
+    pub(crate) fn audit_entry<T>(&self, method: &str, outcome: &Result<T>) -> AuditEntry {
+        let mut entry = AuditEntry::new(&self.name, method);
+        entry.from = Some(self.peer);
+        // The cause is left out: it may quote the request.
+        entry.refused = outcome.as_ref().err().map(|error| format!("{:?}", error.kind));
+        entry
     }
 }
 

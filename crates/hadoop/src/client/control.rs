@@ -17,17 +17,17 @@ impl Call<'_> {
         if !request.diagnostics.trim().is_empty() {
             diagnostics = format!("{diagnostics}: {}", request.diagnostics);
         }
-        self.context.engine.kill((&request.app).into(), self.by(), diagnostics).await?;
+        self.context.engine.kill(self.changing(&request.app), self.by(), diagnostics).await?;
         Ok(Done { done: true })
     }
 
     pub(super) async fn move_app(&self, request: MoveRequest) -> Result<Empty> {
-        self.context.engine.move_app((&request.app).into(), self.by(), request.queue).await?;
+        self.context.engine.move_app(self.changing(&request.app), self.by(), request.queue).await?;
         Ok(Empty {})
     }
 
     pub(super) async fn set_priority(&self, request: PriorityRequest) -> Result<PriorityReply> {
-        let (engine, id) = (&self.context.engine, AppId::from(&request.app));
+        let (engine, id) = (&self.context.engine, self.changing::<AppId>(&request.app));
         let value = match engine.set_priority(id, self.by(), request.priority.value).await {
             // The `yarn` command compares the two, and says that the old one was kept.
             Err(EngineError::Rejected(Rejected::AppEnded(_))) => {
@@ -42,13 +42,16 @@ impl Call<'_> {
         let wanted = request.timeouts.iter().find(|timeout| timeout.kind == LIFETIME);
         let wanted = wanted.ok_or_else(|| Rejected::invalid("lifetime", "none is given"))?;
         let at = future_time(&wanted.at)?;
-        let at = self.context.engine.set_expiry((&request.app).into(), self.by(), at).await?;
+        let at = self.context.engine.set_expiry(self.changing(&request.app), self.by(), at).await?;
         Ok(TimeoutsReply { timeouts: vec![Expiry { kind: LIFETIME, at: expiry_text(Some(at)) }] })
     }
 
     pub(super) async fn fail_attempt(&self, request: AboutAttempt) -> Result<Empty> {
         let diagnostics = format!("Failed by user {} at {}", self.user.name, self.peer);
-        self.context.engine.fail_attempt((&request.attempt).into(), self.by(), diagnostics).await?;
+        self.context
+            .engine
+            .fail_attempt(self.changing(&request.attempt), self.by(), diagnostics)
+            .await?;
         Ok(Empty {})
     }
 
@@ -59,7 +62,7 @@ impl Call<'_> {
             3 => Signal::Kill,
             other => Err(Rejected::invalid("signal", format!("there is no command {other}")))?,
         };
-        self.context.engine.signal((&request.container).into(), self.by(), signal).await?;
+        self.context.engine.signal(self.changing(&request.container), self.by(), signal).await?;
         Ok(Empty {})
     }
 }

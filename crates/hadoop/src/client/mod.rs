@@ -9,7 +9,7 @@ mod queues;
 mod submit;
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use prost::Message;
@@ -48,9 +48,16 @@ impl Service for ClientService {
     async fn call(&self, caller: &Caller, method: &str, request: Bytes) -> Result<Vec<u8>> {
         let context = &*self.context;
         let user = context.engine.user(&caller.name).await;
-        let call = Call { context, scale: &self.scale, user, peer: caller.peer };
+        let call =
+            Call { context, scale: &self.scale, user, peer: caller.peer, changed: OnceLock::new() };
         // Boxed, or every connection would have room for the largest call.
-        Box::pin(call.dispatch(method, request)).await
+        let outcome = Box::pin(call.dispatch(method, request)).await;
+        if let Some(target) = call.changed.into_inner() {
+            let mut entry = caller.audit_entry(method, &outcome);
+            entry.target = Some(target);
+            context.engine.audit(entry);
+        }
+        outcome
     }
 }
 
@@ -60,6 +67,7 @@ struct Call<'a> {
     scale: &'a RecentScale,
     user: User,
     peer: IpAddr,
+    changed: OnceLock<String>,
 }
 
 impl Call<'_> {
@@ -104,6 +112,13 @@ impl Call<'_> {
             }
             _ => Err(no_such_method(method)),
         }
+    }
+
+    /// Marks the call as one for the audit log, and passes on the id of what it would change.
+    fn changing<T: ToString>(&self, id: impl Into<T>) -> T {
+        let id = id.into();
+        self.changed.get_or_init(|| id.to_string());
+        id
     }
 
     /// The user whose rights the engine must check; an administrator has them all.

@@ -27,8 +27,9 @@ impl Call<'_> {
         let id = submission.app.as_ref().ok_or_else(|| {
             Rejected::invalid("application id", "it is missing; getNewApplication gives one")
         })?;
+        let id = self.changing(id);
         let spec = app_spec(&submission, self.user.clone(), &self.context.types())?;
-        self.context.engine.submit(id.into(), spec, launch_spec(&submission)?).await?;
+        self.context.engine.submit(id, spec, launch_spec(&submission)?).await?;
         Ok(Empty {})
     }
 }
