@@ -2,6 +2,7 @@
 
 mod bench;
 mod conformance;
+mod dist;
 mod rest;
 mod samples;
 mod seeded;
@@ -31,11 +32,14 @@ enum Task {
     Faults(seeded::Faults),
     /// Load a server for a long time, and check that memory, files and disk level off
     Soak(soak::Args),
+    /// Build the release archive, and try what is in it
+    Dist(dist::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Cli::parse().task {
         Task::Bench(args) => bench::run(&args),
+        Task::Dist(args) => dist::run(&args),
         Task::Samples(args) => samples::run(&args),
         Task::Conformance(args) => conformance::run(&args),
         Task::Crash(args) => seeded::crash(&args),

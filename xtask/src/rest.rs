@@ -96,6 +96,13 @@ impl Server {
         self.folder.path().join(name)
     }
 
+    /// The binary, as a client of this server.
+    pub(crate) fn client(&self, warpline: &Path) -> Command {
+        let mut client = Command::new(warpline);
+        client.args(["--server", &self.url, "--token-file"]).arg(self.token_path());
+        client
+    }
+
     pub(crate) fn token_path(&self) -> PathBuf {
         self.path("data/token")
     }

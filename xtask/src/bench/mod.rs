@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: named sections, each of which prints one table.
 
 mod durable;
+mod node;
 mod reads;
 mod scheduler;
 mod table;
@@ -42,6 +43,8 @@ enum Section {
     Blocked,
     /// The scheduler alone: the files named by --trace
     Trace,
+    /// The embedded node: 10,000 runs of `true`, beside xargs
+    Node,
     /// A server with 1,000 queues and 10,000 applications: listings, scrapes and pages
     Reads,
     /// A server and its disk: submissions from 64 clients, and a start with 110,000 applications stored
@@ -55,6 +58,7 @@ impl Section {
             Self::Mixed => args.scheduler.mixed(),
             Self::Scale => args.scheduler.scale(),
             Self::Blocked => args.scheduler.blocked(),
+            Self::Node => node::measure(),
             Self::Trace => args.scheduler.traces(),
             Self::Reads => reads::measure(),
             Self::Durable => durable::measure(),
