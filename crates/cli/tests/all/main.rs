@@ -4,6 +4,7 @@ mod check;
 mod commands;
 mod crash;
 mod harness;
+mod limits;
 mod node;
 mod node_recovery;
 mod rest;
