@@ -35,6 +35,10 @@ pub(crate) fn bytes(bytes: &[u8]) {
     }
 }
 
+pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
 pub(crate) fn remark_line(text: &str) {
     let _ = writeln!(io::stderr(), "warpline: {text}");
 }

@@ -100,6 +100,12 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
         .map_err(|_| "write a time with its unit, such as 90s, 15m or 1h30m".into())
 }
 
+/// A time that cannot be none.
+pub(crate) fn parse_span(text: &str) -> Result<Duration, String> {
+    let time = Some(parse_duration(text)?).filter(|time| !time.is_zero());
+    time.ok_or_else(|| "write a time above zero, or leave the option out".into())
+}
+
 pub(crate) fn millis(time: Duration) -> u64 {
     u64::try_from(time.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

@@ -130,7 +130,7 @@ impl Exit {
             ExitReason::MemoryLimit => "used more memory than it asked for",
             ExitReason::TimeLimit => "ran past its time limit",
             ExitReason::Released => "released by its master",
-            ExitReason::Killed => "stopped because its attempt ended",
+            ExitReason::Killed => "stopped because its application or attempt ended",
             ExitReason::Preempted => "preempted",
             ExitReason::Expired => "not launched in time",
             ExitReason::Lost => "lost with its node",

@@ -7,7 +7,7 @@ use crate::{AppId, AttemptId, ContainerId};
 pub enum Rejected {
     #[error("invalid {field}: {cause}")]
     Invalid { field: &'static str, cause: String },
-    #[error("there is no live application {0}")]
+    #[error("there is no application {0}")]
     UnknownApp(AppId),
     #[error("{0} has already been submitted")]
     DuplicateApp(AppId),

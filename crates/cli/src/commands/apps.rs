@@ -88,6 +88,11 @@ fn row(app: &App) -> [String; 8] {
         (held, 0) => held.to_string(),
         (held, pending) => format!("{held}/{}", held + pending),
     };
+    // YARN's progress is whole at the end, however that came.
+    let done = match app.state.as_str() {
+        "FAILED" | "KILLED" => "-".to_owned(),
+        _ => format!("{:.0}%", (app.progress * 100.0).floor()),
+    };
     let name = match app.name.char_indices().nth(NAME_WIDTH) {
         Some((end, _)) => format!("{}…", &app.name[..end]),
         None => app.name.clone(),
@@ -97,7 +102,7 @@ fn row(app: &App) -> [String; 8] {
         app::state(app),
         app.queue.clone(),
         app.user.clone(),
-        format!("{:.0}%", (app.progress * 100.0).floor()),
+        done,
         containers,
         words::elapsed(app.submitted_at, app.ended_at),
         name,

@@ -55,9 +55,10 @@ pub(crate) fn run(command: Command, global: &Global) -> Result<ExitCode> {
         ),
         Command::Show { number } => {
             let version = fetch(&client, steps_back(number, 0)?)?;
-            match global.json {
-                true => output::json(&version)?,
-                false => output::bytes(version.toml.unwrap_or_default().as_bytes()),
+            match version.toml.as_deref().unwrap_or_default() {
+                _ if global.json => output::json(&version)?,
+                "" => remark!("nothing is set in version {}", version.version),
+                toml => output::bytes(toml.as_bytes()),
             }
         }
         Command::Diff { from, to } => {

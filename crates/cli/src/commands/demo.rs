@@ -1,6 +1,6 @@
 //! `warpline demo`: two teams compete on a real server, driven through its REST API like any other.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use super::serve::program_name;
 use crate::client::{Client, Unreachable};
 use crate::endpoint::{Endpoint, Signpost};
 use crate::global::Global;
-use crate::output::{self, say};
+use crate::output;
 use crate::{app, words};
 
 const SLOTS: u64 = 8;
@@ -29,7 +29,7 @@ const WORK: &str = "seq $WARPLINE_INDEX 9999 | cksum; n=$((7 + WARPLINE_INDEX * 
 const RUNS: u32 = 500;
 const FRAME: Duration = Duration::from_millis(400);
 /// Shares have settled once they are the same for so many frames.
-const STEADY_FRAMES: u32 = 3;
+const STEADY_FRAMES: u32 = 4;
 const TIME_ALLOWED: Duration = Duration::from_secs(25);
 
 struct Team {
@@ -60,6 +60,7 @@ pub(crate) fn run(global: &Global) -> Result<ExitCode> {
     match outcome {
         // Ctrl-C has stopped the server. Its runs end when their data folder goes.
         Err(error) if error.is::<Unreachable>() => Ok(130.into()),
+        Err(error) if output::is_closed_pipe(&error) => Ok(output::CLOSED_PIPE.into()),
         outcome => outcome.map(|()| ExitCode::SUCCESS),
     }
 }
@@ -91,32 +92,32 @@ impl Show {
             product.weight,
             research.label(),
             research.weight,
-        ));
+        ))?;
 
         self.scene(&format!(
             "Research submits {RUNS} short runs. Nobody else is here, so it gets every slot."
-        ));
+        ))?;
         let research_job = self.submit(research)?;
         self.watch_until([0, SLOTS])?;
 
         self.scene(
             "Product submits as many. Slots change hands as runs end, until the shares are 3 to 1.",
-        );
+        )?;
         let product_job = self.submit(product)?;
         self.watch_until([6, 2])?;
         if let Some(wait) = app::explanation(&self.client, &research_job)?.waits.first() {
             self.tell(&format!(
                 "\n  Every wait has a reason. Research's, now:\n  {}",
                 styled(3, &wait.message)
-            ));
+            ))?;
         }
 
-        self.scene("The policy changes from fair to capacity, live. Nothing restarts, and the shares hold.");
+        self.scene("The policy changes from fair to capacity, live. Nothing restarts, and the shares hold.")?;
         write_config(config_file, "capacity")?;
         self.client.post::<Value>("/api/v1/reload", &json!({}))?;
         self.watch_until([6, 2])?;
 
-        self.scene("Product kills its job, and research has the room back at once.");
+        self.scene("Product kills its job, and research has the room back at once.")?;
         app::kill(&self.client, &product_job)?;
         self.watch_until([0, SLOTS])?;
         app::kill(&self.client, &research_job)?;
@@ -140,7 +141,7 @@ impl Show {
                 .each_ref()
                 .map(|team| team.queue(&queues).map_or(0, |queue| queue.containers));
             let elapsed = self.began.elapsed();
-            self.tell(&frame(elapsed, held));
+            self.tell(&frame(elapsed, held))?;
             self.frames.push(json!({
                 "at_ms": elapsed.as_millis() as u64,
                 "policy": queues.policy,
@@ -177,32 +178,31 @@ impl Show {
                 &json!({ "frames": self.frames, "teams": teams.collect::<Vec<_>>() }),
             );
         }
-        self.scene("First-container delay, from asking to starting:");
+        self.scene("First-container delay, from asking to starting:")?;
         for (team, runs, delay_ms) in results {
             let delay = words::duration(delay_ms.round() as u64);
-            say!(
+            self.tell(&format!(
                 "  {} {:>pad$}, and {runs} runs finished",
                 team.label(),
                 delay,
                 pad = 14 - team.name.len()
-            );
+            ))?;
         }
         let program = words::command_line(&[program_name()]);
-        self.scene("Your turn:");
-        say!("  {program} serve");
-        say!("  {program} run -- echo hello    # in another terminal");
-        say!("  {program} queues");
+        self.scene("Your turn:")?;
+        self.tell(&format!("  {program} serve"))?;
+        self.tell(&format!("  {program} run -- echo hello    # in another terminal"))?;
+        self.tell(&format!("  {program} queues"))?;
         Ok(())
     }
 
-    fn scene(&self, title: &str) {
-        self.tell(&format!("\n{}", styled(1, title)));
+    fn scene(&self, title: &str) -> io::Result<()> {
+        self.tell(&format!("\n{}", styled(1, title)))
     }
 
-    fn tell(&self, text: &str) {
-        if !self.quiet {
-            say!("{text}");
-        }
+    /// A reader that has gone is an error to pass up, so that the server's folder is still removed.
+    fn tell(&self, text: &str) -> io::Result<()> {
+        if self.quiet { Ok(()) } else { writeln!(io::stdout(), "{text}") }
     }
 }
 

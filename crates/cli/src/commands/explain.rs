@@ -3,9 +3,10 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use warpline_server::wire::{Explanation, Wait};
+use warpline_server::wire::{Explanation, Queue, Wait};
 
 use crate::app::{self, AppArg};
+use crate::client::escape;
 use crate::global::Global;
 use crate::output::{self, one_line, say};
 use crate::words;
@@ -31,6 +32,13 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
         let held = words::count(app.containers, "container");
         let rest = if waits.is_empty() { " and waits for nothing" } else { "" };
         say!("{id} in {queue} holds {held}{rest}.");
+        if !waits.is_empty() {
+            let queue: Queue = client.get(&format!("/api/v1/queues/{}", escape(&app.queue)))?;
+            let [used, share] = [&queue.used, &queue.share].map(words::amounts);
+            let used = if queue.containers == 0 { "nothing".into() } else { format!("({used})") };
+            let share = if share == "-" { "none".into() } else { format!("({share})") };
+            say!("Its queue uses {used}, and has a share of {share}.");
+        }
         waits.iter().for_each(print_wait);
     }
     Ok(ExitCode::SUCCESS)
@@ -41,7 +49,7 @@ fn print_wait(wait: &Wait) {
     say!("\nWaiting for {count} of ({size}), at priority {}:", wait.priority);
     let refusals = wait.refused_nodes.iter().filter(|&(_, &nodes)| nodes > 0);
     let refusals: Vec<_> =
-        refusals.map(|(cause, nodes)| format!("{nodes} {}", cause.replace('_', " "))).collect();
+        refusals.map(|(cause, nodes)| format!("{nodes} ({})", cause.replace('_', " "))).collect();
     let facts = [
         ("  Because", Some(wait.message.clone())),
         ("  Setting", wait.setting.clone()),

@@ -90,7 +90,7 @@ fn announce(server: &Server, data_dir: &Path, folder_is_named: bool, as_json: bo
     }
     next.extend(["--", "echo", "hello"].map(String::from));
     say!(
-        "Warpline {} is listening on {url}\nIts state, logs and first token are in {}\n\nIn another terminal, try:\n  {}\n",
+        "Warpline {} is listening on {url}\nIts pages are at {url}/cluster\nIts state, logs and first token are in {}\n\nIn another terminal, try:\n  {}\n",
         env!("CARGO_PKG_VERSION"),
         data_dir.display(),
         words::command_line(&next),

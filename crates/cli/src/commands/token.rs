@@ -25,7 +25,7 @@ pub(crate) enum Command {
         #[arg(long)]
         admin: bool,
         /// End it after this long, such as 90d [default: never]
-        #[arg(long, value_name = "TIME", value_parser = words::parse_duration)]
+        #[arg(long, value_name = "TIME", value_parser = words::parse_span)]
         expires: Option<Duration>,
     },
     /// List the tokens, without their secrets

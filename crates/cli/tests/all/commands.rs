@@ -1,6 +1,6 @@
 //! The commands that look at a running server and steer it.
 
-use crate::harness::{Process, Server, assert_has, gate, node_of, wait_until, warpline};
+use crate::harness::{Process, Server, WARPLINE, assert_has, gate, node_of, wait_until, warpline};
 
 fn two_teams(policy: &str, dev: &str) -> String {
     format!("policy = \"{policy}\"\n{}[queues.prod]\nweight = 3\n[queues.dev]\n{dev}\n", node_of(8))
@@ -103,6 +103,7 @@ fn a_wait_is_explained_and_a_reload_rehearsed_and_done() {
     );
     let explanation = server.ok(&["explain", &id]);
     assert_has(&explanation, "Waiting for 4 containers of (1G, 1 vcore)");
+    assert_has(&explanation, "Its queue uses (2G, 2 vcores), and has a share of (2G, 2 vcores)");
     assert_has(&explanation, "queue root.dev is at its maximum");
     assert_has(row(&explanation, "Setting")[1], "max");
 
@@ -200,27 +201,38 @@ fn the_demo_shows_shares_converge_and_leaves_nothing_behind() {
     assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
 }
 
-/// The page's `sh` blocks are run as one script, against its `toml` block.
 #[test]
-fn the_guide_to_one_machine_works_as_written() {
-    let page = include_str!("../../../../docs/one-machine.md");
-    let blocks = |kind: &str| {
-        page.split("```").filter_map(|block| block.strip_prefix(kind)).collect::<String>()
-    };
-    let server = Server::start(&blocks("toml\n"));
-    let script = format!("warpline() {{ \"$WARPLINE\" \"$@\"; }}\n{}", blocks("sh\n"));
+fn the_demo_tidies_up_when_its_reader_has_gone() {
+    let (temporary, (reader, writer)) = (tempfile::tempdir().unwrap(), std::io::pipe().unwrap());
+    drop(reader);
+    let status = warpline(&["demo"]).env("TMPDIR", temporary.path()).stdout(writer).status();
+    assert_eq!(status.unwrap().code(), Some(141));
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
+}
+
+/// Runs a page's `sh` blocks as one script, and returns what it printed.
+fn follow(page: &str, server: &Server) -> String {
+    let script = format!("warpline() {{ \"$WARPLINE\" \"$@\"; }}\n{}", blocks(page, "sh\n"));
     let mut shell = std::process::Command::new("sh");
-    shell
-        .args(["-ec", &script])
-        .current_dir(server.path(""))
-        .env("WARPLINE", crate::harness::WARPLINE);
-    let outcome = Process::spawn(
-        shell.env("WARPLINE_SERVER", server.url()).env("WARPLINE_TOKEN", server.token()),
-    )
-    .finish();
+    shell.args(["-ec", &script]).current_dir(server.path("")).env("WARPLINE", WARPLINE);
+    shell.env("WARPLINE_SERVER", server.url()).env("WARPLINE_TOKEN", server.token());
+    let outcome = Process::spawn(&mut shell).finish();
     assert_eq!(outcome.code, Some(0), "{outcome:?}");
+    outcome.stdout
+}
+
+fn blocks(page: &str, kind: &str) -> String {
+    page.split("```").filter_map(|block| block.strip_prefix(kind)).collect()
+}
+
+#[test]
+fn the_guides_to_one_machine_and_to_tokens_work_as_written() {
+    let page = include_str!("../../../../docs/one-machine.md");
+    let server = Server::start(&blocks(page, "toml\n"));
+    let printed = follow(page, &server);
     for part in ["hello\n", "[3] part 3 of 4\n", "my GPU is 0\n", "is at its maximum", " killed\n"]
     {
-        assert_has(&outcome.stdout, part);
+        assert_has(&printed, part);
     }
+    assert_has(&follow(include_str!("../../../../docs/security.md"), &server), "is revoked");
 }

@@ -1,5 +1,6 @@
 //! `warpline run`, against a real server.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -69,10 +70,40 @@ fn a_run_has_the_submitters_folder_environment_and_exact_arguments() {
 }
 
 #[test]
+fn a_program_is_found_and_started_as_a_shell_would() {
+    let server = Server::start(&node_of(1));
+    for (folder, mode) in [("closed", 0o644), ("bin", 0o755)] {
+        fs::create_dir(server.path(folder)).unwrap();
+        // It has no first line to name an interpreter.
+        server.write(&format!("{folder}/source"), &format!("echo {folder} \"$1\"\n"));
+        // Written by a process of its own, or a child that another test is forking could hold it open.
+        let install = format!("install -m {mode:o} {folder}/source {folder}/tool");
+        server.ok(&["run", "--", "sh", "-c", &install]);
+    }
+    let run = |args: &[&str]| {
+        let mut command = server.command(&[&["run", "--"], args].concat());
+        Process::spawn(command.env("PATH", "closed:bin:/usr/bin:/bin")).finish().stdout
+    };
+    assert_eq!([run(&["tool", "a b"]), run(&["./bin/tool", "a b"])], ["bin a b\n"; 2]);
+    assert_eq!(run(&["sh", "-c", "echo $0"]), "sh\n");
+}
+
+#[test]
+fn input_that_the_job_will_not_get_is_remarked_on() {
+    let server = Server::start(&node_of(1));
+    for (input, remarks) in [("", 0), ("text", 1)] {
+        server.write("input", input);
+        let file = fs::File::open(server.path("input")).unwrap();
+        let outcome = Process::spawn(server.command(&["run", "--", "cat"]).stdin(file)).finish();
+        assert_eq!(outcome.stderr.matches("standard input").count(), remarks);
+    }
+}
+
+#[test]
 fn output_is_passed_on_byte_for_byte() {
     let server = Server::start(&node_of(1));
     let bytes: Vec<u8> = (0..3_000_000u32).map(|at| (at % 251) as u8).collect();
-    std::fs::write(server.path("bytes"), &bytes).unwrap();
+    fs::write(server.path("bytes"), &bytes).unwrap();
     assert!(server.command(&["run", "--", "cat", "bytes"]).output().unwrap().stdout == bytes);
 }
 
@@ -126,6 +157,9 @@ fn a_run_that_we_end_or_cannot_start_says_why() {
         (&["--", "no-such-program"], 127, "no-such-program: command not found"),
         (&["--memory", "2G", "--", "true"], 125, "1024"),
         (&["--resource", "gpu=1", "--", "true"], 125, "gpu"),
+        (&["--", "sh", "-c", "kill -SEGV $$"], 139, "segmentation fault"),
+        (&["--resource", "memory=5", "--", "true"], 2, "--memory"),
+        (&["--time-limit", "0s", "--", "true"], 2, "above zero"),
         (&["--time-limit", "5", "--", "true"], 2, "with its unit"),
     ] {
         let outcome = server.run(&[&["run"], args].concat());

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
@@ -9,6 +10,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::app;
 use crate::client::Client;
 use crate::output::remark;
+
+/// A signal this soon after the first is the same one: `timeout`, for one, also signals our whole group.
+const ECHO: Duration = Duration::from_millis(300);
 
 pub(super) struct Interrupt {
     exit_code: Arc<OnceLock<u8>>,
@@ -43,7 +47,10 @@ impl Interrupt {
                     leave(&job, &format!("cannot kill the job ({error:#})"));
                 }
             });
-            next_signal();
+            let first_at = Instant::now();
+            while first_at.elapsed() < ECHO {
+                next_signal();
+            }
             leave(&id, "not waiting any longer");
         });
         Ok(this)

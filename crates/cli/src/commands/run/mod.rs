@@ -4,11 +4,13 @@ mod console;
 mod interrupt;
 
 use std::collections::BTreeMap;
+use std::io::IsTerminal;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use anyhow::{Context, Result};
+use rustix::io::ioctl_fionread;
 use serde::Deserialize;
 use warpline_server::wire::{Job, JobRequest};
 
@@ -56,7 +58,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
     /// Stop a run after this long, such as 90s or 2h
-    #[arg(short, long, value_name = "TIME", value_parser = words::parse_duration)]
+    #[arg(short, long, value_name = "TIME", value_parser = words::parse_span)]
     time_limit: Option<Duration>,
     /// Within a queue, higher goes first
     #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
@@ -92,6 +94,11 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
 fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
     let (detach, prefix, count) = (args.detach, args.prefix, args.count);
     let mut request = args.into_request()?;
+    if !io::stdin().is_terminal() && ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0) {
+        remark!(
+            "a job does not get our standard input; to give it a file, run: sh -c 'CMD < FILE'"
+        );
+    }
     let (client, id) = for_up_to(START_PATIENCE, || {
         let client = global.client()?;
         new_id(&client).map(|id| (client, id))
@@ -110,11 +117,7 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
     let mut console = Console::new(&job, prefix, global.json);
     let job = match Tail::new(&client, &id, 0..count, count > 1 || prefix).follow(&mut console) {
         // A command whose reader has gone, as after `| head`, would have died of it.
-        Err(error)
-            if error
-                .downcast_ref()
-                .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
+        Err(error) if output::is_closed_pipe(&error) => {
             return app::kill(&client, &id).map(|()| output::CLOSED_PIPE);
         }
         outcome => outcome.with_context(|| format!("cannot follow {id}"))?,
@@ -205,6 +208,8 @@ fn parse_resource(text: &str) -> Result<(String, u64), String> {
         .split_once('=')
         .and_then(|(name, amount)| Some((name.trim(), amount.trim().parse().ok()?)));
     match pair {
+        Some(("memory" | words::MEMORY, _)) => Err("give memory with --memory".into()),
+        Some((words::VCORES, _)) => Err("give cores with --vcores".into()),
         Some((name, amount)) if !name.is_empty() => Ok((name.to_owned(), amount)),
         _ => Err("write a name and a whole number, such as gpu=1".into()),
     }
