@@ -85,6 +85,8 @@ pub enum Blocked {
     },
     /// The nodes with room have had their grants for this heartbeat interval.
     GrantRate,
+    /// The nodes with room have missed their heartbeats.
+    NodesOverdue,
     AwaitingReservation {
         until: Millis,
     },
@@ -120,6 +122,7 @@ impl Blocked {
             Self::StrictLocality => "strict_locality",
             Self::GangIncomplete { .. } => "gang_incomplete",
             Self::GrantRate => "grant_rate",
+            Self::NodesOverdue => "nodes_overdue",
             Self::AwaitingReservation { .. } => "awaiting_reservation",
             Self::QueueRunningApps { .. } => "queue_running_apps",
             Self::UserRunningApps { .. } => "user_running_apps",
@@ -247,6 +250,7 @@ impl Wait {
                     "the gang needs {asked} containers of {size} at once, and there is room for {room_for}"
                 )
             }
+            Blocked::NodesOverdue => write!(f, "the nodes with room have missed their heartbeats"),
             Blocked::GrantRate => {
                 write!(f, "the nodes with room have had their grants for this heartbeat")
             }

@@ -242,6 +242,8 @@ pub struct NodeVerdicts {
     /// Nodes without room, by the first resource type that they lack.
     pub lacking: Resources,
     pub held: u32,
+    /// Nodes that have missed their heartbeats.
+    pub overdue: u32,
     pub rate_limited: u32,
     pub with_room: u32,
 }

@@ -113,6 +113,7 @@ impl State {
         }
         if self.steady >= self.next_sweep {
             self.next_sweep = self.steady + SWEEP_INTERVAL;
+            self.note_overdue_nodes();
             self.expire_silent_nodes();
             self.trim_recent();
         }

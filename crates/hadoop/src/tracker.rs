@@ -15,7 +15,7 @@ use crate::error::{Exception, Result, no_such_method};
 use crate::launcher::NodeLauncher;
 use crate::messages::{
     ContainerStatus, Empty, HeartbeatRequest, KeyId, LogReport, MasterKey, NodeContainer, NodeId,
-    NodeStatus, RegisterNodeReply, RegisterNodeRequest, Resource, SignalRequest,
+    NodeStatus, OwnLabels, RegisterNodeReply, RegisterNodeRequest, Resource, SignalRequest,
     UnregisterNodeRequest, WireHeartbeatReply,
 };
 use crate::rpc::{Identity, Service, handle};
@@ -24,6 +24,9 @@ use crate::security::Ring;
 
 /// The release whose behaviour we follow. A node may be set to insist on a minimum.
 const HADOOP_VERSION: &str = "3.5.0";
+
+/// The label that a node gives itself, or why it is refused.
+type LabelVerdict = Result<String, String>;
 
 pub(crate) struct TrackerService {
     context: Arc<Context>,
@@ -79,6 +82,8 @@ impl TrackerService {
         let containers =
             request.containers.into_iter().map(|container| reported(container, &types));
         spec.containers = containers.collect::<Result<_>>()?;
+        let label = self.own_label(request.labels).await?;
+        spec.label = label.clone().and_then(Result::ok);
         self.runs.adopt(&spec.info, &spec.containers).await?;
         let ended =
             spec.containers.iter_mut().filter_map(|found| Some((found.id, found.exit.as_mut()?)));
@@ -93,6 +98,8 @@ impl TrackerService {
         let mut reply = RegisterNodeReply {
             manager_id: engine.cluster_timestamp() as i64,
             version: HADOOP_VERSION.into(),
+            labels_accepted: matches!(label, Some(Ok(_))),
+            diagnostics: label.and_then(Result::err),
             ..Default::default()
         };
         match engine.register_node(registration).await {
@@ -112,9 +119,13 @@ impl TrackerService {
     }
 
     async fn heartbeat(&self, request: HeartbeatRequest) -> Result<WireHeartbeatReply> {
-        let HeartbeatRequest { status, container_key, node_key, log_reports } = request;
+        let HeartbeatRequest { status, container_key, node_key, labels, log_reports } = request;
         let id = status.node.to_string();
         self.note_logs(&id, &log_reports);
+        let relabelled = match labels {
+            Some(labels) => Box::pin(self.relabel(&id, labels)).await?,
+            None => None,
+        };
         let mut beat = read_status(status);
         if !beat.finished.is_empty() {
             Box::pin(self.runs.conclude(beat.finished.iter_mut().map(|(id, exit)| (*id, exit))))
@@ -129,6 +140,8 @@ impl TrackerService {
                 return Ok(WireHeartbeatReply {
                     container_key: newer_key(&keys.container, container_key),
                     node_key: newer_key(&keys.node, node_key),
+                    labels_accepted: matches!(relabelled, Some(Ok(_))),
+                    diagnostics: relabelled.and_then(Result::err),
                     ..self.spell(&orders)
                 });
             }
@@ -136,6 +149,34 @@ impl TrackerService {
             NodeOrder::Shutdown(cause) => (WireHeartbeatReply::SHUTDOWN, cause),
         };
         Ok(WireHeartbeatReply { action, diagnostics: Some(cause), ..Default::default() })
+    }
+
+    /// `None` unless nodes choose their own labels. A node whose label is refused goes on as it was.
+    async fn own_label(&self, labels: Option<OwnLabels>) -> Result<Option<LabelVerdict>> {
+        let config = self.context.engine.config();
+        let mode = settings(&config).properties.get("yarn.node-labels.configuration-type");
+        let is_distributed = mode.is_some_and(|mode| mode.eq_ignore_ascii_case("distributed"));
+        let Some(OwnLabels { labels }) = labels.filter(|_| is_distributed) else { return Ok(None) };
+        let known = self.context.engine.read(|core, _| core.labels()).await?;
+        Ok(Some(match &*labels {
+            [] => Ok(String::new()),
+            [own] if known.iter().any(|label| label.name == own.name) => Ok(own.name.clone()),
+            [own] => Err(format!("the cluster has no label {:.100}", own.name)),
+            _ => Err("a node can have only one label".into()),
+        }))
+    }
+
+    async fn relabel(&self, node: &str, labels: OwnLabels) -> Result<Option<LabelVerdict>> {
+        let verdict = self.own_label(Some(labels)).await?;
+        if let Some(Ok(label)) = verdict.clone() {
+            let node = node.to_owned();
+            // An unknown node is about to be told to register, which brings its label again.
+            self.context
+                .engine
+                .apply(move |core, now| Ok(core.set_own_label(now, &node, label).is_ok()))
+                .await?;
+        }
+        Ok(verdict)
     }
 
     fn spell(&self, orders: &HeartbeatReply) -> WireHeartbeatReply {
@@ -229,8 +270,9 @@ fn read_status(status: NodeStatus) -> Heartbeat {
     beat
 }
 
-/// A node keeps the key before its newest as well, so it takes tokens under both while they overlap.
+/// A node keeps its last two keys, so one that has missed the key in use gets that before its successor.
 fn newer_key(ring: &Ring, known: Option<KeyId>) -> Option<MasterKey> {
-    let newest = ring.newest();
-    known.is_some_and(|known| known.id != newest.id()).then(|| newest.wire.clone())
+    let (known, newest) = (known?.id, ring.newest());
+    let due = if known == ring.current.id() { newest } else { &ring.current };
+    (known != newest.id()).then(|| due.wire.clone())
 }

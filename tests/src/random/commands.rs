@@ -76,12 +76,13 @@ impl World {
     fn change_node(&mut self) {
         let Some(id) = self.random.choice(self.nodes.keys()).cloned() else { return };
         let (now, label, soon) = (self.now, self.pick(&LABELS), self.now + 2000);
-        let _ = match self.random.u8(..7) {
+        let _ = match self.random.u8(..8) {
             0 => self.scheduler.remove_node(now, &id, NodeState::Lost),
             1 => self.scheduler.set_node_health(now, &id, self.random.u8(..3) > 0, "disk"),
             2 => self.scheduler.drain_node(now, &id, self.random.bool().then_some(soon)),
             3 | 4 => self.scheduler.cancel_drain(now, &id),
             5 => self.scheduler.set_node_label(now, &id, label),
+            6 => self.scheduler.set_node_overdue(now, &id, self.random.bool()),
             _ => {
                 let capacity = Resources::new(self.pick(&[2048, 8192, 16384]), 8).with(2, 1);
                 self.resized.insert(id.clone());

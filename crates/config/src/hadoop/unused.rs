@@ -31,7 +31,7 @@ const CLIENTS: [&str; 3] = [
 ];
 
 /// Settings that are not read, with the value that asks for what Warpline does anyway, or that stock files carry.
-const AS_IT_IS: [(&str, &str); 22] = [
+const AS_IT_IS: [(&str, &str); 23] = [
     ("hadoop.security.authorization", "false"),
     (
         "hadoop.security.group.mapping",
@@ -41,6 +41,7 @@ const AS_IT_IS: [(&str, &str); 22] = [
     ("yarn.federation.enabled", "false"),
     ("yarn.http.policy", "HTTP_ONLY"),
     ("yarn.node-labels.configuration-type", "centralized"),
+    ("yarn.node-labels.configuration-type", "distributed"),
     ("yarn.node-labels.enabled", "true"),
     ("yarn.node-labels.enabled", "false"),
     ("yarn.resourcemanager.recovery.enabled", "true"),

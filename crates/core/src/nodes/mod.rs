@@ -30,6 +30,8 @@ pub(crate) struct Node {
     /// Whether it is in [`Nodes::grown`].
     pub(crate) has_grown: bool,
     pub(crate) throttled: bool,
+    /// It has missed its heartbeats, and may be dead.
+    pub(crate) overdue: bool,
     pub(crate) containers: Vec<ContainerKey>,
     pub(crate) holds: Vec<HoldKey>,
     pub(crate) info: Arc<NodeInfo>,
@@ -65,6 +67,7 @@ impl Node {
             rack,
             has_grown: false,
             throttled: false,
+            overdue: false,
             containers: Vec::new(),
             holds: Vec::new(),
             info,
@@ -93,8 +96,13 @@ impl Node {
     }
 
     #[inline]
+    pub(crate) fn is_responsive(&self) -> bool {
+        self.state == NodeState::Running && !self.overdue
+    }
+
+    #[inline]
     pub(crate) fn takes_containers(&self) -> bool {
-        self.state == NodeState::Running && !self.throttled
+        self.is_responsive() && !self.throttled
     }
 
     /// Room that no container uses, held or not.
@@ -114,7 +122,7 @@ impl Node {
 
     /// The room that waiting can bring. Masters do not end while their tasks lack room, so theirs is left out.
     pub(crate) fn attainable(&self) -> Resources {
-        if self.state == NodeState::Running {
+        if self.is_responsive() {
             self.limit.saturating_sub(&self.masters)
         } else {
             Resources::ZERO

@@ -69,7 +69,8 @@ impl Scheduler {
         outlook: &Ledger<impl Fn(Account) -> Resources>,
     ) -> Stock {
         let state = &self.state;
-        let listed = state.nodes.in_partition(partition).map(|(key, node)| NodeStock {
+        let usable = state.nodes.in_partition(partition).filter(|(_, node)| node.is_responsive());
+        let listed = usable.map(|(key, node)| NodeStock {
             key,
             host: node.host,
             rack: node.rack,

@@ -8,7 +8,7 @@ use super::ledger::{Account, Ledger, Victim};
 use crate::scheduler::{EndedBy, Eviction, Phase, State};
 use crate::{
     AppKey, AskKey, Blocked, ContainerId, ContainerKey, Effect, Exit, ExitReason, HoldKey,
-    Locality, Millis, NodeKey, NodeState, PreemptionRecord, Resources, Role, Scheduler, Timer,
+    Locality, Millis, NodeKey, PreemptionRecord, Resources, Role, Scheduler, Timer,
 };
 
 const KEPT_RECORDS: usize = 1000;
@@ -234,7 +234,7 @@ impl State {
         for at in 0..proposal.places.len() {
             let (node, victims) = &mut proposal.places[at];
             let usable = self.nodes.all.get(*node).filter(|node| {
-                node.state == NodeState::Running
+                node.is_responsive()
                     && node.partition == ask.partition
                     && self.accepts(ask, node, Locality::Any)
             });

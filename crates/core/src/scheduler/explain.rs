@@ -136,7 +136,7 @@ impl State {
             ask.pending == 0 || matches!(ask.seats[0].state, SeatState::Watching { .. });
         let wishes = ask.binding_wishes();
         match scarcest {
-            None if nodes.with_room + nodes.held + nodes.rate_limited == 0 => {
+            None if nodes.with_room + nodes.held + nodes.overdue + nodes.rate_limited == 0 => {
                 Blocked::NodesTooSmall
             }
             _ if !ask.holds.is_empty() => {
@@ -160,6 +160,7 @@ impl State {
                 }
             }
             _ if nodes.rate_limited > 0 => Blocked::GrantRate,
+            _ if nodes.overdue > 0 => Blocked::NodesOverdue,
             Some((resource, _)) if nodes.held == 0 => Blocked::NoRoom { resource },
             _ => Blocked::RoomHeld,
         }
@@ -189,6 +190,7 @@ impl State {
                     verdicts.lacking.set(index, verdicts.lacking.get(index) + 1);
                     continue;
                 }
+                _ if node.overdue => &mut verdicts.overdue,
                 _ if node.throttled => &mut verdicts.rate_limited,
                 _ if !size.fits_in(&node.available()) => &mut verdicts.held,
                 _ => {

@@ -45,6 +45,7 @@ impl Scheduler {
             let node = &mut state.nodes.all[key];
             (node.info, node.capacity, node.own_label, node.healthy) =
                 (Arc::new(info), capacity, label, true);
+            node.overdue = false;
         });
         if !is_draining {
             self.set_node_state(key, NodeState::Running, known.is_some());
@@ -87,6 +88,30 @@ impl Scheduler {
             (NodeState::Running, false) => self.evict_node(key, NodeState::Unhealthy),
             (NodeState::Unhealthy, true) => self.set_node_state(key, NodeState::Running, true),
             _ => {}
+        }
+        Ok(())
+    }
+
+    /// A node whose heartbeats are overdue keeps its containers and its state, but gets nothing new.
+    pub fn set_node_overdue(
+        &mut self,
+        now: Millis,
+        id: &str,
+        overdue: bool,
+    ) -> Result<(), Rejected> {
+        self.advance(now);
+        let key = self.state.present_node(id)?;
+        self.change_node(key, |state| state.nodes.all[key].overdue = overdue);
+        Ok(())
+    }
+
+    /// Changes [`NodeSpec::label`] for a node that is registered.
+    pub fn set_own_label(&mut self, now: Millis, id: &str, label: String) -> Result<(), Rejected> {
+        self.advance(now);
+        let key = self.state.present_node(id)?;
+        self.state.existing_label(&label)?;
+        if self.state.nodes.all[key].own_label.as_ref() != Some(&label) {
+            self.change_node(key, |state| state.nodes.all[key].own_label = Some(label));
         }
         Ok(())
     }

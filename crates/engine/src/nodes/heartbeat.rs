@@ -114,6 +114,11 @@ impl Engine {
         Some(now().saturating_sub(link.silence(self.shared.uptime_millis())))
     }
 
+    /// Whether a node gets no new containers because it has missed its heartbeats, or is unknown.
+    pub fn is_overdue(&self, node: &str) -> bool {
+        self.shared.link(node).is_none_or(|link| link.overdue.load(Ordering::Relaxed))
+    }
+
     /// What a node reported in its last heartbeat.
     pub fn utilisation(&self, node: &str) -> Option<Utilisation> {
         lock(self.shared.link(node)?.mailbox.as_ref()?).utilisation

@@ -1,7 +1,7 @@
 //! The way to one node: its launcher, and the outbox that its next heartbeat empties.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use warpline_core::{AppId, ContainerId, NodeInfo, Resources};
@@ -29,6 +29,8 @@ pub(crate) struct NodeLink {
     pub(super) mailbox: Option<Mutex<Mailbox>>,
     /// The engine's uptime at the last heartbeat.
     pub(super) last_heard: AtomicU64,
+    /// As the core was last told.
+    pub(super) overdue: AtomicBool,
 }
 
 /// What a node last said and was last told. Heartbeats are compared with it on the caller's thread.

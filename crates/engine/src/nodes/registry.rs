@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use warpline_config::Hosts;
@@ -23,6 +23,8 @@ use crate::{Engine, EngineError, Event, Launcher};
 
 /// A host name has at most 253 characters.
 const MAX_ID_BYTES: usize = 512;
+/// A node is overdue after so many heartbeat intervals, each counted as at least a second.
+const MISSED_HEARTBEATS: Millis = 3;
 
 #[non_exhaustive]
 pub struct NodeRegistration {
@@ -209,6 +211,7 @@ impl State {
             launcher,
             mailbox: mailbox.map(Mutex::new),
             last_heard: AtomicU64::new(self.shared.uptime_millis()),
+            overdue: AtomicBool::new(false),
         });
         self.scheduler.register_node(self.now, spec)?;
         let id = link.info.id.as_str();
@@ -313,6 +316,36 @@ impl State {
         let wait = config.liveness.recovery_wait;
         self.scheduler.begin_recovery(self.now, known, wait.as_millis() as Millis);
         Ok(())
+    }
+
+    /// Grants do not wait for heartbeats, so a dead node would otherwise draw work until it expires.
+    /// One without a launcher starts nothing between heartbeats anyway.
+    pub(crate) fn note_overdue_nodes(&mut self) {
+        let patience = self
+            .scheduler
+            .settings()
+            .heartbeat_interval
+            .max(1000)
+            .saturating_mul(MISSED_HEARTBEATS);
+        let uptime = self.shared.uptime_millis();
+        let launched_on = self.nodes.by_id.iter().filter(|(_, node)| node.link.launcher.is_some());
+        let mut changes: Vec<_> = launched_on
+            .filter_map(|(id, node)| {
+                let overdue = node.link.silence(uptime) > patience;
+                (node.link.overdue.swap(overdue, Ordering::Relaxed) != overdue)
+                    .then_some((id, overdue))
+            })
+            .collect();
+        changes.sort_unstable();
+        for (id, overdue) in changes {
+            if self.scheduler.set_node_overdue(self.now, id, overdue).is_ok() {
+                tracing::info!(
+                    node = &**id,
+                    "heartbeats {}",
+                    if overdue { "overdue" } else { "resumed" }
+                );
+            }
+        }
     }
 
     pub(crate) fn expire_silent_nodes(&mut self) {

@@ -94,7 +94,9 @@ impl NodeLauncher {
             Ok(()) if is_wanted => return engine.container_launched(id).await,
             Ok(()) => return self.runs.clone().release(id).await,
             // The work is not to blame for a node that has also stopped heartbeating.
-            Err(Failure::Unreachable(cause)) if self.is_silent(node) => (ExitReason::Lost, cause),
+            Err(Failure::Unreachable(cause)) if self.is_overdue(&launch) => {
+                (ExitReason::Lost, cause)
+            }
             Err(
                 Failure::Unreachable(cause) | Failure::NotReady(cause) | Failure::Refused(cause),
             ) => (ExitReason::LaunchFailed, cause),
@@ -105,9 +107,15 @@ impl NodeLauncher {
         engine.container_finished(id, Exit::because(reason).with_diagnostics(diagnostics)).await;
     }
 
-    fn is_silent(&self, node: &NodeInfo) -> bool {
-        let since = now().saturating_sub(PATIENCE.as_millis() as u64 / 2);
-        self.context.engine.last_heartbeat(&node.id).is_none_or(|heard| heard < since)
+    fn is_overdue(&self, launch: &Launch) -> bool {
+        self.context.engine.is_overdue(&launch.container.node.id)
+    }
+
+    async fn until_overdue(&self, launch: &Launch) {
+        sleep(LONGEST_PAUSE).await;
+        while !self.is_overdue(launch) {
+            sleep(LONGEST_PAUSE).await;
+        }
     }
 
     /// Also `Ok` if the container is no longer wanted.
@@ -120,6 +128,9 @@ impl NodeLauncher {
                 return Ok(());
             }
             match self.call(launch, &description).await {
+                Err(failure @ Failure::Unreachable(_)) if self.is_overdue(launch) => {
+                    return Err(failure);
+                }
                 Err(Failure::Unreachable(_) | Failure::NotReady(_))
                     if Instant::now() < deadline => {}
                 outcome => return outcome,
@@ -149,7 +160,11 @@ impl NodeLauncher {
             )
         };
         let connecting = Client::connect(&container.node.id, PROTOCOL, user, Some(&node_token));
-        let mut client = within(CONNECT_TIMEOUT, connecting).await?;
+        // Until the request is sent, giving up cannot lead to a second start.
+        let mut client = tokio::select! {
+            client = within(CONNECT_TIMEOUT, connecting) => client?,
+            () = self.until_overdue(launch) => return Err(Failure::Unreachable("it has missed its heartbeats".into())),
+        };
         let reply: StartReply =
             within(CALL_TIMEOUT, client.call("startContainers", &request)).await?;
         match reply.failures.into_iter().next().map(|failure| failure.exception) {

@@ -1,7 +1,8 @@
 //! Between a NodeManager and its manager.
 
 use super::{
-    ApplicationId, ContainerStatus, MasterKey, NodeId, Priority, Resource, WireContainerId,
+    ApplicationId, ContainerStatus, MasterKey, NodeId, NodeLabel, Priority, Resource,
+    WireContainerId,
 };
 
 messages! {
@@ -12,8 +13,12 @@ messages! {
         5 version: String = [string, required];
         6 containers: Vec<NodeContainer> = [message, repeated];
         7 apps: Vec<ApplicationId> = [message, repeated];
+        8 labels: Option<OwnLabels> = [message, optional];
         10 log_reports: Vec<LogReport> = [message, repeated];
         12 status: Option<NodeStatus> = [message, optional];
+    }
+    OwnLabels {
+        1 labels: Vec<NodeLabel> = [message, repeated];
     }
     NodeContainer {
         1 id: WireContainerId = [message, required];
@@ -32,6 +37,7 @@ messages! {
         4 manager_id: i64 = [int64, required];
         5 diagnostics: Option<String> = [string, optional];
         6 version: String = [string, required];
+        7 labels_accepted: bool = [bool, required];
         8 capacity: Option<Resource> = [message, optional];
     }
     UnregisterNodeRequest {
@@ -41,6 +47,7 @@ messages! {
         1 status: NodeStatus = [message, required];
         2 container_key: Option<KeyId> = [message, optional];
         3 node_key: Option<KeyId> = [message, optional];
+        4 labels: Option<OwnLabels> = [message, optional];
         5 log_reports: Vec<LogReport> = [message, repeated];
     }
     /// A [`MasterKey`] less its secret.
@@ -78,6 +85,7 @@ messages! {
         7 next_interval: i64 = [int64, required];
         8 diagnostics: Option<String> = [string, optional];
         9 forget: Vec<WireContainerId> = [message, repeated];
+        11 labels_accepted: bool = [bool, required];
         13 signals: Vec<SignalRequest> = [message, repeated];
         14 capacity: Option<Resource> = [message, optional];
     }

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use warpline_core::ContainerId;
 
 use super::{Rig, eventually};
-use crate::error::Result;
+use crate::error::{Exception, Result};
 use crate::lock;
 use crate::messages::*;
 use crate::rpc::client::{CallError, Client};
@@ -42,6 +42,8 @@ pub(super) struct Books {
     pub(super) refusal: Option<SerializedException>,
     /// Starts get no answer.
     pub(super) is_stuck: bool,
+    /// Starts get a closed connection.
+    pub(super) is_down: bool,
     pub(super) calls: usize,
     container_keys: Vec<MasterKey>,
     node_keys: Vec<MasterKey>,
@@ -240,6 +242,9 @@ impl Service for ContainerPort {
         let is_stuck = {
             let mut books = lock(&self.books);
             books.calls += 1;
+            if books.is_down {
+                return Err(Exception::Stopping.because(""));
+            }
             books.is_stuck
         };
         if is_stuck {

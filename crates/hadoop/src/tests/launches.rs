@@ -1,6 +1,6 @@
 //! Starting masters on nodes.
 
-use warpline_core::{AppState, JobSpec};
+use warpline_core::{AppState, AttemptState, Blocked, JobSpec};
 
 use super::*;
 use crate::lock;
@@ -77,4 +77,26 @@ async fn a_node_that_never_answers_holds_up_no_other() {
     let (_node, mut master) = rig.running_app(2).await;
     master.run_task().await;
     assert_eq!(rig.record(job).await.runs.running, 50, "its launches are still waiting");
+}
+
+#[tokio::test]
+async fn a_dead_node_costs_no_attempt_and_gets_nothing_until_it_is_heard_again() {
+    let rig = Rig::with(&[(HEARTBEAT_INTERVAL, "100")]).await;
+    let mut node = FakeNode::join(&rig, 2).await;
+    lock(&node.books).is_down = true;
+    let app = rig.submit_managed(managed(SLOT)).await;
+    eventually("it waits for the node", async || {
+        let wait = rig.engine.read(move |core, now| core.wait(now, app)).await.unwrap()?;
+        (wait.reason == Blocked::NodesOverdue).then_some(())
+    })
+    .await;
+    assert!(rig.record(app).await.attempts.iter().all(|attempt| !attempt.counts_as_failure));
+    assert_eq!(rig.view_of(&node).await.containers, 0);
+
+    lock(&node.books).is_down = false;
+    eventually("its master starts", async || {
+        node.beat().await;
+        (rig.record(app).await.attempts.last()?.state == AttemptState::Launched).then_some(())
+    })
+    .await;
 }

@@ -31,6 +31,7 @@ use fake_node::FakeNode;
 
 const SLOT: Resources = Resources::new(1024, 1);
 const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
+const HEARTBEAT_INTERVAL: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
 const QUEUES: &str = r#"<allocations>
   <queueMaxAMShareDefault>-1</queueMaxAMShareDefault>
   <queue name="a"/><queue name="b"/>
@@ -125,6 +126,8 @@ fn configure(properties: &[(&str, &str)]) -> TempDir {
         ("yarn.resourcemanager.resource-tracker.address", "127.0.0.1:0"),
         ("yarn.resourcemanager.admin.address", "127.0.0.1:0"),
         ("yarn.resourcemanager.scheduler.class", FAIR),
+        // Nodes beat only when a test says so, and must not count as overdue.
+        (HEARTBEAT_INTERVAL, "60000"),
         ("yarn.resourcemanager.nodes.exclude-path", exclude.to_str().unwrap()),
     ]);
     site.extend(properties.iter().copied());

@@ -1,7 +1,7 @@
 //! The resource tracker.
 
-use warpline_core::{NodeState, Resources};
-use warpline_engine::{Decommission, Signal};
+use warpline_core::{Label, NodeState, Resources};
+use warpline_engine::{Decommission, LabelChange, Signal};
 
 use super::fake_node::slots;
 use super::*;
@@ -13,7 +13,7 @@ async fn a_repeated_heartbeat_gets_the_same_orders_and_a_stray_one_a_resync() {
     let mut node = FakeNode::join(&rig, 2).await;
     rig.engine.resize_node(node.id.to_string(), Resources::new(3072, 3)).await.unwrap();
     let first = node.beat_until(|reply| reply.capacity.is_some()).await;
-    assert_eq!((&first.capacity, first.next_interval), (&Some(slots(3)), 1000));
+    assert_eq!((&first.capacity, first.next_interval), (&Some(slots(3)), 60_000));
 
     node.response_id -= 1;
     assert_eq!(node.beat().await, first);
@@ -131,4 +131,35 @@ async fn a_node_that_leaves_takes_only_its_own_containers() {
     assert_eq!((&heard.updated_nodes[0].id, heard.cluster_nodes), (&leaves.id, 1));
     assert_eq!(rig.view_of(&leaves).await.state, NodeState::Shutdown);
     assert_eq!(rig.view_of(&stays).await.containers, 1);
+}
+
+#[tokio::test]
+async fn a_node_chooses_its_label_only_where_labels_are_distributed() {
+    let own = |names: &[&str]| {
+        let label = |&name: &&str| NodeLabel { name: name.into(), exclusive: true };
+        Some(OwnLabels { labels: names.iter().map(label).collect() })
+    };
+    for (mode, first) in [("distributed", "gpu"), ("centralized", "")] {
+        let rig = Rig::with(&[("yarn.node-labels.configuration-type", mode)]).await;
+        rig.engine.change_labels(vec![LabelChange::Add(Label::new("gpu", true))]).await.unwrap();
+        let mut node = FakeNode::new(&rig, 1).await;
+        let request = RegisterNodeRequest { labels: own(&["gpu"]), ..node.registration() };
+        let reply: RegisterNodeReply =
+            node.tracker.call("registerNodeManager", &request).await.unwrap();
+        assert_eq!(
+            (reply.labels_accepted, &*rig.view_of(&node).await.label),
+            (!first.is_empty(), first)
+        );
+
+        for (names, is_valid, label) in
+            [(&["tpu"][..], false, first), (&["gpu", "gpu"], false, first), (&[], true, "")]
+        {
+            let request = HeartbeatRequest { labels: own(names), ..node.heartbeat() };
+            let reply: WireHeartbeatReply =
+                node.tracker.call("nodeHeartbeat", &request).await.unwrap();
+            node.response_id = reply.response_id;
+            assert_eq!(reply.labels_accepted, is_valid && !first.is_empty(), "{mode}: {names:?}");
+            assert_eq!(&*rig.view_of(&node).await.label, label, "{mode}: {names:?}");
+        }
+    }
 }

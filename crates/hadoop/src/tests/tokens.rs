@@ -62,3 +62,16 @@ async fn work_goes_on_while_keys_roll_and_the_old_token_expires() {
     // It has forgotten its node tokens, so this works only with one under the new key.
     master.run_task().await;
 }
+
+#[tokio::test]
+async fn a_node_that_has_missed_a_roll_catches_up_key_by_key() {
+    let rig = Rig::new().await;
+    let (mut node, mut master) = rig.running_app(2).await;
+    for half_days in [2, 3, 5] {
+        rig.server.context.keys.advance(now() + half_days * DAY / 2, 0).await;
+    }
+    for is_behind in [true, true, false] {
+        assert_eq!(node.beat().await.node_key.is_some(), is_behind);
+    }
+    master.run_task().await;
+}

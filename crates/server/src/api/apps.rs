@@ -227,6 +227,7 @@ fn refusals(types: &ResourceTypes, nodes: &NodeVerdicts) -> BTreeMap<String, u64
         ("blocklisted", nodes.blocklisted),
         ("not a host or rack asked for", nodes.not_local),
         ("held for another ask", nodes.held),
+        ("heartbeats overdue", nodes.overdue),
         ("at the grant rate", nodes.rate_limited),
     ];
     let lacking = nodes
