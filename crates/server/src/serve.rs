@@ -65,6 +65,7 @@ impl Server {
         let (terminate, interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let hang_up = signal(SignalKind::hangup())?;
+        config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let tls = config.server.tls.as_ref().map(tls::acceptor).transpose()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
 

@@ -3,6 +3,7 @@
 mod check;
 mod commands;
 mod crash;
+mod hadoop;
 mod harness;
 mod limits;
 mod node;

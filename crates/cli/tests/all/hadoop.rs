@@ -1,0 +1,45 @@
+//! Starting in a ResourceManager's place. What stock nodes and clients then see is for `cargo xtask conformance`.
+
+use std::fs;
+use std::net::TcpListener;
+
+use crate::harness::{Server, assert_has};
+
+/// With these keys in its `yarn-site.xml`, which replace the free ports that come first.
+fn configured(properties: &[(&str, &str)]) -> Server {
+    let ports = ["address", "scheduler.address", "resource-tracker.address", "admin.address"]
+        .map(|key| format!("yarn.resourcemanager.{key}"));
+    let all =
+        ports.iter().map(|key| (key.as_str(), "127.0.0.1:0")).chain(properties.iter().copied());
+    let site: String = all
+        .map(|(key, value)| {
+            format!("<property><name>{key}</name><value>{value}</value></property>")
+        })
+        .collect();
+    let server = Server::stopped();
+    fs::create_dir(server.path("conf")).unwrap();
+    server.write("conf/yarn-site.xml", &format!("<configuration>{site}</configuration>"));
+    server
+}
+
+#[test]
+fn only_a_managers_key_that_is_not_honoured_warns_at_the_start_and_only_once() {
+    let mut server = configured(&[
+        ("yarn.resourcemanager.zk-retry-interval-ms", "500"),
+        ("yarn.nodemanager.local-dirs", "/data"),
+    ]);
+    server.serve(&["--hadoop-conf", "conf"]);
+    let log = server.stop().stderr;
+    assert_eq!(log.matches("zk-retry-interval-ms").count(), 1, "{log}");
+    assert!(!log.contains("local-dirs"), "{log}");
+}
+
+#[test]
+fn a_port_that_is_taken_is_refused_by_its_key() {
+    const KEY: &str = "yarn.resourcemanager.admin.address";
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    let server = configured(&[(KEY, &address)]);
+    let refusal = server.fails(&["serve", "--hadoop-conf", "conf", "--listen", "127.0.0.1:0"]);
+    assert_has(&refusal, &format!("cannot listen on {address}, which {KEY} names"));
+}
