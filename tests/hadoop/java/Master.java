@@ -3,6 +3,7 @@ import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
 import java.util.List;
 import java.util.Map;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.yarn.api.records.Container;
 import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
@@ -14,6 +15,7 @@ import org.apache.hadoop.yarn.client.api.AMRMClient;
 import org.apache.hadoop.yarn.client.api.AMRMClient.ContainerRequest;
 import org.apache.hadoop.yarn.client.api.NMClient;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.security.AMRMTokenIdentifier;
 
 /**
  * A small application master. Arguments: GATE TASKS. It keeps TASKS sleeping containers running
@@ -37,6 +39,11 @@ public final class Master {
     nodes.start();
     nodes.cleanupRunningContainersOnStop(false);
 
+    for (var token : UserGroupInformation.getCurrentUser().getTokens()) {
+      if (token.getKind().equals(AMRMTokenIdentifier.KIND_NAME)) {
+        mark(gate, "first-token", token.encodeToUrlString());
+      }
+    }
     var kept = manager.registerApplicationMaster("master", 1, "").getContainersFromPreviousAttempts();
     for (Container container : kept) {
       mark(gate, "kept-" + container.getId(), "");

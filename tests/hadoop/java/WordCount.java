@@ -1,9 +1,11 @@
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Paths;
+import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.IntWritable;
 import org.apache.hadoop.io.Text;
+import org.apache.hadoop.mapreduce.Cluster;
 import org.apache.hadoop.mapreduce.Job;
 import org.apache.hadoop.mapreduce.lib.input.FileInputFormat;
 import org.apache.hadoop.mapreduce.lib.map.TokenCounterMapper;
@@ -41,6 +43,11 @@ public final class WordCount {
     job.setOutputValueClass(IntWritable.class);
     FileInputFormat.addInputPath(job, new Path(args[1]));
     FileOutputFormat.setOutputPath(job, new Path(args[2]));
-    System.exit(job.waitForCompletion(false) ? 0 : 1);
+    job.submit();
+
+    // There is no history server. The master needs its address; a client without one does not call it.
+    var follower = new Configuration();
+    follower.set("mapreduce.jobhistory.address", "");
+    System.exit(new Cluster(follower).getJob(job.getJobID()).waitForCompletion(false) ? 0 : 1);
   }
 }

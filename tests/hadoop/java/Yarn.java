@@ -76,6 +76,7 @@ public final class Yarn {
           case "top" -> new Top();
           case "logs" -> new LogsCLI();
           case "rmadmin" -> new RMAdminCLI();
+          case "present" -> new Present();
           case "submit" -> new Submit();
           default -> throw new IllegalArgumentException("unknown command " + words[0]);
         };

@@ -4,15 +4,17 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::Suite;
 use super::process::{self, Process, wait_for, wait_until};
 use super::site::Setup;
 use super::tools::{self, JVM_FLAGS};
+use super::{Manager, Suite};
 use crate::workspace::free_ports;
+
+const NODES: usize = 2;
 
 pub(super) struct Cluster<'a> {
     pub(super) suite: &'a Suite,
@@ -20,6 +22,7 @@ pub(super) struct Cluster<'a> {
     pub(super) web: String,
     pub(super) nodes: Vec<Node>,
     manager: Option<Process>,
+    class_path: String,
     http: reqwest::blocking::Client,
     home: TempDir,
 }
@@ -35,31 +38,46 @@ impl<'a> Cluster<'a> {
     /// Returns once every NodeManager has registered.
     pub(super) fn start(suite: &'a Suite, setup: Setup) -> Result<Self> {
         let home = suite.scratch()?;
-        let http = reqwest::blocking::Client::builder().no_proxy().build()?;
+        let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        let jars =
+            [&suite.tools.jars].into_iter().chain(&setup.jars).map(|folder| folder.join("*"));
+        let class_path =
+            [home.path().join("conf"), suite.tools.classes.clone()].into_iter().chain(jars);
+        let class_path = std::env::join_paths(class_path)?.to_string_lossy().into_owned();
+        let web = setup.write(home.path(), &class_path)?;
         let mut cluster =
-            Self { suite, web: String::new(), nodes: Vec::new(), manager: None, http, home };
-        cluster.web = setup.write(cluster.home.path(), &cluster.class_path())?;
-        cluster.start_manager()?;
-        for number in 0..setup.nodes {
+            Self { suite, web, nodes: Vec::new(), manager: None, class_path, http, home };
+        cluster.start_manager(if suite.warpline.is_some() {
+            Manager::Warpline
+        } else {
+            Manager::Hadoop
+        })?;
+        for number in 0..NODES {
             let node = cluster.start_node(number)?;
             cluster.nodes.push(node);
         }
-        wait_until("the NodeManagers to register", || {
-            cluster.nodes.iter_mut().try_for_each(|node| node.process.ensure_running())?;
-            Ok(cluster.get("metrics")?["clusterMetrics"]["activeNodes"] == setup.nodes)
-        })?;
+        cluster.wait_for_nodes()?;
         Ok(cluster)
     }
 
+    pub(super) fn wait_for_nodes(&mut self) -> Result<()> {
+        wait_until("the NodeManagers to register", || {
+            self.nodes.iter_mut().try_for_each(|node| node.process.ensure_running())?;
+            Ok(self.get("metrics")?["clusterMetrics"]["activeNodes"] == self.nodes.len())
+        })
+    }
+
     /// Returns once it answers.
-    pub(super) fn start_manager(&mut self) -> Result<()> {
-        let mut command = match &self.suite.warpline {
-            Some(_) => {
+    pub(super) fn start_manager(&mut self, which: Manager) -> Result<()> {
+        let mut command = match which {
+            Manager::Warpline => {
                 let mut serve = self.warpline()?;
                 serve.args(["serve", "--hadoop-conf", "conf", "--data-dir", "data"]);
                 serve
             }
-            None => self.java("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager"),
+            Manager::Hadoop => {
+                self.java("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager")
+            }
         };
         let mut manager = self.spawn("manager", &mut command)?;
         wait_until("the manager to answer", || {
@@ -68,6 +86,12 @@ impl<'a> Cluster<'a> {
         })?;
         self.manager = Some(manager);
         Ok(())
+    }
+
+    pub(super) fn stop_manager(&mut self) -> Result<()> {
+        let mut manager = self.manager.take().context("the manager is not running")?;
+        manager.terminate()?;
+        manager.wait().map(drop)
     }
 
     pub(super) fn crash_manager(&mut self) -> Result<()> {
@@ -99,16 +123,10 @@ impl<'a> Cluster<'a> {
         self.home.path().join(name)
     }
 
-    fn class_path(&self) -> String {
-        let tools = &self.suite.tools;
-        let parts = [self.path("conf"), tools.classes.clone(), tools.jars.join("*")];
-        parts.map(|part| part.display().to_string()).join(":")
-    }
-
     /// A command that runs a class of Hadoop's, or of `tests/hadoop/java`, as this cluster's client.
     pub(super) fn java(&self, main: &str) -> Command {
         let mut command = self.command(self.suite.tools.java_home.join("bin/java"));
-        command.env("CLASSPATH", self.class_path()).args(JVM_FLAGS.split(' '));
+        command.env("CLASSPATH", &self.class_path).args(JVM_FLAGS.split(' '));
         command.args(["-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED", main]);
         command
     }
@@ -117,7 +135,15 @@ impl<'a> Cluster<'a> {
     pub(super) fn warpline(&self) -> Result<Command> {
         let mut command = self.command(self.suite.warpline.clone().context("needs Warpline")?);
         command.env("WARPLINE_SERVER", format!("http://{}", self.web));
+        command.env("WARPLINE_DATA_DIR", self.path("data")).env_remove("WARPLINE_TOKEN");
         Ok(command)
+    }
+
+    /// Runs the `warpline` command. Returns its exit code and all that it printed.
+    pub(super) fn run(&self, args: &[&str]) -> Result<(i32, String)> {
+        let log = tempfile::NamedTempFile::new_in(self.home.path())?;
+        let mut process = Process::start(self.warpline()?.args(args), log.path())?;
+        Ok((process.wait()?.code().context("a signal ended it")?, process.output()))
     }
 
     pub(super) fn command(&self, program: PathBuf) -> Command {
@@ -151,6 +177,32 @@ impl<'a> Cluster<'a> {
             let state = report["state"].as_str().unwrap_or_default();
             Ok(["FINISHED", "FAILED", "KILLED"].contains(&state).then_some(report))
         })
+    }
+
+    /// Waits until the application has ended, which it must have done well, at this attempt.
+    pub(super) fn ensure_success(&self, app: &str, attempt: usize) -> Result<()> {
+        let (report, attempts) = (self.ended(app)?, self.attempts(app)?);
+        ensure!(report["finalStatus"] == "SUCCEEDED", "it did not succeed: {report}");
+        ensure!(attempts.len() == attempt, "it should have had {attempt} attempts: {attempts:?}");
+        Ok(())
+    }
+
+    pub(super) fn attempts(&self, app: &str) -> Result<Vec<Value>> {
+        let mut reply = self.get(&format!("apps/{app}/appattempts"))?;
+        Ok(serde_json::from_value(reply["appAttempts"]["appAttempt"].take())?)
+    }
+
+    /// The id of the first application of this type, once there is one.
+    pub(super) fn app_of_type(&self, app_type: &str) -> Result<Option<String>> {
+        let apps = self.get(&format!("apps?applicationTypes={app_type}"))?;
+        Ok(apps["apps"]["app"][0]["id"].as_str().map(String::from))
+    }
+
+    /// Its position in `nodes`.
+    pub(super) fn node_without_master(&self, app: &str) -> Result<usize> {
+        let master = self.get(&format!("apps/{app}"))?["app"]["amHostHttpAddress"].take();
+        let found = self.nodes.iter().position(|node| master != node.http_address.as_str());
+        found.context("no node without the master")
     }
 
     pub(super) fn wait_until_idle(&self) -> Result<()> {

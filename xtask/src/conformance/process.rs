@@ -2,14 +2,19 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
+use tokio::signal::unix::{SignalKind, signal};
 
 /// Long enough for a machine that is busy with other work.
 const PATIENCE: Duration = Duration::from_secs(360);
+
+/// Held while a child is started.
+static STARTING: Mutex<()> = Mutex::new(());
 
 /// A child whose output goes to a file.
 pub(super) struct Process {
@@ -20,6 +25,7 @@ pub(super) struct Process {
 impl Process {
     pub(super) fn start(command: &mut Command, log: &Path) -> Result<Self> {
         let file = File::options().create(true).append(true).open(log)?;
+        let _starting = STARTING.lock();
         let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
         let child = child.with_context(|| format!("cannot run {:?}", command.get_program()))?;
         Ok(Self { child, log: log.into() })
@@ -27,9 +33,13 @@ impl Process {
 
     /// Waits for a successful end, and returns the output.
     pub(super) fn finish(mut self) -> Result<String> {
-        let status = wait_for("a program to end", || Ok(self.child.try_wait()?));
-        ensure!(status.with_context(|| self.last_words())?.success(), "{}", self.last_words());
+        ensure!(self.wait()?.success(), "{}", self.last_words());
         Ok(self.output())
+    }
+
+    pub(super) fn wait(&mut self) -> Result<ExitStatus> {
+        wait_for("a program to end", || Ok(self.child.try_wait()?))
+            .with_context(|| self.last_words())
     }
 
     pub(super) fn ensure_running(&mut self) -> Result<()> {
@@ -74,10 +84,25 @@ impl Process {
     }
 }
 
-/// Makes orphaned descendants our children: containers leave their NodeManager's process group.
+/// Makes orphaned descendants our children, and has an interrupt kill them: containers leave their NodeManager's process group.
 pub(super) fn adopt_orphans() -> Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(getpid()))?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let listen = |kind| runtime.block_on(async { signal(kind) });
+    let (mut interrupt, mut terminate) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    std::thread::spawn(move || {
+        runtime.block_on(async {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+        });
+        let _no_more_starts = STARTING.lock();
+        kill_descendants();
+        std::process::exit(130)
+    });
     Ok(())
 }
 

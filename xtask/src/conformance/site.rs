@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -33,9 +33,10 @@ log4j.appender.out.layout=org.apache.log4j.PatternLayout
 log4j.appender.out.layout.ConversionPattern=%d{ABSOLUTE} %p %c{1}: %m%n
 ";
 
-/// What a case wants of its cluster. It starts with two NodeManagers and the queues `a` and `b`.
+/// What a case wants of its cluster. It starts with the queues `a` and `b`.
 pub(super) struct Setup {
-    pub(super) nodes: usize,
+    /// Folders of jars that follow Hadoop's on every class path.
+    pub(super) jars: Vec<PathBuf>,
     properties: BTreeMap<String, String>,
     files: BTreeMap<String, String>,
 }
@@ -51,12 +52,13 @@ impl Setup {
     }
 
     fn new(scheduler: &str) -> Self {
-        Self { nodes: 2, properties: BTreeMap::new(), files: BTreeMap::new() }
+        Self { jars: Vec::new(), properties: BTreeMap::new(), files: BTreeMap::new() }
             .set("yarn.resourcemanager.scheduler.class", &format!("{SCHEDULERS}.{scheduler}"))
     }
 
-    pub(super) fn nodes(self, nodes: usize) -> Self {
-        Self { nodes, ..self }
+    pub(super) fn with_jars(mut self, folder: &Path) -> Self {
+        self.jars.push(folder.into());
+        self
     }
 
     /// Sets a key of `yarn-site.xml`.
@@ -73,7 +75,7 @@ impl Setup {
 
     /// Writes `home/conf`, and returns the manager's web address.
     pub(super) fn write(&self, home: &Path, class_path: &str) -> Result<String> {
-        let [client, scheduler, tracker, admin, web] =
+        let [client, scheduler, tracker, admin, web, history] =
             free_ports()?.map(|port| format!("127.0.0.1:{port}"));
         let inside = |name: &str| home.join(name).display().to_string();
         let (exclude, class_path) = (inside("conf/exclude"), class_path.replace(':', ","));
@@ -118,8 +120,7 @@ impl Setup {
             ("mapreduce.reduce.java.opts", &jvm),
             ("mapreduce.map.speculative", "false"),
             ("mapreduce.client.completion.pollinterval", "500"),
-            // There is no history server; without an address, clients do not look for one.
-            ("mapreduce.jobhistory.address", " "),
+            ("mapreduce.jobhistory.address", &history),
             ("yarn.app.mapreduce.am.command-opts", &jvm),
             ("yarn.app.mapreduce.am.resource.mb", "1024"),
             ("yarn.app.mapreduce.am.scheduler.heartbeat.interval-ms", "250"),

@@ -29,17 +29,7 @@ pub(super) fn sources() -> PathBuf {
 impl Tools {
     pub(super) fn prepare() -> Result<Self> {
         let cache = dirs::cache_dir().context("this user has no cache folder")?.join("warpline");
-        let hadoop = cache.join("hadoop-3.5.0");
-        let jars = hadoop.join("lib");
-        let pom = sources().join("pom.xml");
-        build_once(&hadoop, &fs::read(&pom)?, || {
-            println!("Fetching Hadoop into {}", jars.display());
-            run(Command::new("mvn")
-                .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", "--file"])
-                .arg(&pom)
-                .arg("-DincludeScope=runtime")
-                .arg(format!("-DoutputDirectory={}", jars.display())))
-        })?;
+        let jars = fetch_jars(&cache.join("hadoop-3.5.0"), "pom.xml")?;
 
         let classes = workspace::root().join("target/conformance");
         let java = files_in(&sources().join("java"))?;
@@ -55,6 +45,11 @@ impl Tools {
                 .args(&java))
         })?;
         Ok(Self { cache, jars, classes, java_home: java_home()? })
+    }
+
+    /// The folder of the distributed shell's jars, which are fetched on first use.
+    pub(super) fn distributed_shell(&self) -> Result<PathBuf> {
+        fetch_jars(&self.cache.join("distributed-shell"), "distributed-shell.xml")
     }
 
     /// A program from the Python environment, which is made on first use.
@@ -84,6 +79,20 @@ impl Tools {
         }
         Ok(())
     }
+}
+
+/// Returns the folder inside `home` that has what one of our Maven projects depends on.
+fn fetch_jars(home: &Path, project: &str) -> Result<PathBuf> {
+    let (jars, project) = (home.join("lib"), sources().join(project));
+    build_once(home, &fs::read(&project)?, || {
+        println!("Fetching jars into {}", jars.display());
+        run(Command::new("mvn")
+            .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", "--file"])
+            .arg(&project)
+            .arg("-DincludeScope=runtime")
+            .arg(format!("-DoutputDirectory={}", jars.display())))
+    })?;
+    Ok(jars)
 }
 
 /// Runs `build` unless `folder` was already built from the same `recipe`.

@@ -1,16 +1,16 @@
-//! MapReduce and Spark give the right answers, also when a node or the manager dies under them.
+//! MapReduce, Spark and the distributed shell give the right answers, also when a node or the manager dies under them.
 
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::conformance::Suite;
-use crate::conformance::cluster::{Cluster, Gate};
+use crate::conformance::cluster::{Cluster, Gate, Node};
 use crate::conformance::process::{Process, wait_for, wait_until};
 use crate::conformance::site::Setup;
 use crate::conformance::tools::{JVM_FLAGS, files_in, sources};
 use crate::conformance::yarn::Yarn;
+use crate::conformance::{Manager, Suite};
 
 pub(super) fn mapreduce(suite: &Suite) -> Result<()> {
     let setup = Setup::capacity().set("yarn.log-aggregation-enable", "true");
@@ -30,6 +30,32 @@ pub(super) fn mapreduce(suite: &Suite) -> Result<()> {
     let logs = yarn.ok(&format!("logs -applicationId {app}"))?;
     ensure!(logs.contains("MRAppMaster"), "yarn logs does not show the master's log:\n{logs}");
     Ok(())
+}
+
+pub(super) fn distributed_shell(suite: &Suite) -> Result<()> {
+    let jars = suite.tools.distributed_shell()?;
+    let jar =
+        files_in(&jars)?.into_iter().find(|jar| jar.to_string_lossy().contains("distributedshell"));
+    let cluster = Cluster::start(suite, Setup::capacity().with_jars(&jars))?;
+    let gate = cluster.gate("gate")?;
+    let mut client = cluster.java("org.apache.hadoop.yarn.applications.distributedshell.Client");
+    client.arg("-jar").arg(jar.context("no jar")?);
+    client.args(["-queue", "a", "-master_memory", "512", "-num_containers", "10"]);
+    let script = format!("echo $NM_HOST > '{}'/task-$CONTAINER_ID", gate.0.display());
+    fs::write(cluster.path("task.sh"), script)?;
+    client.arg("-shell_command").arg(format!("sh '{}'", cluster.path("task.sh").display()));
+    // It stages its files in the user's home folder.
+    client.env("JAVA_TOOL_OPTIONS", format!("'-Duser.home={}'", cluster.path("home").display()));
+    cluster.spawn("shell", &mut client)?.finish()?;
+
+    let hosts: Vec<_> = gate.marks("task-")?.into_iter().map(|(_, host)| host).collect();
+    let has_served = |node: &Node| hosts.iter().any(|host| host.trim() == node.host);
+    ensure!(
+        hosts.len() == 10 && cluster.nodes.iter().all(has_served),
+        "the script ran on {hosts:?}"
+    );
+    cluster.ensure_success(&cluster.app_of_type("YARN")?.context("no application")?, 1)?;
+    cluster.wait_until_idle()
 }
 
 pub(super) fn spark_client(suite: &Suite) -> Result<()> {
@@ -61,9 +87,7 @@ pub(super) fn node_killed(suite: &Suite) -> Result<()> {
         .set("yarn.nm.liveness-monitor.expiry-interval-ms", "12000");
     let mut cluster = Cluster::start(suite, setup)?;
     let job = Job::word_count(&cluster)?.under_way(&cluster, 2)?;
-    let master = cluster.get(&format!("apps/{}", job.app))?["app"]["amHostHttpAddress"].take();
-    let victim = cluster.nodes.iter().position(|node| master != node.http_address.as_str());
-    let victim = victim.context("no node without the master")?;
+    let victim = cluster.node_without_master(&job.app)?;
     let report = cluster.get(&format!("nodes/{}", cluster.nodes[victim].id))?;
     let lost = report["node"]["numContainers"].as_u64().context("no count")? as usize;
     ensure!(lost > 0, "the node to kill runs nothing");
@@ -90,7 +114,7 @@ pub(super) fn manager_killed(suite: &Suite) -> Result<()> {
     let before = allocated(&cluster)?;
 
     cluster.crash_manager()?;
-    cluster.start_manager()?;
+    cluster.start_manager(Manager::Warpline)?;
     wait_until("every container to be adopted", || Ok(allocated(&cluster)? == before))?;
     let gate = Gate(word_count.gate.0.clone());
     spark.gate.open()?;
@@ -174,8 +198,7 @@ impl Job {
             if self.gate.marks("task-")?.len() < tasks {
                 return Ok(None);
             }
-            let apps = cluster.get(&format!("apps?applicationTypes={}", self.app_type))?;
-            Ok(apps["apps"]["app"][0]["id"].as_str().map(String::from))
+            cluster.app_of_type(self.app_type)
         })?;
         Ok(self)
     }
@@ -186,11 +209,6 @@ impl Job {
         self.client.finish()?;
         let result = fs::read_to_string(cluster.path(self.result_file))?;
         ensure!(result == self.result, "the result is {result:?}, not {:?}", self.result);
-        let report = cluster.ended(&self.app)?;
-        ensure!(report["finalStatus"] == "SUCCEEDED", "it did not succeed: {report}");
-        let attempts = cluster.get(&format!("apps/{}/appattempts", self.app))?;
-        let count = attempts["appAttempts"]["appAttempt"].as_array().map(Vec::len);
-        ensure!(count == Some(1), "it needed more than one attempt: {attempts}");
-        Ok(())
+        cluster.ensure_success(&self.app, 1)
     }
 }

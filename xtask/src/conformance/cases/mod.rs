@@ -2,6 +2,8 @@
 
 mod commands;
 mod frameworks;
+mod jobs;
+mod masters;
 mod scheduling;
 mod transcript;
 
@@ -15,10 +17,16 @@ pub(super) const ALL: &[Case] = &[
     on_both("scheduling-fair", scheduling::under_fair),
     on_both("scheduling-capacity", scheduling::under_capacity),
     on_both("mapreduce", frameworks::mapreduce),
+    on_both("distributed-shell", frameworks::distributed_shell),
     on_both("spark-client", frameworks::spark_client),
     on_both("spark-cluster", frameworks::spark_cluster),
+    on_both("master-killed", masters::master_killed),
     on_both("node-killed", frameworks::node_killed),
     on_warpline("manager-killed", frameworks::manager_killed),
+    on_warpline("node-drained", masters::node_drained),
+    on_warpline("keys-rolled", masters::keys_rolled),
+    on_warpline("runs", jobs::runs),
+    on_warpline("switch", masters::switch),
 ];
 
 const fn on_both(name: &'static str, run: fn(&Suite) -> Result<()>) -> Case {
