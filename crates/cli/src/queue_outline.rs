@@ -80,7 +80,10 @@ fn shares(config: &Config, total: &Resources) -> HashMap<String, Resources> {
     match &config.policy {
         PolicyConfig::Fair(settings) => {
             let figures = warpline_fair::resolve(&config.cluster, settings, "", total);
-            figures.into_iter().map(|queue| (queue.name, queue.steady_share)).collect()
+            figures
+                .into_iter()
+                .map(|queue| (queue.name, queue.steady_share.min(&queue.max)))
+                .collect()
         }
         PolicyConfig::Capacity(settings) => {
             let figures = warpline_capacity::resolve(&config.cluster, settings, "", total);
@@ -119,7 +122,7 @@ fn quota(quota: &Quota, types: &ResourceTypes) -> Option<String> {
         return Some(relative(uniform));
     }
     let part = |index| match quota.get(index)? {
-        Amount::Absolute(absolute) => Some(amount(index, absolute, types)),
+        Amount::Absolute(_) => Some(amount(index, quota.resolve(index, 0.0, 0.0)? as u64, types)),
         share => Some(format!(
             "{} {}",
             if index == MEMORY { "memory" } else { types.name(index) },

@@ -1,6 +1,6 @@
 //! Fair shares down the queue tree.
 
-use warpline_core::{AppOrder, ClusterSpec, QueueSpec, Resources};
+use warpline_core::{AppOrder, ClusterSpec, MEMORY, QueueSpec, Resources};
 
 use crate::FairSettings;
 use crate::divide::{Claimant, divide};
@@ -9,7 +9,7 @@ use crate::divide::{Claimant, divide};
 pub(crate) struct Sibling<'a> {
     pub(crate) weight: f64,
     pub(crate) guarantee: &'a Resources,
-    pub(crate) max: &'a Resources,
+    pub(crate) max: Resources,
 }
 
 /// The part of `resources` that an order counts.
@@ -24,7 +24,9 @@ pub(crate) fn counted(order: AppOrder, resources: &Resources) -> Resources {
 pub(crate) fn divide_share(share: &Resources, siblings: &[Sibling<'_>]) -> Vec<Resources> {
     let mut shares = vec![Resources::ZERO; siblings.len()];
     let mut claimants = Vec::with_capacity(siblings.len());
-    for (index, amount) in share.iter() {
+    // Minimums of memory hold even where there is none to share, as in YARN.
+    let others = share.iter().filter(|&(index, _)| index != MEMORY);
+    for (index, amount) in std::iter::once((MEMORY, share.memory())).chain(others) {
         claimants.clear();
         claimants.extend(siblings.iter().map(|sibling| Claimant {
             weight: sibling.weight,
@@ -36,6 +38,18 @@ pub(crate) fn divide_share(share: &Resources, siblings: &[Sibling<'_>]) -> Vec<R
         }
     }
     shares
+}
+
+/// A queue's own maximum under `label`. As in YARN, steady shares heed neither the ancestors' nor the cluster's size.
+pub(crate) fn own_max(
+    queue: &QueueSpec,
+    label: &str,
+    types: usize,
+    total: &Resources,
+    parent_max: &Resources,
+) -> Resources {
+    let own = queue.quota_for(label).map(|quota| quota.max.own_ceiling(types, total, parent_max));
+    own.unwrap_or_else(|| Resources::unlimited(types))
 }
 
 /// What a fraction in a child's guarantee is taken of: the parent's guarantee, or where it has none its steady share.
@@ -75,7 +89,9 @@ pub struct FairFigures {
     pub guarantee: Resources,
     /// Never more than the parent's, or than the cluster has.
     pub max: Resources,
-    /// Its share if all queues were active. Only memory is shared out below a queue whose order is `Fair`.
+    /// Its own maximum, which is what YARN publishes; never more than the cluster has.
+    pub own_max: Resources,
+    /// Its share if all queues were active, by YARN's rule, which can give more than `max`. Only memory is shared out below a queue whose order is `Fair`.
     pub steady_share: Resources,
     /// The limit on a leaf's masters if all queues were active on an idle cluster.
     pub master_limit: Option<Resources>,
@@ -90,38 +106,39 @@ pub fn resolve(
 ) -> Vec<FairFigures> {
     let types = cluster.types.count();
     let bounds = |queue: &QueueSpec, parent_max: &Resources, base: &Resources| {
-        let max = queue.quota_for(label).map(|quota| quota.max.ceiling(types, total, parent_max));
-        (guarantee(queue, label, types, total, base), max.unwrap_or_else(|| parent_max.clone()))
+        let own = own_max(queue, label, types, total, parent_max);
+        (guarantee(queue, label, types, total, base), own.min(parent_max), own)
     };
     let root = &cluster.root;
     let mut waiting = vec![(root, root.name.clone(), bounds(root, total, total), total.clone())];
     let mut figures = Vec::new();
-    while let Some((queue, name, (guarantee, max), steady_share)) = waiting.pop() {
+    while let Some((queue, name, (guarantee, max, own_max), steady_share)) = waiting.pop() {
         let order = settings.order_of(queue);
-        let base = guarantee_base(&guarantee, &steady_share);
+        let base = guarantee_base(&guarantee, &steady_share.min(&max));
         let limits: Vec<_> =
             queue.children.iter().map(|child| bounds(child, &max, &base)).collect();
         let siblings: Vec<_> = (queue.children.iter().zip(&limits))
-            .map(|(child, (guarantee, max))| Sibling {
+            .map(|(child, (guarantee, _, own_max))| Sibling {
                 weight: weight_under(child, label),
                 guarantee,
-                max,
+                max: own_max.clone(),
             })
             .collect();
-        let shares = divide_share(&counted(order, &steady_share.min(&max)), &siblings);
+        let shares = divide_share(&counted(order, &steady_share), &siblings);
         for ((child, limits), share) in queue.children.iter().zip(limits).zip(shares).rev() {
             waiting.push((child, format!("{name}.{}", child.name), limits, share));
         }
         let is_leaf = queue.children.is_empty() && !queue.is_parent;
         let fraction = queue.master_share.unwrap_or(settings.default_master_share);
-        let master_limit =
-            (is_leaf && fraction >= 0.0).then(|| master_limit(fraction, &steady_share, &max));
+        let master_limit = (is_leaf && fraction >= 0.0)
+            .then(|| master_limit(fraction, &steady_share.min(&max), &max));
         figures.push(FairFigures {
             name,
             is_leaf,
             order,
             guarantee,
             max,
+            own_max: own_max.min(total),
             steady_share,
             master_limit,
         });

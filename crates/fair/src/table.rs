@@ -3,7 +3,9 @@
 use warpline_core::{AppOrder, Books, PartitionId, QueueId, Resources};
 
 use crate::FairSettings;
-use crate::shares::{Sibling, counted, divide_share, guarantee, guarantee_base, weight_under};
+use crate::shares::{
+    Sibling, counted, divide_share, guarantee, guarantee_base, own_max, weight_under,
+};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Row {
@@ -91,7 +93,9 @@ impl Table {
     fn fill_in_below(&mut self, books: &Books, settings: &FairSettings, parent: QueueId) {
         let (total, label) = (books.total(self.partition), books.label(self.partition));
         let queue = books.queue(parent);
-        let base = guarantee_base(&self.row(parent).guarantee, &self.row(parent).steady_share);
+        let (max, steady_share) =
+            (queue.max(self.partition), self.row(parent).steady_share.clone());
+        let base = guarantee_base(&self.row(parent).guarantee, &steady_share.min(max));
         for &child in queue.children() {
             let spec = books.queue(child).spec();
             self.rows[child.index()] = Row {
@@ -102,8 +106,10 @@ impl Table {
                 ..Row::default()
             };
         }
-        let shares =
-            self.divide(books, settings, parent, &self.row(parent).steady_share, queue.children());
+        let own_max =
+            |child| own_max(books.queue(child).spec(), label, books.types().count(), total, max);
+        let whole = counted(settings.order_of(queue.spec()), &steady_share);
+        let shares = self.divide(&whole, queue.children(), own_max);
         for (&child, share) in queue.children().iter().zip(shares) {
             self.rows[child.index()].steady_share = share;
             if !books.queue(child).is_leaf() {
@@ -120,11 +126,14 @@ impl Table {
         changed: &mut impl FnMut(QueueId),
     ) {
         self.rows[parent.index()].is_stale = false;
-        let children = books.queue(parent).children();
+        let queue = books.queue(parent);
+        let children = queue.children();
         let active: Vec<_> =
             children.iter().copied().filter(|&child| self.row(child).is_active).collect();
-        let mut shares =
-            self.divide(books, settings, parent, &self.row(parent).share, &active).into_iter();
+        let usable = self.row(parent).share.min(queue.max(self.partition));
+        let whole = counted(settings.order_of(queue.spec()), &usable);
+        let max_of = |child| books.queue(child).max(self.partition).clone();
+        let mut shares = self.divide(&whole, &active, max_of).into_iter();
         for &child in children {
             let row = &mut self.rows[child.index()];
             let share =
@@ -143,21 +152,17 @@ impl Table {
 
     fn divide(
         &self,
-        books: &Books,
-        settings: &FairSettings,
-        parent: QueueId,
-        share: &Resources,
+        whole: &Resources,
         among: &[QueueId],
+        max_of: impl Fn(QueueId) -> Resources,
     ) -> Vec<Resources> {
-        let parent = books.queue(parent);
         let siblings: Vec<_> = (among.iter())
             .map(|&child| Sibling {
                 weight: self.row(child).weight,
                 guarantee: &self.row(child).guarantee,
-                max: books.queue(child).max(self.partition),
+                max: max_of(child),
             })
             .collect();
-        let usable = share.min(parent.max(self.partition));
-        divide_share(&counted(settings.order_of(parent.spec()), &usable), &siblings)
+        divide_share(whole, &siblings)
     }
 }

@@ -59,7 +59,7 @@ impl QueueTotals {
         for partition in &queue.partitions {
             let shares = &partition.shares;
             totals.usage.add(&partition.usage);
-            totals.guarantee += &shares.guarantee.max(&shares.steady_share);
+            totals.guarantee += &shares.guarantee.max(&shares.steady_share).min(&partition.max);
             totals.share += &shares.fair_share;
             totals.max += &partition.max;
             if let Some(limit) = &shares.master_limit {

@@ -95,7 +95,30 @@ fn minimums_beyond_32_bits_give_valid_shares() {
     assert_eq!(stage.tasks(), [4, 4]);
     for name in ["root.a", "root.b"] {
         let shares = stage.queue(name).shares;
-        assert_eq!((shares.fair_share.memory(), shares.steady_share.memory()), (8192, 8192));
+        assert_eq!(shares.fair_share.memory(), 8192);
+        assert_eq!(shares.steady_share.memory(), 2_000_000_000);
+    }
+}
+
+#[test]
+fn a_maximum_of_the_root_bounds_fair_shares_but_as_on_hadoop_not_steady_shares() {
+    let mut stage = Stage::new(fair_xml(
+        "<queue name='root'><maxResources>50%</maxResources><queue name='a'/><queue name='b'/></queue>",
+    ));
+    assert_eq!(stage.play("node 8192,8").play(RIVALS).play("turnover").tasks(), [2, 2]);
+    let shares = stage.queue("root.a").shares;
+    assert_eq!((shares.fair_share.memory(), shares.steady_share.memory()), (2048, 4096));
+}
+
+#[test]
+fn a_maximum_that_yields_is_never_below_the_guarantee() {
+    for (yields, tasks) in [(false, [2, 6]), (true, [4, 6])] {
+        let mut stage = Stage::new(toml(&format!(
+            "[queues.a]\nguarantee = {{ memory = '4G' }}\nmax = {{ memory = '25%' }}\nmax_yields = {yields}"
+        )));
+        stage.play("node 8192,64; submit a alice a master=none; want a 99 1024,1");
+        let on_one_node = stage.tasks()[0];
+        assert_eq!([on_one_node, stage.play("node 16384,64").tasks()[0]], tasks);
     }
 }
 

@@ -171,8 +171,8 @@ fn figures(config: &Config) -> BTreeMap<String, Value> {
                 let figures = json!({
                     "steadyFairMB": queue.steady_share.memory(),
                     "minMB": queue.guarantee.memory(),
-                    "maxMB": queue.max.memory(),
-                    "maxVcores": queue.max.vcores(),
+                    "maxMB": queue.own_max.memory(),
+                    "maxVcores": queue.own_max.vcores(),
                     "policy": policy,
                 });
                 (queue.name, figures)

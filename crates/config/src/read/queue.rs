@@ -20,10 +20,11 @@ use crate::document::values::{
 use crate::document::{Node, Section, Table, Value, same_key};
 
 /// Every key of a queue. Any other table inside a queue's is a child queue.
-pub(crate) const KEYS: [&str; 25] = [
+pub(crate) const KEYS: [&str; 26] = [
     "weight",
     "guarantee",
     "max",
+    "max_yields",
     "parent",
     "state",
     "max_running_apps",
@@ -109,6 +110,15 @@ impl Reader<'_> {
         let mut queue = QueueSpec::default();
         section.read("weight", &mut queue.weight, non_negative);
         queue.quota = self.quota(&section);
+        if section.get("max_yields", flag) == Some(true) {
+            let floor = Resources::from_fn(self.types.all.count(), |index| {
+                match queue.quota.guarantee.get(index) {
+                    Some(Amount::Absolute(amount)) => amount,
+                    _ => 0,
+                }
+            });
+            queue.quota.max = queue.quota.max.at_least(floor);
+        }
         queue.stopped =
             section.get("state", one_of(&[("running", false), ("stopped", true)])).unwrap_or(false);
         queue.max_running_apps = section.get("max_running_apps", or_unlimited(whole)).flatten();

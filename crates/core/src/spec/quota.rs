@@ -20,12 +20,13 @@ pub enum Amount {
 pub struct Quota {
     by_type: Vec<Option<Amount>>,
     other_types: Option<Amount>,
+    floor: Resources,
 }
 
 impl Quota {
     /// The same amount in every type.
     pub fn uniform(amount: Amount) -> Self {
-        Self { by_type: Vec::new(), other_types: Some(amount) }
+        Self { other_types: Some(amount), ..Self::default() }
     }
 
     /// Names the types in which `resources` is not zero.
@@ -42,6 +43,12 @@ impl Quota {
         self
     }
 
+    /// The types that it names never come to less than this.
+    #[must_use]
+    pub fn at_least(self, floor: Resources) -> Self {
+        Self { floor, ..self }
+    }
+
     pub fn get(&self, index: usize) -> Option<Amount> {
         self.by_type.get(index).copied().flatten().or(self.other_types)
     }
@@ -52,21 +59,26 @@ impl Quota {
 
     /// What this comes to as a maximum, given the partition's total and the parent's maximum.
     pub fn ceiling(&self, types: usize, total: &Resources, parent: &Resources) -> Resources {
+        self.own_ceiling(types, total, parent).min(parent)
+    }
+
+    /// The same, even where that is more than the parent's.
+    pub fn own_ceiling(&self, types: usize, total: &Resources, parent: &Resources) -> Resources {
         Resources::from_fn(types, |index| {
-            let above = parent.get(index);
-            let own = self.resolve(index, total.get(index) as f64, above as f64);
+            let own = self.resolve(index, total.get(index) as f64, parent.get(index) as f64);
             // The margin keeps 0.29 * 100 at 29.
-            own.map_or(above, |own| above.min((own * (1.0 + 1e-14)) as u64))
+            own.map_or(Resources::UNLIMITED, |own| (own * (1.0 + 1e-14)) as u64)
         })
     }
 
     /// The unrounded amount of one type, given the partition's total and the parent's figure.
     pub fn resolve(&self, index: usize, cluster: f64, parent: f64) -> Option<f64> {
-        match self.get(index)? {
-            Amount::Absolute(amount) => Some(amount as f64),
-            Amount::OfCluster(fraction) => Some(fraction * cluster),
-            Amount::OfParent(fraction) => Some(fraction * parent),
-            Amount::Weight(_) => None,
-        }
+        let amount = match self.get(index)? {
+            Amount::Absolute(amount) => amount as f64,
+            Amount::OfCluster(fraction) => fraction * cluster,
+            Amount::OfParent(fraction) => fraction * parent,
+            Amount::Weight(_) => return None,
+        };
+        Some(amount.max(self.floor.get(index) as f64))
     }
 }

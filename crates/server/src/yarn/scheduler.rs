@@ -78,10 +78,13 @@ impl Serialize for FairQueue<'_> {
         let info = |resources: &Resources| ResourceInfo::new(&cluster.types, resources);
         let children =
             queue.children.iter().map(|&at| FairQueue { queue: &snapshot.queues[at], ..*self });
+        let total = &cluster.partitions[0].total;
+        let above = queue.parent.map_or(total, |at| &snapshot.queues[at].partitions[0].max);
+        let own_max = queue.spec.quota.max.own_ceiling(cluster.types.count(), total, above);
         let queue_info = object! {
             maxApps: java_limit(queue.spec.max_running_apps),
             minResources: info(&shares.guarantee),
-            maxResources: info(&partition.max),
+            maxResources: info(&own_max.min(total)),
             usedResources: info(&usage.allocated()),
             amUsedResources: info(&usage.masters),
             amMaxResources: info(shares.master_limit.as_ref().unwrap_or(&Resources::ZERO)),

@@ -125,7 +125,10 @@ fn settings(site: &Site, element: &Element, is_parent: bool) -> Table {
     if let Some(node) = queue.remove(misplaced) {
         site.report.warn(&node.origin, why);
     }
-    raise_max_to_guarantee(site, &mut queue);
+    if let Some(guarantee) = queue.get("guarantee") {
+        queue.set("max_yields", true, &guarantee.origin.clone());
+    }
+    warn_of_low_max(site, &queue);
     queue
 }
 
@@ -137,23 +140,18 @@ fn allow_children(queue: &mut Table, origin: &Origin) {
     queue.set("auto_create.remove_after", REMOVE_AFTER, origin);
 }
 
-fn raise_max_to_guarantee(site: &Site, queue: &mut Table) {
-    let (Some(guarantee), Some(max)) =
-        (queue.get("guarantee").and_then(Node::as_table), queue.get("max"))
-    else {
-        return;
-    };
-    let (Value::Table(mut raised), origin) = (max.value.clone(), max.origin.clone()) else {
-        return;
-    };
-    for (name, amount) in &mut raised.entries {
+fn warn_of_low_max(site: &Site, queue: &Table) {
+    let Some(Node { value: Value::Table(amounts), origin }) = queue.get("max") else { return };
+    for (name, amount) in &amounts.entries {
+        let guarantee = queue.get("guarantee").and_then(|node| node.as_table()?.find(name));
         if let (Value::Integer(max), Some(Value::Integer(min))) =
-            (&mut amount.value, guarantee.find(name).map(|node| &node.value))
+            (&amount.value, guarantee.map(|node| &node.value))
             && min > max
         {
-            site.report.warn(&origin, format!("its {name}, {max}, is below minResources, so it is raised to {min}, as on Hadoop"));
-            *max = *min;
+            let message = format!(
+                "its {name}, {max}, is below minResources, so it is raised to {min}, as on Hadoop"
+            );
+            site.report.warn(origin, message);
         }
     }
-    queue.set("max", raised, &origin);
 }
