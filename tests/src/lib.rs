@@ -5,4 +5,5 @@
 mod compose;
 mod policies;
 mod random;
+mod reservations;
 mod scheduling;

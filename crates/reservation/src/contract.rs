@@ -162,10 +162,7 @@ fn need(position: usize, stage: &Stage, terms: &Terms) -> Result<Need, Refused> 
     if !(1..=HORIZON).contains(&duration) {
         return refuse("duration", "it must be above zero and at most two years".into());
     }
-    if stage.size.is_zero() {
-        return refuse("container size", "it is zero".into());
-    }
-    let container = terms.rounded(&stage.size);
+    let mut container = terms.rounded(&stage.size);
     if let Some(index) = container.first_above(&terms.largest_container()) {
         let [asked, most] = [&container, &terms.largest_container()]
             .map(|size| terms.types.describe_amount(index, size.get(index)));
@@ -173,6 +170,12 @@ fn need(position: usize, stage: &Stage, terms: &Terms) -> Result<Need, Refused> 
             "container size",
             format!("{asked} is more than a container may have, {most}"),
         );
+    }
+    if terms.memory_only {
+        container = Resources::new(container.memory(), 0);
+    }
+    if stage.size.is_zero() || container.is_zero() {
+        return refuse("container size", "it is zero".into());
     }
     if container.times(containers.into()).iter().any(|(_, total)| total > Resources::LARGEST) {
         return refuse(

@@ -14,6 +14,8 @@ pub(crate) struct Terms {
     pub(crate) settings: PlanSettings,
     pub(crate) types: Arc<ResourceTypes>,
     pub(crate) stopped: bool,
+    /// The scheduler counts no other type, so none is booked.
+    pub(crate) memory_only: bool,
     /// The queue of a running booking starts as a copy of this.
     pub(crate) child: QueueSpec,
     /// The largest container that any node has room for; zero while there is no node.
@@ -105,6 +107,8 @@ impl Terms {
         // A booking is room without a label, and its owner decides how much of it goes to masters.
         child.default_label = None;
         child.master_share = Some(-1.0);
+        // The plan has decided who may run in a booking before the core is asked.
+        child.submit_acl = Some(everybody.clone());
 
         let mut settings = settings.clone();
         settings.step = settings.step.max(1);
@@ -118,6 +122,7 @@ impl Terms {
             path,
             types: cluster.types.clone(),
             stopped: line.iter().any(|queue| queue.stopped),
+            memory_only: cluster.settings.memory_only,
             child,
             largest_on_nodes: Resources::ZERO,
             min_allocation: cluster.settings.min_allocation.clone(),

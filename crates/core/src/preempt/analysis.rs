@@ -10,7 +10,7 @@ use crate::{
     Preemptor, QueueId, Resources, Scope, Starved,
 };
 
-const RESERVATION: &str = "reservation";
+pub(super) const RESERVATION: &str = "reservation";
 
 /// A copy of what the starvation analysis reads. It shares nothing with the scheduler.
 #[must_use = "no other analysis is made until this one's proposals are handed back"]
@@ -39,6 +39,7 @@ pub struct Proposals {
     pub(super) preemptor: Option<Box<dyn Preemptor>>,
     pub(super) all: Vec<Proposal>,
     pub(super) found_starvation: bool,
+    pub(super) for_bookings: bool,
     pub(super) reloads: u64,
     pub(super) generation: u64,
 }
@@ -122,6 +123,7 @@ impl Analysis {
     pub fn run(self) -> Proposals {
         let Self { mut preemptor, pictures, settings, reloads, generation } = self;
         let (mut all, mut found_starvation) = (Vec::new(), false);
+        let for_bookings = pictures.iter().any(|picture| !picture.bookings.is_empty());
         for Picture { census, stock, for_policy, follows_a_gap, bookings } in pictures {
             let mut claimants: Vec<Claimant<'_>> =
                 bookings.iter().flat_map(|&leaf| booked_in(&census, leaf)).collect();
@@ -138,7 +140,7 @@ impl Analysis {
                 all.extend(plan(&census, stock, &claimants, settings.max_per_round));
             }
         }
-        Proposals { preemptor, all, found_starvation, reloads, generation }
+        Proposals { preemptor, all, found_starvation, for_bookings, reloads, generation }
     }
 }
 

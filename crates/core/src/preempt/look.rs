@@ -35,6 +35,9 @@ impl Scheduler {
             && self.preemptor.is_some();
         let for_bookings =
             now >= state.preemption.next_booking_look && !state.short_bookings().is_empty();
+        if now >= state.preemption.next_booking_look && !for_bookings {
+            state.preemption.shortfalls.clear();
+        }
         if state.preemption.analysis_is_out || !(for_policy || for_bookings) {
             return None;
         }
@@ -177,7 +180,7 @@ impl State {
     }
 
     /// The leaves that are asking and do not have all that they booked.
-    fn short_bookings(&self) -> Vec<QueueId> {
+    pub(super) fn short_bookings(&self) -> Vec<QueueId> {
         let is_short = |&id: &QueueId| {
             let queue = &self.books.queues[id];
             let usage = queue.usage(PartitionId::DEFAULT);

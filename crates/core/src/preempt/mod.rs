@@ -7,6 +7,7 @@ mod census;
 mod ledger;
 mod look;
 mod planner;
+mod precedence;
 mod stock;
 mod warnings;
 
@@ -16,7 +17,7 @@ use std::sync::Arc;
 pub use analysis::{Analysis, Proposals};
 pub use census::{AppCensus, Bound, Census, Preemptor, QueueCensus, Scope, Starved, TenantCensus};
 
-use crate::{Millis, NodeKey, PartitionId, PreemptionRecord};
+use crate::{Millis, NodeKey, PartitionId, PreemptionRecord, QueueId, Resources};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Preemption {
@@ -29,6 +30,8 @@ pub(crate) struct Preemption {
     generation: u64,
     next_policy_look: Millis,
     next_booking_look: Millis,
+    /// The bookings that the last look left short, and by how much.
+    shortfalls: Vec<(QueueId, Resources)>,
     /// The partitions that the preemptor has seen, and whether nothing has interrupted its watch since.
     watched: BTreeMap<PartitionId, bool>,
     /// Set while somebody is starved, which is when a large cluster's containers are worth listing.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::analysis::{Proposal, Proposals};
+use super::analysis::{Proposal, Proposals, RESERVATION};
 use super::ledger::{Account, Ledger, Victim};
 use crate::scheduler::{EndedBy, Eviction, Phase, State};
 use crate::{
@@ -23,7 +23,8 @@ impl Scheduler {
     /// Warns the victims of those proposals that the live state still bears out, and holds their room. Follow with [`Self::schedule`].
     pub fn preempt(&mut self, now: Millis, proposals: Proposals) {
         self.advance(now);
-        let Proposals { preemptor, mut all, found_starvation, reloads, generation } = proposals;
+        let Proposals { preemptor, mut all, found_starvation, for_bookings, reloads, generation } =
+            proposals;
         let preemption = &mut self.state.preemption;
         if reloads != preemption.reloads {
             return;
@@ -50,6 +51,9 @@ impl Scheduler {
             if let Some(ask) = ask {
                 self.warn(ask, proposal);
             }
+        }
+        if for_bookings {
+            self.give_way_to_bookings();
         }
     }
 
@@ -139,12 +143,18 @@ impl Scheduler {
         }
         let (gang, winner, retry) =
             (ask.gang, ask.app, state.books.settings.update_interval.max(1));
-        let doomed = state.victims_for(holds, now);
+        // A booking may be counting on a victim whom the policy has given longer.
+        let for_booking =
+            state.holds.all[hold].eviction.as_ref().is_some_and(|it| it.cause == RESERVATION);
+        let doomed = state.victims_for(holds, if for_booking { Millis::MAX } else { now });
         let eviction =
             self.state.holds.all[hold].eviction.as_mut().expect("only a preempting hold falls due");
         let cause = eviction.cause;
         let Some(doomed) = doomed else {
             if std::mem::replace(&mut eviction.has_failed, true) {
+                if for_booking {
+                    self.call_off_policy_preemptions();
+                }
                 return self.abandon_hold(hold);
             }
             // The room may depend on kills for other nodes that are due at this same moment.

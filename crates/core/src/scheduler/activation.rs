@@ -102,10 +102,12 @@ impl Scheduler {
 impl State {
     pub(super) fn shut_gate(&self, key: AppKey) -> Option<(Gate, Blocked)> {
         let (books, app) = (&self.books, &self.books.apps[key]);
-        if let Some(until) =
-            books.queues[app.queue].spec.booking.as_ref().and_then(|booking| booking.waits_until)
-        {
-            return Some((Gate::Booking, Blocked::AwaitingReservation { until }));
+        // A booking is a promise, so once it has started no limit on running applications holds one back.
+        if let Some(booking) = &books.queues[app.queue].spec.booking {
+            return Some((
+                Gate::Booking,
+                Blocked::AwaitingReservation { until: booking.waits_until? },
+            ));
         }
         let of_queue = |queue| {
             Some((
