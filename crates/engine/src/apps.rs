@@ -75,6 +75,7 @@ impl Engine {
         if let Some(name) = self.config().cluster.settings.placed_for(&spec) {
             spec.placed_as = Some(self.user(name).await);
         }
+        self.admit_to_reservation(id, &mut spec).await?;
         let encoded = stored::encode(&launch, &ResourceTypes::default());
         shared
             .ask(Caller::Client, move |state, answer| {

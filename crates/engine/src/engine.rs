@@ -54,7 +54,7 @@ pub struct Engine {
 }
 
 pub(crate) struct Threads {
-    /// Dropping this stops the janitor, which then stops the scheduler thread.
+    /// Dropping this stops the planner and the janitor, which then stops the scheduler thread.
     running: Sender<()>,
     handles: [JoinHandle<()>; 2],
 }
@@ -66,14 +66,17 @@ impl Engine {
     }
 
     pub(crate) fn start_on(store: Store, options: Options) -> Result<Self> {
-        let (mut state, commands) = recovery::recover(store, options)?;
+        let (mut state, commands, planner) = recovery::recover(store, options)?;
         let shared = Arc::clone(&state.shared);
         state.analyst = Some(start_analyst(&shared)?);
         let scheduler = spawn("scheduler", move || state.run(commands))?;
         let (running, stopped) = crossbeam_channel::bounded(0);
+        let for_planner = stopped.clone();
+        let planner = spawn("planner", move || planner.run(&for_planner))?;
         let for_janitor = Arc::clone(&shared);
         let janitor = spawn("janitor", move || {
             janitor::run(&for_janitor, &stopped);
+            let _ = planner.join();
             let _ = for_janitor.commands.send(Command::new(|state| state.stopping = true));
         })?;
         let threads = Threads { running, handles: [janitor, scheduler] };

@@ -2,6 +2,7 @@ use std::io;
 
 use warpline_config::Invalid;
 use warpline_core::Rejected;
+use warpline_reservation::{Refused, RestoreError};
 use warpline_store::StoreError;
 
 pub(crate) type Result<T, E = EngineError> = std::result::Result<T, E>;
@@ -12,6 +13,8 @@ pub(crate) type Result<T, E = EngineError> = std::result::Result<T, E>;
 pub enum EngineError {
     #[error(transparent)]
     Rejected(#[from] Rejected),
+    #[error(transparent)]
+    Reservation(#[from] Refused),
     #[error("there is no {0}")]
     NotFound(String),
     #[error("the scheduler has too many requests waiting; try again in a moment")]
@@ -30,6 +33,8 @@ pub enum EngineError {
     NodeRefused(String),
     #[error(transparent)]
     Store(#[from] StoreError),
+    #[error(transparent)]
+    StoredReservation(#[from] RestoreError),
     #[error("cannot {action}: {error}")]
     Io { action: &'static str, error: io::Error },
 }
@@ -50,6 +55,13 @@ pub enum ErrorKind {
 impl EngineError {
     pub fn kind(&self) -> ErrorKind {
         match self {
+            Self::Reservation(refused) => match refused {
+                Refused::Unknown(_) => ErrorKind::NotFound,
+                Refused::Denied { .. } => ErrorKind::Forbidden,
+                Refused::Duplicate(_) => ErrorKind::Conflict,
+                Refused::Recovering => ErrorKind::Unavailable,
+                _ => ErrorKind::Invalid,
+            },
             Self::NotFound(_)
             | Self::Rejected(
                 Rejected::UnknownApp(_)
@@ -70,7 +82,7 @@ impl EngineError {
             | Self::DiskFull { .. }
             | Self::Stopped
             | Self::Store(StoreError::Closed) => ErrorKind::Unavailable,
-            Self::Store(_) | Self::Io { .. } => ErrorKind::Internal,
+            Self::Store(_) | Self::StoredReservation(_) | Self::Io { .. } => ErrorKind::Internal,
         }
     }
 

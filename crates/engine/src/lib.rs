@@ -24,6 +24,7 @@ pub mod node;
 mod nodes;
 mod outgoing;
 mod recovery;
+mod reservations;
 mod shared;
 mod snapshot;
 mod state;

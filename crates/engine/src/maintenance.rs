@@ -10,6 +10,7 @@ use warpline_store::{Batch, Store, Summary, Table};
 use crate::configuration::StoredVersion;
 use crate::error::Result;
 use crate::nodes::StoredNode;
+use crate::reservations::Planner;
 use crate::shared::unblock;
 use crate::stored::{self, APPS, CONFIGS, ENDED, Field, HISTORY, LAUNCHES, NODES, RUNS, Start};
 use crate::{Engine, EngineError, LaunchSpec};
@@ -54,6 +55,7 @@ fn read_all(store: &Store) -> Result<()> {
             .try_for_each(|record| stored::decode::<T>(store, &record?.1, &types).map(drop))
     }
     Start::load(store)?;
+    Planner::verify(store)?;
     read::<AppRecord>(store, APPS)?;
     read::<LaunchSpec>(store, LAUNCHES)?;
     read::<RunRecord>(store, RUNS)?;

@@ -16,6 +16,7 @@ use crate::error::Result;
 use crate::history::{self, Recent};
 use crate::lookup::Lookups;
 use crate::node::Logs;
+use crate::reservations::{Planner, PlannerLink};
 use crate::shared::{Command, MAX_QUEUED, Shared};
 use crate::state::State;
 use crate::stored::{self, APPS, HISTORY, LAUNCHES, Start};
@@ -23,7 +24,10 @@ use crate::{LaunchSpec, Options, nodes};
 
 const EVENTS_KEPT: usize = 4_096;
 
-pub(crate) fn recover(store: Store, options: Options) -> Result<(State, Receiver<Command>)> {
+pub(crate) fn recover(
+    store: Store,
+    options: Options,
+) -> Result<(State, Receiver<Command>, Planner)> {
     let Options { config, data_dir, compose, clock, run_env } = options;
     let mut records = Batch::new();
     let start = Start::after(Start::load(&store)?, clock.wall());
@@ -33,10 +37,12 @@ pub(crate) fn recover(store: Store, options: Options) -> Result<(State, Receiver
     let recent = Recent::load(&store, scheduler.types(), &config.history)?;
 
     let (commands, receiver) = crossbeam_channel::bounded(MAX_QUEUED);
+    let (planner, lines) = PlannerLink::new();
     let stored_apps = store.summary().tables.get(HISTORY.name()).copied().unwrap_or(0);
     let config_version = versions.latest();
     let shared = Arc::new(Shared {
         commands,
+        planner,
         logs: Logs::new(&data_dir),
         compose,
         versions: Mutex::new(versions),
@@ -59,19 +65,21 @@ pub(crate) fn recover(store: Store, options: Options) -> Result<(State, Receiver
     });
     shared.published().stats.config_version = config_version;
 
+    let mut planner = Planner::restore(&shared, lines)?;
     let mut state = State::new(shared, scheduler, recent);
     state.restore_labels()?;
-    state.restore_apps()?;
+    state.restore_apps(&mut planner)?;
+    planner.resume(&mut state);
     state.await_known_nodes()?;
     // Only a start that has come this far is recorded, and no container id is made before it is.
     state.shared.store.write(records)?;
     state.start_embedded_node(run_env)?;
     state.turn(std::iter::empty());
-    Ok((state, receiver))
+    Ok((state, receiver, planner))
 }
 
 impl State {
-    fn restore_apps(&mut self) -> Result<()> {
+    fn restore_apps(&mut self, planner: &mut Planner) -> Result<()> {
         let (store, types) = (self.shared.store.clone(), Arc::clone(self.scheduler.types()));
         let mut apps = Vec::new();
         // Both tables have the same keys.
@@ -90,6 +98,7 @@ impl State {
                 _ => Vec::new(),
             };
             self.apps.insert(id, LiveApp::new(&record, launch));
+            planner.readmit(&record, self);
             self.scheduler.restore_app(self.now, record, runs)?;
             if let Some(name) = lost_types.first() {
                 let cause =

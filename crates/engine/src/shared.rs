@@ -21,6 +21,7 @@ use crate::error::Result;
 use crate::lookup::Lookups;
 use crate::node::Logs;
 use crate::nodes::NodeLink;
+use crate::reservations::PlannerLink;
 use crate::state::State;
 use crate::{EngineError, Event, Stats};
 
@@ -63,6 +64,7 @@ pub(crate) struct Published {
 
 pub(crate) struct Shared {
     pub(crate) commands: Sender<Command>,
+    pub(crate) planner: PlannerLink,
     pub(crate) store: Store,
     pub(crate) config: ArcSwap<Config>,
     pub(crate) compose: Compose,

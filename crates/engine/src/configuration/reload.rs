@@ -92,6 +92,7 @@ fn try_reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<Reloade
     shared.call_blocking(move |state| state.reload(config, policy, version, records))?;
     *versions = next;
     shared.lookups.forget();
+    shared.planner.reloaded();
     Ok(reloaded)
 }
 

@@ -5,6 +5,7 @@ mod configuration;
 mod fatal;
 mod fixture;
 mod nodes;
+mod reservations;
 mod restart;
 mod simulation;
 

@@ -77,7 +77,7 @@ impl Manager {
     pub(super) fn start(config: &Config, disk: &SimulatedDisk, clock: &Arc<ManualClock>) -> Self {
         let mut options = Options::new(config.clone(), "", compose);
         options.clock = clock.clone();
-        let (mut state, commands) = recovery::recover(disk.open(), options).unwrap();
+        let (mut state, commands, _) = recovery::recover(disk.open(), options).unwrap();
         let (analyst, analyses) = crossbeam_channel::unbounded();
         state.analyst = Some(analyst);
         let engine = Engine { shared: Arc::clone(&state.shared), threads: Arc::default() };
