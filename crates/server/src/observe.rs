@@ -13,6 +13,7 @@ use warpline_config::PolicyConfig;
 use warpline_engine::{Engine, Event, Timing, node};
 use warpline_metrics::{Histogram, MetricsExport, Reading};
 
+use crate::api::reservations;
 use crate::error::ApiError;
 use crate::shared::{Shared, blocking};
 use crate::yarn::filter::Params;
@@ -37,6 +38,7 @@ async fn reading(shared: &Shared) -> Result<Reading, ApiError> {
     if let PolicyConfig::Fair(settings) = &config.policy {
         reading.fair_order = Some(settings.default_order);
     }
+    reading.reservations = reservations::figures(shared).await?;
     reading.utilised = utilised;
     reading.grants_per_second = rates.grants_per_second;
     (reading.busy, reading.peak_busy) = (rates.busy, rates.peak_busy);

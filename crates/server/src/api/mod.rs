@@ -9,6 +9,7 @@ mod masters;
 mod nodes;
 pub(crate) mod queues;
 mod reload;
+pub(crate) mod reservations;
 pub(crate) mod runs;
 mod state;
 mod tokens;
@@ -46,6 +47,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(nodes::routes())
         .merge(queues::routes())
         .merge(reload::routes())
+        .merge(reservations::routes())
         .merge(runs::routes())
         .merge(state::routes())
         .merge(tokens::routes())

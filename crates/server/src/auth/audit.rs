@@ -14,8 +14,9 @@ use super::text;
 use crate::error::ApiError;
 use crate::shared::Shared;
 
-/// The steady traffic of nodes and masters, and requests that only draw a number.
-const ROUTINE: [&str; 4] = ["/heartbeat", "/allocate", "/new-application", "/new-reservation"];
+/// The steady traffic of nodes and masters, and requests that only draw a number or try something out.
+const ROUTINE: [&str; 5] =
+    ["/preview", "/heartbeat", "/allocate", "/new-application", "/new-reservation"];
 
 /// Part of a reply: what was made or changed, where neither the path nor `Location` says.
 #[derive(Clone)]

@@ -8,6 +8,7 @@ mod nodes;
 mod overview;
 mod parts;
 mod queues;
+mod reservations;
 mod sign_in;
 mod words;
 
@@ -29,11 +30,12 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
 
 const FORM_LIMIT: DefaultBodyLimit = DefaultBodyLimit::max(64 << 10);
 
-const TABS: [(&str, &str); 5] = [
+const TABS: [(&str, &str); 6] = [
     ("Overview", "/cluster"),
     ("Queues", "/cluster/queues"),
     ("Applications", "/cluster/apps"),
     ("Nodes", "/cluster/nodes"),
+    ("Reservations", "/cluster/reservations"),
     ("Configuration", "/cluster/configuration"),
 ];
 
@@ -45,6 +47,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(nodes::routes())
         .merge(overview::routes())
         .merge(queues::routes())
+        .merge(reservations::routes())
         .layer(FORM_LIMIT)
 }
 

@@ -8,6 +8,7 @@ mod jobs;
 mod masters;
 mod nodes;
 mod queues;
+mod reservations;
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,7 @@ pub use jobs::*;
 pub use masters::*;
 pub use nodes::*;
 pub use queues::*;
+pub use reservations::*;
 
 /// An amount of each resource type, in that type's own unit: `{"memory-mb": 1024, "vcores": 1, "gpu": 2}`.
 pub type Amounts = BTreeMap<String, u64>;

@@ -29,6 +29,7 @@ pub(crate) mod filter;
 mod format;
 mod labels;
 mod nodes;
+pub(crate) mod reservations;
 pub(crate) mod resource;
 mod scheduler;
 mod scheduler_conf;
@@ -54,6 +55,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(control::routes())
         .merge(labels::routes())
         .merge(nodes::routes())
+        .merge(reservations::routes())
         .merge(scheduler::routes())
         .merge(scheduler_conf::routes())
         .merge(submit::routes());
