@@ -11,6 +11,7 @@ mod queue_outline;
 mod reference;
 mod tail;
 mod trust;
+mod when;
 mod words;
 
 use std::path::PathBuf;
@@ -51,6 +52,10 @@ enum Command {
     Kill(commands::kill::Args),
     /// Move an application to another queue
     Move(commands::move_app::Args),
+    /// Book containers ahead of time, or change or cancel a booking
+    Reserve(Box<commands::reserve::Args>),
+    /// Show what is booked, as a timeline
+    Reservations(commands::reservations::Args),
     /// Show the queue tree and what each queue uses
     Queues,
     /// List the nodes
@@ -93,6 +98,8 @@ fn main() -> ExitCode {
         Command::Explain(args) => commands::explain::run(args, &global),
         Command::Kill(args) => commands::kill::run(args, &global),
         Command::Move(args) => commands::move_app::run(args, &global),
+        Command::Reserve(args) => commands::reserve::run(&args, &global),
+        Command::Reservations(args) => commands::reservations::run(args, &global),
         Command::Queues => commands::queues::run(&global),
         Command::Nodes => commands::nodes::run(&global),
         Command::Drain(args) => commands::drain::run(args, &global),

@@ -37,8 +37,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let timeout_ms =
-        args.timeout.map(|timeout| u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX));
+    let timeout_ms = args.timeout.map(words::millis);
     let drain: Value = client.put(&path, &json!({ "timeout_ms": timeout_ms }))?;
     if global.json {
         output::json(&drain)?;

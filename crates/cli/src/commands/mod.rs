@@ -15,6 +15,8 @@ pub(crate) mod move_app;
 pub(crate) mod nodes;
 pub(crate) mod queues;
 pub(crate) mod reload;
+pub(crate) mod reservations;
+pub(crate) mod reserve;
 pub(crate) mod run;
 pub(crate) mod serve;
 pub(crate) mod state;

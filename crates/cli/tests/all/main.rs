@@ -8,6 +8,7 @@ mod harness;
 mod limits;
 mod node;
 mod node_recovery;
+mod reservations;
 mod rest;
 mod run;
 mod state;

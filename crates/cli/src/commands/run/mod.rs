@@ -203,7 +203,7 @@ fn environment() -> BTreeMap<String, String> {
     variables.filter(|(name, _)| name != TOKEN_VARIABLE).collect()
 }
 
-fn parse_resource(text: &str) -> Result<(String, u64), String> {
+pub(super) fn parse_resource(text: &str) -> Result<(String, u64), String> {
     let pair = text
         .split_once('=')
         .and_then(|(name, amount)| Some((name.trim(), amount.trim().parse().ok()?)));

@@ -1,0 +1,308 @@
+//! Reservations from the command line and over REST, on the embedded node.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::harness::{POLICIES, Process, Server, assert_has, gate, node_of, wait_for, wait_until};
+
+const HOUR: u64 = 3_600_000;
+const YARN: &str = "/ws/v1/cluster/reservation";
+
+/// `root.data.etl` can book half of the node.
+fn config(policy: &str, slots: u32, reservations: &str) -> String {
+    format!(
+        "policy = '{policy}'\n{}[queues.adhoc]\n[queues.'data.etl']\nreservable = true\n[reservations]\n{reservations}",
+        node_of(slots)
+    )
+}
+
+/// Returns once the plan has the node's room.
+fn start(config: &str) -> Server {
+    let server = Server::start(config);
+    wait_for_plan(&server);
+    server
+}
+
+fn wait_for_plan(server: &Server) {
+    wait_until("the node to join", || {
+        server.get("/api/v1/plans")["plans"][0]["capacity"]["vcores"] != 0
+    });
+}
+
+fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64
+}
+
+/// The options are separated by spaces.
+fn reserve(server: &Server, options: &str) -> String {
+    server.ok(&format!("reserve {options}").split(' ').collect::<Vec<_>>()).trim().to_owned()
+}
+
+fn booking(server: &Server, id: &str) -> Value {
+    server.json(&["reservations", id])["reservations"][0].take()
+}
+
+fn running(server: &Server, job: &str, runs: u32) -> Value {
+    server.job_when(job, |job| job["runs"]["running"] == runs)
+}
+
+fn post(server: &Server, route: &str, body: &Value) -> (u16, Value) {
+    server.request(Method::POST, &format!("{YARN}/{route}"), Some(body))
+}
+
+/// The body of `submit`, with a new id, for stages of so many containers and an hour each.
+fn submission(server: &Server, counts: &[u32], arrival: u64, deadline: u64) -> Value {
+    let stages = counts.iter().map(|count| {
+        json!({ "capability": { "memory": 1024, "vCores": 1 }, "num-containers": count, "min-concurrency": count, "duration": HOUR })
+    });
+    json!({
+        "queue": "etl",
+        "reservation-id": post(server, "new-reservation", &json!({})).1["reservation-id"],
+        "reservation-definition": {
+            "arrival": arrival,
+            "deadline": deadline,
+            "reservation-requests": { "reservation-request": stages.collect::<Vec<_>>() },
+        },
+    })
+}
+
+#[track_caller]
+fn refusal(server: &Server, route: &str, body: &Value, status: u16) -> String {
+    let reply = post(server, route, body);
+    assert_eq!(reply.0, status, "{}", reply.1);
+    reply.1["RemoteException"]["message"].as_str().unwrap().into()
+}
+
+fn bean(server: &Server, path: &str) -> Value {
+    let name = format!("Hadoop:service=ResourceManager,name=ReservationQueueMetrics,{path}");
+    server.get(&format!("/jmx?qry={name}"))["beans"][0].take()
+}
+
+/// Cases 27, 28 and the first half of 30.
+#[test]
+fn under_each_policy_an_early_job_waits_and_then_takes_its_room_from_a_full_node() {
+    for policy in POLICIES {
+        let server = start(&config(policy, 4, ""));
+        let hog = server.submit(&["--queue", "adhoc", "--count", "4"], &gate("end"));
+        running(&server, &hog, 4);
+        let id = reserve(&server, "--count 2 --for 1h --at +5h");
+        let job = server.submit(&["--reservation", &id, "--count", "2"], &gate("end"));
+        assert_has(&server.ok(&["explain", &job]), "its reservation starts in");
+
+        server.write("warpline.toml", &config(policy, 4, "smoothness = 5"));
+        server.ok(&["reload"]);
+        reserve(&server, &format!("--update {id} --count 2 --for 1h --at now"));
+        assert_eq!(running(&server, &job, 2)["queue"], format!("root.data.etl.{id}"));
+        running(&server, &hog, 2);
+    }
+}
+
+/// The second half of case 30.
+#[test]
+fn at_its_end_a_job_is_moved_or_killed_as_configured() {
+    for on_expiry in ["move", "kill"] {
+        let server =
+            start(&config("fair", 4, &format!("on_expiry = '{on_expiry}'\nstep = '100ms'")));
+        let id = reserve(&server, "--for 1h --at +5h");
+        let job = server.submit(&["--reservation", &id], &gate("end"));
+        reserve(&server, &format!("--update {id} --for 500ms --at now"));
+        match on_expiry {
+            "move" => drop(server.job_when(&job, |job| {
+                job["queue"] == "root.data.etl.etl-default" && job["runs"]["running"] == 1
+            })),
+            _ => {
+                let killed = server.job_when(&job, |job| job["state"] == "KILLED");
+                assert_has(
+                    killed["diagnostics"].as_str().unwrap(),
+                    &format!("its reservation, {id}, ended at"),
+                );
+            }
+        }
+        assert_has(&server.fails(&["run", "--reservation", &id, "--", "true"]), "ended at");
+    }
+}
+
+/// Case 29.
+#[test]
+fn a_plan_goes_by_any_of_its_names_for_booking_and_for_running() {
+    let server = start(&config("capacity", 6, ""));
+    let names = ["etl", "data.etl", "root.data.etl"];
+    for (position, name) in names.into_iter().enumerate() {
+        let id = reserve(&server, &format!("--for 1h --queue {name}"));
+        server.ok(&[
+            "run",
+            "--reservation",
+            &id,
+            "--queue",
+            names[(position + 1) % 3],
+            "--",
+            "true",
+        ]);
+        let elsewhere =
+            server.fails(&["run", "--reservation", &id, "--queue", "adhoc", "--", "true"]);
+        assert_has(&elsewhere, "is booked in root.data.etl, not in adhoc");
+    }
+    assert_has(
+        &server.fails(&["reserve", "--for", "1h", "--queue", "adhoc"]),
+        "these are: root.data.etl",
+    );
+}
+
+/// Case 31.
+#[test]
+fn refusals_say_what_is_wrong_and_when_it_would_fit() {
+    let server = start(&config("fair", 8, ""));
+    let hour = (now() + HOUR).next_multiple_of(HOUR);
+    assert_eq!(post(&server, "submit", &submission(&server, &[3], hour, hour + HOUR)).0, 202);
+
+    let too_much = submission(&server, &[2], hour, hour + HOUR);
+    assert_has(&refusal(&server, "submit", &too_much, 400), "the earliest start that fits is");
+    let (_, preview) =
+        server.request(Method::POST, "/api/v1/reservations/preview", Some(&too_much));
+    assert_eq!(preview["no_room"]["shortfall"], json!({ "memory-mb": 1024, "vcores": 1 }));
+    assert_eq!(preview["no_room"]["earliest_start"], hour + HOUR);
+
+    let endless = submission(&server, &[1; 10_000], hour, hour + HOUR);
+    assert_has(&refusal(&server, "submit", &endless, 400), "10000 stages; the limit is 1000");
+
+    for (day, interpreter) in
+        (1..).zip([json!("R_ORDER"), json!(2), json!("2"), json!("order"), json!("ORDERLY")])
+    {
+        let arrival = hour + day * 24 * HOUR;
+        let mut ordered = submission(&server, &[1, 1], arrival, arrival + 2 * HOUR);
+        ordered["reservation-definition"]["reservation-requests"]["reservation-request-interpreter"] =
+            interpreter.clone();
+        if interpreter == "ORDERLY" {
+            assert_has(&refusal(&server, "submit", &ordered, 400), "is none of ANY (0)");
+            continue;
+        }
+        assert_eq!(post(&server, "submit", &ordered).0, 202);
+        let blocks = &booking(&server, ordered["reservation-id"].as_str().unwrap())["blocks"];
+        assert_eq!([&blocks[0]["start"], &blocks[1]["start"]], [arrival, arrival + HOUR]);
+    }
+}
+
+/// Case 32.
+#[test]
+fn bodies_may_be_flat_or_wrapped_and_replies_are_flat() {
+    let server = start(&config("fifo", 8, ""));
+    let hour = (now() + HOUR).next_multiple_of(HOUR);
+    for wrapped in [false, true] {
+        let send = |route: &str, root: &str, body: &Value| {
+            post(&server, route, &if wrapped { json!({ root: body }) } else { body.clone() })
+        };
+        let mut body = submission(&server, &[1], hour, hour + HOUR);
+        assert_eq!(send("submit", "reservation-submission-context", &body).0, 202);
+        body["reservation-definition"]["reservation-name"] = "nightly".into();
+        assert_eq!(send("update", "reservation-update-context", &body), (200, json!({})));
+
+        let list = |range: &str| {
+            server.get(&format!("{YARN}/list?queue=etl&include-resource-allocations=true{range}"))
+        };
+        let listed = &list("")["reservations"][0];
+        assert_eq!(listed["reservation-id"], body["reservation-id"]);
+        assert_eq!(listed["reservation-definition"]["reservation-name"], "nightly");
+        assert_eq!(listed["resource-allocations"][0]["startTime"], hour);
+        assert_eq!(list(&format!("&start-time={}", hour + HOUR)), json!({}));
+
+        let id = json!({ "reservation-id": body["reservation-id"] });
+        assert_eq!(send("delete", "reservation-delete-context", &id), (200, json!({})));
+        assert_has(&refusal(&server, "delete", &id, 404), "there is no reservation");
+    }
+}
+
+#[test]
+fn bookings_and_their_jobs_survive_sigkill_and_recovery_counts_nothing() {
+    let mut server = start(&config("fair", 4, ""));
+    let ids = ["--count 1 --for 1h", "--count 2 --for 1h --at +5h --every day"]
+        .map(|options| reserve(&server, options));
+    let cancelled = reserve(&server, "--for 1h");
+    server.ok(&["reserve", "--cancel", &cancelled]);
+    let [active, waiting] =
+        ids.each_ref().map(|id| server.submit(&["--reservation", id], &gate("end")));
+    running(&server, &active, 1);
+    let before = server.json(&["reservations"])["reservations"].take();
+    assert_eq!(before.as_array().unwrap().len(), 2);
+
+    server.write("warpline.toml", &config("capacity", 4, ""));
+    server.restart();
+    wait_for_plan(&server);
+    assert_eq!(server.json(&["reservations"])["reservations"], before);
+    assert_eq!(running(&server, &active, 1)["queue"], format!("root.data.etl.{}", ids[0]));
+    assert_has(&server.ok(&["explain", &waiting]), "its reservation starts in");
+    let counted = bean(&server, "q0=root");
+    for name in [
+        "PlanAddReservationTotalCount",
+        "PlanAddReservationLatencyNumOps",
+        "ReservationAgentCreateReservationLatencyNumOps",
+    ] {
+        assert_eq!(counted[name], 0, "{name}");
+    }
+    assert_has(&server.fails(&["reserve", "--count", "2", "--for", "1h"]), "the shortfall is");
+    server.write("end", "");
+    server.job_when(&active, |job| job["runs"]["succeeded"] == 1);
+}
+
+#[test]
+fn calls_are_counted_in_every_ancestor_and_across_a_reload() {
+    let server = start(&config("fifo", 4, ""));
+    let id = reserve(&server, "--for 1h");
+    reserve(&server, "--for 1h --dry-run");
+    server.fails(&["reserve", "--for", "1h", "--count", "3"]);
+    reserve(&server, &format!("--update {id} --for 2h"));
+    server.write("warpline.toml", &config("fair", 4, ""));
+    server.ok(&["reload"]);
+    server.ok(&["reserve", "--cancel", &id]);
+    server.fails(&["reserve", "--cancel", &id]);
+
+    let expected = [("Add", 2, 1), ("Update", 1, 0), ("Delete", 2, 1)];
+    for path in ["q0=root", "q0=root,q1=data", "q0=root,q1=data,q2=etl"] {
+        let bean = bean(&server, path);
+        for (call, total, failures) in expected {
+            let counts =
+                ["Total", "Failure"].map(|kind| &bean[format!("Plan{call}Reservation{kind}Count")]);
+            assert_eq!(counts, [total, failures], "{call} in {path}");
+        }
+        assert_ne!(bean["PlanFollowerSynchronizeCount"], 0);
+        assert_eq!(bean["ReservationAgentCreateReservationLatencyNumOps"], 2);
+    }
+    assert_eq!(bean(&server, "q0=root,q1=adhoc")["PlanAddReservationTotalCount"], 0);
+    let over_rest = &server.get("/api/v1/reservations/metrics")["queues"][0];
+    assert_eq!(over_rest["counters"]["PlanAddReservationFailureCount"], 1);
+    assert_eq!(over_rest["latencies"]["PlanUpdateReservationLatency"]["count"], 1);
+}
+
+#[test]
+fn when_the_node_shrinks_the_owner_of_a_dropped_booking_sees_why() {
+    let server = start(&config("fair", 8, ""));
+    let [older, newer] = [(); 2].map(|()| reserve(&server, "--count 2 --for 1h"));
+    server.write("warpline.toml", &config("fair", 4, ""));
+    server.ok(&["reload"]);
+    wait_for("one to be dropped", || {
+        (booking(&server, &newer)["state"] == "dropped").then_some(())
+    });
+    assert_ne!(booking(&server, &older)["state"], "dropped");
+    assert_has(
+        &server.ok(&["reservations"]),
+        &format!("{newer} was dropped: the plan of root.data.etl shrank"),
+    );
+}
+
+#[test]
+fn times_are_read_and_shown_in_the_local_zone() {
+    let server = start(&config("fair", 4, ""));
+    let in_india =
+        |args: &[&str]| Process::spawn(server.command(args).env("TZ", "IST-5:30")).finish();
+    let booked = in_india(&["reserve", "--at", "06:00", "--for", "1h", "--every", "day"]);
+    assert_has(&booked.stderr, "07:00 IST, every 1day");
+    assert_eq!(
+        booking(&server, booked.stdout.trim())["start"].as_u64().unwrap() % (24 * HOUR),
+        HOUR / 2
+    );
+    assert_has(&in_india(&["reservations"]).stdout, "06:00 IST");
+    let refused = in_india(&["reserve", "--count", "2", "--at", "06:00", "--for", "1h"]);
+    assert_has(&refused.stderr, "07:00 IST, ending");
+    assert_has(&in_india(&["reserve", "--by", "6", "--for", "1h"]).stderr, "6 is ambiguous");
+}
