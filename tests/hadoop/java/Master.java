@@ -51,6 +51,7 @@ public final class Master {
     for (int tasks = kept.size(); tasks < Integer.parseInt(args[1]); tasks++) {
       manager.addContainerRequest(ASK);
     }
+    mark(gate, "asked", Long.toString(System.currentTimeMillis()));
     while (!Files.exists(gate.resolve("open"))) {
       var reply = manager.allocate(0.5f);
       for (Container container : reply.getAllocatedContainers()) {

@@ -5,6 +5,7 @@ import java.util.Set;
 import org.apache.hadoop.conf.Configured;
 import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
+import org.apache.hadoop.yarn.api.records.ReservationId;
 import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.client.api.YarnClient;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
@@ -26,6 +27,7 @@ final class Submit extends Configured implements Tool {
       app.setQueue(options.getOrDefault("queue", "root.a"));
       app.setApplicationTags(Set.of(options.getOrDefault("tags", "none").split(",")));
       app.setKeepContainersAcrossApplicationAttempts(options.containsKey("keep"));
+      app.setReservationID(ReservationId.parseReservationId(options.get("reservation")));
       app.setResource(
           Resource.newInstance(Integer.parseInt(options.getOrDefault("memory", "1024")), 1));
       var environment = Map.of("CLASSPATH", System.getenv("CLASSPATH"));

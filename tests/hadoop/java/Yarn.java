@@ -77,6 +77,7 @@ public final class Yarn {
           case "logs" -> new LogsCLI();
           case "rmadmin" -> new RMAdminCLI();
           case "present" -> new Present();
+          case "reserve" -> new Reserve();
           case "submit" -> new Submit();
           default -> throw new IllegalArgumentException("unknown command " + words[0]);
         };

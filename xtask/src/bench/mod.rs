@@ -3,6 +3,7 @@
 mod durable;
 mod node;
 mod reads;
+mod reservations;
 mod scheduler;
 mod table;
 
@@ -17,7 +18,7 @@ use table::Table;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The sections to run [default: trace with --trace, otherwise anywhere, mixed, scale and blocked]
+    /// The sections to run [default: trace with --trace, otherwise anywhere, mixed, scale, blocked and reservations]
     sections: Vec<Section>,
     /// Print one JSON object, keyed by section, in place of tables
     #[arg(long)]
@@ -49,6 +50,8 @@ enum Section {
     Reads,
     /// A server and its disk: submissions from 64 clients, and a start with 110,000 applications stored
     Durable,
+    /// The time to book, or to refuse, in a plan of 10,000 reservations
+    Reservations,
 }
 
 impl Section {
@@ -62,6 +65,7 @@ impl Section {
             Self::Trace => args.scheduler.traces(),
             Self::Reads => reads::measure(),
             Self::Durable => durable::measure(),
+            Self::Reservations => reservations::admission(),
         }
     }
 
@@ -79,9 +83,13 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         return scheduler::run_case(case);
     }
     let sections = match &args.sections[..] {
-        [] if args.scheduler.trace.is_empty() => {
-            &[Section::Anywhere, Section::Mixed, Section::Scale, Section::Blocked]
-        }
+        [] if args.scheduler.trace.is_empty() => &[
+            Section::Anywhere,
+            Section::Mixed,
+            Section::Scale,
+            Section::Blocked,
+            Section::Reservations,
+        ],
         [] => &[Section::Trace][..],
         named => named,
     };

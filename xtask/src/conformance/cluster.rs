@@ -67,12 +67,16 @@ impl<'a> Cluster<'a> {
         })
     }
 
-    /// Returns once it answers.
+    /// Returns once it answers. A `warpline.toml` in the cluster's folder takes the place of Hadoop's files.
     pub(super) fn start_manager(&mut self, which: Manager) -> Result<()> {
         let mut command = match which {
             Manager::Warpline => {
                 let mut serve = self.warpline()?;
-                serve.args(["serve", "--hadoop-conf", "conf", "--data-dir", "data"]);
+                serve.args(["serve", "--data-dir", "data"]);
+                serve.args(match self.path("warpline.toml").exists() {
+                    true => ["--config", "warpline.toml"],
+                    false => ["--hadoop-conf", "conf"],
+                });
                 serve
             }
             Manager::Hadoop => {

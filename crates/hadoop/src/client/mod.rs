@@ -6,6 +6,7 @@ mod attempts;
 mod control;
 mod nodes;
 mod queues;
+mod reservations;
 mod submit;
 
 use std::net::IpAddr;
@@ -105,6 +106,12 @@ impl Call<'_> {
             "getResourceTypeInfo" => {
                 Ok(ResourceTypesReply { types: type_infos(&self.context.types()) }.encode_to_vec())
             }
+
+            "getNewReservation" => Ok(self.new_reservation().encode_to_vec()),
+            "submitReservation" => handle(body, |it| self.book(it)).await,
+            "updateReservation" => handle(body, |it| self.rebook(it)).await,
+            "deleteReservation" => handle(body, |it| self.cancel_booking(it)).await,
+            "listReservations" => handle(body, |it| self.bookings(it)).await,
 
             "getResourceProfiles" | "getResourceProfile" => Err(unsupported("resource profiles")),
             "getDelegationToken" | "renewDelegationToken" | "cancelDelegationToken" => {

@@ -41,8 +41,8 @@ fn app_spec(submission: &Submission, user: User, types: &ResourceTypes) -> Resul
     spec.tags = submission.tags.iter().map(|tag| tag.to_lowercase()).collect();
     // A blank name is passed on to be refused; only an empty one means that none was given.
     spec.queue = submission.queue.clone().filter(|queue| !queue.is_empty());
-    spec.reservation = (submission.reservation.as_ref())
-        .map(|id| ReservationId::new(id.cluster_timestamp as u64, id.id as u64).to_string());
+    spec.reservation =
+        submission.reservation.as_ref().map(|id| ReservationId::from(id).to_string());
     spec.priority = (submission.priority.as_ref().map(|priority| priority.value))
         .filter(|&priority| priority != UNDEFINED_PRIORITY);
     spec.label = label(&submission.label);

@@ -21,11 +21,13 @@ mod launch;
 mod master;
 mod records;
 mod reports;
+mod reservations;
 mod rpc;
 mod tracker;
 
 pub(crate) use {
-    admin::*, client::*, launch::*, master::*, records::*, reports::*, rpc::*, tracker::*,
+    admin::*, client::*, launch::*, master::*, records::*, reports::*, reservations::*, rpc::*,
+    tracker::*,
 };
 
 messages! {

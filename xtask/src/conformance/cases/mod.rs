@@ -4,6 +4,7 @@ mod commands;
 mod frameworks;
 mod jobs;
 mod masters;
+mod reservations;
 mod scheduling;
 mod transcript;
 
@@ -27,6 +28,9 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("keys-rolled", masters::keys_rolled),
     on_warpline("runs", jobs::runs),
     on_warpline("switch", masters::switch),
+    on_warpline("reservation-fair", reservations::under_fair),
+    on_warpline("reservation-capacity", reservations::under_capacity),
+    on_warpline("reservation-fifo", reservations::under_fifo),
 ];
 
 const fn on_both(name: &'static str, run: fn(&Suite) -> Result<()>) -> Case {

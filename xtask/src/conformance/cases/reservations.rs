@@ -1,0 +1,136 @@
+//! Hadoop's Java client books room on a cluster that another application keeps full.
+
+use std::fs;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::conformance::cluster::Cluster;
+use crate::conformance::process::wait_for;
+use crate::conformance::site::{Setup, xml};
+use crate::conformance::yarn::{Yarn, attempt_of};
+use crate::conformance::{Manager, Suite};
+
+const STEP: u64 = 1_000;
+const HOUR: u64 = 3_600_000;
+/// Time enough to book and to submit, before the booking starts.
+const LEAD: u64 = 10_000;
+
+pub(super) fn under_fair(suite: &Suite) -> Result<()> {
+    let queues = r#"<allocations>
+      <queueMaxAMShareDefault>-1</queueMaxAMShareDefault>
+      <queue name="a"><weight>3</weight><reservation/></queue>
+      <queue name="b"/>
+    </allocations>"#;
+    book_and_run(start(suite, Setup::fair().file("fair-scheduler.xml", queues))?)
+}
+
+pub(super) fn under_capacity(suite: &Suite) -> Result<()> {
+    book_and_run(start(suite, capacity())?)
+}
+
+/// Hadoop's files give FIFO no queue to book in, so this takes the road through `warpline convert`.
+pub(super) fn under_fifo(suite: &Suite) -> Result<()> {
+    let mut cluster = start(suite, capacity())?;
+    let (code, printed) = cluster.run(&["convert", "conf", "--output", "warpline.toml"])?;
+    ensure!(code == 0, "{printed}");
+    let path = cluster.path("warpline.toml");
+    fs::write(
+        &path,
+        fs::read_to_string(&path)?.replace("policy = \"capacity\"", "policy = \"fifo\""),
+    )?;
+    cluster.crash_manager()?;
+    cluster.start_manager(Manager::Warpline)?;
+    cluster.wait_for_nodes()?;
+    let scheduler = cluster.get("scheduler")?["scheduler"]["schedulerInfo"]["type"].take();
+    ensure!(scheduler == "fifoScheduler", "the scheduler is {scheduler}");
+    book_and_run(cluster)
+}
+
+fn capacity() -> Setup {
+    let queues = xml([
+        ("yarn.scheduler.capacity.maximum-am-resource-percent", "1"),
+        ("yarn.scheduler.capacity.root.queues", "a,b"),
+        ("yarn.scheduler.capacity.root.a.capacity", "75"),
+        ("yarn.scheduler.capacity.root.a.reservable", "true"),
+        ("yarn.scheduler.capacity.root.b.capacity", "25"),
+        ("yarn.scheduler.capacity.root.b.user-limit-factor", "4"),
+    ]);
+    Setup::capacity().file("capacity-scheduler.xml", &queues)
+}
+
+fn start(suite: &Suite, setup: Setup) -> Result<Cluster<'_>> {
+    let setup = setup
+        .set("yarn.resourcemanager.reservation-system.enable", "true")
+        .set("yarn.nodemanager.resource.memory-mb", "2048")
+        .set("yarn.nodemanager.resource.cpu-vcores", "2");
+    Cluster::start(suite, setup)
+}
+
+fn now() -> Result<u64> {
+    Ok(SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis().try_into()?)
+}
+
+/// The queue `a` can book three of the nodes' four containers.
+fn book_and_run(mut cluster: Cluster) -> Result<()> {
+    let (mut yarn, others, own) =
+        (Yarn::start(&cluster)?, cluster.gate("others")?, cluster.gate("own")?);
+    yarn.submit(&others, 3, &["queue=root.b"])?;
+    others.wait_for(3, "task-")?;
+
+    let start = (now()? + LEAD).next_multiple_of(STEP);
+    let end = start + HOUR;
+    let id = yarn.ok(&format!("reserve submit a 1 {start} {end}"))?.trim().to_owned();
+    yarn.ok(&format!("reserve update {id} 3 {start} {end}"))?;
+    let app = yarn.submit(&own, 2, &["queue=root.a", &format!("reservation={id}")])?;
+    let report = cluster.get(&format!("apps/{app}"))?;
+    ensure!(now()? < start, "the machine was too slow to submit before the start");
+    ensure!(report["app"]["runningContainers"] == 0, "it did not wait for its start: {report}");
+
+    own.wait_for(2, "task-")?;
+    let asked = own.wait_for(1, "asked")?[0].1.parse::<u64>()?;
+    let granted = grant_times(&cluster, &app)?;
+    let (master, tasks) =
+        (granted[0].checked_sub(start).context("it ran early")?, granted[2].saturating_sub(asked));
+    println!("        master granted {master} ms after the start, tasks {tasks} ms after it asked");
+    ensure!(master.max(tasks) <= STEP, "the booked containers came more than a step late");
+
+    let refusal = yarn.run(&format!("reserve submit a 2 {start} {end}"))?.err;
+    ensure!(
+        refusal.contains("the shortfall is") && refusal.contains("the earliest start that fits"),
+        "{refusal}"
+    );
+
+    cluster.crash_manager()?;
+    cluster.start_manager(Manager::Warpline)?;
+    let listed = yarn.ok("reserve list a")?;
+    ensure!(
+        listed == format!("{id} alice test R_ORDER 3: 3072 MB from {start} to {end}\n"),
+        "{listed}"
+    );
+    let queue_of_app = || {
+        let report = cluster.get(&format!("apps/{app}"))?["app"].take();
+        Ok((report["runningContainers"] == 3).then(|| report["queue"].clone()))
+    };
+    let queue = wait_for("its containers to be reported", queue_of_app)?;
+    ensure!(queue == format!("root.a.{id}"), "after the restart it is in {queue}");
+
+    yarn.ok(&format!("reserve delete {id}"))?;
+    let queue = wait_for("it to be listed", queue_of_app)?;
+    ensure!(queue == "root.a.a-default", "without its booking it is in {queue}");
+    ensure!(yarn.ok("reserve list a")?.is_empty(), "it is still listed");
+    own.open()?;
+    ensure!(cluster.ended(&app)?["finalStatus"] == "SUCCEEDED", "it did not succeed");
+    Ok(())
+}
+
+/// When each of the application's three containers was granted, in order.
+fn grant_times(cluster: &Cluster, app: &str) -> Result<[u64; 3]> {
+    let listed =
+        cluster.get(&format!("apps/{app}/appattempts/{}/containers", attempt_of(app, 1)))?;
+    let containers = listed["containers"]["container"].as_array().into_iter().flatten();
+    let mut times: Vec<u64> =
+        containers.filter_map(|container| container["startedTime"].as_u64()).collect();
+    times.sort_unstable();
+    times.try_into().ok().with_context(|| format!("it has not three containers: {listed}"))
+}
