@@ -9,6 +9,7 @@ mod diagnostic;
 mod document;
 mod hadoop;
 mod read;
+mod restart;
 mod settings;
 #[cfg(test)]
 mod tests;

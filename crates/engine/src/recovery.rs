@@ -33,6 +33,7 @@ pub(crate) fn recover(
     let start = Start::after(Start::load(&store)?, clock.wall());
     start.save(&mut records);
     let (versions, config) = Versions::resume(&store, config, &mut records)?;
+    let config = Arc::new(config);
     let scheduler = Scheduler::new(config.cluster.clone(), compose(&config), start.epoch)?;
     let recent = Recent::load(&store, scheduler.types(), &config.history)?;
 
@@ -60,7 +61,8 @@ pub(crate) fn recover(
         lookups: Lookups::new(),
         events: broadcast::Sender::new(EVENTS_KEPT),
         published: Default::default(),
-        config: ArcSwap::from_pointee(config),
+        config: ArcSwap::new(Arc::clone(&config)),
+        started_with: config,
         store,
     });
     shared.published().stats.config_version = config_version;

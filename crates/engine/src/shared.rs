@@ -67,6 +67,7 @@ pub(crate) struct Shared {
     pub(crate) planner: PlannerLink,
     pub(crate) store: Store,
     pub(crate) config: ArcSwap<Config>,
+    pub(crate) started_with: Arc<Config>,
     pub(crate) compose: Compose,
     /// Held for the whole of a reload, so that reloads take turns.
     pub(crate) versions: Mutex<Versions>,

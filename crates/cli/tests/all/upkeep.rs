@@ -44,6 +44,24 @@ fn a_configuration_is_listed_compared_and_brought_back_while_work_runs() {
 }
 
 #[test]
+fn a_reload_reaches_the_node_and_names_what_needs_a_restart() {
+    let mut server = Server::start(&node_of(1));
+    let settings = "enforce_memory = false\n[server]\ntrust_networks = [\"192.0.2.0/24\"]\n";
+    server.write("warpline.toml", &(node_of(1) + settings));
+    for _ in 0..2 {
+        assert_has(
+            &server.run(&["reload"]).stderr,
+            "server.trust_networks: the change takes effect only",
+        );
+    }
+    let hog = "dd if=/dev/zero bs=80M count=1 | sleep 600";
+    let run = ["run", "--memory", "16M", "--time-limit", "2s", "--", "sh", "-c", hog];
+    assert_has(&server.fails(&run), "time limit");
+    server.restart();
+    assert_eq!(server.run(&["reload"]).stderr, "");
+}
+
+#[test]
 fn a_broken_file_at_the_start_names_the_way_back() {
     let mut server = Server::stopped();
     let serve = ["serve", "--config", "warpline.toml", "--listen", "127.0.0.1:0"];

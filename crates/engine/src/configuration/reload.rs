@@ -47,14 +47,19 @@ pub(crate) fn load(shared: &Shared, candidate: Candidate) -> Result<Config> {
 
 fn load_given(shared: &Shared, versions: &Versions, candidate: Candidate) -> Result<Config> {
     let current = shared.config.load_full();
-    let bundle = match (candidate, versions.overridden()) {
-        (Candidate::Disk, None) => return Ok(current.reload()?),
+    let mut config = match (candidate, versions.overridden()) {
+        (Candidate::Disk, None) => current.reload(),
         // The version in force may have come from other files than those of this start.
-        (Candidate::Disk, Some(files)) => Config::load(files.source())?.bundle,
-        (Candidate::Bundle(bundle), _) => bundle,
-        (Candidate::Version(number), _) => read_version(&shared.store, number)?.bundle,
-    };
-    Ok(current.reload_from(&bundle)?)
+        (Candidate::Disk, Some(files)) => {
+            current.reload_from(&Config::load(files.source())?.bundle)
+        }
+        (Candidate::Bundle(bundle), _) => current.reload_from(&bundle),
+        (Candidate::Version(number), _) => {
+            current.reload_from(&read_version(&shared.store, number)?.bundle)
+        }
+    }?;
+    config.warn_of_restart(&shared.started_with);
+    Ok(config)
 }
 
 pub(crate) fn reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<Reloaded> {

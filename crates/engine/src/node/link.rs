@@ -109,6 +109,11 @@ impl Node {
         self.send(Request::Resize(room));
     }
 
+    /// Changes the time between TERM and KILL, and whether memory is limited. A run that has a cgroup keeps it.
+    pub fn enforce(&self, grace: Duration, memory: bool) {
+        self.send(Request::Enforce { grace, memory });
+    }
+
     fn send(&self, request: Request) {
         if self.requests.send(Some(request)).is_err() {
             tracing::error!("the embedded node's thread has ended");
@@ -201,6 +206,9 @@ impl Link {
             Request::Start(spec) => drop(self.runs.insert(spec.id.clone(), Told::Nothing)),
             Request::Forget(id) => drop(self.runs.remove(id)),
             Request::Resize(room) => self.settings.room = room.clone(),
+            &Request::Enforce { grace, memory } => {
+                (self.settings.grace, self.settings.enforce_memory) = (grace, memory)
+            }
             Request::Attach { .. } | Request::Stop(_) | Request::Signal(..) => {}
         }
         Some(request)

@@ -32,6 +32,10 @@ pub(super) enum Request {
     Signal(RunId, i32),
     Forget(RunId),
     Resize(Room),
+    Enforce {
+        grace: Duration,
+        memory: bool,
+    },
 }
 
 /// The server's settings, as far as the supervisor needs them.

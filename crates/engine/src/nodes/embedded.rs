@@ -233,6 +233,7 @@ impl State {
             let _ = self.scheduler.resize_node(self.now, id, size.clone());
         }
         embedded.types.store(types);
+        embedded.node.enforce(node.kill_grace, node.enforce_memory);
         embedded.switch_account.store(node.switch_account, Ordering::Relaxed);
         let size = self.scheduler.node_view(id).map_or(size, |view| view.capacity.clone());
         self.fit_embedded_node(&size);

@@ -104,6 +104,9 @@ impl Runs {
                     run.signal(&[], signal);
                 }
             }
+            Request::Enforce { grace, memory } => {
+                (self.terms.grace, self.terms.enforce_memory) = (grace, memory)
+            }
             Request::Resize(room) => {
                 self.ledger.room = room;
                 self.start_held();

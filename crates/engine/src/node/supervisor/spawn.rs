@@ -64,8 +64,12 @@ pub(super) fn spawn(
     let cwd = spec.cwd.as_deref().or(home).unwrap_or(&log_folder);
     let inherited =
         ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-    let search_path = spec.env.get("PATH").filter(|_| account.is_none());
-    let found = search_path.and_then(|folders| find_program(program, folders, cwd));
+    // Left to search a `PATH` that is not our own, the standard library would `fork` where `posix_spawn` does.
+    let is_runnable = |file: &PathBuf| access(file, Access::EXEC_OK).is_ok() && file.is_file();
+    let found = account
+        .is_none()
+        .then(|| candidates(program, spec, cwd).into_iter().find(is_runnable))
+        .flatten();
     let mut command = Command::new(found.as_deref().unwrap_or(program.as_ref()));
     command
         .arg0(program)
@@ -108,11 +112,11 @@ pub(super) fn spawn(
     Ok(Spawned { leader, cgroup })
 }
 
-/// Left to search a `PATH` that is not our own, the standard library would `fork` where `posix_spawn` does.
-fn find_program(name: &str, folders: &str, cwd: &Path) -> Option<PathBuf> {
-    let mut candidates = folders.split(':').map(|folder| cwd.join(folder).join(name));
-    let is_runnable = |file: &PathBuf| access(file, Access::EXEC_OK).is_ok() && file.is_file();
-    if name.contains('/') { None } else { candidates.find(is_runnable) }
+/// Where a program named without a folder may be, in order.
+fn candidates(name: &str, spec: &RunSpec, cwd: &Path) -> Vec<PathBuf> {
+    let folders = spec.env.get("PATH").cloned().or_else(|| std::env::var("PATH").ok());
+    let folders = folders.iter().filter(|_| !name.contains('/')).flat_map(|list| list.split(':'));
+    folders.map(|folder| cwd.join(folder).join(name)).collect()
 }
 
 fn find_account(name: &str) -> Result<Account, Failure> {
@@ -135,12 +139,18 @@ fn confine(command: &mut Command, root: &Path, spec: &RunSpec) -> io::Result<Run
 
 fn explain(error: &io::Error, spec: &RunSpec, cwd: &Path) -> Failure {
     let program = &spec.command[0];
-    let refused = spec.account.as_ref().filter(|_| error.kind() == io::ErrorKind::PermissionDenied);
+    // A search that finds nothing also says "denied" if it met a closed folder on the way.
+    let is_denied = error.kind() == io::ErrorKind::PermissionDenied;
+    let is_missing = error.kind() == io::ErrorKind::NotFound
+        || (is_denied
+            && !program.contains('/')
+            && !candidates(program, spec, cwd).iter().any(|file| file.exists()));
+    let refused = spec.account.as_ref().filter(|_| is_denied && !is_missing);
     if !cwd.is_dir() {
         Failure::new(format!("its working folder {} is not there", cwd.display()))
     } else if let Some(account) = refused {
         Failure::new(format!("{account} may not enter {}, or may not run {program}", cwd.display()))
-    } else if error.kind() != io::ErrorKind::NotFound {
+    } else if !is_missing {
         Failure::new(format!("cannot run {program}: {error}"))
     } else if program.contains('/') && cwd.join(program).exists() {
         Failure::new(format!(

@@ -1,0 +1,45 @@
+//! The settings that a server reads only when it starts.
+
+use std::path::Path;
+
+use crate::{Config, Diagnostic, Severity, bundle};
+
+impl Config {
+    /// Warns of each setting that a reload cannot change from what the server `started` with.
+    pub fn warn_of_restart(&mut self, started: &Self) {
+        let name = |config: &Self| config.node.as_ref().and_then(|node| node.name.clone());
+        let rpc = |config: &Self| {
+            let it = config.hadoop.clone()?;
+            Some((
+                it.client,
+                it.scheduler,
+                it.tracker,
+                it.admin,
+                it.max_frame_bytes,
+                it.static_user,
+            ))
+        };
+        let (old, new) = (&started.server, &self.server);
+        let changes = [
+            ("server.listen", old.listen != new.listen),
+            ("server.data_dir", old.data_dir != new.data_dir),
+            ("server.trust_networks", old.trust_networks != new.trust_networks),
+            ("server.allowed_hosts", old.allowed_hosts != new.allowed_hosts),
+            ("server.tls_certificate, tls_key", old.tls != new.tls),
+            ("node.enabled", started.node.is_some() != self.node.is_some()),
+            ("node.name", name(started) != name(self)),
+            ("Hadoop's RPC ports, frame size and static user", rpc(started) != rpc(self)),
+        ];
+        let file =
+            bundle::origin(self.bundle.source().path().unwrap_or(Path::new("defaults"))).file;
+        for (key, _) in changes.into_iter().filter(|&(_, changed)| changed) {
+            self.warnings.push(Diagnostic {
+                file: file.to_string(),
+                line: None,
+                severity: Severity::Warning,
+                key: key.into(),
+                message: "the change takes effect only when the server is restarted".into(),
+            });
+        }
+    }
+}
