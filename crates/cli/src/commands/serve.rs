@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 use warpline_config::{Config, Source};
+use warpline_core::QueueSpec;
 use warpline_engine::last_good_config;
 use warpline_server::{IpNet, LogFormat, Options, Server, Telemetry};
 
@@ -38,6 +39,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let named_folder = global.data_dir.clone().or(config.server.data_dir.clone());
     let data_dir = named_folder.clone().map_or_else(|| global.data_dir(), Ok)?;
     let certificate = config.server.tls.as_ref().map(|tls| tls.certificate.clone());
+    let suggestion = first_command(&config, named_folder.as_deref());
     let mut options = Options::new(config, &data_dir);
     options.listen = args.listen;
     options.trust_networks = args.trust_networks;
@@ -46,7 +48,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
     let server = runtime.block_on(Server::start(options))?;
     let _signpost = Signpost::put_up(&data_dir, &server.url(), certificate.as_deref())?;
-    announce(&server, &data_dir, named_folder.is_some(), global.json);
+    announce(&server, &data_dir, &suggestion, global.json);
     runtime.block_on(server.run())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -76,25 +78,45 @@ fn configuration(args: &Args, global: &Global) -> Result<Config> {
 }
 
 /// The one JSON line, or the few of text, that say the server is ready.
-fn announce(server: &Server, data_dir: &Path, folder_is_named: bool, as_json: bool) {
+fn announce(server: &Server, data_dir: &Path, suggestion: &str, as_json: bool) {
     let url = server.url();
     if as_json {
         let (data_dir, token_file) =
             (data_dir.to_string_lossy(), server.token_path().to_string_lossy());
         return say!("{}", json!({ "url": url, "data_dir": data_dir, "token_file": token_file }));
     }
-    let mut next = vec![program_name(), "run".into()];
-    if folder_is_named {
-        let folder = std::path::absolute(data_dir).unwrap_or_else(|_| data_dir.into());
-        next.extend(["--data-dir".into(), folder.to_string_lossy().into_owned()]);
-    }
-    next.extend(["--", "echo", "hello"].map(String::from));
     say!(
-        "Warpline {} is listening on {url}\nIts pages are at {url}/cluster\nIts state, logs and first token are in {}\n\nIn another terminal, try:\n  {}\n",
+        "Warpline {} is listening on {url}\nIts pages are at {url}/cluster\nIts state, logs and first token are in {}\n\nIn another terminal, try:\n  {suggestion}\n",
         env!("CARGO_PKG_VERSION"),
         data_dir.display(),
-        words::command_line(&next),
     );
+}
+
+/// A command that runs a job on this server.
+fn first_command(config: &Config, data_dir: Option<&Path>) -> String {
+    let mut command = vec![program_name(), "run".into()];
+    if let Some(folder) = data_dir {
+        let folder = std::path::absolute(folder).unwrap_or_else(|_| folder.into());
+        command.extend(["--data-dir".into(), folder.to_string_lossy().into_owned()]);
+    }
+    let leaves = running_leaves(&config.cluster.root, "");
+    let has_default = leaves.iter().any(|leaf| leaf == "root.default");
+    if leaves.len() > 1 && !has_default && config.cluster.placement.is_empty() {
+        command.extend(["--queue".into(), leaves[0].clone()]);
+    }
+    command.extend(["--", "echo", "hello"].map(String::from));
+    words::command_line(&command)
+}
+
+fn running_leaves(queue: &QueueSpec, above: &str) -> Vec<String> {
+    let name = format!("{above}{}", queue.name);
+    match &queue.children[..] {
+        _ if queue.stopped => Vec::new(),
+        [] if !queue.is_parent => vec![name],
+        children => {
+            children.iter().flat_map(|child| running_leaves(child, &format!("{name}."))).collect()
+        }
+    }
 }
 
 /// This program as it was called, so that a suggested command works before it is installed.

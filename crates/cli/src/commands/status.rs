@@ -7,8 +7,9 @@ use serde_json::Value;
 use warpline_server::wire::{App, Job, Run, RunState};
 
 use crate::app::{self, AppArg};
+use crate::client::Refusal;
 use crate::global::Global;
-use crate::output::{self, say};
+use crate::output::{self, remark, say};
 use crate::words;
 
 const TRIES_SHOWN: usize = 50;
@@ -26,8 +27,15 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let client = global.client()?;
     let id = args.app.id(&client)?;
     let app = app::explanation(&client, &id)?.app;
-    if app.job {
-        let job: Job = client.get(&format!("/api/v1/jobs/{id}"))?;
+    let job = match app.job.then(|| client.get::<Job>(&format!("/api/v1/jobs/{id}"))) {
+        // Of another user's job, there is still what the listings show.
+        Some(Err(refusal)) if refusal.is::<Refusal>() => {
+            remark!("its command and runs are left out: {refusal}");
+            None
+        }
+        job => job.transpose()?,
+    };
+    if let Some(job) = job {
         let tries = app::tries(&client, &id)?;
         if global.json {
             output::json(&with_tries(&job, &tries)?)?;

@@ -16,12 +16,16 @@ fn row<'a>(table: &'a str, part: &str) -> Vec<&'a str> {
 #[test]
 fn serve_prints_a_command_that_works_and_stops_on_term() {
     let mut server = Server::stopped();
-    server.serve(&[]);
-    let banner = server.process().stdout();
-    let suggestion = banner.lines().find(|line| line.contains(" run ")).unwrap();
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-c", suggestion]).env_remove("WARPLINE_SERVER").env_remove("WARPLINE_TOKEN");
-    assert_eq!(Process::spawn(&mut shell).finish().stdout, "hello\n");
+    server.write("warpline.toml", "[queues.\"a.b\"]\n[queues.c]\n");
+    for args in [&[][..], &["--config", "warpline.toml"]] {
+        server.serve(args);
+        let banner = server.process().stdout();
+        let suggestion = banner.lines().find(|line| line.contains(" run ")).unwrap();
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", suggestion]).env_remove("WARPLINE_SERVER").env_remove("WARPLINE_TOKEN");
+        assert_eq!(Process::spawn(&mut shell).finish().stdout, "hello\n");
+    }
+    assert_has(&server.fails(&["run", "--", "true"]), "root.a.b, root.c; name one with --queue");
     assert_eq!(server.stop().code, Some(0));
     assert_has(&server.fails(&["apps"]), "start one with `warpline serve --data-dir");
 }

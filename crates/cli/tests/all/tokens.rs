@@ -43,7 +43,8 @@ fn a_token_names_its_user_and_groups_and_gives_no_more() {
     assert_eq!(server.json(&["status", &id])["user"], "ada");
     wait_until("its output", || with(&server, &ada, &["logs", &id]).stdout == "private\n");
 
-    assert_has(&with(&server, &bob, &["apps"]).stdout, &id);
+    let summary = with(&server, &bob, &["status", &id]).stdout;
+    assert!(summary.contains("root.staff") && !summary.contains("Command"), "{summary}");
     for args in [
         &["logs", &id][..],
         &["kill", &id],
@@ -182,6 +183,10 @@ fn a_job_runs_under_its_submitters_account_if_the_server_is_roots() {
     }
     let outcome = run_as("nobody", "id -un; cat $WARPLINE_DATA_DIR/token");
     assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(1), "nobody\n"));
+    let mut missing = server.command(&["run", "--", "no-such-program"]);
+    missing.current_dir("/").env("PATH", server.path("data/logs"));
+    missing.env("WARPLINE_TOKEN", create(&server, &["nobody"]));
+    assert_eq!(Process::spawn(&mut missing).finish().code, Some(127));
     assert_has(&run_as("no-such-account", "true").stderr, "has no account");
 
     server.write("warpline.toml", &format!("{}switch_account = false\n", node_of(1)));

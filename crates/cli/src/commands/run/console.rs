@@ -76,7 +76,10 @@ impl Console {
                 code.and_then(|code| u8::try_from(code).ok()).filter(|&code| code != 0).unwrap_or(1)
             }
             _ => {
-                remark!("{id} {state}: {}", one_line(&job.app.diagnostics));
+                match one_line(&job.app.diagnostics) {
+                    sentence if sentence.contains(id) => remark!("{sentence}"),
+                    cause => remark!("{id} {state}: {cause}"),
+                }
                 if state == "killed" { KILLED } else { 1 }
             }
         }

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use rustix::io::ioctl_fionread;
 use serde::Deserialize;
 use warpline_server::wire::{Job, JobRequest};
@@ -132,9 +132,12 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
 /// The request names its job, so it can be repeated should the answer be lost.
 fn submit(client: &Client, id: &str, request: &JobRequest) -> Result<Job> {
     for_up_to(SUBMIT_PATIENCE, || client.post("/api/v1/jobs", request)).map_err(|error| {
-        match error.is::<Unreachable>() {
-            true => error.context(format!("the submission of {id} was not confirmed")),
-            false => error,
+        if error.is::<Unreachable>() {
+            error.context(format!("the submission of {id} was not confirmed"))
+        } else if request.queue.is_none() && error.to_string().starts_with("there is no queue") {
+            anyhow!("{error}; name one with --queue")
+        } else {
+            error
         }
     })
 }
