@@ -83,6 +83,14 @@ impl Server {
         self.process.id()
     }
 
+    /// Of all its threads, in user and kernel mode.
+    pub(crate) fn cpu_seconds(&self) -> Result<f64> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
+        let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
+        let ticks: u64 = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
+        Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+    }
+
     /// The size of all files at or below a path in its folder. The data folder is `data`.
     pub(crate) fn bytes_under(&self, name: impl AsRef<Path>) -> u64 {
         let path = self.folder.path().join(name);

@@ -31,13 +31,12 @@ pub(crate) fn crash(args: &Crash) -> Result<()> {
 
 pub(crate) fn faults(args: &Faults) -> Result<()> {
     run_test(
-        &["--package", "warpline-engine", "--lib"],
+        &["--package", "warpline-engine", "--lib", "--release"],
         "tests::simulation::faults_lose_nothing_that_was_acknowledged_and_stop_nothing_for_good",
         ("WARPLINE_SEEDS", format!("{}..{}", args.from, args.from.saturating_add(args.seeds))),
     )
 }
 
-/// In a debug build, whose checks of overflow and of the books are part of the test.
 fn run_test(target: &[&str], name: &str, (variable, value): (&str, String)) -> Result<()> {
     let mut cargo = workspace::cargo();
     cargo.arg("test").args(target).args(["--", "--exact", "--nocapture", name]);

@@ -18,12 +18,19 @@ use crate::{Batch, StoreError, record};
 /// only against a power cut that damages the database too, so that can lag this long.
 const STAMP_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
+/// A commit costs as much processor time as dozens of records. After one that several batches
+/// shared, the next waits for company: this long for each of its records, up to the limit.
+const GATHERING_PER_RECORD: Duration = Duration::from_micros(30);
+const MAX_GATHERING: Duration = Duration::from_millis(2);
+const CROWD: usize = 3;
+
 pub(crate) struct Writer {
     shared: Arc<Shared>,
     ledger: Ledger,
     main_file: File,
     stamp: StampFile,
     stamp_sync_due: Option<Instant>,
+    gather_until: Instant,
     /// After one failure nothing is known about the disk, so every later write fails too.
     failure: Option<StoreError>,
 }
@@ -34,8 +41,15 @@ impl Writer {
         let main_file =
             File::options().write(true).open(&path).map_err(StoreError::io("open", &path))?;
         let stamp = StampFile::open(&shared.dir)?;
-        let mut writer =
-            Self { shared, ledger, main_file, stamp, stamp_sync_due: None, failure: None };
+        let mut writer = Self {
+            shared,
+            ledger,
+            main_file,
+            stamp,
+            stamp_sync_due: None,
+            gather_until: Instant::now(),
+            failure: None,
+        };
         if writer.ledger.summary.commit == 0 {
             writer.commit(Batch::new())?;
             writer.stamp.sync()?;
@@ -67,14 +81,22 @@ impl Writer {
     }
 
     fn serve(&mut self, (mut batch, done): (Batch, Done), requests: &Receiver<(Batch, Done)>) {
-        let mut waiting = vec![done];
+        if !batch.is_empty() {
+            std::thread::sleep(self.gather_until.saturating_duration_since(Instant::now()));
+        }
+        let (mut waiting, mut sharers) = (vec![done], usize::from(!batch.is_empty()));
         for (later, done) in requests.try_iter().take(requests.len()) {
+            sharers += usize::from(!later.is_empty());
             batch.append(later);
             waiting.push(done);
         }
         if self.failure.is_none() && !batch.is_empty() {
-            let shared = Arc::clone(&self.shared);
+            let (shared, records) = (Arc::clone(&self.shared), batch.changes.len() as u32);
             self.failure = without_panic(&shared.dir, || self.commit(batch)).err();
+            if sharers >= CROWD {
+                self.gather_until =
+                    Instant::now() + MAX_GATHERING.min(GATHERING_PER_RECORD * records);
+            }
         }
         for done in waiting {
             done(self.failure.clone().map_or(Ok(()), Err));

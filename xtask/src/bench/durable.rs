@@ -27,9 +27,10 @@ pub(super) fn measure() -> Result<Table> {
     let mut table = Table::new(format!(
         "{CLIENTS} REST clients submit {WAVES} waves of {LIVE} jobs; then SIGKILL, with {LIVE} live and {ended} ended"
     ));
-    let (mut rates, mut latencies) = (Vec::new(), Vec::new());
+    let [mut rates, mut costs, mut latencies, mut starts, mut start_costs] =
+        [const { Vec::new() }; 5];
     for wave in 1..=WAVES {
-        let started = Instant::now();
+        let (started, cpu_before) = (Instant::now(), server.cpu_seconds()?);
         let accepted = in_parallel(&server, |connection, number| {
             let sent = Instant::now();
             let job = format!(
@@ -39,6 +40,7 @@ pub(super) fn measure() -> Result<Table> {
             Ok((connection.call("POST /api/v1/jobs", &job)?, sent.elapsed()))
         })?;
         rates.push(LIVE as f64 / started.elapsed().as_secs_f64());
+        costs.push((server.cpu_seconds()? - cpu_before) * 1e6 / LIVE as f64);
         latencies.extend(accepted.iter().map(|(_, latency)| latency.as_secs_f64() * 1000.0));
         if wave < WAVES {
             in_parallel(&server, |connection, number| {
@@ -49,17 +51,19 @@ pub(super) fn measure() -> Result<Table> {
             })?;
         }
     }
-    let mut starts = Vec::new();
     for _ in 0..STARTS {
         starts.push(server.restart()?.as_secs_f64() * 1000.0);
+        start_costs.push(server.cpu_seconds()? * 1000.0);
     }
     let live = server.get("metrics")?["clusterMetrics"]["appsPending"].take();
     ensure!(live == LIVE, "{live} applications came back, not {LIVE}");
     let store = server.bytes_under("data/store") as f64 / 1e6;
     for (measure, mut values) in [
         ("submissions a second, by wave", rates),
+        ("µs of the server's CPU for each", costs),
         ("ms to an answer", latencies),
         ("ms from start to ready", starts),
+        ("ms of CPU for that", start_costs),
         ("MB in the store", vec![store]),
     ] {
         values.sort_by(f64::total_cmp);

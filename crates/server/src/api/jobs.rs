@@ -15,7 +15,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use warpline_core::{AppId, AppKind, AppSpec, AppView, JobSpec, Resources};
-use warpline_engine::{AppDetail, Event, LaunchSpec};
+use warpline_engine::{Event, LaunchSpec};
 
 use super::{amounts, apps, resources};
 use crate::auth::Caller;
@@ -59,14 +59,19 @@ async fn submit_job(
     spec.label = request.label;
 
     let mut launch = LaunchSpec::default();
-    launch.commands = request.command;
+    launch.commands = request.command.clone();
     launch.env = request.env;
     launch.cwd = request.cwd;
     launch.time_limit = request.time_limit_ms;
 
+    let is_new = request.id.is_none();
     let id = request.id.map_or_else(|| Ok(shared.engine.new_app_id()), |id| id.parse())?;
-    shared.engine.submit(id, spec, launch).await?;
-    let job = describe(&shared, &shared.engine.app(id).await?)?;
+    let view = shared.engine.submit(id, spec, launch).await?;
+    let job = match is_new {
+        true => describe(&shared, &view, &request.command)?,
+        // A repeat is answered with what the first submission said.
+        false => look_up(&shared, id).await?,
+    };
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{id}"))], Json(job)))
 }
 
@@ -121,7 +126,7 @@ async fn get_job(
         Instant::now() + poll.wait_ms.map_or(MAX_WAIT, Duration::from_millis).min(MAX_WAIT);
     loop {
         let events = shared.engine.subscribe();
-        let job = describe(&shared, &shared.engine.app(id).await?)?;
+        let job = look_up(&shared, id).await?;
         let left = deadline.saturating_duration_since(Instant::now());
         let unchanged = poll.after.as_ref() == Some(&job.version) && job.app.ended_at.is_none();
         if !unchanged || left.is_zero() || shared.stopping.is_cancelled() {
@@ -152,17 +157,22 @@ pub(super) fn job_spec(view: &AppView) -> Result<&JobSpec, ApiError> {
     }
 }
 
-fn describe(shared: &Shared, detail: &AppDetail) -> Result<Job, ApiError> {
-    let (spec, config) = (job_spec(&detail.view)?, shared.engine.config());
-    let app = apps::summary(&config.cluster.types, &detail.view);
+async fn look_up(shared: &Shared, id: AppId) -> Result<Job, ApiError> {
+    let app = shared.engine.app(id).await?;
+    describe(shared, &app.view, &app.launch.commands)
+}
+
+fn describe(shared: &Shared, view: &AppView, command: &[String]) -> Result<Job, ApiError> {
+    let (spec, config) = (job_spec(view)?, shared.engine.config());
+    let app = apps::summary(&config.cluster.types, view);
     let warpline_core::RunCounts { waiting, running, succeeded, failed, killed, .. } =
-        detail.view.record.runs;
+        view.record.runs;
     let runs = RunCounts { waiting, running, succeeded, failed, killed };
     let mut hasher = DefaultHasher::new();
     (&app.state, &app.queue, &app.diagnostics, runs).hash(&mut hasher);
     Ok(Job {
         app,
-        command: detail.launch.commands.clone(),
+        command: command.to_vec(),
         count: spec.runs,
         resources: amounts(&config.cluster.types, &spec.size),
         runs,
