@@ -20,6 +20,7 @@ import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
 import org.apache.hadoop.yarn.client.cli.TopCLI;
 import org.apache.hadoop.yarn.client.cli.YarnCLI;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.webapp.util.WebServiceClient;
 
 /**
  * Runs the classes behind the yarn command, many times in one JVM. Each line of input is a JSON
@@ -74,7 +75,10 @@ public final class Yarn {
           case "queue" -> new QueueCLI();
           case "cluster" -> new ClusterCLI();
           case "top" -> new Top();
-          case "logs" -> new LogsCLI();
+          case "logs" -> {
+            WebServiceClient.initialize(new YarnConfiguration());
+            yield new LogsCLI();
+          }
           case "rmadmin" -> new RMAdminCLI();
           case "present" -> new Present();
           case "reserve" -> new Reserve();

@@ -22,7 +22,7 @@ pub(super) struct Cluster<'a> {
     pub(super) web: String,
     pub(super) nodes: Vec<Node>,
     manager: Option<Process>,
-    class_path: String,
+    pub(super) class_path: String,
     http: reqwest::blocking::Client,
     home: TempDir,
 }
@@ -172,6 +172,16 @@ impl<'a> Cluster<'a> {
     pub(super) fn get(&self, path: &str) -> Result<Value> {
         let request = self.http.get(format!("http://{}/ws/v1/cluster/{path}", self.web));
         Ok(request.header("Accept", "application/json").send()?.error_for_status()?.json()?)
+    }
+
+    /// Posts as the user `alice` to a path under `/ws/v1/cluster/`, and returns the reply.
+    pub(super) fn post(&self, path: &str, body: &Value) -> Result<String> {
+        let request =
+            self.http.post(format!("http://{}/ws/v1/cluster/{path}?user.name=alice", self.web));
+        let reply = request.header("Accept", "application/json").json(body).send()?;
+        let (status, text) = (reply.status(), reply.text()?);
+        ensure!(status.is_success(), "{path} answered {status}: {text}");
+        Ok(text)
     }
 
     /// Waits until the application has ended, and returns YARN's report on it.

@@ -151,3 +151,45 @@ async fn after_a_restart_nodes_and_masters_register_again_and_their_work_goes_on
     assert_eq!(rig.view_of(&node).await.containers, 3);
     rig.audit().await;
 }
+
+#[tokio::test]
+async fn a_master_is_warned_of_preemption_in_both_contracts_and_may_give_way() {
+    let rig = Rig::with(&[
+        ("yarn.scheduler.fair.preemption", "true"),
+        ("yarn.scheduler.fair.waitTimeBeforeKill", "3600000"),
+    ])
+    .await;
+    let (mut node, mut master) = rig.running_app(4).await;
+    let tasks = master.ask(3).await.granted;
+    let starved = rig.submit_managed(managed(SLOT).in_queue("b")).await;
+    let warning = master.beat_until(|reply| reply.preemption.is_some()).await.preemption.unwrap();
+    assert_eq!(warning.strict.containers, warning.contract.containers);
+    let [doomed] = &*warning.strict.containers else { panic!("{warning:?}") };
+    assert!(tasks.iter().any(|task| task.id == doomed.id));
+
+    let giving_way =
+        WireAllocateRequest { releases: vec![doomed.id.clone()], ..Default::default() };
+    assert_eq!(master.send(giving_way).await.unwrap().preemption, None);
+    assert_eq!(node.launched().await.id.app(), starved);
+}
+
+#[tokio::test]
+async fn every_container_token_carries_the_log_aggregation_context() {
+    let rig = Rig::new().await;
+    let mut node = FakeNode::join(&rig, 2).await;
+    let context = Some(b"\x0a\x06stdout".to_vec());
+    let submission = Submission {
+        master: Some(Default::default()),
+        log_aggregation: context.clone(),
+        ..Default::default()
+    };
+    let mut launch = LaunchSpec::default();
+    launch.native = submission.encode_to_vec();
+    rig.submit(managed(SLOT), launch).await;
+    let started = node.launched().await;
+    FakeMaster::started_by(&rig, &started).await.run_task().await;
+    assert_eq!(
+        [&started.token.log_aggregation, &node.launched().await.token.log_aggregation],
+        [&context; 2]
+    );
+}

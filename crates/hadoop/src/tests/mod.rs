@@ -34,6 +34,7 @@ const FAIR: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair
 const HEARTBEAT_INTERVAL: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
 const QUEUES: &str = r#"<allocations>
   <queueMaxAMShareDefault>-1</queueMaxAMShareDefault>
+  <defaultFairSharePreemptionTimeout>0</defaultFairSharePreemptionTimeout>
   <queue name="a"/><queue name="b"/>
 </allocations>"#;
 

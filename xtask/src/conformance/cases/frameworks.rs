@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::conformance::cluster::{Cluster, Gate, Node};
 use crate::conformance::process::{Process, wait_for, wait_until};
-use crate::conformance::site::Setup;
+use crate::conformance::site::{Setup, xml};
 use crate::conformance::tools::{JVM_FLAGS, files_in, sources};
 use crate::conformance::yarn::Yarn;
 use crate::conformance::{Manager, Suite};
@@ -36,13 +36,24 @@ pub(super) fn distributed_shell(suite: &Suite) -> Result<()> {
     let jars = suite.tools.distributed_shell()?;
     let jar =
         files_in(&jars)?.into_iter().find(|jar| jar.to_string_lossy().contains("distributedshell"));
-    let cluster = Cluster::start(suite, Setup::capacity().with_jars(&jars))?;
+    let setup = Setup::capacity()
+        .with_jars(&jars)
+        .file("resource-types.xml", &xml([("yarn.resource-types", "loom")]))
+        .file("node-resources.xml", &xml([("yarn.nodemanager.resource-type.loom", "1")]))
+        .set(
+            "yarn.scheduler.capacity.resource-calculator",
+            "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
+        );
+    let cluster = Cluster::start(suite, setup)?;
     let gate = cluster.gate("gate")?;
     let mut client = cluster.java("org.apache.hadoop.yarn.applications.distributedshell.Client");
     client.arg("-jar").arg(jar.context("no jar")?);
-    client.args(["-queue", "a", "-master_memory", "512", "-num_containers", "10"]);
-    let script = format!("echo $NM_HOST > '{}'/task-$CONTAINER_ID", gate.0.display());
-    fs::write(cluster.path("task.sh"), script)?;
+    client.args(["-queue", "a", "-master_memory", "512", "-num_containers", "4"]);
+    client.args(["-container_resources", "memory-mb=1024,vcores=1,loom=1"]);
+    // Each node has one loom, so a task that meets another there fails.
+    let script =
+        "mkdir $NM_HOST && sleep 1 && rmdir $NM_HOST && echo $NM_HOST > task-$CONTAINER_ID";
+    fs::write(cluster.path("task.sh"), format!("cd '{}' && {script}", gate.0.display()))?;
     client.arg("-shell_command").arg(format!("sh '{}'", cluster.path("task.sh").display()));
     // It stages its files in the user's home folder.
     client.env("JAVA_TOOL_OPTIONS", format!("'-Duser.home={}'", cluster.path("home").display()));
@@ -51,7 +62,7 @@ pub(super) fn distributed_shell(suite: &Suite) -> Result<()> {
     let hosts: Vec<_> = gate.marks("task-")?.into_iter().map(|(_, host)| host).collect();
     let has_served = |node: &Node| hosts.iter().any(|host| host.trim() == node.host);
     ensure!(
-        hosts.len() == 10 && cluster.nodes.iter().all(has_served),
+        hosts.len() == 4 && cluster.nodes.iter().all(has_served),
         "the script ran on {hosts:?}"
     );
     cluster.ensure_success(&cluster.app_of_type("YARN")?.context("no application")?, 1)?;

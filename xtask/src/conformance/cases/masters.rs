@@ -1,12 +1,15 @@
-//! What a master goes through: its own death, new keys, a drain, and a change of manager.
+//! What a master goes through: a start over REST, its own death, new keys, a drain, and a change of manager.
 
 use std::fs;
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
 
 use crate::conformance::cluster::{Cluster, Gate};
 use crate::conformance::process::wait_until;
 use crate::conformance::site::Setup;
+use crate::conformance::tools::JVM_FLAGS;
 use crate::conformance::yarn::{Yarn, attempt_of};
 use crate::conformance::{Manager, Suite};
 
@@ -26,6 +29,34 @@ pub(super) fn master_killed(suite: &Suite) -> Result<()> {
     let same = kept.iter().map(|(id, _)| id).eq(tasks.iter().map(|(id, _)| id));
     ensure!(same, "the second attempt was given {kept:?}, not {tasks:?}");
     app.finish(&cluster, 2)
+}
+
+/// The node fetches the master's script, as one of its local resources.
+pub(super) fn rest_submission(suite: &Suite) -> Result<()> {
+    let cluster = Cluster::start(suite, Setup::fair())?;
+    let (gate, script) = (cluster.gate("gate")?, cluster.path("master.sh"));
+    fs::write(
+        &script,
+        format!(r#"exec "$JAVA_HOME/bin/java" -Xmx128m {JVM_FLAGS} Master "$GATE" 1"#),
+    )?;
+    let file = script.metadata()?;
+    let resource = json!({
+        "resource": format!("file://{}", script.display()), "type": "FILE", "visibility": "APPLICATION",
+        "size": file.len(), "timestamp": file.modified()?.duration_since(UNIX_EPOCH)?.as_millis() as u64,
+    });
+    let id = cluster.post("apps/new-application", &json!({}))?;
+    let id = serde_json::from_str::<Value>(&id)?["application-id"].take();
+    let master = json!({
+        "commands": { "command": "sh start.sh ><LOG_DIR>/stdout 2><LOG_DIR>/stderr" },
+        "local-resources": { "entry": [{ "key": "start.sh", "value": resource }] },
+        "environment": { "entry": [{ "key": "GATE", "value": gate.0 }, { "key": "CLASSPATH", "value": cluster.class_path }] },
+    });
+    let size = json!({ "memory": 1024, "vCores": 1 });
+    cluster.post("apps", &json!({ "application-id": id, "queue": "root.a", "resource": size, "am-container-spec": master }))?;
+    gate.wait_for(1, "task-")?;
+    gate.open()?;
+    cluster.ensure_success(id.as_str().context("no id")?, 1)?;
+    cluster.wait_until_idle()
 }
 
 pub(super) fn keys_rolled(suite: &Suite) -> Result<()> {

@@ -21,6 +21,7 @@ pub(super) const ALL: &[Case] = &[
     on_both("distributed-shell", frameworks::distributed_shell),
     on_both("spark-client", frameworks::spark_client),
     on_both("spark-cluster", frameworks::spark_cluster),
+    on_warpline("rest-submission", masters::rest_submission),
     on_both("master-killed", masters::master_killed),
     on_both("node-killed", frameworks::node_killed),
     on_warpline("manager-killed", frameworks::manager_killed),
