@@ -1,6 +1,6 @@
 //! What every task needs: the repository's folder, its binaries and free ports.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -55,15 +55,16 @@ pub(crate) fn build(package: &str, profile: Profile) -> Result<PathBuf> {
         .with_context(|| format!("{package} has no binary"))
 }
 
-/// `N` different loopback ports that were free a moment ago.
+/// `N` different loopback ports that are free, and are likely to stay so while a JVM starts.
 pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    // Every listener stays open until the last is bound, so that no port comes up twice.
-    let mut listeners = Vec::new();
-    let mut ports = [0; N];
-    for port in &mut ports {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        *port = listener.local_addr()?.port();
-        listeners.push(listener);
-    }
-    Ok(ports)
+    // Below the range from which the system hands out ports. Holding a number for UDP,
+    // until we exit, keeps it from this function in every process.
+    let claim = |port| {
+        let held = UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).ok()?;
+        TcpListener::bind((Ipv4Addr::LOCALHOST, port)).ok()?;
+        std::mem::forget(held);
+        Some(port)
+    };
+    let tries = (0..1000).map(|_| fastrand::u16(12_000..32_000));
+    tries.filter_map(claim).take(N).collect::<Vec<_>>().try_into().ok().context("no free ports")
 }

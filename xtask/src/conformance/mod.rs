@@ -7,10 +7,13 @@ mod site;
 mod tools;
 mod yarn;
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Mutex;
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::workspace::{self, Profile};
 use tools::Tools;
@@ -31,6 +34,12 @@ pub(crate) struct Args {
     /// List the cases
     #[arg(long)]
     list: bool,
+    /// How many cases run at once; each needs up to 4 GB, and mostly waits
+    #[arg(long, default_value = "3")]
+    jobs: NonZeroUsize,
+    /// Run this case in this process, for the process that runs the suite
+    #[arg(long, hide = true)]
+    inside: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -49,6 +58,20 @@ struct Suite {
 }
 
 impl Suite {
+    /// Runs a case and prints its outcome. It has a process of its own, because it ends by killing all descendants.
+    fn passes(&self, case: &Case) -> bool {
+        let started = Instant::now();
+        let outcome = std::env::current_exe().and_then(|program| {
+            let mut command = Command::new(program);
+            command.args(std::env::args_os().skip(1)).args(["--inside", case.name]);
+            process::output(command.envs(self.warpline.iter().map(|path| ("WARPLINE_BIN", path))))
+        });
+        let (passed, printed) = outcome.unwrap_or_else(|error| (false, format!("{error}\n")));
+        let verdict = if passed { "ok    " } else { "FAILED" };
+        print!("{verdict}  {} ({} s)\n{printed}", case.name, started.elapsed().as_secs());
+        passed
+    }
+
     /// A folder for one case's files and logs.
     fn scratch(&self) -> Result<tempfile::TempDir> {
         let home =
@@ -72,7 +95,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     for name in &args.cases {
         ensure!(cases::ALL.iter().any(|case| is_named(case, name)), "no case {name:?}; see --list");
     }
-    let chosen = cases::ALL
+    let mut chosen = cases::ALL
         .iter()
         .filter(|case| args.cases.is_empty() || args.cases.iter().any(|name| is_named(case, name)))
         .filter(|case| args.manager == Manager::Warpline || case.runs_on_hadoop);
@@ -90,24 +113,25 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         record: args.record,
         keep: args.keep,
     };
-    if args.cases.is_empty() {
-        suite.tools.check_python()?;
+    if let Some(name) = &args.inside {
+        return (chosen.find(|case| case.name == name).context("no such case")?.run)(&suite);
     }
-    let mut failed = Vec::new();
-    for case in chosen {
-        let started = Instant::now();
-        let outcome = (case.run)(&suite);
-        let seconds = started.elapsed().as_secs();
-        match outcome {
-            Ok(()) => println!("ok      {} ({seconds} s)", case.name),
-            Err(error) => {
-                println!("FAILED  {} ({seconds} s): {error:#}", case.name);
-                failed.push(case.name);
+
+    // Hadoop's manager decides on timers of its own, so what is recorded of it must not be hurried.
+    let workers = if args.record { 1 } else { args.jobs.get() };
+    let (started, waiting, failed) = (Instant::now(), Mutex::new(chosen), Mutex::new(Vec::new()));
+    let next = || waiting.lock().expect("no worker panics").next();
+    let work = || {
+        while let Some(case) = next() {
+            if !suite.passes(case) {
+                failed.lock().expect("no worker panics").push(case.name);
             }
         }
-    }
-    if !failed.is_empty() {
-        bail!("failed: {}; run one again with --keep to read its logs", failed.join(", "));
-    }
+    };
+    std::thread::scope(|scope| (0..workers).for_each(|_| drop(scope.spawn(work))));
+    process::kill_descendants();
+    let failed = failed.into_inner()?.join(", ");
+    ensure!(failed.is_empty(), "failed: {failed}; run one again with --keep to read its logs");
+    println!("All passed in {} s.", started.elapsed().as_secs());
     Ok(())
 }

@@ -84,6 +84,20 @@ impl Process {
     }
 }
 
+/// Runs a program for as long as it takes. Returns whether it succeeded, and what it printed.
+pub(super) fn output(command: &mut Command) -> std::io::Result<(bool, String)> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let child = {
+        let _starting = STARTING.lock();
+        command.spawn()?
+    };
+    let ended = child.wait_with_output()?;
+    Ok((
+        ended.status.success(),
+        String::from_utf8_lossy(&[ended.stdout, ended.stderr].concat()).into(),
+    ))
+}
+
 /// Makes orphaned descendants our children, and has an interrupt kill them: containers leave their NodeManager's process group.
 pub(super) fn adopt_orphans() -> Result<()> {
     #[cfg(target_os = "linux")]

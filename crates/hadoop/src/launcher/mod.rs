@@ -26,6 +26,8 @@ const PROTOCOL: &str = "yarn.api.ContainerManagementProtocolPB";
 /// A NodeManager has 20 handlers by default, and masters need some of them.
 const CALLS_PER_NODE: usize = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// For a node that has also missed its heartbeats.
+const OVERDUE_CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
 /// For how long a launch that may yet succeed is tried again.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -112,7 +114,7 @@ impl NodeLauncher {
     }
 
     async fn until_overdue(&self, launch: &Launch) {
-        sleep(LONGEST_PAUSE).await;
+        sleep(OVERDUE_CONNECT_TIMEOUT).await;
         while !self.is_overdue(launch) {
             sleep(LONGEST_PAUSE).await;
         }

@@ -12,11 +12,12 @@ use anyhow::Result;
 
 use super::{Case, Suite};
 
+/// The longest come first, so that none is left running alone at the end.
 pub(super) const ALL: &[Case] = &[
+    on_both("scheduling-capacity", scheduling::under_capacity),
+    on_both("scheduling-fair", scheduling::under_fair),
     on_both("yarn-commands-fair", commands::under_fair),
     on_both("yarn-commands-capacity", commands::under_capacity),
-    on_both("scheduling-fair", scheduling::under_fair),
-    on_both("scheduling-capacity", scheduling::under_capacity),
     on_both("mapreduce", frameworks::mapreduce),
     on_both("distributed-shell", frameworks::distributed_shell),
     on_both("spark-client", frameworks::spark_client),
@@ -32,6 +33,7 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("reservation-fair", reservations::under_fair),
     on_warpline("reservation-capacity", reservations::under_capacity),
     on_warpline("reservation-fifo", reservations::under_fifo),
+    on_both("python-checks", |suite| suite.tools.check_python()),
 ];
 
 const fn on_both(name: &'static str, run: fn(&Suite) -> Result<()>) -> Case {
