@@ -18,6 +18,8 @@ mod ports;
 mod rpc;
 mod runs;
 mod security;
+#[cfg(feature = "stand-in")]
+pub mod stand_in;
 #[cfg(test)]
 mod tests;
 mod tracker;

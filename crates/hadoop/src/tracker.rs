@@ -23,7 +23,8 @@ use crate::runs::RemoteRuns;
 use crate::security::Ring;
 
 /// The release whose behaviour we follow. A node may be set to insist on a minimum.
-const HADOOP_VERSION: &str = "3.5.0";
+pub(crate) const HADOOP_VERSION: &str = "3.5.0";
+pub(crate) const PROTOCOL: &str = "yarn.server.api.ResourceTrackerPB";
 
 /// The label that a node gives itself, or why it is refused.
 type LabelVerdict = Result<String, String>;
@@ -36,7 +37,7 @@ pub(crate) struct TrackerService {
 impl Service for TrackerService {
     type Session = IpAddr;
 
-    const PROTOCOLS: &[&str] = &["yarn.server.api.ResourceTrackerPB"];
+    const PROTOCOLS: &[&str] = &[PROTOCOL];
 
     async fn open(&self, peer: IpAddr, _: Identity) -> Result<IpAddr> {
         Ok(peer.to_canonical())

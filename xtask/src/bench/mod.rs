@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: named sections, each of which prints one table.
 
+mod against_yarn;
 mod durable;
 mod node;
 mod reads;
@@ -30,6 +31,8 @@ pub(crate) struct Args {
     case: Option<String>,
     #[command(flatten)]
     scheduler: scheduler::Args,
+    #[command(flatten)]
+    hadoop: against_yarn::Args,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -83,6 +86,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         return scheduler::run_case(case);
     }
     let sections = match &args.sections[..] {
+        [] if args.hadoop.against_yarn => &[][..],
         [] if args.scheduler.trace.is_empty() => &[
             Section::Anywhere,
             Section::Mixed,
@@ -94,13 +98,18 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         named => named,
     };
     let mut json = serde_json::Map::new();
-    for &section in sections {
-        let table = section.measure(args)?;
+    let mut show = |(name, table): (String, Table)| {
         if args.json {
-            json.insert(section.name(), table.to_json());
+            json.insert(name, table.to_json());
         } else {
-            println!("{}: {table}\n", section.name());
+            println!("{name}: {table}\n");
         }
+    };
+    for &section in sections {
+        show((section.name(), section.measure(args)?));
+    }
+    if args.hadoop.against_yarn {
+        args.hadoop.measure()?.into_iter().for_each(show);
     }
     if args.json {
         println!("{:#}", serde_json::Value::Object(json));

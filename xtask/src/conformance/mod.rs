@@ -2,9 +2,9 @@
 
 mod cases;
 mod cluster;
-mod process;
-mod site;
-mod tools;
+pub(crate) mod process;
+pub(crate) mod site;
+pub(crate) mod tools;
 mod yarn;
 
 use std::num::NonZeroUsize;

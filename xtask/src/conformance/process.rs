@@ -17,13 +17,13 @@ const PATIENCE: Duration = Duration::from_secs(360);
 static STARTING: Mutex<()> = Mutex::new(());
 
 /// A child whose output goes to a file.
-pub(super) struct Process {
+pub(crate) struct Process {
     child: Child,
     log: PathBuf,
 }
 
 impl Process {
-    pub(super) fn start(command: &mut Command, log: &Path) -> Result<Self> {
+    pub(crate) fn start(command: &mut Command, log: &Path) -> Result<Self> {
         let file = File::options().create(true).append(true).open(log)?;
         let _starting = STARTING.lock();
         let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
@@ -42,7 +42,7 @@ impl Process {
             .with_context(|| self.last_words())
     }
 
-    pub(super) fn ensure_running(&mut self) -> Result<()> {
+    pub(crate) fn ensure_running(&mut self) -> Result<()> {
         ensure!(self.child.try_wait()?.is_none(), "ended early: {}", self.last_words());
         Ok(())
     }
@@ -57,7 +57,7 @@ impl Process {
     }
 
     /// Kills it and everything that it started, as a power cut would.
-    pub(super) fn crash(&mut self) -> Result<()> {
+    pub(crate) fn crash(&mut self) -> Result<()> {
         let mut tree = vec![Pid::from_child(&self.child)];
         let mut next = 0;
         while let Some(&pid) = tree.get(next) {
@@ -77,7 +77,11 @@ impl Process {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
-    fn last_words(&self) -> String {
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub(crate) fn last_words(&self) -> String {
         let output = self.output();
         let lines: Vec<_> = output.lines().filter(|line| !line.starts_with("\tat ")).collect();
         format!("{}:\n{}", self.log.display(), lines[lines.len().saturating_sub(25)..].join("\n"))
@@ -156,6 +160,6 @@ pub(super) fn wait_for<T>(what: &str, mut check: impl FnMut() -> Result<Option<T
     bail!("gave up waiting for {what}")
 }
 
-pub(super) fn wait_until(what: &str, mut check: impl FnMut() -> Result<bool>) -> Result<()> {
+pub(crate) fn wait_until(what: &str, mut check: impl FnMut() -> Result<bool>) -> Result<()> {
     wait_for(what, || Ok(check()?.then_some(())))
 }

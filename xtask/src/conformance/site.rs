@@ -34,7 +34,7 @@ log4j.appender.out.layout.ConversionPattern=%d{ABSOLUTE} %p %c{1}: %m%n
 ";
 
 /// What a case wants of its cluster. It starts with the queues `a` and `b`.
-pub(super) struct Setup {
+pub(crate) struct Setup {
     /// Folders of jars that follow Hadoop's on every class path.
     pub(super) jars: Vec<PathBuf>,
     properties: BTreeMap<String, String>,
@@ -42,11 +42,11 @@ pub(super) struct Setup {
 }
 
 impl Setup {
-    pub(super) fn fair() -> Self {
+    pub(crate) fn fair() -> Self {
         Self::new("fair.FairScheduler").file("fair-scheduler.xml", FAIR_QUEUES)
     }
 
-    pub(super) fn capacity() -> Self {
+    pub(crate) fn capacity() -> Self {
         Self::new("capacity.CapacityScheduler")
             .file("capacity-scheduler.xml", &xml(CAPACITY_QUEUES))
     }
@@ -62,19 +62,19 @@ impl Setup {
     }
 
     /// Sets a key of `yarn-site.xml`.
-    pub(super) fn set(mut self, key: &str, value: &str) -> Self {
+    pub(crate) fn set(mut self, key: &str, value: &str) -> Self {
         self.properties.insert(key.into(), value.into());
         self
     }
 
     /// Adds a file to the configuration folder, or replaces one.
-    pub(super) fn file(mut self, name: &str, text: &str) -> Self {
+    pub(crate) fn file(mut self, name: &str, text: &str) -> Self {
         self.files.insert(name.into(), text.into());
         self
     }
 
     /// Writes `home/conf`, and returns the manager's web address.
-    pub(super) fn write(&self, home: &Path, class_path: &str) -> Result<String> {
+    pub(crate) fn write(&self, home: &Path, class_path: &str) -> Result<String> {
         let [client, scheduler, tracker, admin, web, history] =
             free_ports()?.map(|port| format!("127.0.0.1:{port}"));
         let inside = |name: &str| home.join(name).display().to_string();
@@ -142,7 +142,7 @@ impl Setup {
 }
 
 /// One of Hadoop's property files.
-pub(super) fn xml<'a>(properties: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+pub(crate) fn xml<'a>(properties: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let mut text = String::from("<configuration>\n");
     for (name, value) in properties {
         let value = value.replace('&', "&amp;").replace('<', "&lt;");

@@ -12,13 +12,13 @@ use crate::workspace;
 pub(super) const JVM_FLAGS: &str =
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Djava.net.preferIPv4Stack=true";
 
-pub(super) struct Tools {
+pub(crate) struct Tools {
     cache: PathBuf,
     /// The folder of Hadoop's jars.
-    pub(super) jars: PathBuf,
+    pub(crate) jars: PathBuf,
     /// The classes compiled from `tests/hadoop/java`.
-    pub(super) classes: PathBuf,
-    pub(super) java_home: PathBuf,
+    pub(crate) classes: PathBuf,
+    pub(crate) java_home: PathBuf,
 }
 
 /// The folder of the suite's Java, Python and recorded outcomes.
@@ -27,7 +27,7 @@ pub(super) fn sources() -> PathBuf {
 }
 
 impl Tools {
-    pub(super) fn prepare() -> Result<Self> {
+    pub(crate) fn prepare() -> Result<Self> {
         let cache = dirs::cache_dir().context("this user has no cache folder")?.join("warpline");
         let jars = fetch_jars(&cache.join("hadoop-3.5.0"), "pom.xml")?;
 

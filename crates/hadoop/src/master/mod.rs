@@ -23,6 +23,7 @@ use crate::messages::{
 use crate::rpc::{Identity, Service, handle};
 use attempt::Attempt;
 
+pub(crate) const PROTOCOL: &str = "yarn.api.ApplicationMasterProtocolPB";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -41,7 +42,7 @@ pub(crate) struct Bearer {
 impl Service for MasterService {
     type Session = Bearer;
 
-    const PROTOCOLS: &[&str] = &["yarn.api.ApplicationMasterProtocolPB"];
+    const PROTOCOLS: &[&str] = &[PROTOCOL];
     const DEMANDS_TOKEN: bool = true;
 
     fn password(&self, identifier: &[u8]) -> Option<Vec<u8>> {

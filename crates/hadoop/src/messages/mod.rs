@@ -23,6 +23,8 @@ mod records;
 mod reports;
 mod reservations;
 mod rpc;
+#[cfg(feature = "stand-in")]
+pub(crate) mod stand_in;
 mod tracker;
 
 pub(crate) use {

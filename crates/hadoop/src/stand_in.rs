@@ -1,0 +1,160 @@
+//! A NodeManager and a master that only speak: the calls of the real ones, with no process behind
+//! them. The benchmark loads a manager with these, Hadoop's as well as ours.
+
+use std::time::Duration;
+
+use warpline_core::{ContainerId, ResourceTypes, Resources};
+
+use crate::messages::stand_in::GrantsReply;
+use crate::messages::{
+    AboutApp, AppReports, ContainerStatus, Done, Empty, FinishMasterRequest, HeartbeatRequest,
+    KeyId, LaunchContext, MasterKey, NewAppReply, NodeHealth, NodeId, NodeStatus, Priority,
+    RegisterMasterRequest, RegisterNodeReply, RegisterNodeRequest, Resource, ResourceRequest,
+    Submission, SubmitRequest, UnregisterNodeRequest, WireAllocateRequest, WireHeartbeatReply,
+    WireUtilisation,
+};
+use crate::rpc::client::Client;
+use crate::{client, master, tracker};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const USER: &str = "bench";
+/// A node's port is this plus its number. Nothing listens there, and no manager has cause to call.
+const FIRST_PORT: i32 = 10_000;
+
+/// Room for this many containers.
+fn room(containers: u64) -> Resource {
+    Resource::of(&Resources::new(1024 * containers, containers), &ResourceTypes::default())
+}
+
+pub struct Node {
+    tracker: Client,
+    request: HeartbeatRequest,
+}
+
+impl Node {
+    /// Registers, on a connection of its own, with room for `containers`.
+    pub async fn register(address: &str, number: u16, containers: u32) -> Result<Self> {
+        let [high, low] = number.to_be_bytes();
+        let node =
+            NodeId { host: format!("127.1.{high}.{low}"), port: FIRST_PORT + i32::from(number) };
+        let status = NodeStatus {
+            node: node.clone(),
+            health: Some(NodeHealth { healthy: true, report: String::new() }),
+            containers_utilisation: Some(WireUtilisation::default()),
+            node_utilisation: Some(WireUtilisation::default()),
+            ..NodeStatus::default()
+        };
+        let request = RegisterNodeRequest {
+            http_port: node.port,
+            node,
+            capacity: room(containers.into()),
+            version: tracker::HADOOP_VERSION.into(),
+            status: Some(status.clone()),
+            ..RegisterNodeRequest::default()
+        };
+        let mut tracker = Client::connect(address, tracker::PROTOCOL, USER, None).await?;
+        let reply: RegisterNodeReply = tracker.call("registerNodeManager", &request).await?;
+        carry_on(reply.action, reply.diagnostics)?;
+        let [container_key, node_key] = [reply.container_key, reply.node_key]
+            .map(|key| key.map(|MasterKey { id, .. }| KeyId { id }));
+        let request = HeartbeatRequest { status, container_key, node_key, ..Default::default() };
+        Ok(Self { tracker, request })
+    }
+
+    /// Reports that these containers have succeeded.
+    pub async fn heartbeat(&mut self, ended: &[ContainerId]) -> Result<()> {
+        let succeeded = |&id: &ContainerId| ContainerStatus {
+            id: id.into(),
+            state: ContainerStatus::COMPLETE,
+            diagnostics: String::new(),
+            exit_status: 0,
+        };
+        self.request.status.containers = ended.iter().map(succeeded).collect();
+        let reply: WireHeartbeatReply = self.tracker.call("nodeHeartbeat", &self.request).await?;
+        self.request.status.response_id = reply.response_id;
+        carry_on(reply.action, reply.diagnostics)
+    }
+
+    pub async fn unregister(mut self) -> Result<()> {
+        let request = UnregisterNodeRequest { node: self.request.status.node };
+        let Empty {} = self.tracker.call("unRegisterNodeManager", &request).await?;
+        Ok(())
+    }
+}
+
+fn carry_on(action: i32, diagnostics: Option<String>) -> Result<()> {
+    match action {
+        0 => Ok(()),
+        _ => Err(format!("a node was turned away: {}", diagnostics.unwrap_or_default()).into()),
+    }
+}
+
+pub struct Master {
+    scheduler: Client,
+    response_id: i32,
+}
+
+/// What one `allocate` call brought.
+#[non_exhaustive]
+pub struct Grants {
+    /// Each with its node's number.
+    pub granted: Vec<(ContainerId, usize)>,
+    pub ended: usize,
+}
+
+impl Master {
+    /// Submits an unmanaged application, and registers as its master.
+    pub async fn start(client_address: &str, scheduler_address: &str, queue: &str) -> Result<Self> {
+        let mut client = Client::connect(client_address, client::PROTOCOL, USER, None).await?;
+        let NewAppReply { app, .. } = client.call("getNewApplication", &Empty {}).await?;
+        let submission = Submission {
+            app: Some(app.clone()),
+            queue: Some(queue.into()),
+            priority: Some(Priority::default()),
+            master: Some(LaunchContext::default()),
+            unmanaged: true,
+            ..Submission::default()
+        };
+        let Empty {} = client.call("submitApplication", &SubmitRequest { submission }).await?;
+        let about = AboutApp { app };
+        let token = loop {
+            let mut reply: AppReports = client.call("getApplicationReport", &about).await?;
+            let report = reply.reports.pop().ok_or("there is no report")?;
+            match report.master_token {
+                Some(token) => break token,
+                None if report.finished > 0 => return Err(report.diagnostics.into()),
+                None => tokio::time::sleep(Duration::from_millis(50)).await,
+            }
+        };
+        let mut scheduler =
+            Client::connect(scheduler_address, master::PROTOCOL, USER, Some(&token)).await?;
+        let Empty {} =
+            scheduler.call("registerApplicationMaster", &RegisterMasterRequest::default()).await?;
+        Ok(Self { scheduler, response_id: 0 })
+    }
+
+    /// Asks for `count` containers of 1 GB and one core, anywhere. `None` leaves the last ask as it stands.
+    pub async fn allocate(&mut self, count: Option<u32>) -> Result<Grants> {
+        let ask = |count| ResourceRequest {
+            location: "*".into(),
+            size: Some(room(1)),
+            count: count as i32,
+            ..ResourceRequest::default()
+        };
+        let asks = count.map(ask).into_iter().collect();
+        let request =
+            WireAllocateRequest { asks, response_id: self.response_id, ..Default::default() };
+        let reply: GrantsReply = self.scheduler.call("allocate", &request).await?;
+        self.response_id = reply.response_id;
+        let granted =
+            reply.granted.iter().map(|it| ((&it.id).into(), (it.node.port - FIRST_PORT) as usize));
+        Ok(Grants { granted: granted.collect(), ended: reply.finished.len() })
+    }
+
+    pub async fn finish(mut self) -> Result<()> {
+        let request = FinishMasterRequest { final_status: 1, ..FinishMasterRequest::default() };
+        let Done { .. } = self.scheduler.call("finishApplicationMaster", &request).await?;
+        Ok(())
+    }
+}
