@@ -1,5 +1,7 @@
 //! The four ports over real sockets, with an engine behind them. The tests play the nodes and the masters.
 
+mod admin;
+mod clients;
 mod drains;
 mod fake_master;
 mod fake_node;
