@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use warpline_core::Locality::{Any, Node, Rack};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppView, AttemptId, AttemptRecord, LocalityTable, Millis,
-    NodeVerdicts, Outcome, PreemptionRecord, ResourceTypes,
+    NodeVerdicts, Outcome, PreemptionRecord, ResourceTypes, is_within,
 };
 
 use super::{amounts, page_size};
@@ -20,7 +20,7 @@ use crate::shared::{Shared, blocking};
 use crate::wire::{
     App, Apps, AskedFor, AttemptMetrics, Explanation, Locality, Preemption, Preemptions, Wait,
 };
-use crate::yarn::filter::{APP_STATES, choices, is_within};
+use crate::yarn::filter::{APP_STATES, choices};
 
 pub(super) fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()

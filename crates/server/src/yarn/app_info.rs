@@ -6,8 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use warpline_config::PolicyConfig;
 use warpline_core::{
-    AppKind, AppRecord, AppState, AppView, AskUpdate, ContainerId, Millis, QueueView,
-    ResourceTypes, Resources,
+    AppKind, AppRecord, AppState, AppView, AskUpdate, ContainerId, Millis, ResourceTypes,
 };
 use warpline_engine::ClusterSnapshot;
 
@@ -117,7 +116,7 @@ impl Describer {
             runningContainers: while_live(usage.containers),
             memorySeconds: seconds.memory(),
             vcoreSeconds: seconds.vcores(),
-            queueUsagePercentage: queue.map_or(0.0, |queue| percent(&allocated, self.due(queue), self.memory_only)),
+            queueUsagePercentage: queue.map_or(0.0, |queue| percent(&allocated, self.snapshot.due(queue), self.memory_only)),
             clusterUsagePercentage: percent(&allocated, &cluster.total, self.memory_only),
             resourceSecondsMap: entries(types, seconds),
             preemptedResourceMB: preempted.resources.memory(),
@@ -141,17 +140,6 @@ impl Describer {
             resourceInfo: resource_info,
             timeouts: selected("timeouts").then(|| object! { timeout: [lifetime(record, cluster.now)] }),
         }
-    }
-
-    /// What YARN measures an application's part of its queue against.
-    fn due<'a>(&self, queue: &'a QueueView) -> &'a Resources {
-        let partition = &queue.partitions[0];
-        let due = if self.is_capacity {
-            &partition.shares.guarantee
-        } else {
-            &partition.shares.fair_share
-        };
-        if due.is_zero() { &partition.max } else { due }
     }
 }
 

@@ -59,49 +59,18 @@ impl<'a> CapacityInfo<'a> {
             .filter(move |&at| self.queue.spec.may_use_label(self.label(at)))
     }
 
-    /// The configured guarantee in one type.
     fn amount(self, partition: usize, index: usize) -> Amount {
-        let quota = self.queue.spec.quota_for(self.label(partition));
-        match quota.and_then(|quota| quota.guarantee.get(index)) {
-            _ if self.queue.parent.is_none() => Amount::OfParent(1.0),
-            Some(amount) => amount,
-            None if partition == 0 => Amount::Weight(self.queue.spec.weight),
-            None => Amount::OfParent(0.0),
-        }
-    }
-
-    /// The queue's guarantee or maximum as a percentage of its parent's, and of the partition.
-    ///
-    /// A configured fraction is given as it is: it holds without rounding, and before any node has joined.
-    fn shares(self, partition: usize, of_max: bool) -> (f32, f32) {
-        let Some(parent) = self.parent() else { return (100.0, 100.0) };
-        let figure = |info: Self| {
-            let view = &info.queue.partitions[partition];
-            if of_max { &view.max } else { &view.shares.guarantee }
-        };
-        let configured = |info: Self| match info.queue.spec.quota_for(self.label(partition)) {
-            quota if of_max => {
-                quota.and_then(|quota| quota.max.get(MEMORY)).unwrap_or(Amount::OfParent(1.0))
-            }
-            _ => info.amount(partition, MEMORY),
-        };
-        let siblings = || parent.queue.children.iter().map(|&at| configured(self.at(at)));
-        let relative = match configured(self) {
-            Amount::OfParent(fraction)
-                if of_max || !siblings().any(|amount| matches!(amount, Amount::Absolute(_))) =>
-            {
-                (fraction * 100.0) as f32
-            }
-            _ => percent(figure(self), figure(parent), true),
-        };
-        (relative, relative * parent.shares(partition, of_max).1 / 100.0)
+        self.snapshot.configured_guarantee(self.queue, partition, index)
     }
 
     fn figures(self, partition: usize) -> impl Serialize {
         let view = &self.queue.partitions[partition];
         let memory_only = self.config.cluster.settings.memory_only;
-        let ((capacity, absolute), (max, absolute_max)) =
-            (self.shares(partition, false), self.shares(partition, true));
+        let [[capacity, absolute], [max, absolute_max]] =
+            [Snapshot::guaranteed_portion, Snapshot::max_portion].map(|portion| {
+                let portion = portion(self.snapshot, self.queue, partition);
+                [portion.of_parent, portion.of_partition].map(|part| (part * 100.0) as f32)
+            });
         let total = &self.snapshot.cluster.partitions[partition].total;
         let weight = match self.amount(partition, MEMORY) {
             Amount::Weight(weight) => Some(weight),

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
-use warpline_core::{AppRecord, Millis};
+use warpline_core::{AppRecord, Millis, is_within};
 
 use crate::api::apps::final_status;
 use crate::error::ApiError;
@@ -107,14 +107,6 @@ pub(crate) fn choices<'a>(
     given.filter(|given| !given.trim().is_empty()).map(|given| choice(name, given, known)).collect()
 }
 
-/// Whether the queue with this full name is `wanted`, or below it. `wanted` may leave out the parts at the front.
-pub(crate) fn is_within(full_name: &str, wanted: &str) -> bool {
-    full_name.match_indices(wanted).any(|(at, _)| {
-        let (before, after) = (&full_name[..at], &full_name[at + wanted.len()..]);
-        (before.is_empty() || before.ends_with('.')) && (after.is_empty() || after.starts_with('.'))
-    })
-}
-
 /// Whether an application passes every filter of `apps`.
 pub(super) fn app_filter(params: &Params) -> Result<impl Fn(&AppRecord) -> bool, ApiError> {
     let states =
@@ -139,19 +131,4 @@ pub(super) fn app_filter(params: &Params) -> Result<impl Fn(&AppRecord) -> bool,
             && (types.is_empty() || is_among(&types, &app.spec.app_type))
             && (tags.is_empty() || app.spec.tags.iter().any(|tag| is_among(&tags, tag)))
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_queue_is_matched_by_whole_parts_of_its_name() {
-        for wanted in ["root.dev.science", "dev.science", "science", "dev", "root"] {
-            assert!(is_within("root.dev.science", wanted), "{wanted}");
-        }
-        for wanted in ["sci", "ev", "root.science", "root.dev.science.a"] {
-            assert!(!is_within("root.dev.science", wanted), "{wanted}");
-        }
-    }
 }
