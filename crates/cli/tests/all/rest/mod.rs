@@ -5,6 +5,7 @@ mod api;
 mod guide;
 mod metrics;
 mod pages;
+mod proxy;
 mod yarn_apps;
 mod yarn_cluster;
 
