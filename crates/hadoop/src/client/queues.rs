@@ -4,7 +4,9 @@ use std::collections::HashSet;
 
 use warpline_capacity::{CapacityQueue, CapacitySettings};
 use warpline_config::{Config, PolicyConfig};
-use warpline_core::{Amount, MEMORY, QueueState, QueueView, Rejected, Snapshot, is_within};
+use warpline_core::{
+    Amount, MEMORY, QueueState, QueueView, Rejected, Resources, Snapshot, is_within,
+};
 
 use super::{Call, fraction};
 use crate::error::Result;
@@ -198,8 +200,11 @@ impl Describer<'_> {
     fn statistics(&self, queue: &QueueView) -> QueueStatistics {
         let (view, cluster) = (&queue.partitions[0], &self.snapshot.cluster.partitions[0]);
         let (usage, metrics, allocated) = (&view.usage, &queue.metrics, view.usage.allocated());
-        let free = cluster.total.saturating_sub(&cluster.usage.charged);
-        let available = view.max.saturating_sub(&usage.charged).min(&free);
+        // `yarn top` adds this up over queues, so it is what is left of a queue's own part.
+        let own = if queue.parent.is_some() { &view.shares.guarantee } else { &cluster.total };
+        let is_spent =
+            fraction(&usage.charged, own, self.config.cluster.settings.memory_only) >= 1.0;
+        let available = if is_spent { Resources::ZERO } else { own.saturating_sub(&usage.charged) };
         let mut users = HashSet::new();
         self.gather_asking_users(queue, &mut users);
         QueueStatistics {

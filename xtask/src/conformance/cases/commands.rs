@@ -9,11 +9,29 @@ use crate::conformance::process::wait_until;
 use crate::conformance::site::Setup;
 use crate::conformance::yarn::attempt_of;
 
+/// Hadoop's fair scheduler gives a queue's maximum of cores as its minimum, and leaves three columns unset.
+const FAIR_DIFFERENCES: [(&str, &str); 5] = [
+    (
+        "3.00\nState : RUNNING\nMinResource : <memory : 0, vCores:8>",
+        "3.00\nState : RUNNING\nMinResource : <memory : 0, vCores:1>",
+    ),
+    ("MinResource : <memory : 0, vCores:8>", "MinResource : <memory : 0, vCores:0>"),
+    ("MinResource : <memory : 0, vCores:4>", "MinResource : <memory : 0, vCores:0>"),
+    (
+        "| null | RUNNING | 75.00% | 133.33% | -100.00% | 3.00 | -1 |",
+        "| root.a | RUNNING | 75.00% | 133.33% | 100.00% | 3.00 | 2147483647 |",
+    ),
+    (
+        "| null | RUNNING | 25.00% | .00% | -100.00% | 1.00 | -1 |",
+        "| root.b | RUNNING | 25.00% | .00% | 100.00% | 1.00 | 2147483647 |",
+    ),
+];
+
 pub(super) fn under_fair(suite: &Suite) -> Result<()> {
     let cluster = Cluster::start(suite, small(Setup::fair()))?;
     let mut transcript = Transcript::new(&cluster)?;
     tour(&cluster, &mut transcript, "")?;
-    transcript.check(suite, "yarn-commands-fair.txt", &[])
+    transcript.check(suite, "yarn-commands-fair.txt", &FAIR_DIFFERENCES)
 }
 
 pub(super) fn under_capacity(suite: &Suite) -> Result<()> {
