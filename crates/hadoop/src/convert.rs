@@ -52,9 +52,18 @@ impl From<&WireContainerId> for ContainerId {
 impl NodeId {
     /// From `host:port`. A node that is no NodeManager may have no port, and gets 0.
     pub(crate) fn of(id: &str) -> Self {
-        let split = id.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?)));
+        let mut node = Self::default();
+        node.set(id);
+        node
+    }
+
+    pub(crate) fn set(&mut self, id: &str) {
+        // Quicker than `rsplit_once`, for a colon that is a few bytes from the end.
+        let colon = id.bytes().rposition(|byte| byte == b':');
+        let split = colon.and_then(|at| Some((&id[..at], id[at + 1..].parse().ok()?)));
         let (host, port) = split.unwrap_or((id, 0));
-        Self { host: host.into(), port }
+        host.clone_into(&mut self.host);
+        self.port = port;
     }
 }
 

@@ -1,19 +1,21 @@
 //! Spells the scheduler's replies for one attempt's master, with the tokens that it lacks.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use prost::Message;
+use rustc_hash::FxHashMap;
 use warpline_core::{
-    AllocateReply, AttemptId, Container, NodeState, NodeView, RegisterReply, ResourceTypes,
+    AllocateReply, AttemptId, Container, NodeInfo, NodeState, NodeView, RegisterReply,
+    ResourceTypes,
 };
 use warpline_engine::{AppDetail, now};
 
+use super::containers::{encode_with_grants, spell};
 use crate::context::Context;
 use crate::messages::{
-    AclEntry, ContainerStatus, GUARANTEED, NodeId, NodeReport, NodeToken, PreemptionContainer,
+    AclEntry, ContainerStatus, NodeId, NodeReport, NodeToken, PreemptionContainer,
     PreemptionContract, PreemptionMessage, Priority, RegisterMasterReply, Resource, StrictContract,
-    Submission, WireAllocateReply, WireContainer,
+    Submission, WireAllocateReply,
 };
 use crate::security::{Grantee, Keys};
 use crate::{convert, launcher, lock};
@@ -33,7 +35,9 @@ pub(super) struct Attempt {
 #[derive(Default)]
 struct Sent {
     node_key: i32,
-    node_tokens: HashMap<String, i32>,
+    /// By the address of a node's record, which is made afresh each time that it registers.
+    /// The record is held, so that no other takes its address.
+    node_tokens: FxHashMap<usize, (Arc<NodeInfo>, i32)>,
     /// A key's id and the reply's.
     master_token: Option<(i32, i32)>,
 }
@@ -70,13 +74,13 @@ impl Attempt {
         }
     }
 
-    /// `key_id` names the key of the token that the master has connected with.
+    /// The encoded reply. `key_id` names the key of the token that the master has connected with.
     pub(super) fn allocated(
         &self,
         context: &Context,
         reply: &AllocateReply,
         key_id: i32,
-    ) -> WireAllocateReply {
+    ) -> Vec<u8> {
         let (config, keys) = (context.engine.config(), context.keys.get());
         let types = &config.cluster.types;
         let grantee = Grantee {
@@ -85,16 +89,11 @@ impl Attempt {
             manager_id: context.engine.cluster_timestamp(),
             expires: now().saturating_add(config.cluster.settings.container_expiry),
         };
-        let with_token = |container| {
-            let mut wire = spell(container, types);
-            wire.token = Some(keys.container_token(container, wire.size.clone(), &grantee));
-            wire
-        };
         let doomed: Vec<_> =
             reply.preempting.iter().map(|&id| PreemptionContainer { id: id.into() }).collect();
-        WireAllocateReply {
+        let rest = WireAllocateReply {
             response_id: reply.response_id,
-            granted: reply.granted.iter().map(with_token).collect(),
+            granted: Vec::new(),
             finished: reply
                 .finished
                 .iter()
@@ -118,7 +117,8 @@ impl Attempt {
                 .then(|| keys.master_token(self.id)),
             priority: Priority { value: reply.priority },
             kept: reply.kept.iter().map(|container| spell(container, types)).collect(),
-        }
+        };
+        encode_with_grants(&rest, &reply.granted, types, keys.container_signer(&grantee))
     }
 
     fn node_tokens<'a>(
@@ -131,13 +131,14 @@ impl Attempt {
         if std::mem::replace(&mut sent.node_key, keys.node.current.id()) != sent.node_key {
             sent.node_tokens.clear();
         }
-        let is_due =
-            |node: &&str| sent.node_tokens.get(*node).is_none_or(|&reply| reply == response_id);
-        let mut due: Vec<_> =
-            containers.map(|container| container.node.id.as_str()).filter(is_due).collect();
+        let is_due = |node: &&Arc<NodeInfo>| {
+            let known = sent.node_tokens.entry(Arc::as_ptr(node).addr());
+            known.or_insert_with(|| (Arc::clone(node), response_id)).1 == response_id
+        };
+        let due = containers.map(|container| &container.node).filter(is_due);
+        let mut due: Vec<_> = due.map(|node| node.id.as_str()).collect();
         due.sort_unstable();
         due.dedup();
-        sent.node_tokens.extend(due.iter().map(|&node| (node.to_owned(), response_id)));
         let token = |node| NodeToken {
             node: NodeId::of(node),
             token: keys.node_token(self.id, node, &self.user),
@@ -152,20 +153,6 @@ impl Attempt {
         let sent = &mut lock(&self.sent).master_token;
         sent.take_if(|(key, _)| *key != newest);
         sent.get_or_insert((newest, response_id)).1 == response_id
-    }
-}
-
-fn spell(container: &Container, types: &ResourceTypes) -> WireContainer {
-    WireContainer {
-        id: container.id.into(),
-        node: NodeId::of(&container.node.id),
-        node_http_address: container.node.http_address.clone(),
-        size: Resource::of(&container.size, types),
-        priority: Priority { value: container.priority },
-        token: None,
-        execution: GUARANTEED,
-        request_id: container.request_id,
-        version: 0,
     }
 }
 

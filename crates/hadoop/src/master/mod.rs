@@ -1,6 +1,7 @@
 //! The master protocol: an application's master registers, asks for containers, and finishes.
 
 mod attempt;
+mod containers;
 mod request;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ use crate::error::{Exception, Result, no_such_method, unsupported};
 use crate::lock;
 use crate::messages::{
     Done, FinishMasterRequest, MasterTokenIdentifier, RegisterMasterReply, RegisterMasterRequest,
-    WireAllocateReply, WireAllocateRequest,
+    WireAllocateRequest,
 };
 use crate::rpc::{Identity, Service, handle};
 use attempt::Attempt;
@@ -61,7 +62,7 @@ impl Service for MasterService {
     async fn call(&self, bearer: &Bearer, method: &str, request: Bytes) -> Result<Vec<u8>> {
         let id = bearer.attempt;
         match method {
-            "allocate" => handle(request, |request| self.allocate(bearer, request)).await,
+            "allocate" => self.allocate(bearer, Message::decode(request)?).await,
             "registerApplicationMaster" => {
                 Box::pin(handle(request, |request| self.register(id, request))).await
             }
@@ -95,11 +96,7 @@ impl MasterService {
         Ok(attempt.registered(&self.context, &reply))
     }
 
-    async fn allocate(
-        &self,
-        bearer: &Bearer,
-        request: WireAllocateRequest,
-    ) -> Result<WireAllocateReply> {
+    async fn allocate(&self, bearer: &Bearer, request: WireAllocateRequest) -> Result<Vec<u8>> {
         let request = request::read(request, &self.context.types())?;
         let attempt = self.attempt(bearer.attempt).await?;
         let reply = self.context.engine.allocate(bearer.attempt, request).await?;

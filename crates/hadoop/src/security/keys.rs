@@ -34,8 +34,8 @@ impl Key {
         self.wire.id
     }
 
-    pub(super) fn sign(&self, identifier: &[u8]) -> Vec<u8> {
-        self.signer.clone().chain_update(identifier).finalize().into_bytes().to_vec()
+    pub(super) fn sign(&self, identifier: &[u8]) -> [u8; 20] {
+        self.signer.clone().chain_update(identifier).finalize().into_bytes().into()
     }
 }
 

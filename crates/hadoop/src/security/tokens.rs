@@ -33,7 +33,7 @@ impl Keys {
 
     pub(crate) fn master_password(&self, identifier: &[u8]) -> Option<Vec<u8>> {
         let key_id = MasterTokenIdentifier::decode(identifier).ok()?.key_id;
-        Some(self.master.find(key_id)?.sign(identifier))
+        Some(self.master.find(key_id)?.sign(identifier).into())
     }
 
     /// Lets a master, or us on its behalf, call a node.
@@ -48,6 +48,20 @@ impl Keys {
         sign(key, "NMToken", node, &identifier)
     }
 
+    pub(crate) fn container_signer(&self, grantee: &Grantee) -> ContainerSigner<'_> {
+        let key = &self.container.current;
+        let identifier = ContainerTokenIdentifier {
+            user: grantee.user.into(),
+            expires: grantee.expires as i64,
+            key_id: key.id(),
+            manager_id: grantee.manager_id as i64,
+            log_aggregation: grantee.log_aggregation.map(Vec::from),
+            execution: GUARANTEED,
+            ..Default::default()
+        };
+        ContainerSigner { key, identifier }
+    }
+
     /// Starts one container, once.
     pub(crate) fn container_token(
         &self,
@@ -55,25 +69,34 @@ impl Keys {
         size: Resource,
         grantee: &Grantee,
     ) -> Token {
-        let key = &self.container.current;
-        let identifier = ContainerTokenIdentifier {
-            id: container.id.into(),
-            node: container.node.id.clone(),
-            user: grantee.user.into(),
-            size,
-            expires: grantee.expires as i64,
-            key_id: key.id(),
-            manager_id: grantee.manager_id as i64,
-            priority: Priority { value: container.priority },
-            created: container.granted as i64,
-            log_aggregation: grantee.log_aggregation.map(Vec::from),
-            label: String::new(),
-            container_type: if container.role == Role::Master { 1 } else { 2 },
-            execution: GUARANTEED,
-            version: 0,
-            request_id: container.request_id,
-        };
-        sign(key, "ContainerToken", &container.node.id, &identifier)
+        let mut token = Token::default();
+        self.container_signer(grantee).sign(container, &size, &mut token);
+        token
+    }
+}
+
+/// Makes the container tokens of one application.
+pub(crate) struct ContainerSigner<'a> {
+    key: &'a Key,
+    identifier: ContainerTokenIdentifier,
+}
+
+impl ContainerSigner<'_> {
+    /// Overwrites `token`, so that a run of them allocates nothing.
+    pub(crate) fn sign(&mut self, container: &Container, size: &Resource, token: &mut Token) {
+        let identifier = &mut self.identifier;
+        identifier.id = container.id.into();
+        identifier.node.clone_from(&container.node.id);
+        identifier.size = size.clone();
+        identifier.priority = Priority { value: container.priority };
+        identifier.created = container.granted as i64;
+        identifier.container_type = if container.role == Role::Master { 1 } else { 2 };
+        identifier.request_id = container.request_id;
+        token.identifier.clear();
+        identifier.encode(&mut token.identifier).expect("a vector grows");
+        self.key.sign(&token.identifier)[..].clone_into(&mut token.password);
+        "ContainerToken".clone_into(&mut token.kind);
+        token.service.clone_from(&container.node.id);
     }
 }
 
@@ -81,7 +104,7 @@ impl Keys {
 fn sign(key: &Key, kind: &str, service: &str, identifier: &impl Message) -> Token {
     let identifier = identifier.encode_to_vec();
     Token {
-        password: key.sign(&identifier),
+        password: key.sign(&identifier).into(),
         identifier,
         kind: kind.into(),
         service: service.into(),
