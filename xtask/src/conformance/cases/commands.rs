@@ -127,6 +127,13 @@ fn tour(cluster: &Cluster, transcript: &mut Transcript, while_waiting: &str) -> 
          application -appId APP_2 -changeQueue root.nowhere",
     )?;
     transcript.run(while_waiting)?;
+    transcript.run("applicationattempt -fail ATTEMPT_2")?;
+    transcript.name(&attempt_of(&second, 2), "NEXT_ATTEMPT");
+    wait_until("the next attempt", || {
+        let listed = transcript.yarn.ok(&format!("applicationattempt -list {second}"))?;
+        Ok(listed.contains("FAILED") && listed.contains("SCHEDULED"))
+    })?;
+    transcript.run("applicationattempt -list APP_2")?;
     transcript.yarn.ok(&format!("application -appId {second} -updateLifetime 3600"))?;
     transcript.run(
         "application -status APP_2
