@@ -79,6 +79,10 @@ enum Command {
     Token(commands::token::Command),
     /// Write the man pages
     Man(commands::man::Args),
+    /// Export the applications that have ended, as a workload to simulate
+    History(commands::history::Args),
+    /// Replay a workload under one or more configurations, in virtual time; needs no server
+    Simulate(commands::simulate::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
     /// Own the embedded node's processes; the server starts this itself
@@ -110,6 +114,8 @@ fn main() -> ExitCode {
         Command::State(command) => commands::state::run(command, &global),
         Command::Token(command) => commands::token::run(command, &global),
         Command::Man(args) => commands::man::run(args),
+        Command::History(args) => commands::history::run(args, &global),
+        Command::Simulate(args) => commands::simulate::run(args, &global),
         Command::Completions(args) => commands::completions::run(args),
         Command::Supervise { folder } => warpline_engine::node::supervise(&folder)
             .map(|()| ExitCode::SUCCESS)

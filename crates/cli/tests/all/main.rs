@@ -15,3 +15,4 @@ mod state;
 mod tls;
 mod tokens;
 mod upkeep;
+mod simulate;

@@ -4,6 +4,7 @@ pub(crate) mod apps;
 mod configurations;
 pub(crate) mod drains;
 mod events;
+mod history;
 mod jobs;
 mod masters;
 mod nodes;
@@ -42,6 +43,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(configurations::routes())
         .merge(drains::routes())
         .merge(events::routes())
+        .merge(history::routes())
         .merge(jobs::routes())
         .merge(masters::routes())
         .merge(nodes::routes())
