@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::input::{Fault, Header, Input, LeftOut, Object, ReadError, Row, Tally};
 use crate::input::{for_each_record, for_each_row};
-use crate::size::Size;
+use crate::size::{MEMORY, Size, VCORES};
 use crate::trace::{GPU, rack_of_model};
 
 const MAX_NODES: u64 = 1_000_000;
@@ -81,7 +81,9 @@ impl Cluster {
         if input.is_json() {
             for_each_record(input, ["nodes", "node"], |line, record| list.record(line, record))?;
         } else {
-            let (separator, first) = input.find_row(openb_header).ok_or(UNKNOWN_FORMAT)?;
+            let (separator, first) = input
+                .find_row(openb_header)
+                .ok_or_else(|| input.evident_fault().unwrap_or(UNKNOWN_FORMAT.into()))?;
             first.require(&["sn", "cpu_milli", "memory_mib"])?;
             for_each_row(input, separator, |row| match row.line > first.line {
                 true if openb_header(row).is_none() => list.add(row.line, openb_node(&first, row)),
@@ -137,8 +139,12 @@ impl NodeList {
 
 fn sls_node(node: Object<'_>, rack: Option<&str>) -> Result<Node, String> {
     let name = node.text("node").ok_or("it has no name")?;
-    let size =
-        Size::default().updated(node, |key| (key != "node" && key != "labels").then_some(key))?;
+    let is_resource = |key: &str| match key {
+        MEMORY | VCORES => true,
+        "node" | "labels" => false,
+        _ => node.real(key).is_ok(),
+    };
+    let size = Size::default().updated(node, |key| is_resource(key).then_some(key))?;
     // A node is in one partition, so of "a, b(exclusive=false)" only "a" counts.
     let label =
         node.text("labels").and_then(|all| Some(all.split([',', '(']).next()?.trim().to_owned()));
@@ -173,10 +179,12 @@ fn reply_node(node: Object<'_>) -> Result<Node, Fault> {
 }
 
 pub(crate) fn openb_header(row: &Row) -> Option<Header> {
-    Header::with(row, &["sn"]).filter(|_| row.cells.len() > 1)
+    let header = Header::with(row, &["sn"]).or_else(|| Header::with(row, &["cpu_milli", "gpu"]));
+    header.filter(|_| row.cells.len() > 1)
 }
 
 fn openb_node(header: &Header, row: &Row) -> Result<Node, Fault> {
+    row.refuse_total()?;
     header.check_width(row)?;
     let name = header.text(row, "sn");
     let cores = header.whole(row, "cpu_milli")? / 1000;
@@ -208,7 +216,7 @@ mod tests {
     #[test]
     fn an_sls_file_gives_racks_and_reports_a_node_without_a_name() {
         let cluster = parse(
-            r#"{"rack": "a", "nodes": [{"node": "n1", "memory-mb": 2048, "vcores": "6"}]}
+            r#"{"rack": "a", "nodes": [{"node": "n1", "memory-mb": 2048, "vcores": "6", "note": "old"}]}
                {"nodes": [{"node": "n2", "labels": "x(exclusive=false), y"}, {}], "rack": "b"}"#,
         )
         .unwrap();
@@ -234,8 +242,9 @@ mod tests {
 
     #[test]
     fn openb_nodes_are_racked_by_gpu_model() {
-        let cluster =
-            parse("Nodes\nSN;CPU milli;memory_mib;gpu;model\na;8000;1024;2;T4\nb;4000;1024;0;\n");
+        let cluster = parse(
+            "Nodes\nSN;CPU milli;memory_mib;gpu;model\na;8000;1024;2;T4\nb;4000;1024;0;\nSum:;12000;2048;2;\n",
+        );
         assert_eq!(
             described(&cluster.unwrap()),
             ["/t4 a 1G, 8 vcores, 2000 gpu-milli", "/no-gpu b 1G, 4 vcores"]

@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 
+use flate2::bufread::MultiGzDecoder;
 use serde::Serialize;
 
 pub(crate) use records::{Object, for_each_record};
@@ -15,6 +16,8 @@ pub(crate) use rows::{Header, Row, Separator, for_each_row};
 
 /// How much of a file is looked at to tell its format.
 const HEAD_BYTES: u64 = 64 << 10;
+/// The archives of traces hand them out compressed.
+const GZIP_MARK: [u8; 2] = [0x1f, 0x8b];
 
 /// Why a whole file cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -109,6 +112,11 @@ impl Input {
     }
 
     pub(crate) fn new(bytes: impl Read + 'static) -> io::Result<Self> {
+        let mut bytes = BufReader::new(bytes);
+        let bytes: Box<dyn Read> = match bytes.fill_buf()?.starts_with(&GZIP_MARK) {
+            true => Box::new(MultiGzDecoder::new(bytes)),
+            false => Box::new(bytes),
+        };
         let decoded = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
         let mut text = LineFeeds { inner: decoded, after_return: false };
         let mut head = Vec::new();
@@ -125,6 +133,22 @@ impl Input {
 
     pub(crate) fn is_json(&self) -> bool {
         self.head.trim_start().starts_with(['{', '['])
+    }
+
+    /// What is wrong with a file that no reader knows, if that can be told.
+    pub(crate) fn evident_fault(&self) -> Option<String> {
+        let json = self.head.lines().position(|line| line.starts_with(['{', '[']));
+        if self.is_blank() {
+            Some("the file is empty".into())
+        } else if self.head.contains('\0') {
+            Some("this is not text; unpack it, or save it as CSV".into())
+        } else if self.head.trim_start().starts_with('<') {
+            Some("this is XML or HTML; fetch a reply with `Accept: application/json`".into())
+        } else {
+            json.map(|before| {
+                format!("JSON begins on line {}; remove what comes before it", before + 1)
+            })
+        }
     }
 
     /// The first row near the top, under any separator, that `recognise` accepts.

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::{Input, number};
+use super::{Fault, Input, number};
 
 /// How many lines of titles and comments may come before the first row.
 const PREAMBLE_LINES: usize = 500;
@@ -30,6 +30,20 @@ impl Row {
 
     pub(crate) fn real(&self, column: usize, name: &str) -> Result<f64, String> {
         number::real(name, self.text(column))
+    }
+
+    /// A spreadsheet's row of sums would pass for one enormous job or node.
+    pub(crate) fn refuse_total(&self) -> Result<(), Fault> {
+        let is_total = |cell: &String| {
+            let word = cell.trim_end_matches(':');
+            ["total", "totals", "subtotal", "grand total", "sum"]
+                .iter()
+                .any(|total| total.eq_ignore_ascii_case(word))
+        };
+        match self.cells.iter().any(is_total) {
+            true => Err(Fault::Empty("this is a row of totals".into())),
+            false => Ok(()),
+        }
     }
 
     /// Whether every cell from `first` on is made of digits and their punctuation.

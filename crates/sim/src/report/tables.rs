@@ -156,13 +156,15 @@ impl Report {
 
 fn change(name: &str, before: &QueueResult, after: &QueueResult) -> Option<String> {
     let (before, after) = (before.figures.get(name)?, after.figures.get(name)?);
-    if before == after {
-        None
-    } else if Figure::named(name)?.unit == Unit::Fraction {
-        Some(format!("{:+.1} points", (after - before) * 100.0))
-    } else if after >= before * 10.0 {
-        (before > 0.0).then(|| format!("{:.0}x", after / before))
-    } else {
-        Some(format!("{:+.0}%", (after / before - 1.0) * 100.0))
+    if Figure::named(name)?.unit == Unit::Fraction {
+        let points = (after - before) * 100.0;
+        return (points.abs() >= 0.05).then(|| format!("{points:+.1} points"));
+    }
+    match after / before {
+        _ if before == 0.0 || after == 0.0 => None,
+        0.995..=1.005 => None,
+        times @ 10.0.. => Some(format!("{times:.0}x")),
+        part @ ..=0.1 => Some(format!("1/{:.0}", 1.0 / part)),
+        times => Some(format!("{:+.0}%", (times - 1.0) * 100.0)),
     }
 }

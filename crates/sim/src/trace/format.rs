@@ -144,7 +144,7 @@ fn read_table(input: Input, wanted: Option<Format>, out: &mut Builder) -> Result
             Some(Format::Swf) => "no row of 18 numbers was found".into(),
             Some(_) => "no row of a job's name and five numbers was found".into(),
             None if input.find_row(crate::cluster::openb_header).is_some() => NODES_NOT_JOBS.into(),
-            None => unknown_format(),
+            None => input.evident_fault().unwrap_or_else(unknown_format),
         });
     };
     let (mut pods, mut log) = (openb::Reader::default(), swf::Reader::default());

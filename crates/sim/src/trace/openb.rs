@@ -43,6 +43,7 @@ impl Reader {
 }
 
 fn pod(header: &Header, row: &Row, out: &mut Builder) -> Result<(), Fault> {
+    row.refuse_total()?;
     header.check_width(row)?;
     let gpus = header.whole(row, "num_gpu")?;
     let share = header.optional_whole(row, "gpu_milli")?.filter(|_| gpus == 1).unwrap_or(1000);

@@ -48,6 +48,7 @@ impl Reader {
     }
 
     fn job(&mut self, row: &Row, out: &mut Builder) -> Result<(), Fault> {
+        row.refuse_total()?;
         if row.cells.len() != COLUMNS {
             return Err(format!("{} cells where a job has {COLUMNS}", row.cells.len()).into());
         }

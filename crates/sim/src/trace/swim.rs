@@ -14,6 +14,7 @@ pub(super) fn is_job(row: &Row) -> bool {
 }
 
 pub(super) fn read(row: &Row, out: &mut Builder) -> Result<(), Fault> {
+    row.refuse_total()?;
     if row.cells.len() != COLUMNS {
         return Err(format!("{} cells where a job has {COLUMNS}", row.cells.len()).into());
     }

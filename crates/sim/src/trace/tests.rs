@@ -1,4 +1,7 @@
-use std::io::Cursor;
+use std::io::{Cursor, Read};
+
+use flate2::Compression;
+use flate2::read::GzEncoder;
 
 use super::*;
 
@@ -64,7 +67,15 @@ fn tables_read_the_same_however_they_were_saved() {
         let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let quoted =
             clean.lines().map(|line| format!("\"{}\"\n", line.replace(separator, "\",\"")));
-        let variants: [Vec<u8>; 9] = [
+        let mut gzip = Vec::new();
+        GzEncoder::new(clean.as_bytes(), Compression::fast()).read_to_end(&mut gzip).unwrap();
+        let variants: [Vec<u8>; 11] = [
+            gzip,
+            format!(
+                "{clean}Total{}\n",
+                format!("{separator}99").repeat(if clean == SWIM { 5 } else { 9 })
+            )
+            .into(),
             format!("\u{feff}{clean}").into(),
             utf16,
             clean.replace('\n', "\r\n").into(),
@@ -100,6 +111,9 @@ fn a_bad_row_is_reported_with_its_line() {
 fn a_file_that_cannot_be_used_says_why() {
     for (text, cause) in [
         ("\n", "the file is empty"),
+        ("HTTP/1.1 200 OK\n\n{\"apps\": null}", "JSON begins on line 3"),
+        ("<?xml version=\"1.0\"?><apps/>", "Accept: application/json"),
+        ("PK\u{3}\u{4}\0\0", "this is not text"),
         ("hello\n", "not a trace in a known format"),
         ("sn,cpu_milli,memory_mib\na,1000,1\n", "give it to --nodes"),
         ("name,num_gpu\na,1\n", "line 1: the header has no column cpu_milli"),
