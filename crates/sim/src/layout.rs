@@ -6,10 +6,11 @@ use rustc_hash::FxHashMap;
 
 use crate::cluster::{Cluster, Node};
 use crate::size::{MEMORY, Size, VCORES};
-use crate::trace::{Job, Place, Trace};
+use crate::trace::{Job, Place, Tasks, Trace};
 
-/// How busy a cluster that is sized from the trace is, on average.
-const TARGET_LOAD: f64 = 0.7;
+/// A cluster that is sized from the trace has this load in the busiest of so many equal periods.
+const TARGET_LOAD: f64 = 0.9;
+const PERIODS: usize = 24;
 const MOST_CHOSEN_NODES: u64 = 100_000;
 
 pub(crate) struct Layout {
@@ -63,8 +64,11 @@ impl Layout {
             let sum = total.amount(name).saturating_add(amount);
             total = total.with(name, sum);
         }
-        let need =
-            |name: &str| work.get(name).map_or(0.0, |work| work / total.amount(name).max(1) as f64);
+        let need = |name: &str| {
+            work.get(name).map_or(0.0, |periods| {
+                periods.iter().sum::<f64>() / total.amount(name).max(1) as f64
+            })
+        };
         let scarcest = total
             .amounts()
             .fold(MEMORY, |most, (name, _)| if need(name) > need(most) { name } else { most });
@@ -91,6 +95,19 @@ impl Layout {
 
     pub(crate) fn rack_number(&self, name: &str) -> Option<u32> {
         self.racks.binary_search_by(|rack| rack.as_str().cmp(name)).ok().map(|number| number as u32)
+    }
+
+    /// The size of a task that is held to racks in which no node is large enough for it.
+    pub(crate) fn misfit<'a>(&self, job: &'a Job) -> Option<&'a Size> {
+        let is_misfit = |tasks: &&Tasks| {
+            let Place::OnlyRacks(racks) = &tasks.place else { return false };
+            let holds = |node: &Node| {
+                tasks.size.amounts().all(|(name, amount)| amount <= node.size.amount(name))
+            };
+            let mut nodes = self.nodes.iter().filter(|node| racks.contains(&node.rack)).peekable();
+            nodes.peek().is_some() && !nodes.any(holds)
+        };
+        job.tasks.iter().find(is_misfit).map(|tasks| &*tasks.size)
     }
 
     fn match_places(&mut self, trace: &Trace) {
@@ -150,7 +167,7 @@ fn fill_sizes(nodes: &mut [Node], usual: &Size) -> bool {
 fn choose(
     trace: &Trace,
     size: &Size,
-    work: &BTreeMap<&str, f64>,
+    work: &BTreeMap<&str, [f64; PERIODS]>,
 ) -> Result<(Vec<Node>, String), String> {
     let described = |nodes: Vec<Node>, why: &str| {
         let count =
@@ -167,15 +184,13 @@ fn choose(
             .map(|host| Node::new(host.name.clone(), host.rack.as_deref(), Size::default()));
         return described(nodes.collect(), "the hosts that the trace names");
     }
-    let span =
-        trace.jobs.iter().map(|job| job.submitted + unhindered(job)).max().unwrap_or(0).max(1);
     let busy_nodes = |(name, amount): (&str, u64)| {
-        work.get(name).unwrap_or(&0.0) / amount.max(1) as f64 / span as f64
+        work.get(name).into_iter().flatten().copied().fold(0.0, f64::max) / amount.max(1) as f64
     };
     let for_load = (size.amounts().map(busy_nodes).fold(0.0, f64::max) / TARGET_LOAD).ceil() as u64;
     let for_one_job = trace.jobs.iter().map(|job| nodes_to_start(job, size)).max().unwrap_or(1);
     let why = if for_load >= for_one_job {
-        format!("enough for the workload to keep {:.0}% busy", TARGET_LOAD * 100.0)
+        format!("enough to be {:.0}% full when the workload is busiest", TARGET_LOAD * 100.0)
     } else {
         "enough for the widest job to start".into()
     };
@@ -198,19 +213,28 @@ fn unhindered(job: &Job) -> u64 {
     stages.filter_map(|stage| stage.iter().map(|tasks| tasks.delay + tasks.duration).max()).sum()
 }
 
-/// Each resource's amount times the milliseconds for which the workload holds it.
-fn work(trace: &Trace) -> BTreeMap<&str, f64> {
+/// The mean amount of each resource that the workload would hold in each period, if nothing ever waited.
+fn work(trace: &Trace) -> BTreeMap<&str, [f64; PERIODS]> {
+    let end = trace.jobs.iter().map(|job| job.submitted + unhindered(job).max(1)).max();
+    let period = end.unwrap_or(1) as f64 / PERIODS as f64;
     let mut work = BTreeMap::new();
     for job in &trace.jobs {
+        let lasts = unhindered(job).max(1) as f64;
+        let (from, until) =
+            (job.submitted as f64 / period, (job.submitted as f64 + lasts) / period);
         let tasks = job
             .tasks
             .iter()
-            .map(|tasks| (&tasks.size, f64::from(tasks.count) * tasks.duration as f64));
-        for (size, millis) in
-            tasks.chain(job.master.iter().map(|size| (size, unhindered(job) as f64)))
-        {
+            .map(|tasks| (&tasks.size, f64::from(tasks.count) * tasks.duration as f64 / lasts));
+        for (size, containers) in tasks.chain(job.master.iter().map(|size| (size, 1.0))) {
             for (name, amount) in size.amounts() {
-                *work.entry(name).or_default() += amount as f64 * millis;
+                let periods = work.entry(name).or_insert([0.0; PERIODS]);
+                for (index, held) in
+                    periods.iter_mut().enumerate().take(until.ceil() as usize).skip(from as usize)
+                {
+                    let overlap = until.min(index as f64 + 1.0) - from.max(index as f64);
+                    *held += amount as f64 * containers * overlap;
+                }
             }
         }
     }

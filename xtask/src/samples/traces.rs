@@ -87,10 +87,13 @@ fn replay(dir: &Path, file: &str, expected: (&str, usize, usize), nodes: &str) -
         under("fair")?,
         under("capacity")?,
     ])?)?;
+    // One pod asks for 120 cores on a model whose nodes have 96.
+    let misfits = usize::from(file.ends_with("gpuspec33.csv"));
     for run in report["runs"].as_array().context("the report has no runs")? {
-        ensure!(run["all"]["unfinished"] == 0, "under {}: {}", run["policy"], run["unfinished"][0]);
+        let (policy, unfinished) = (&run["policy"], &run["unfinished"]);
+        ensure!(run["all"]["unfinished"] == misfits, "under {policy}: {}", unfinished[0]);
     }
-    Ok(format!("{} jobs and {} tasks finish under each policy", expected.1, trace.task_count()))
+    Ok(format!("{} of {} jobs finish under each policy", expected.1 - misfits, expected.1))
 }
 
 fn book(dir: &Path, config: &str) -> Result<String> {

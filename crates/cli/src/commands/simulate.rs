@@ -57,7 +57,7 @@ struct ModelArgs {
     /// The input of one map task [default: 128M]
     #[arg(long, value_name = "MEMORY", value_parser = parse_memory)]
     block_size: Option<u64>,
-    /// The shuffled data of one reduce task [default: 1G]
+    /// The data that one reduce task shuffles and writes [default: 1G]
     #[arg(long, value_name = "MEMORY", value_parser = parse_memory)]
     reduce_size: Option<u64>,
     /// The MiB that a task gets through in a second [default: 4]

@@ -29,9 +29,18 @@ pub(super) enum Reach {
 #[derive(Default)]
 struct Spot {
     waiting: u32,
-    /// Tasks that were served elsewhere stay listed until they are come across.
-    tasks: Vec<u32>,
+    /// The count that the scheduler has. Its choice of node turns only on whether that is zero, so it is
+    /// left too high until then.
+    told: u32,
+    /// The newest of its listings. Tasks that were served elsewhere stay listed until they are come across.
+    listing: Option<u32>,
     changed: bool,
+}
+
+/// A task's entry at one place.
+struct Listing {
+    task: u32,
+    earlier: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,14 +57,25 @@ pub(super) struct Ask {
     oldest: usize,
     waiting: u32,
     spots: FxHashMap<At, Spot>,
+    listings: Vec<Listing>,
     changed: Vec<At>,
     total_changed: bool,
 }
 
 impl Ask {
     pub(super) fn new(size: Resources, reach: Reach) -> Self {
-        let (tasks, spots, changed) = Default::default();
-        Self { size, reach, tasks, oldest: 0, waiting: 0, spots, changed, total_changed: false }
+        let (tasks, spots, listings, changed) = Default::default();
+        Self {
+            size,
+            reach,
+            tasks,
+            oldest: 0,
+            waiting: 0,
+            spots,
+            listings,
+            changed,
+            total_changed: false,
+        }
     }
 
     pub(super) fn waiting(&self) -> u32 {
@@ -66,7 +86,8 @@ impl Ask {
         for at in places(&task, layout) {
             let spot = self.spots.entry(at).or_default();
             spot.waiting += 1;
-            spot.tasks.push(self.tasks.len() as u32);
+            let earlier = spot.listing.replace(self.listings.len() as u32);
+            self.listings.push(Listing { task: self.tasks.len() as u32, earlier });
             if !std::mem::replace(&mut spot.changed, true) {
                 self.changed.push(at);
             }
@@ -94,11 +115,17 @@ impl Ask {
         } else {
             (self.take_oldest()?, Locality::Any)
         };
+        if self.waiting == 0 {
+            // The scheduler forgets an ask's places along with its last container.
+            *self = Self::new(self.size.clone(), Reach::Near);
+            return Some((task, Some(locality)));
+        }
         for at in places(&task, layout) {
             let spot = self.spots.get_mut(&at).expect("a waiting task is listed at its places");
             spot.waiting -= 1;
             // The scheduler has itself lowered the counts of the place where the container landed.
-            if !landed.contains(&at) && !std::mem::replace(&mut spot.changed, true) {
+            spot.told = spot.told.saturating_sub(landed.contains(&at).into());
+            if spot.waiting == 0 && spot.told > 0 && !std::mem::replace(&mut spot.changed, true) {
                 self.changed.push(at);
             }
         }
@@ -106,11 +133,15 @@ impl Ask {
     }
 
     fn take_at(&mut self, at: At) -> Option<Task> {
-        let listed = &mut self.spots.get_mut(&at)?.tasks;
-        let task = std::iter::from_fn(|| listed.pop())
-            .find_map(|task| self.tasks[task as usize].take())?;
-        self.waiting -= 1;
-        Some(task)
+        let spot = self.spots.get_mut(&at).filter(|spot| spot.waiting > 0)?;
+        loop {
+            let listing = &self.listings[spot.listing? as usize];
+            spot.listing = listing.earlier;
+            if let Some(task) = self.tasks[listing.task as usize].take() {
+                self.waiting -= 1;
+                return Some(task);
+            }
+        }
     }
 
     fn take_oldest(&mut self) -> Option<Task> {
@@ -154,7 +185,7 @@ impl Ask {
         }
         for at in self.changed.drain(..) {
             let spot = self.spots.get_mut(&at).expect("only listed places change");
-            spot.changed = false;
+            (spot.changed, spot.told) = (false, spot.waiting);
             out.push(match at {
                 At::Host(node) => {
                     update(Location::Host(layout.nodes[node as usize].name.clone()), spot.waiting)

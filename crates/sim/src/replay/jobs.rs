@@ -20,6 +20,14 @@ impl Replay<'_> {
         self.last_activity = self.now;
         let app = AppId::new(0, self.arrived as u32);
         let queue = self.router.route(job.queue.as_deref(), &self.scheduler);
+        if let Some(size) = self.layout.misfit(job) {
+            self.refuse(
+                job,
+                queue,
+                &format!("no node of the GPU models that it names holds {size}"),
+            );
+            return Ok(());
+        }
         let mut spec = self.spec(job, queue.as_deref());
         let books = job.deadline.is_some()
             && queue.as_ref().is_some_and(|queue| self.router.is_plan(queue));
@@ -27,9 +35,7 @@ impl Replay<'_> {
         let is_booked =
             books && self.bookings.book(self.now, app, job, &mut spec, &mut self.scheduler);
         if let Err(refusal) = self.scheduler.submit(self.now, app, spec) {
-            let account = self.open_account(queue.unwrap_or_else(|| "root".into()), job);
-            self.accounts[account].refused += 1;
-            self.unfinished.push(Unfinished::new(job, format!("refused: {refusal}")));
+            self.refuse(job, queue, &refusal.to_string());
             return Ok(());
         }
 
@@ -47,6 +53,12 @@ impl Replay<'_> {
         } else {
             self.register(app.attempt(1))
         }
+    }
+
+    fn refuse(&mut self, job: &Job, queue: Option<Arc<str>>, cause: &str) {
+        let account = self.open_account(queue.unwrap_or_else(|| "root".into()), job);
+        self.accounts[account].refused += 1;
+        self.unfinished.push(Unfinished::new(job, format!("refused: {cause}")));
     }
 
     fn spec(&self, job: &Job, queue: Option<&str>) -> AppSpec {

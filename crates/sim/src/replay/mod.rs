@@ -14,7 +14,7 @@ mod start;
 mod tests;
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -31,8 +31,6 @@ use crate::report::{Run, Scope, Unfinished};
 use crate::simulation::Setup;
 use crate::trace::{Place, Trace};
 
-/// How often a waiting job's reason is asked for again.
-const EXPLAIN_INTERVAL: Millis = 500;
 /// After this long with nothing happening, the scheduler's periodic work is done less and less often...
 const QUIET: Millis = 10_000;
 /// ...so that a timer is late by at most this part of the time that it ran.
@@ -68,8 +66,8 @@ struct Replay<'a> {
     waiting: u64,
     /// Jobs that have asked for more in this step.
     asking: Vec<AppId>,
-    /// Jobs that wait, in the order in which their reasons go stale.
-    round: VecDeque<AppId>,
+    /// When each waiting job's reason is to be asked for again.
+    stale_reasons: BinaryHeap<Reverse<(Millis, AppId)>>,
     accounts: Vec<Account>,
     account_numbers: HashMap<Arc<str>, usize>,
     scarcest: usize,
@@ -108,12 +106,9 @@ impl<'a> Replay<'a> {
     fn new(trace: &'a Trace, layout: &'a Layout, setup: &Setup) -> Result<Self, Rejected> {
         let spec = start::cluster_spec(trace, layout, setup)?;
         let mut scheduler = start::scheduler(spec.clone(), (setup.policy)(), layout)?;
-        // A task with copies of its input on several nodes must be struck off them all before the next grant.
-        let has_copies =
-            trace.jobs.iter().flat_map(|job| &job.tasks).any(|tasks| match &tasks.place {
-                Place::Hosts(hosts) => hosts.len() > 1,
-                place => matches!(place, Place::Replicas(2..)),
-            });
+        // A task must be struck off all its hosts and racks before the next grant.
+        let mut places = trace.jobs.iter().flat_map(|job| &job.tasks).map(|tasks| &tasks.place);
+        let has_inputs = places.any(|place| matches!(place, Place::Hosts(_) | Place::Replicas(_)));
         Ok(Self {
             trace,
             layout,
@@ -130,10 +125,10 @@ impl<'a> Replay<'a> {
             running: FxHashMap::default(),
             waiting: 0,
             asking: Vec::new(),
-            round: VecDeque::new(),
+            stale_reasons: BinaryHeap::new(),
             accounts: Vec::new(),
             account_numbers: HashMap::new(),
-            budget: if has_copies { 1 } else { 10_000 },
+            budget: if has_inputs { 1 } else { 10_000 },
             unfinished: Vec::new(),
             tasks_done: 0,
             effects: Vec::new(),
@@ -162,8 +157,7 @@ impl<'a> Replay<'a> {
     }
 
     fn step(&mut self, now: Millis) -> Result<(), Rejected> {
-        let elapsed = now.saturating_sub(self.now);
-        self.now += elapsed;
+        self.now = self.now.max(now);
         while let Some(&Reverse((_, event))) =
             self.events.peek().filter(|Reverse((at, _))| *at <= now)
         {
@@ -183,7 +177,7 @@ impl<'a> Replay<'a> {
             self.scheduler.preempt(self.now, proposals);
             self.settle()?;
         }
-        self.explain_waits(elapsed);
+        self.explain_waits();
         Ok(())
     }
 
@@ -209,25 +203,20 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// Asks why the jobs that have just asked must wait, and the same again of a few that have waited longer.
-    fn explain_waits(&mut self, elapsed: Millis) {
+    /// Asks why the jobs that have just asked must wait, and the same again of those whose reason is stale.
+    fn explain_waits(&mut self) {
         while let Some(app) = self.asking.pop() {
             self.explain(app);
         }
-        // Once only stuck jobs are left, time no longer counts.
-        let turns = if self.next_event().is_some() { 1 + (elapsed / 100).min(64) } else { 0 };
-        for _ in 0..turns {
-            let Some(&app) = self.round.front() else { return };
-            if let Some(master) = self.masters.get_mut(&app) {
-                if master.waiter.containers > 0
-                    && master.waiter.explained + EXPLAIN_INTERVAL > self.now
-                {
-                    return;
-                }
-                master.waiter.in_round = false;
+        while let Some(&Reverse((at, app))) = self.stale_reasons.peek()
+            && at <= self.now
+            // Once only stuck jobs are left, time no longer counts.
+            && self.next_event().is_some()
+        {
+            self.stale_reasons.pop();
+            if self.masters.get(&app).is_some_and(|master| master.waiter.stale_at == at) {
+                self.explain(app);
             }
-            self.round.pop_front();
-            self.explain(app);
         }
     }
 
@@ -238,9 +227,10 @@ impl<'a> Replay<'a> {
         };
         let (wait, dialect) =
             (self.scheduler.wait(self.now, app), self.scheduler.settings().dialect);
+        let listed_at = master.waiter.stale_at;
         self.accounts[master.account].reasons.explain(&mut master.waiter, self.now, wait, dialect);
-        if !std::mem::replace(&mut master.waiter.in_round, true) {
-            self.round.push_back(app);
+        if master.waiter.stale_at != listed_at {
+            self.stale_reasons.push(Reverse((master.waiter.stale_at, app)));
         }
     }
 

@@ -7,6 +7,9 @@ use warpline_core::{Dialect, Millis, Setting, Wait};
 
 use crate::report::WaitCost;
 
+/// A reason is asked for again after this long, or after about a tenth of the time that it has held.
+const LEAST_INTERVAL: Millis = 512;
+
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Reason {
     kind: &'static str,
@@ -20,11 +23,10 @@ struct Reason {
 pub(super) struct Waiter {
     /// How many containers it waits for.
     pub(super) containers: u64,
-    /// When the scheduler was last asked why.
-    pub(super) explained: Millis,
-    /// Whether it has its place in the round of jobs to be asked about.
-    pub(super) in_round: bool,
+    /// When the scheduler is next to be asked why.
+    pub(super) stale_at: Millis,
     reason: Option<usize>,
+    reason_began: Millis,
     since: Millis,
 }
 
@@ -72,11 +74,16 @@ impl Reasons {
                 }
             });
         let known = self.0.iter().position(|(known, _)| *known == reason);
-        waiter.reason = Some(known.unwrap_or_else(|| {
+        let reason = known.unwrap_or_else(|| {
             self.0.push((reason, Cost::default()));
             self.0.len() - 1
-        }));
-        waiter.explained = now;
+        });
+        if waiter.reason.replace(reason) != Some(reason) {
+            waiter.reason_began = now;
+        }
+        // Round times bring jobs together, and the scheduler then goes over the nodes once for them all.
+        let interval = ((now - waiter.reason_began) / 16).max(LEAST_INTERVAL).next_power_of_two();
+        waiter.stale_at = (now + 1).next_multiple_of(interval);
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {

@@ -2,7 +2,7 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
-use warpline_core::{Amount, ClusterSpec, Fifo, QueueSpec, Quota};
+use warpline_core::{Amount, ClusterSpec, Delay, Fifo, QueueSpec, Quota};
 use warpline_reservation::{PlanSettings, make_reservable};
 
 use crate::{Cluster, Gate, Report, Setup, Simulation, Size, trace};
@@ -176,8 +176,8 @@ fn a_booking_takes_its_room_back_and_meets_its_deadline() {
 
 #[test]
 fn a_pod_waits_for_the_gpu_model_that_it_names() {
-    let pods = "name,cpu_milli,memory_mib,num_gpu,gpu_spec,creation_time,deletion_time\na,1000,1,1,T4,0,60\nb,1000,1,1,T4,0,60\n";
-    let nodes = "sn,cpu_milli,memory_mib,gpu,model\nx,8000,8192,1,T4\ny,8000,8192,1,A10\n";
+    let pods = "name,cpu_milli,memory_mib,num_gpu,gpu_spec,creation_time,deletion_time\na,1000,1,1,T4,0,60\nb,1000,1,1,T4,0,60\nc,1000,1,2,T4,0,60\n";
+    let nodes = "sn,cpu_milli,memory_mib,gpu,model\nx,8000,8192,1,T4\ny,8000,8192,2,A10\n";
     let (trace, cluster) = (
         trace::parse(pods).unwrap(),
         Cluster::parse(crate::input::Input::new(nodes.as_bytes()).unwrap()).unwrap(),
@@ -186,7 +186,51 @@ fn a_pod_waits_for_the_gpu_model_that_it_names() {
     simulation.cluster = Some(&cluster);
     assert_figures(
         &first_run(&simulation.run(&plain()).unwrap())["all"],
-        json!({"wait_max": 60.0, "duration": 120.0}),
+        json!({"wait_max": 60.0, "duration": 120.0, "refused": 1}),
+    );
+}
+
+#[test]
+fn a_cluster_is_sized_for_the_busiest_time() {
+    // 70 tasks at once for one hour of the day: 8.75 nodes of eight cores, and a tenth to spare.
+    let trace = json!([job(0, 70, 3_600_000), job(0, 1, 1), job(82_800_000, 1, 3_600_000)]);
+    let report = Simulation::new(&trace::parse(trace.to_string()).unwrap()).run(&plain()).unwrap();
+    assert_eq!(serde_json::to_value(report).unwrap()["cluster"]["nodes"], 10);
+}
+
+#[test]
+fn a_host_whose_tasks_ran_elsewhere_is_not_taken_for_local() {
+    let node = |name, slots: u64| json!({"name": name, "rack": name, "size": {"memory-mb": 1024 * slots, "vcores": slots}});
+    let tasks = |count, hosts| json!({"count": count, "duration_ms": 100, "hosts": hosts});
+    let trace = json!([
+        {"warpline_history": 1, "nodes": [node("x", 8), node("y", 8), node("z", 1)]},
+        {"submitted_ms": 0, "tasks": [tasks(4, json!(["x", "y"])), tasks(3, json!(["z"]))]},
+    ]);
+    let mut patient = fifo("patient", [QueueSpec::new("a")]);
+    patient.spec.settings.node_delay = Delay::Time(1000);
+    let report =
+        Simulation::new(&trace::parse(trace.to_string()).unwrap()).run(&[patient]).unwrap();
+    assert_figures(&first_run(&report)["all"], json!({"node_local": 1.0, "wait_max": 0.2}));
+}
+
+#[test]
+fn a_long_wait_is_split_between_its_reasons() {
+    let mut jobs = [job(0, 4, 100_000), job(1, 2, 300_000)];
+    (jobs[0]["queue"], jobs[1]["queue"]) = (json!("a"), json!("b"));
+    let run = first_run(&simulate(
+        json!(jobs),
+        4,
+        &[fifo("two", [QueueSpec::new("a"), capped("b", 0.25)])],
+    ));
+    let cost = |at: usize| {
+        let cost = &run["all"]["waiting"][at];
+        (cost["reason"].as_str().unwrap(), cost["job_seconds"].as_f64().unwrap())
+    };
+    let ((first, at_max), (second, for_room)) = (cost(0), cost(1));
+    assert_eq!([first, second], ["queue_max", "no_room"]);
+    assert!(
+        (at_max + for_room - 399.999).abs() < 1e-6 && (99.0..113.0).contains(&for_room),
+        "{run:#}"
     );
 }
 

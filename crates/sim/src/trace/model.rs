@@ -12,7 +12,7 @@ pub struct Model {
     pub master_size: Option<Size>,
     /// How much input one map task reads, in MiB.
     pub block_mb: u64,
-    /// How much shuffled data one reduce task takes, in MiB.
+    /// How much data one reduce task shuffles and writes, in MiB.
     pub reduce_mb: u64,
     /// How fast a task works through its data, in MiB a second.
     pub task_mb_per_second: f64,

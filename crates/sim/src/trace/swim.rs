@@ -26,7 +26,7 @@ pub(super) fn read(row: &Row, out: &mut Builder) -> Result<(), Fault> {
     let model = out.model;
     out.assume(format!(
         "A job has a map task for each {} MiB of input (--block-size), then a reduce task for each \
-         {} MiB shuffled (--reduce-size), at most {MAX_REDUCES}.",
+         {} MiB that it shuffles and writes (--reduce-size), at most {MAX_REDUCES}.",
         model.block_mb, model.reduce_mb
     ));
     out.assume(format!(
@@ -46,8 +46,10 @@ pub(super) fn read(row: &Row, out: &mut Builder) -> Result<(), Fault> {
     };
 
     let maps = input.div_ceil(model.block_mb.saturating_mul(MIB)).max(1);
-    let reduces = shuffle.div_ceil(model.reduce_mb.saturating_mul(MIB)).min(MAX_REDUCES);
-    // With nothing to shuffle, the maps write the output themselves.
+    let for_reduces = (shuffle + output).div_ceil(model.reduce_mb.saturating_mul(MIB));
+    // With nothing to shuffle the maps write the output themselves, unless they are too few for it.
+    let reduces =
+        if shuffle == 0 && for_reduces <= maps { 0 } else { for_reduces.min(MAX_REDUCES) };
     let map_bytes = if reduces == 0 { input + output } else { input };
     let mut tasks = vec![Tasks { place: out.model_input(), ..sharing(maps, map_bytes)? }];
     if reduces > 0 {

@@ -46,6 +46,13 @@ fn swim_bytes_become_maps_and_reduces() {
 }
 
 #[test]
+fn a_large_output_is_not_left_to_one_map() {
+    let tasks = &parse("a\t0\t0\t1\t0\t4294967296\n").unwrap().jobs[0].tasks;
+    let counts: Vec<_> = tasks.iter().map(|tasks| (tasks.count, tasks.duration)).collect();
+    assert_eq!(counts, [(1, 2000), (4, 258_000)]);
+}
+
+#[test]
 fn openb_pods_keep_their_gpu_shares_and_models() {
     let trace = parse(PODS).unwrap();
     assert_eq!(
