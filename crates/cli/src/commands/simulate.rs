@@ -144,7 +144,8 @@ fn setups(paths: &[PathBuf], policies: &[String]) -> Result<Vec<Setup>> {
     let mut setups = Vec::new();
     for (name, config) in &configs {
         for policy in policies.iter().map(|policy| policy.trim().to_lowercase()) {
-            let config = config.with_policy(&policy)?;
+            let config =
+                config.with_policy(&policy).with_context(|| format!("--policy {policy}"))?;
             setups.push(setup(
                 if configs.len() == 1 { policy } else { format!("{name}, {policy}") },
                 config,
@@ -157,6 +158,9 @@ fn setups(paths: &[PathBuf], policies: &[String]) -> Result<Vec<Setup>> {
 fn cluster(nodes: &Path) -> Result<Cluster> {
     match nodes.to_string_lossy().trim().parse() {
         Ok(count) => Cluster::of(count).map_err(|cause| anyhow!("--nodes: {cause}")),
+        Err(_) if !nodes.exists() => {
+            bail!("--nodes: {} is neither a whole number nor a file", nodes.display())
+        }
         Err(_) => Ok(Cluster::read(nodes)?),
     }
 }
