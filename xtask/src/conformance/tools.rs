@@ -57,7 +57,7 @@ impl Tools {
         let home = self.cache.join("python");
         let requirements = sources().join("requirements.txt");
         build_once(&home, &fs::read(&requirements)?, || {
-            println!("Fetching pyspark into {}", home.display());
+            println!("Fetching the Python packages into {}", home.display());
             run(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
             run(Command::new(home.join("bin/pip")).args(["install", "-qr"]).arg(&requirements))
         })?;

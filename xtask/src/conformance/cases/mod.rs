@@ -7,6 +7,7 @@ mod masters;
 mod reservations;
 mod scheduling;
 mod transcript;
+mod web;
 
 use anyhow::Result;
 
@@ -34,6 +35,9 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("reservation-capacity", reservations::under_capacity),
     on_warpline("reservation-fifo", reservations::under_fifo),
     on_both("python-checks", |suite| suite.tools.check_python()),
+    on_warpline("web-rest-client", web::rest_client),
+    on_warpline("web-prometheus", web::prometheus),
+    on_warpline("web-browser", web::browser),
 ];
 
 const fn on_both(name: &'static str, run: fn(&Suite) -> Result<()>) -> Case {

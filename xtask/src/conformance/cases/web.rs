@@ -1,0 +1,221 @@
+//! Other people's programs against the HTTP side: a REST client, Prometheus and a browser.
+
+use std::fs::{self, File};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::conformance::process::{Process, wait_until};
+use crate::conformance::{Suite, tools};
+use crate::rest::Server;
+use crate::workspace::{self, free_ports};
+
+const DEPARTMENTS: &str = r#"
+policy = "fair"
+node = { name = "head", memory = "8G", vcores = 8 }
+resources.gpu = {}
+scheduler = { node_delay = "0s", rack_delay = "0s" }
+
+[queues.adhoc]
+[queues.etl]
+weight = 3
+reservable = true
+[queues.research]
+weight = 4
+[queues."research.notebooks"]
+max = "12.5%"
+[queues."research.training"]
+weight = 3
+"#;
+
+fn start(suite: &Suite, config: &str) -> Result<Server> {
+    Server::start(suite.warpline.as_deref().context("this case is for Warpline")?, config)
+}
+
+fn python(suite: &Suite, server: &Server, script: &str, args: &[&str]) -> Result<()> {
+    let mut command = Command::new(suite.tools.python("python")?);
+    command.arg(tools::sources().join("python").join(script)).arg(&server.url).args(args);
+    Process::start(command.env("no_proxy", "*"), &server.path("python.log"))?.finish().map(drop)
+}
+
+pub(super) fn rest_client(suite: &Suite) -> Result<()> {
+    let site = [
+        ("resourcemanager.address", "127.0.0.1:0"),
+        ("resourcemanager.admin.address", "127.0.0.1:0"),
+        ("resourcemanager.resource-tracker.address", "127.0.0.1:0"),
+        ("resourcemanager.scheduler.address", "127.0.0.1:0"),
+        ("resourcemanager.reservation-system.enable", "true"),
+        ("cluster.max-application-priority", "10"),
+    ];
+    let queues = [
+        ("queues", "a,b,booked"),
+        ("a.capacity", "25"),
+        ("a.user-limit-factor", "4"),
+        ("b.capacity", "25"),
+        ("booked.capacity", "50"),
+        ("booked.reservable", "true"),
+    ];
+    let file = |prefix: &str, properties: &[(&str, &str)]| {
+        let each = properties.iter().map(|(key, value)| {
+            format!("<property><name>{prefix}{key}</name><value>{value}</value></property>")
+        });
+        format!("<configuration>{}</configuration>", each.collect::<String>())
+    };
+    let files = [
+        ("yarn-site.xml", &*file("yarn.", &site)),
+        ("capacity-scheduler.xml", &file("yarn.scheduler.capacity.root.", &queues)),
+    ];
+    let warpline = suite.warpline.as_deref().context("this case is for Warpline")?;
+    let server = Server::start_with(warpline, &files, &["--hadoop-conf", "."])?;
+    server.add_node("n1:1", 8)?;
+    let app = server.play_master("alice", "a", 2)?;
+    let elsewhere = |location, count, relax| json!({ "priority": 1, "location": location, "count": count, "relax_locality": relax, "resources": { "memory-mb": 1024, "vcores": 1 } });
+    server.master_call(&app, "allocate", &json!({ "asks": [elsewhere("n9", 1, true), elsewhere("/r9", 1, false), elsewhere("*", 1, false)] }))?;
+    python(suite, &server, "rest_client.py", &[&app])
+}
+
+pub(super) fn prometheus(suite: &Suite) -> Result<()> {
+    let server = start(suite, DEPARTMENTS)?;
+    make_busy(&server)?;
+    let monitoring = workspace::root().join("monitoring");
+    let config = json!({
+        "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
+        "rule_files": [monitoring.join("alerts.yml")],
+        "scrape_configs": ([("warpline", "/metrics"), ("hadoop", "/prom")].map(|(job, path)| json!({
+            "job_name": job,
+            "metrics_path": path,
+            "static_configs": [{ "targets": [server.url.trim_start_matches("http://")] }],
+            "authorization": { "credentials_file": server.token_path() },
+        }))),
+    });
+    let (config_file, scrape) = (server.path("prometheus.yml"), server.path("scrape"));
+    fs::write(&config_file, config.to_string())?;
+    fs::write(&scrape, server.text("/metrics")?)?;
+    // Checking the configuration checks the rules that it names.
+    for args in [&["check", "metrics"][..], &["check", "config", "prometheus.yml"]] {
+        let mut promtool = Command::new("promtool");
+        promtool.args(args).current_dir(server.path("")).stdin(File::open(&scrape)?);
+        let output = promtool.output().context("cannot run promtool; install Prometheus")?;
+        ensure!(
+            output.status.success(),
+            "promtool {args:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+
+    let [port] = free_ports()?;
+    let mut command = Command::new("prometheus");
+    command.args(["--config.file=prometheus.yml", "--storage.tsdb.path=series"]);
+    command.arg(format!("--web.listen-address=127.0.0.1:{port}")).current_dir(server.path(""));
+    let mut process = Process::start(&mut command, &server.path("prometheus.log"))?;
+    let outcome = query_prometheus(
+        &mut process,
+        port,
+        &serde_json::from_slice(&fs::read(monitoring.join("dashboard.json"))?)?,
+    );
+    process.crash().and(outcome)
+}
+
+/// Every query of the dashboard must find series, and every rule must have been evaluated.
+fn query_prometheus(process: &mut Process, port: u16, dashboard: &Value) -> Result<()> {
+    let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let ask = |path: &str, query: &str| {
+        let request =
+            http.get(format!("http://127.0.0.1:{port}/api/v1/{path}")).query(&[("query", query)]);
+        request.send().and_then(|reply| reply.json::<Value>()).unwrap_or_default()
+    };
+    let each = |list: &Value| list.as_array().cloned().unwrap_or_default();
+    let targets = each(&dashboard["panels"]).into_iter().flat_map(|panel| each(&panel["targets"]));
+    let mut queries: Vec<_> =
+        targets.filter_map(|target| Some(target["expr"].as_str()?.to_owned())).collect();
+    ensure!(!queries.is_empty(), "the dashboard has no queries");
+    queries.push(r#"queue_metrics_allocated_mb{job="hadoop", queue="root"} > 0"#.into());
+    for query in queries {
+        let query = query
+            .replace(r#"instance="$instance""#, r#"job="warpline""#)
+            .replace("$queue", "root.*")
+            .replace("$resource", "memory")
+            .replace("$__rate_interval", "1m");
+        wait_until(&query, || {
+            process.ensure_running()?;
+            let reply = ask("query", &query);
+            ensure!(reply["status"] != "error", "{}", reply["error"]);
+            Ok(!each(&reply["data"]["result"]).is_empty())
+        })?;
+    }
+    wait_until("the rules to be evaluated", || {
+        let rules = each(&ask("rules", "")["data"]["groups"][0]["rules"]);
+        Ok(!rules.is_empty() && rules.iter().all(|rule| rule["health"] == "ok"))
+    })
+}
+
+pub(super) fn browser(suite: &Suite) -> Result<()> {
+    let pictures = workspace::root().join("target/pages");
+    let look = |server: &Server, scene: &str, app: &str| {
+        let (token, folder) = (server.token_path(), pictures.join(scene));
+        python(
+            suite,
+            server,
+            "browser.py",
+            &[&token.to_string_lossy(), &folder.to_string_lossy(), app],
+        )
+    };
+    look(&start(suite, "")?, "empty", "")?;
+    let server = start(suite, DEPARTMENTS)?;
+    let app = make_busy(&server)?;
+    look(&server, "busy", &app)?;
+    ensure!(server.get(&format!("apps/{app}/state"))?["state"] == "KILLED", "{app} was not killed");
+    println!("Pictures of the pages are in {}", pictures.display());
+    Ok(())
+}
+
+/// Real jobs on the server's own node, then played nodes and masters. Returns an application that wants more.
+fn make_busy(server: &Server) -> Result<String> {
+    for (name, count, script) in
+        [("unit tests", 4, "echo passed; [ $WARPLINE_INDEX != 2 ]"), ("lint", 1, "true")]
+    {
+        let job = json!({ "name": name, "queue": "adhoc", "count": count, "command": ["sh", "-c", script] });
+        let job = server.post("/api/v1/jobs", &job)?;
+        let path = format!("/api/v1/jobs/{}", job["id"].as_str().context("the job has no id")?);
+        wait_until("a job to end", || Ok(server.get(&path)?["ended_at"].is_u64()))?;
+    }
+    for node in 1..=5 {
+        let gpus = if node > 3 { 4 } else { 0 };
+        let resources = json!({ "memory-mb": 65536, "vcores": 24, "gpu": gpus });
+        let node = json!({ "id": format!("n{node}"), "rack": format!("/r{}", node / 4), "resources": resources });
+        server.post("/api/v1/nodes", &node)?;
+    }
+    let mut last = String::new();
+    for (user, queue, name, kind, count, gigabytes, gpus) in [
+        ("maria", "training", "fine-tune ranker", "PYTORCH", 10, 12, 1),
+        ("airflow", "etl", "orders nightly", "SPARK", 24, 4, 0),
+        ("chen", "adhoc", "count clicks", "MAPREDUCE", 8, 2, 0),
+        ("ade", "notebooks", "churn analysis", "SPARK", 20, 4, 0),
+    ] {
+        let fields = json!({ "queue": queue, "application-name": name, "application-type": kind, "unmanaged-AM": true });
+        last = server.submit(user, fields)?;
+        server.master_call(&last, "register", &json!({}))?;
+        let size = json!({ "memory-mb": gigabytes * 1024, "vcores": 1, "gpu": gpus });
+        let asks = ["n4", "/r1", "*"]
+            .map(|at| json!({ "location": at, "count": count, "resources": size }));
+        server.master_call(&last, "allocate", &json!({ "asks": asks, "progress": 0.4 }))?;
+    }
+    server.change(Method::PUT, "/api/v1/nodes/n3/drain", &json!({ "timeout_ms": 3_600_000 }))?;
+
+    let now = server.get("info")?["clusterInfo"]["startedOn"].as_u64().context("no start time")?;
+    for (name, hours, containers) in [("orders", 1, 12), ("billing", 3, 20)] {
+        let stage = json!({ "capability": { "memory": 4096, "vCores": 1 }, "num-containers": containers, "min-concurrency": containers, "duration": 7_200_000 });
+        let definition = json!({
+            "reservation-name": name,
+            "arrival": now + hours * 3_600_000,
+            "deadline": now + (hours + 3) * 3_600_000,
+            "reservation-requests": { "reservation-request": [stage] },
+        });
+        let mut booking = server.post("reservation/new-reservation", &json!({}))?;
+        (booking["queue"], booking["reservation-definition"]) = (json!("etl"), definition);
+        server.post("reservation/submit?user.name=airflow", &booking)?;
+    }
+    Ok(last)
+}
