@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use warpline_core::{AppView, Snapshot};
+use warpline_core::{AppView, Snapshot, SnapshotDraft};
 
 use crate::Engine;
 use crate::error::Result;
 use crate::shared::{Answer, Caller};
 use crate::state::State;
 
-/// After a snapshot the next waits this many times what it cost, which caps the readers' share of the thread.
-const REST_FACTOR: u32 = 4;
+/// How long one turn works on a snapshot. The rest is left for the next turns.
+const SLICE: Duration = Duration::from_millis(1);
+const ITEMS_BETWEEN_CLOCK_READINGS: usize = 128;
 
 /// The core's snapshot, and the applications that have lately left it.
 #[derive(Debug)]
@@ -47,17 +48,27 @@ impl ClusterSnapshot {
     }
 }
 
-/// Those who wait for the next snapshot.
+/// Those who wait for a snapshot.
 #[derive(Default)]
 pub(crate) struct Readers {
+    /// They came after the current one was begun, so it may lack a write that they know of.
     waiting: Vec<Answer<Arc<ClusterSnapshot>>>,
+    current: Option<Underway>,
+    /// After a snapshot the next waits as long as it took, which caps the readers' share of the thread.
     rest_until: Option<Instant>,
 }
 
+struct Underway {
+    draft: SnapshotDraft,
+    readers: Vec<Answer<Arc<ClusterSnapshot>>>,
+    cost: Duration,
+}
+
 impl Readers {
-    /// When the next snapshot should be built.
+    /// When there is next work to do on a snapshot.
     pub(crate) fn due(&self) -> Option<Instant> {
-        (!self.waiting.is_empty()).then(|| self.rest_until.unwrap_or_else(Instant::now))
+        let is_wanted = self.current.is_some() || !self.waiting.is_empty();
+        is_wanted.then(|| self.rest_until.unwrap_or_else(Instant::now))
     }
 }
 
@@ -69,24 +80,49 @@ impl Engine {
 }
 
 impl State {
-    /// Returns how long the snapshot took, if one was built.
+    /// Returns how long it worked on a snapshot, if it did.
     pub(crate) fn serve_readers(&mut self) -> Option<Duration> {
         let due = self.readers.due()?;
         let started = Instant::now();
         if started < due {
             return None;
         }
-        self.trim_recent();
-        let snapshot = Arc::new(ClusterSnapshot {
-            live: self.scheduler.snapshot(self.now),
-            ended: self.recent.views(),
-            stored_apps: self.shared.stored_apps.load(Ordering::Relaxed),
+        let mut current = self.readers.current.take().unwrap_or_else(|| Underway {
+            draft: self.scheduler.begin_snapshot(self.now),
+            readers: std::mem::take(&mut self.readers.waiting),
+            cost: Duration::ZERO,
         });
-        for answer in self.readers.waiting.drain(..) {
+        loop {
+            let count = ITEMS_BETWEEN_CLOCK_READINGS;
+            self.scheduler.extend_snapshot(self.now, &mut current.draft, count);
+            if current.draft.is_whole() {
+                break;
+            }
+            if started.elapsed() >= SLICE {
+                current.cost += started.elapsed();
+                self.readers.current = Some(current);
+                return Some(started.elapsed());
+            }
+        }
+        let snapshot = Arc::new(self.with_ended(current.draft.into_snapshot()));
+        for answer in current.readers {
             self.outgoing.reply(answer, Ok(Arc::clone(&snapshot)));
         }
-        let cost = started.elapsed();
-        self.readers.rest_until = Some(Instant::now() + cost * REST_FACTOR);
-        Some(cost)
+        self.readers.rest_until = Some(Instant::now() + current.cost + started.elapsed());
+        Some(started.elapsed())
+    }
+
+    fn with_ended(&mut self, live: Snapshot) -> ClusterSnapshot {
+        self.trim_recent();
+        let mut ended = self.recent.views();
+        // One that ended after its slice was taken must not be there twice.
+        let is_shown_live = |app: &AppView| {
+            app.record.finished >= Some(live.cluster.now) && live.app(app.record.id).is_some()
+        };
+        if ended.iter().any(is_shown_live) {
+            ended = ended.iter().filter(|app| !is_shown_live(app)).cloned().collect();
+        }
+        let stored_apps = self.shared.stored_apps.load(Ordering::Relaxed);
+        ClusterSnapshot { live, ended, stored_apps }
     }
 }

@@ -1,7 +1,7 @@
 //! How far the nodes have got with aggregating each application's logs. It is shown, and not stored.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use warpline_core::AppId;
 
@@ -15,9 +15,9 @@ const SUCCEEDED: i32 = 4;
 const FAILED: i32 = 5;
 const RUNNING_WITH_FAILURE: i32 = 7;
 
-/// The last word of each node, by application.
-#[derive(Default)]
-pub(crate) struct LogStatus(Mutex<BTreeMap<AppId, BTreeMap<String, i32>>>);
+/// The last word of each node on log aggregation, by application. Clones share it.
+#[derive(Clone, Default)]
+pub struct LogStatus(Arc<Mutex<BTreeMap<AppId, BTreeMap<String, i32>>>>);
 
 impl LogStatus {
     pub(crate) fn note(&self, app: AppId, node: &str, status: i32) {
@@ -28,6 +28,17 @@ impl LogStatus {
         }
         if apps.len() > MAX_APPS {
             apps.pop_first();
+        }
+    }
+
+    /// An application's status as YARN's REST API spells it, for a cluster that aggregates logs.
+    pub fn name(&self, app: AppId) -> &'static str {
+        match self.of(app) {
+            RUNNING => "RUNNING",
+            SUCCEEDED => "SUCCEEDED",
+            FAILED => "FAILED",
+            RUNNING_WITH_FAILURE => "RUNNING_WITH_FAILURE",
+            _ => "NOT_START",
         }
     }
 

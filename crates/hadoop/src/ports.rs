@@ -12,6 +12,7 @@ use warpline_engine::{Engine, EngineError};
 use crate::admin::AdminService;
 use crate::client::ClientService;
 use crate::context::{Context, settings};
+use crate::log_status::LogStatus;
 use crate::master::MasterService;
 use crate::rpc::Service;
 use crate::rpc::server::{Admission, listen};
@@ -57,7 +58,6 @@ pub struct Addresses {
 /// Serves Hadoop's RPC until it is dropped.
 pub struct RpcServer {
     addresses: Addresses,
-    #[cfg(test)]
     pub(crate) context: Arc<Context>,
     runs: RemoteRuns,
     _tasks: JoinSet<()>,
@@ -104,13 +104,7 @@ impl RpcServer {
         tasks.spawn(client.serve(ClientService::new(&context), &admission));
         tasks.spawn(admin.serve(AdminService::new(&context), &admission));
         tasks.spawn(Arc::clone(&context).roll_keys());
-        Ok(Self {
-            addresses,
-            #[cfg(test)]
-            context,
-            runs,
-            _tasks: tasks,
-        })
+        Ok(Self { addresses, context, runs, _tasks: tasks })
     }
 
     pub fn addresses(&self) -> Addresses {
@@ -119,6 +113,10 @@ impl RpcServer {
 
     pub fn runs(&self) -> RemoteRuns {
         self.runs.clone()
+    }
+
+    pub fn log_status(&self) -> LogStatus {
+        self.context.log_status.clone()
     }
 }
 

@@ -1,11 +1,10 @@
 //! The metrics of `/metrics` and OTLP, named by Prometheus's conventions.
 
-use prometheus::proto::MetricType::{self, COUNTER, GAUGE, HISTOGRAM, SUMMARY};
 use warpline_core::{
     Distribution, Locality, MEMORY, NodeState, QueueView, ResourceTypes, Resources,
 };
 
-use crate::family::{Family, Label, Value};
+use crate::family::{Family, Kind, Label, Value};
 use crate::{QueueTotals, Reading, reservations};
 
 pub(crate) const NODE_STATES: [NodeState; 6] = [
@@ -73,7 +72,7 @@ impl<'a> Rows<'_, 'a> {
 impl<'a> Catalogue<'a> {
     fn family(
         &mut self,
-        kind: MetricType,
+        kind: Kind,
         name: &'static str,
         help: &'static str,
         fill: impl FnOnce(&mut Rows<'_, 'a>),
@@ -85,7 +84,7 @@ impl<'a> Catalogue<'a> {
 
     fn by_queue(
         &mut self,
-        kind: MetricType,
+        kind: Kind,
         name: &'static str,
         help: &'static str,
         fill: impl Fn(&mut Rows<'_, 'a>, &'a QueueView, &QueueTotals),
@@ -105,14 +104,14 @@ impl<'a> Catalogue<'a> {
         let snapshot = reading.snapshot();
         let cluster = &snapshot.cluster;
         self.family(
-            GAUGE,
+            Kind::Gauge,
             "warpline_build_info",
             "Always 1, with the release and the policy in force.",
             |rows| {
                 rows.add(&[("version", env!("CARGO_PKG_VERSION")), ("policy", cluster.policy)], 1);
             },
         );
-        self.family(GAUGE, "warpline_nodes", "Nodes by state.", |rows| {
+        self.family(Kind::Gauge, "warpline_nodes", "Nodes by state.", |rows| {
             for state in NODE_STATES {
                 rows.add(
                     &[("state", state.name())],
@@ -121,7 +120,7 @@ impl<'a> Catalogue<'a> {
             }
         });
         self.family(
-            GAUGE,
+            Kind::Gauge,
             "warpline_cluster_resources",
             "What the nodes have, by node label.",
             |rows| {
@@ -131,7 +130,7 @@ impl<'a> Catalogue<'a> {
             },
         );
         self.family(
-            GAUGE,
+            Kind::Gauge,
             "warpline_cluster_used_resources",
             "What containers have, by node label.",
             |rows| {
@@ -156,7 +155,7 @@ impl<'a> Catalogue<'a> {
             ),
             (
                 "warpline_scheduler_snapshot_seconds",
-                "Taking a snapshot for readers.",
+                "One slice of taking a snapshot for readers.",
                 &reading.snapshot_time,
             ),
             (
@@ -175,56 +174,56 @@ impl<'a> Catalogue<'a> {
                 &reading.sync,
             ),
         ] {
-            self.family(HISTOGRAM, name, help, |rows| {
+            self.family(Kind::Histogram, name, help, |rows| {
                 rows.add(&[], Value::Histogram(samples.clone()))
             });
         }
         let recovering = reading.snapshot().cluster.recovering;
         for (kind, name, help, value) in [
             (
-                GAUGE,
+                Kind::Gauge,
                 "warpline_start_time_seconds",
                 "When the server started.",
                 reading.started / 1000,
             ),
             (
-                GAUGE,
+                Kind::Gauge,
                 "warpline_scheduler_queued_commands",
                 "Commands that wait for the scheduler.",
                 reading.queued_commands,
             ),
             (
-                GAUGE,
+                Kind::Gauge,
                 "warpline_scheduler_recovering",
                 "1 while nodes report after a restart.",
                 recovering.into(),
             ),
             (
-                GAUGE,
+                Kind::Gauge,
                 "warpline_store_free_bytes",
                 "Free space on the data folder's disk.",
                 reading.free_bytes,
             ),
             (
-                GAUGE,
+                Kind::Gauge,
                 "warpline_config_version",
                 "The version of the configuration in force.",
                 reading.config_version,
             ),
             (
-                GAUGE,
+                Kind::Gauge,
                 "warpline_config_last_reload_failed",
                 "1 if the latest reload was refused.",
                 reading.last_reload_failed.into(),
             ),
             (
-                COUNTER,
+                Kind::Counter,
                 "warpline_config_reloads_total",
                 "Reloads that were accepted.",
                 reading.reloads,
             ),
             (
-                COUNTER,
+                Kind::Counter,
                 "warpline_config_reload_failures_total",
                 "Reloads that were refused.",
                 reading.reload_failures,
@@ -261,19 +260,24 @@ impl<'a> Catalogue<'a> {
             }),
         ];
         for (name, help, figure) in figures {
-            self.by_queue(GAUGE, name, help, |rows, _, totals| {
+            self.by_queue(Kind::Gauge, name, help, |rows, _, totals| {
                 figure(totals).inspect(|resources| rows.add_resources(&[], resources));
             });
         }
     }
 
     fn queue_work(&mut self) {
-        self.by_queue(GAUGE, "warpline_queue_apps", "Live applications.", |rows, queue, _| {
-            rows.add(&[("state", "accepted")], u64::from(queue.apps.live - queue.apps.running));
-            rows.add(&[("state", "running")], u64::from(queue.apps.running));
-        });
         self.by_queue(
-            GAUGE,
+            Kind::Gauge,
+            "warpline_queue_apps",
+            "Live applications.",
+            |rows, queue, _| {
+                rows.add(&[("state", "accepted")], u64::from(queue.apps.live - queue.apps.running));
+                rows.add(&[("state", "running")], u64::from(queue.apps.running));
+            },
+        );
+        self.by_queue(
+            Kind::Gauge,
             "warpline_queue_waiting_apps",
             "Applications by why they wait.",
             |rows, _, totals| {
@@ -284,7 +288,7 @@ impl<'a> Catalogue<'a> {
             },
         );
         self.by_queue(
-            GAUGE,
+            Kind::Gauge,
             "warpline_queue_containers",
             "Containers, asks for them, and holds.",
             |rows, _, totals| {
@@ -294,7 +298,7 @@ impl<'a> Catalogue<'a> {
             },
         );
         self.by_queue(
-            COUNTER,
+            Kind::Counter,
             "warpline_queue_apps_submitted_total",
             "Applications accepted.",
             |rows, queue, _| {
@@ -302,7 +306,7 @@ impl<'a> Catalogue<'a> {
             },
         );
         self.by_queue(
-            COUNTER,
+            Kind::Counter,
             "warpline_queue_apps_ended_total",
             "Applications by how they ended.",
             |rows, queue, _| {
@@ -314,7 +318,7 @@ impl<'a> Catalogue<'a> {
         let help =
             "Containers by where they landed and the most specific level that was asked for.";
         self.by_queue(
-            COUNTER,
+            Kind::Counter,
             "warpline_queue_containers_allocated_total",
             help,
             |rows, queue, _| {
@@ -332,7 +336,7 @@ impl<'a> Catalogue<'a> {
             },
         );
         self.by_queue(
-            COUNTER,
+            Kind::Counter,
             "warpline_queue_containers_released_total",
             "Containers that ended.",
             |rows, queue, _| {
@@ -340,7 +344,7 @@ impl<'a> Catalogue<'a> {
             },
         );
         self.by_queue(
-            COUNTER,
+            Kind::Counter,
             "warpline_queue_containers_preempted_total",
             "Containers taken away.",
             |rows, queue, _| {
@@ -349,7 +353,7 @@ impl<'a> Catalogue<'a> {
         );
         let help = "From an attempt's first ask until its first container is handed over.";
         self.by_queue(
-            SUMMARY,
+            Kind::Summary,
             "warpline_queue_first_container_delay_seconds",
             help,
             |rows, queue, _| {

@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use prometheus::proto::MetricType::{COUNTER, GAUGE};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::Reading;
 use crate::beans::{Bean, Beans, Name, Tag};
-use crate::family::Family;
+use crate::family::Kind;
+use crate::{Reading, text};
 
 const MAX_QUERY_BYTES: usize = 4096;
 
@@ -99,30 +98,31 @@ pub(crate) fn to_json(
     Ok(format!("{{\"beans\": [{}]}}\n", beans.join(", ")))
 }
 
-pub(crate) fn families<'a>(reading: &'a Reading) -> Vec<Family<'a>> {
-    let mut families: Vec<Family<'a>> = Vec::new();
-    let mut positions: HashMap<(&str, Name), usize> = HashMap::new();
-    let take = &mut |bean: Bean<'a>| {
-        let labels: Vec<_> =
-            bean.tags.iter().map(|&(Tag(_, label), value)| (label, value)).collect();
-        for attribute in bean.attributes {
-            let Some(number) = attribute.value.as_f64() else { continue };
-            let at = *positions.entry((bean.record, attribute.name)).or_insert_with_key(
-                |(record, name)| {
-                    let kind = if attribute.is_counter { COUNTER } else { GAUGE };
-                    families.push(Family::new(
-                        kind,
-                        [snake_case(record), snake_case(name)].join("_"),
-                        format!("{name} of {record}"),
-                    ));
-                    families.len() - 1
-                },
-            );
-            families[at].add(&labels, number);
+pub(crate) fn to_prometheus_text(reading: &Reading) -> String {
+    // Each family's name and its lines, which the format wants together.
+    let mut families: Vec<(String, String)> = Vec::new();
+    let mut positions: HashMap<&str, HashMap<Name, usize>> = HashMap::new();
+    let take = &mut |Bean { record, tags, attributes, .. }: Bean<'_>| {
+        let mut labels = String::new();
+        text::write_labels(&mut labels, tags.iter().map(|&(Tag(_, label), value)| (label, value)));
+        let positions = positions.entry(record).or_default();
+        for attribute in attributes {
+            let Some(figure) = attribute.value.as_f64() else { continue };
+            let at = *positions.entry(attribute.name).or_insert_with_key(|name| {
+                let kind = if attribute.is_counter { Kind::Counter } else { Kind::Gauge };
+                let (family, mut lines) =
+                    ([snake_case(record), snake_case(name)].join("_"), String::new());
+                text::write_head(&mut lines, &family, &format!("{name} of {record}"), kind);
+                families.push((family, lines));
+                families.len() - 1
+            });
+            let (family, lines) = &mut families[at];
+            lines.extend([family.as_str(), &labels]);
+            text::write_figure(lines, figure);
         }
     };
     Beans { reading, wanted: &|_| true, take }.make_all();
-    families
+    families.into_iter().map(|(_, lines)| lines).collect::<Vec<_>>().concat()
 }
 
 /// Hadoop's rule: a word begins at a capital that follows anything but a capital, or that comes before a small letter.

@@ -12,6 +12,7 @@ mod queue_beans;
 mod reading;
 mod reservations;
 mod telemetry;
+mod text;
 mod totals;
 mod trace;
 

@@ -9,9 +9,8 @@ use opentelemetry::KeyValue;
 use opentelemetry::metrics::{AsyncInstrument, MeterProvider};
 use opentelemetry_otlp::MetricExporter;
 use opentelemetry_sdk::metrics::{Instrument, SdkMeterProvider, Stream};
-use prometheus::proto::MetricType;
 
-use crate::family::{Family, Value};
+use crate::family::{Family, Kind};
 use crate::telemetry::{is_exported, resource};
 use crate::{Reading, SetupError, catalogue};
 
@@ -65,13 +64,13 @@ impl MetricsExport {
                 if is_counter {
                     meter
                         .f64_observable_counter(name)
-                        .with_description(family.help.clone())
+                        .with_description(family.help)
                         .with_callback(observe)
                         .build();
                 } else {
                     meter
                         .f64_observable_gauge(name)
-                        .with_description(family.help.clone())
+                        .with_description(family.help)
                         .with_callback(observe)
                         .build();
                 }
@@ -82,48 +81,28 @@ impl MetricsExport {
 }
 
 /// The instruments of a family: the end of each one's name, and whether it only grows.
-fn parts(kind: MetricType) -> &'static [(&'static str, bool)] {
+fn parts(kind: Kind) -> &'static [(&'static str, bool)] {
     match kind {
-        MetricType::COUNTER => &[("", true)],
-        MetricType::SUMMARY => &[("", false), ("_count", true), ("_sum", true)],
-        MetricType::HISTOGRAM => &[("_bucket", true), ("_count", true), ("_sum", true)],
-        _ => &[("", false)],
+        Kind::Counter => &[("", true)],
+        Kind::Summary => &[("", false), ("_count", true), ("_sum", true)],
+        Kind::Histogram => &[("_bucket", true), ("_count", true), ("_sum", true)],
+        Kind::Gauge => &[("", false)],
     }
 }
 
 fn points(reading: &Reading) -> Points {
     let mut points = Points::new();
     for Family { name, kind, series, .. } in catalogue::families(reading) {
-        let mut by_part = vec![Vec::new(); parts(kind).len()];
+        let mut by_part: HashMap<_, _> =
+            parts(kind).iter().map(|&(suffix, _)| (suffix, Vec::new())).collect();
         for (labels, value) in series {
-            let mut add = |part: usize, more: Option<(&'static str, String)>, value: f64| {
-                let labels = labels.iter().map(|&(key, value)| (key, value.to_owned())).chain(more);
-                by_part[part]
-                    .push((value, labels.map(|(key, value)| KeyValue::new(key, value)).collect()));
-            };
-            let (count, sum) = match value {
-                Value::Number(number) => {
-                    add(0, None, number);
-                    continue;
-                }
-                Value::Summary { count, sum, quantiles } => {
-                    quantiles.iter().for_each(|&(fraction, value)| {
-                        add(0, Some(("quantile", fraction.to_string())), value)
-                    });
-                    (count, sum)
-                }
-                Value::Histogram(samples) => {
-                    for (bound, count) in samples.buckets {
-                        add(0, Some(("le", bound.as_secs_f64().to_string())), count as f64);
-                    }
-                    add(0, Some(("le", "+Inf".into())), samples.count as f64);
-                    (samples.count, samples.total.as_secs_f64())
-                }
-            };
-            add(1, None, count as f64);
-            add(2, None, sum);
+            value.samples(|suffix, more, figure| {
+                let labels = labels.iter().copied().chain(more);
+                let attributes = labels.map(|(key, value)| KeyValue::new(key, value.to_owned()));
+                by_part.entry(suffix).or_default().push((figure, attributes.collect()));
+            });
         }
-        points.extend(parts(kind).iter().map(|(suffix, _)| format!("{name}{suffix}")).zip(by_part));
+        points.extend(by_part.into_iter().map(|(suffix, part)| (format!("{name}{suffix}"), part)));
     }
     points
 }

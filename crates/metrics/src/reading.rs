@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use warpline_core::{AppOrder, Millis, QueueView, Resources, Snapshot};
 
-use crate::{BadQuery, QueueTotals, ReservationFigures, catalogue, family, jmx};
+use crate::{BadQuery, QueueTotals, ReservationFigures, catalogue, jmx, text};
 
 /// Durations since the start.
 #[derive(Clone, Debug, Default)]
@@ -78,7 +78,7 @@ impl Reading {
 
     /// The text of `/metrics`.
     pub fn prometheus_text(&self) -> String {
-        family::to_text(catalogue::families(self))
+        text::of_families(&catalogue::families(self))
     }
 
     /// The JSON of `/jmx`: the beans whose names match the JMX pattern `query`, with one attribute or all.
@@ -88,6 +88,6 @@ impl Reading {
 
     /// The text of `/prom`: the beans, named as Hadoop's Prometheus sink names them.
     pub fn hadoop_prometheus_text(&self) -> String {
-        family::to_text(jmx::families(self))
+        jmx::to_prometheus_text(self)
     }
 }

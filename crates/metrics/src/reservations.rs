@@ -2,11 +2,9 @@
 
 use std::time::Duration;
 
-use prometheus::proto::MetricType::{COUNTER, SUMMARY};
-
 use crate::Reading;
 use crate::beans::Bean;
-use crate::family::{Family, Value};
+use crate::family::{Family, Kind, Value};
 
 const PERCENTILES: [u8; 5] = [50, 75, 90, 95, 99];
 
@@ -58,17 +56,17 @@ fn named<T: Copy + Default>(figures: &[(&str, T)], name: &str) -> T {
 /// Series for the root, and for the queues that have anything to show: a thousand queues' zeros would outweigh all else.
 pub(crate) fn families<'a>(reading: &'a Reading, queues: &[&'a str]) -> [Family<'a>; 3] {
     let mut totals = Family::new(
-        COUNTER,
+        Kind::Counter,
         "warpline_reservation_operations_total",
         "Operations on plans, failed ones included.",
     );
     let mut failures = Family::new(
-        COUNTER,
+        Kind::Counter,
         "warpline_reservation_failures_total",
         "Operations on plans that failed.",
     );
     let mut latencies = Family::new(
-        SUMMARY,
+        Kind::Summary,
         "warpline_reservation_latency_seconds",
         "The time that operations on plans took.",
     );

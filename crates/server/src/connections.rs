@@ -1,15 +1,17 @@
 //! HTTP connections: how many there may be, and how long a slow or silent client may keep one.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, to_bytes};
 use axum::extract::{ConnectInfo, Request};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::from_fn;
+use axum::response::Response;
 use axum::serve::Listener;
 use futures_util::{StreamExt, stream};
 use hyper::body::{Body as _, Incoming};
@@ -109,10 +111,9 @@ async fn converse(
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(limits.receiving));
     let mut stream = pin!(stream);
-    let service = service_fn(move |request: Request<Incoming>| {
-        let mut request = request.map(|body| within(limits.sending, body));
+    let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
-        router.clone().oneshot(request)
+        answer(router.clone(), request, limits.sending)
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(limits.sending).max_buf_size(MAX_HEAD_BYTES);
@@ -131,11 +132,31 @@ async fn converse(
     let _ = timeout(BRIEFLY, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
 }
 
+/// A body that a route leaves unread ends the connection, unannounced, and so fails the client's next request.
+/// A short one is therefore read first, and after any other the end is announced.
+async fn answer(
+    router: Router,
+    request: Request<Incoming>,
+    patience: Duration,
+) -> Result<Response, Infallible> {
+    let (head, body) = request.into_parts();
+    let length = body.size_hint().exact().filter(|&length| length <= MAX_HEAD_BYTES as u64);
+    let body = match length {
+        Some(0) => Body::empty(),
+        Some(_) => {
+            Body::from_stream(stream::iter([to_bytes(within(patience, body), usize::MAX).await]))
+        }
+        None => within(patience, body),
+    };
+    let mut response = router.oneshot(Request::from_parts(head, body)).await?;
+    if length.is_none() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    Ok(response)
+}
+
 /// The same body, but it fails if it has not all come in `time`.
 fn within(time: Duration, body: Incoming) -> Body {
-    if body.is_end_stream() {
-        return Body::empty();
-    }
     let deadline = Instant::now() + time;
     Body::from_stream(stream::unfold(
         Body::new(body).into_data_stream(),
@@ -173,7 +194,7 @@ mod tests {
             Body::from_stream(stream::repeat(Bytes::from(vec![0; 1 << 16])).map(io::Result::Ok))
         };
         let router = Router::new()
-            .route("/", get(async || "served"))
+            .route("/", get(async || "served").post(async || "ignored"))
             .route("/endless", get(endless))
             .route("/body", post(async |_: JsonBody<Value>| "read"));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -215,6 +236,17 @@ mod tests {
             let reply = rest_of(open(address, sent).await).await;
             assert!(reply.contains(answer), "{sent:?}: {reply}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_body_that_no_route_reads_does_not_fail_the_next_request() {
+        let address = start(Limits { connections: 9, sending: LONG, receiving: LONG }).await;
+        let mut stream = open(address, "POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\n").await;
+        tokio::time::sleep(SHORT).await;
+        stream.write_all(format!("{{}}{GET}").as_bytes()).await.unwrap();
+        assert!(rest_of(stream).await.ends_with("served"));
+        let long = open(address, "POST / HTTP/1.1\r\nContent-Length: 999999\r\n\r\n").await;
+        assert!(rest_of(long).await.contains("connection: close"));
     }
 
     #[tokio::test]

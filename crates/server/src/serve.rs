@@ -102,6 +102,7 @@ impl Server {
             credentials: Arc::new(Credentials::new(first_token, &engine, address.port())?),
             engine,
             remote_runs: rpc.as_ref().map(RpcServer::runs),
+            log_status: rpc.as_ref().map(RpcServer::log_status).unwrap_or_default(),
             url: public_url,
             trend: Arc::default(),
             stopping: Default::default(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 use warpline_core::RunRecord;
 use warpline_engine::{ClusterSnapshot, Engine};
-use warpline_hadoop::RemoteRuns;
+use warpline_hadoop::{LogStatus, RemoteRuns};
 
 use crate::auth::Credentials;
 use crate::error::ApiError;
@@ -16,6 +16,7 @@ pub(crate) struct Shared {
     pub(crate) engine: Engine,
     /// Set if runs may be on NodeManagers.
     pub(crate) remote_runs: Option<RemoteRuns>,
+    pub(crate) log_status: LogStatus,
     pub(crate) credentials: Arc<Credentials>,
     /// The server as others reach it, such as `http://rm.example:8088`.
     pub(crate) url: Arc<str>,

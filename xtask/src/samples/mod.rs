@@ -10,13 +10,23 @@ use std::path::PathBuf;
 pub(crate) struct Args {
     /// The folder with `outcomes.json`, `fair/`, `capacity/`, `site/` and the other samples
     dir: PathBuf,
+    /// Check only this kind
+    #[arg(value_parser = ["configurations", "traces", "replies"])]
+    only: Option<String>,
 }
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<()> {
     let mut tally = Tally::default();
-    configurations::check(&args.dir, &mut tally)?;
-    traces::check(&args.dir, &mut tally);
-    replies::check(&args.dir, &mut tally)?;
+    let is_wanted = |kind: &str| args.only.as_ref().is_none_or(|only| only == kind);
+    if is_wanted("configurations") {
+        configurations::check(&args.dir, &mut tally)?;
+    }
+    if is_wanted("traces") {
+        traces::check(&args.dir, &mut tally);
+    }
+    if is_wanted("replies") {
+        replies::check(&args.dir, &mut tally)?;
+    }
     println!("{} passed, {} failed", tally.passed, tally.failed);
     anyhow::ensure!(tally.failed == 0, "some samples failed");
     Ok(())

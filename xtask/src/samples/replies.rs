@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -30,16 +31,29 @@ const BEAN: &str = "/jmx?qry=Hadoop:service=ResourceManager,name=";
 struct Replies<'a> {
     folder: PathBuf,
     tally: &'a mut Tally,
+    compared: BTreeSet<String>,
 }
 
 pub(super) fn check(samples: &Path, tally: &mut Tally) -> Result<()> {
     let warpline = workspace::warpline(Profile::Debug)?;
-    let mut replies = Replies { folder: samples.join("replies"), tally };
+    let mut replies = Replies { folder: samples.join("replies"), tally, compared: BTreeSet::new() };
     for policy in ["capacity", "fair"] {
         let server = Server::start(&warpline, &format!("policy = \"{policy}\"{QUEUES}"))?;
         match policy {
             "capacity" => replies.under_capacity(&server)?,
             _ => replies.under_fair(&server)?,
+        }
+    }
+    let reservable = QUEUES.replace("[queues.etl]", "[queues.etl]\nreservable = true");
+    replies
+        .of_reservations(&Server::start(&warpline, &format!("policy = \"fair\"{reservable}"))?)?;
+    for entry in fs::read_dir(&replies.folder)? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if !(name.starts_with("request-")
+            || name == "README.md"
+            || replies.compared.contains(&name))
+        {
+            replies.record(&name, Err(anyhow!("nothing brings about its situation")));
         }
     }
     Ok(())
@@ -67,6 +81,11 @@ impl Replies<'_> {
             ensure!(missing.is_empty(), "ours lacks {missing:?}");
             Ok(format!("all {} fields", theirs.len()))
         });
+        self.record(name, outcome);
+    }
+
+    fn record(&mut self, name: &str, outcome: Result<String>) {
+        self.compared.insert(name.into());
         self.tally.record(&format!("replies/{name}"), outcome);
     }
 
@@ -137,8 +156,8 @@ impl Replies<'_> {
             server.post("apps/new-application", &json!({}))?["application-id"].take();
         let status = server.request(Method::POST, "apps").json(&stopped).send()?.status();
         let refused = (status == 400).then(|| "refused with 400, by design".into());
-        self.tally.record(
-            "replies/app-failed-queue-stopped.json",
+        self.record(
+            "app-failed-queue-stopped.json",
             refused.with_context(|| format!("the status is {status}")),
         );
         (stopped["queue"], stopped["resource"]["memory"]) = (json!("etl"), json!(16384));
@@ -175,12 +194,7 @@ impl Replies<'_> {
         ] {
             self.get(server, name, &path);
         }
-        let xml = server
-            .request(Method::GET, "metrics")
-            .header("Accept", "application/xml")
-            .send()?
-            .text();
-        self.compare("metrics.xml", xml.map_err(Into::into), elements);
+        self.compare("metrics.xml", xml(server, "metrics"), elements);
         self.compare("prom-excerpt.txt", server.text("/prom"), series);
 
         let [move_running, move_waiting, kill] = [
@@ -216,6 +230,111 @@ impl Replies<'_> {
         self.get(server, "app-finished.json", &format!("apps/{running}"));
         Ok(())
     }
+
+    /// A recorded request for a reservation, under a new id, with its window moved to begin at `arrival`.
+    fn booking(&self, server: &Server, name: &str, arrival: u64) -> Result<Value> {
+        let mut body = self.json(&format!("request-reservation-{name}.json"))?;
+        let id = server.post("reservation/new-reservation", &json!({}))?["reservation-id"].take();
+        let fields = inside(&mut body);
+        fields["reservation-id"] = id;
+        if let Some(definition) = fields.get_mut("reservation-definition") {
+            (definition["arrival"], definition["deadline"]) =
+                (json!(arrival), json!(arrival + 3_600_000));
+        }
+        Ok(body)
+    }
+
+    fn of_reservations(&mut self, server: &Server) -> Result<()> {
+        const SUBMIT: &str = "reservation/submit";
+        const LIST: &str = "reservation/list?queue=root.etl";
+        server.add_node("n1:1", 16)?;
+        let now = SystemTime::UNIX_EPOCH.elapsed()?.as_secs() * 1000;
+        let later = |hours: u64| now + hours * 3_600_000;
+        self.get(server, "reservation-list-empty.json", LIST);
+        let mut first = self.booking(server, "submit", later(1))?;
+        server.post(SUBMIT, &first)?;
+        server.post(SUBMIT, &self.booking(server, "submit-recurring", later(3))?)?;
+        let id = inside(&mut first)["reservation-id"].clone();
+        let with_allocations = format!("{LIST}&include-resource-allocations=true");
+        let by_id = format!("{LIST}&reservation-id={}", id.as_str().unwrap_or_default());
+        self.get(server, "reservation-list.json", &with_allocations);
+        self.get(server, "reservation-list-one.json", &by_id);
+        self.compare("reservation-list.xml", xml(server, &with_allocations), elements);
+
+        // Hadoop wraps these three replies in a root key, against its own documentation. Ours are flat.
+        let [mut update, mut delete] =
+            [self.booking(server, "update", later(1))?, self.booking(server, "delete", 0)?];
+        (inside(&mut update)["reservation-id"], inside(&mut delete)["reservation-id"]) =
+            (id.clone(), id);
+        for (name, path, body) in [
+            ("new", "new-reservation", &json!({})),
+            ("update", "update", &update),
+            ("delete", "delete", &delete),
+        ] {
+            let reply =
+                server.post(&format!("reservation/{path}"), body).map(|reply| reply.to_string());
+            self.compare(&format!("reservation-{name}.json"), reply, |text| {
+                typed_fields(&inside(&mut text.parse()?).to_string())
+            });
+        }
+        self.send(
+            server,
+            "error-reservation-unknown.json",
+            (Method::POST, "reservation/delete", delete),
+            404,
+        );
+
+        let stage = "/reservation-definition/reservation-requests/reservation-request/0";
+        let gang = json!({ "capability": { "memory": 1024, "vCores": 1 }, "num-containers": 40, "min-concurrency": 40, "duration": 1000 });
+        for (name, pointer, value) in [
+            ("overbooked", format!("{stage}/num-containers"), json!(400)),
+            ("gang", stage.into(), gang),
+            ("period", "/reservation-definition/recurrence-expression".into(), json!("86399000")),
+            ("not-reservable", "/queue".into(), json!("ml")),
+        ] {
+            let mut body = self.booking(server, "submit-recurring", later(5))?;
+            *inside(&mut body).pointer_mut(&pointer).context("the request has changed")? = value;
+            self.send(
+                server,
+                &format!("error-reservation-{name}.json"),
+                (Method::POST, SUBMIT, body),
+                400,
+            );
+        }
+        for (name, request, arrival) in
+            [("unwrapped", "submit-unwrapped", later(7)), ("fair-no-vcores", "submit", later(9))]
+        {
+            let booked = server.post(SUBMIT, &self.booking(server, request, arrival)?);
+            self.record(
+                &format!("error-reservation-{name}.json"),
+                booked.map(|_| "booked, by design".into()),
+            );
+        }
+
+        let mut running = self.booking(server, "submit", now)?;
+        server.post(SUBMIT, &running)?;
+        let fields = json!({ "queue": "etl", "reservation-id": inside(&mut running)["reservation-id"], "unmanaged-AM": true });
+        let owner = server.get("userinfo")?["requestedUser"].take();
+        let app = server.submit(owner.as_str().unwrap_or_default(), fields)?;
+        server.master_call(&app, "register", &json!({}))?;
+        server.ask(&app, 20)?;
+        self.get(server, "app-in-reservation.json", &format!("apps/{app}"));
+        Ok(())
+    }
+}
+
+/// What is under a reservation body's root key, if it has one.
+fn inside(body: &mut Value) -> &mut Value {
+    let only =
+        body.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.iter().next());
+    match only.filter(|(_, value)| value.is_object()).map(|(key, _)| key.clone()) {
+        Some(root) => &mut body[root],
+        None => body,
+    }
+}
+
+fn xml(server: &Server, path: &str) -> Result<String> {
+    Ok(server.request(Method::GET, path).header("Accept", "application/xml").send()?.text()?)
 }
 
 /// Each path in a JSON text, with the type found there. The items of a list count as one.

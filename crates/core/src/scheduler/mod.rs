@@ -19,6 +19,7 @@ mod queues;
 mod recovery;
 mod round;
 mod sizes;
+mod snapshot;
 mod submit;
 mod timers;
 mod views;
@@ -31,6 +32,7 @@ use rustc_hash::FxHashMap;
 
 pub(crate) use containers::{EndedBy, Live, Phase};
 pub(crate) use holds::{Eviction, Holds};
+pub use snapshot::SnapshotDraft;
 pub(crate) use timers::Timer;
 
 use crate::ask::Ask;

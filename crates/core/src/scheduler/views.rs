@@ -7,20 +7,11 @@ use crate::books::ViewParts;
 use crate::{
     AppId, AppKey, AppKind, AppRecord, AppView, AskKey, AskUpdate, ClusterView, ContainerId,
     ContainerKey, ContainerView, Label, Millis, NodeKey, NodeView, PartitionId, PartitionView,
-    QueueId, QueuePartitionView, QueueView, Resources, RunRecord, Scheduler, Snapshot, TenantId,
-    TenantView, Usage,
+    QueueId, QueuePartitionView, QueueView, Resources, RunRecord, Scheduler, TenantId, TenantView,
+    Usage,
 };
 
 impl Scheduler {
-    pub fn snapshot(&mut self, now: Millis) -> Snapshot {
-        let (cluster, queues) = (self.cluster_view(now), self.queue_views(now));
-        let mut keys: Vec<_> = self.state.app_keys.iter().map(|(&id, &key)| (id, key)).collect();
-        keys.sort_unstable();
-        let apps = keys.into_iter().map(|(_, key)| self.view_of(key)).collect();
-        let preemptions = self.state.preemption.records.iter().cloned().collect();
-        Snapshot { cluster, queues, apps, nodes: self.node_views(), preemptions }
-    }
-
     pub fn cluster_view(&mut self, now: Millis) -> ClusterView {
         self.advance(now);
         let (state, books) = (&self.state, &self.state.books);
@@ -57,8 +48,19 @@ impl Scheduler {
     pub fn queue_views(&mut self, now: Millis) -> Vec<QueueView> {
         self.advance(now);
         self.refresh(false);
+        let order = self.state.books.top_down();
+        let partitions: Vec<_> = self.state.shown_partitions().collect();
+        let mut views = self.queue_outlines(&order);
+        for (view, &id) in views.iter_mut().zip(&order) {
+            view.users = self.tenant_views(id, &partitions);
+        }
+        views
+    }
+
+    /// The views of all queues, in this order, without their users.
+    pub(super) fn queue_outlines(&self, order: &[QueueId]) -> Vec<QueueView> {
         let books = &self.state.books;
-        let (order, mut positions) = (books.top_down(), vec![0; books.queue_bound()]);
+        let mut positions = vec![0; books.queue_bound()];
         order.iter().enumerate().for_each(|(position, id)| positions[id.index()] = position);
         let view = |&id: &QueueId| {
             let queue = &books.queues[id];
@@ -77,22 +79,23 @@ impl Scheduler {
                 origin: queue.origin,
                 apps: queue.counts,
                 partitions: self.state.shown_partitions().map(slice).collect(),
-                users: queue.tenants().map(|tenant| self.tenant_view(tenant)).collect(),
+                users: Vec::new(),
                 metrics: queue.metrics.clone(),
             }
         };
         order.iter().map(view).collect()
     }
 
-    fn tenant_view(&self, id: TenantId) -> TenantView {
+    pub(super) fn tenant_views(&self, id: QueueId, partitions: &[PartitionId]) -> Vec<TenantView> {
+        let tenants = self.state.books.queues[id].tenants();
+        tenants.map(|tenant| self.tenant_view(tenant, partitions)).collect()
+    }
+
+    fn tenant_view(&self, id: TenantId, partitions: &[PartitionId]) -> TenantView {
         let (books, tenant) = (&self.state.books, &self.state.books.tenants[id]);
         let [limit, master_limit] = [false, true]
             .map(|masters| self.policy.user_limit(books, id, PartitionId::DEFAULT, masters));
-        let usage = self
-            .state
-            .shown_partitions()
-            .map(|partition| tenant.usage(partition).clone())
-            .collect();
+        let usage = partitions.iter().map(|&partition| tenant.usage(partition).clone()).collect();
         TenantView { user: tenant.user.clone(), apps: tenant.counts, usage, limit, master_limit }
     }
 
@@ -112,7 +115,7 @@ impl Scheduler {
         Some(self.view_of(self.state.app_key(id).ok()?))
     }
 
-    fn view_of(&mut self, key: AppKey) -> AppView {
+    pub(super) fn view_of(&mut self, key: AppKey) -> AppView {
         let wait = self.first_wait(key);
         let ViewParts { record, asks, blocklist } = self.state.view_parts(key);
         let app = &self.state.books.apps[key];
@@ -165,7 +168,7 @@ impl Scheduler {
 
 impl State {
     /// A removed label is shown for as long as something still asks for it.
-    fn shown_partitions(&self) -> impl Iterator<Item = PartitionId> {
+    pub(super) fn shown_partitions(&self) -> impl Iterator<Item = PartitionId> {
         let is_shown = |id: &PartitionId| {
             !self.books.partitions[id.index()].removed
                 || *self.books.queues[QueueId::ROOT].usage(*id) != Usage::NONE

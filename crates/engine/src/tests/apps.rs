@@ -206,3 +206,22 @@ async fn overload_turns_clients_away_and_lets_nodes_through() {
     rig.shutdown();
     assert!(matches!(rig.snapshot().await, Err(EngineError::Stopped)));
 }
+
+#[tokio::test]
+async fn a_snapshot_has_each_application_once_though_they_end_while_it_is_taken() {
+    let rig = Rig::new(QUEUES);
+    let mut ids = Vec::new();
+    for _ in 0..600 {
+        ids.push(rig.job("a", 1).await);
+    }
+    // The first have been copied, and the last have not, when a snapshot's first slice is over.
+    for (&early, &late) in ids.iter().zip(ids.iter().rev()).take(40) {
+        let kill = |id| rig.kill(id, None, String::new());
+        let kills = async {
+            tokio::time::sleep(std::time::Duration::from_micros(100)).await;
+            tokio::try_join!(kill(early), kill(late))
+        };
+        let (snapshot, _) = tokio::try_join!(rig.snapshot(), kills).unwrap();
+        assert_eq!(snapshot.all_apps().map(|app| app.record.id).collect::<Vec<_>>(), ids);
+    }
+}

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::header;
+use axum::http::{Method, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use tracing::Instrument;
@@ -29,7 +29,8 @@ pub(crate) async fn audit(
     next: Next,
 ) -> Result<Response, ApiError> {
     let (method, path) = (request.method(), request.uri().path());
-    let is_change = !method.is_safe() && !ROUTINE.iter().any(|end| path.ends_with(end));
+    let is_routine = method == Method::POST && ROUTINE.iter().any(|end| path.ends_with(end));
+    let is_change = !method.is_safe() && !is_routine;
     let Some(identity) = request.extensions().get::<Identity>().filter(|_| is_change) else {
         return Ok(next.run(request).await);
     };

@@ -10,6 +10,7 @@ use warpline_core::{
     AppId, AppRecord, AppView, AttemptId, AttemptRecord, ContainerState, ContainerView,
     Explanation, Locality, QueueState, ResourceTypes, Role,
 };
+use warpline_engine::AppDetail;
 
 use super::apps::{holdings, name_of, progress, state};
 use super::parts::{Button, Cell, Facts, Notice, Table};
@@ -54,7 +55,8 @@ async fn application(
     Query(shown): Query<Shown>,
 ) -> Result<Page, ApiError> {
     let id: AppId = id.parse()?;
-    let (view, snapshot) = (shared.engine.app(id).await?.view, shared.snapshot().await?);
+    let AppDetail { view, launch, .. } = shared.engine.app(id).await?;
+    let snapshot = shared.snapshot().await?;
     let (record, types) = (&view.record, &snapshot.cluster.types);
     let (app, live) = (summary(types, &view), !record.state.is_final());
     let latest = record.attempts.last().map_or(1, |attempt| attempt.id.number);
@@ -78,6 +80,8 @@ async fn application(
         true => Some(runs(&shared, id, shown.from.unwrap_or(0), MAX_ROWS).await?),
         false => None,
     };
+    let command = shlex::try_join(launch.commands.iter().map(String::as_str));
+    let command = command.ok().filter(|_| runs.is_some()).map(Notice::listing);
     let containers = if app.job {
         None
     } else {
@@ -93,11 +97,12 @@ async fn application(
         .with_some("actions", "", actions)
         .with_some("diagnostics", "", diagnostics.map(notice))
         .with_some("why", "Why it waits", why(types, &explanations(&shared, id).await?))
+        .with_some("command", "Command", command)
         .with_some("runs", "Runs", runs.map(|runs| run_table(id, shown.from, runs)))
-        .with_some("containers", "Containers", containers)
         .with_some("asks", "Outstanding asks", asks(types, &view))
         .with("locality", format!("Locality of attempt {}", attempt.id.number), locality(attempt))
         .with("attempts", "Attempts", attempts(record))
+        .with_some("containers", "Containers", containers)
         .with_some("preemptions", "Preemptions", overview::preemptions(types, preemptions)))
 }
 
@@ -125,7 +130,7 @@ fn facts(types: &ResourceTypes, record: &AppRecord, app: &App) -> Facts {
         ("Priority", Some(Cell::text(record.priority))),
         ("Submitted", Some(Cell::time(app.submitted_at))),
         ("Progress", Some(progress(app).note(runs.join(", ")))),
-        ("Has", (app.containers + app.pending_containers > 0).then(|| holdings(types, app))),
+        ("Resources", (app.containers + app.pending_containers > 0).then(|| holdings(types, app))),
         ("Lifetime ends", record.expires.filter(|_| app.ended_at.is_none()).map(Cell::time)),
         ("Its own pages", tracking.map(|url| Cell::text("Open").to(url))),
     ])

@@ -72,7 +72,7 @@ async fn list(
         _ => "No application matches.",
     };
     let types = &shared.engine.config().cluster.types;
-    let headers = ["Application", "State", "User", "Queue", "Submitted", "Progress", "Has"];
+    let headers = ["Application", "State", "User", "Queue", "Submitted", "Progress", "Resources"];
     let table = Table::new(headers, found.apps.iter().map(|app| row(types, app)), when_empty)
         .footer(selection.cursor.as_ref().map(|_| turn("← Newest", "")))
         .footer(found.next.map(|cursor| turn("Older →", &cursor)));
@@ -112,8 +112,8 @@ pub(super) fn holdings(types: &ResourceTypes, app: &App) -> Cell {
     });
     let note = match (app.containers, app.pending_containers) {
         (0, 0) => String::new(),
-        (has, 0) => format!("{has} running"),
-        (has, wants) => format!("{has} running, {wants} asked for"),
+        (has, 0) => format!("{has} granted"),
+        (has, wants) => format!("{has} granted, {wants} asked for"),
     };
     Cell::short(words::size(types, &used)).note(note)
 }

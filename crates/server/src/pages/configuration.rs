@@ -57,7 +57,9 @@ async fn configuration(
         ]
     });
     let table = Table::new(["Version", "State", "Accepted", "By", "Policy", "From"], rows, "")
-        .footer([Cell::text("`warpline config rollback` brings an earlier version back.")]);
+        .footer([Cell::text(
+            "To bring an earlier version back, run: warpline config rollback VERSION",
+        )]);
 
     // Only the scheduler's own settings are shown: Hadoop's files may hold passwords too.
     let text = Some(config.to_toml()).filter(|text| !text.trim().is_empty());

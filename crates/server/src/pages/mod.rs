@@ -30,6 +30,7 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
 
 const FORM_LIMIT: DefaultBodyLimit = DefaultBodyLimit::max(64 << 10);
 
+/// The last is for administrators.
 const TABS: [(&str, &str); 6] = [
     ("Overview", "/cluster"),
     ("Queues", "/cluster/queues"),
@@ -102,6 +103,7 @@ pub(crate) async fn dress(request: Request, next: Next) -> Response {
 struct Page {
     title: String,
     tab: &'static str,
+    tabs: &'static [(&'static str, &'static str)],
     /// Empty on a page that anybody may see. Such a page does not refresh itself either.
     user: String,
     can_sign_out: bool,
@@ -120,6 +122,7 @@ impl Page {
         Self {
             title: title.into(),
             tab: "",
+            tabs: &TABS[..TABS.len() - 1],
             user: String::new(),
             can_sign_out: false,
             sections: Vec::new(),
@@ -128,7 +131,8 @@ impl Page {
 
     fn new(tab: &'static str, shared: &Shared, caller: &Caller) -> Self {
         let can_sign_out = shared.credentials.anonymous.is_none();
-        Self { tab, user: caller.user.name.clone(), can_sign_out, ..Self::bare(tab) }
+        let tabs = &TABS[..TABS.len() - usize::from(!caller.admin)];
+        Self { tab, tabs, user: caller.user.name.clone(), can_sign_out, ..Self::bare(tab) }
     }
 
     fn titled(self, title: impl Into<String>) -> Self {

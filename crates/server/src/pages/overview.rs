@@ -45,7 +45,7 @@ fn trouble(shared: &Shared, snapshot: &Snapshot) -> Option<Notice> {
         ))
     } else if shared.engine.stats().last_reload_failed {
         Some(Notice::trouble(
-            "The last reload was refused, so the configuration before it is in force. `warpline reload` lists the errors.",
+            "The last reload was refused, so the configuration before it is in force. To list the errors, run: warpline reload",
         ))
     } else {
         None

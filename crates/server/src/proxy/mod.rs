@@ -117,6 +117,12 @@ async fn serve(
     })?;
 
     let mut headers = only(reply.headers(), &REPLY_HEADERS);
+    if shared.credentials.anonymous.is_none() {
+        // Its scripts would otherwise act with the session of whoever opens the page.
+        // In simple mode there is nothing to win, as any name may be claimed.
+        let sandbox = HeaderValue::from_static("sandbox allow-scripts allow-forms allow-popups");
+        headers.append(header::CONTENT_SECURITY_POLICY, sandbox);
+    }
     if let Some(location) = reply.headers().get(header::LOCATION).and_then(|it| it.to_str().ok()) {
         let location = site.relocate(rest.unwrap_or_default(), location).ok_or_else(|| {
             bad_gateway(format!(

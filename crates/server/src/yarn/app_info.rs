@@ -9,6 +9,7 @@ use warpline_core::{
     AppKind, AppRecord, AppState, AppView, AskUpdate, ContainerId, Millis, ResourceTypes,
 };
 use warpline_engine::ClusterSnapshot;
+use warpline_hadoop::LogStatus;
 
 use super::filter::Params;
 use super::percent;
@@ -34,13 +35,15 @@ pub(super) struct Describer {
     cluster_id: u64,
     is_capacity: bool,
     memory_only: bool,
-    aggregates_logs: bool,
+    /// Set if the nodes aggregate logs.
+    log_status: Option<LogStatus>,
 }
 
 impl Describer {
     pub(super) async fn new(shared: &Shared, params: &Params) -> Result<Self, ApiError> {
         let deselected = params.choices("deSelects", &DESELECTABLE)?;
         let (snapshot, config) = (shared.snapshot().await?, shared.engine.config());
+        let aggregates_logs = config.hadoop.as_ref().is_some_and(|hadoop| hadoop.log_aggregation);
         Ok(Self {
             queues: snapshot
                 .queues
@@ -54,7 +57,7 @@ impl Describer {
             cluster_id: shared.engine.cluster_timestamp(),
             is_capacity: matches!(config.policy, PolicyConfig::Capacity(_)),
             memory_only: config.cluster.settings.memory_only,
-            aggregates_logs: config.hadoop.as_ref().is_some_and(|hadoop| hadoop.log_aggregation),
+            log_status: aggregates_logs.then(|| shared.log_status.clone()),
         })
     }
 
@@ -125,6 +128,7 @@ impl Describer {
             numAMContainerPreempted: preempted.masters,
             preemptedMemorySeconds: preempted_seconds.memory(),
             preemptedVcoreSeconds: preempted_seconds.vcores(),
+            logAggregationStatus: self.log_status.as_ref().map_or("DISABLED", |status| status.name(record.id)),
             unmanagedApplication: unmanaged;
             trackingUrl: tracking_url,
             amContainerLogs: master.map(|master| container_logs_url(&master.node_http_address, master.container, &spec.user.name)),
@@ -133,8 +137,6 @@ impl Describer {
             preemptedResourceSecondsMap: (preempted.containers > 0).then(|| entries(types, preempted_seconds)),
             resourceRequests: (!view.asks.is_empty() && selected("resourceRequests"))
                 .then(|| Each(view.asks.iter().map(move |ask| resource_request(types, ask)))),
-            // The nodes' reports on aggregation are not kept, so its status is known only when it is off.
-            logAggregationStatus: (!self.aggregates_logs).then_some("DISABLED"),
             appNodeLabelExpression: selected("appNodeLabelExpression").then_some(label),
             amNodeLabelExpression: selected("amNodeLabelExpression").then_some(master_label),
             resourceInfo: resource_info,

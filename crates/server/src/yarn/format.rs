@@ -15,7 +15,8 @@ use crate::body::xml;
 use crate::error::ApiError;
 
 /// How many items of a listing are encoded between two chances for other requests to run.
-const ITEMS_PER_CHUNK: usize = 128;
+const ITEMS_PER_CHUNK: usize = 24;
+const CHUNK_CAPACITY: usize = 96 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -78,7 +79,7 @@ impl Format {
             Self::Xml => (format!("{}<{root}>", xml::DECLARATION), "", format!("</{root}>")),
         };
         let chunks = stream::iter(items).enumerate().chunks(ITEMS_PER_CHUNK).map(move |chunk| {
-            let mut out = Vec::new();
+            let mut out = Vec::with_capacity(CHUNK_CAPACITY);
             for (position, item) in chunk {
                 out.extend_from_slice(if position == 0 {
                     head.as_bytes()

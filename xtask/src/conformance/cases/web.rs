@@ -25,7 +25,7 @@ reservable = true
 [queues.research]
 weight = 4
 [queues."research.notebooks"]
-max = "12.5%"
+max = { memory = "32G", vcores = 16 }
 [queues."research.training"]
 weight = 3
 "#;
@@ -192,7 +192,7 @@ fn make_busy(server: &Server) -> Result<String> {
         ("maria", "training", "fine-tune ranker", "PYTORCH", 10, 12, 1),
         ("airflow", "etl", "orders nightly", "SPARK", 24, 4, 0),
         ("chen", "adhoc", "count clicks", "MAPREDUCE", 8, 2, 0),
-        ("ade", "notebooks", "churn analysis", "SPARK", 20, 4, 0),
+        ("ade", "notebooks", "churn analysis", "SPARK", 12, 4, 0),
     ] {
         let fields = json!({ "queue": queue, "application-name": name, "application-type": kind, "unmanaged-AM": true });
         last = server.submit(user, fields)?;

@@ -81,6 +81,10 @@ fn a_stranger_may_list_a_job_but_not_read_or_change_it() {
     ] {
         assert_has(&server.refusal(403, method, &format!("{path}?user.name=bob"), body), "bob");
     }
+    let shows_command = |user: &str| {
+        server.text(&format!("/cluster/app/{id}?user.name={user}")).contains("Command")
+    };
+    assert!(shows_command("alice") && !shows_command("bob"));
     assert_eq!(server.get(&format!("/api/v1/jobs/{id}?user.name=alice"))["state"], "ACCEPTED");
 }
 

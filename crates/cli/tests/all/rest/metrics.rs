@@ -1,9 +1,6 @@
 //! The metrics in each of their forms, and the files that name them.
 
 use std::collections::BTreeSet;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
 
 use reqwest::Method;
 use serde_json::json;
@@ -120,38 +117,9 @@ fn every_metric_of_the_dashboard_the_alerts_and_the_manual_exists_and_the_manual
     }
 }
 
-/// Takes OTLP over HTTP, and keeps each request's first line and body together as text.
-fn collector() -> (String, Arc<Mutex<Vec<String>>>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, received) =
-        (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
-    let kept = received.clone();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten().map(BufReader::new) {
-            let head: Vec<_> = stream
-                .by_ref()
-                .lines()
-                .map_while(Result::ok)
-                .take_while(|line| !line.is_empty())
-                .collect();
-            let length = head.iter().find_map(|line| {
-                line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
-            });
-            let mut body = vec![0; length.unwrap_or(0)];
-            if stream.read_exact(&mut body).is_ok() {
-                kept.lock().unwrap().push(head.concat() + &String::from_utf8_lossy(&body));
-                let _ = stream.get_mut().write_all(
-                    b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
-                );
-            }
-        }
-    });
-    (url, received)
-}
-
 #[test]
 fn a_collector_gets_the_metrics_and_the_trace_of_an_application() {
-    let (url, received) = collector();
+    let (url, received) = super::mock_server();
     let server = Server::stopped();
     server.write("warpline.toml", &(node_of(1) + NESTED));
     let mut serve =

@@ -2,12 +2,17 @@
 
 mod access;
 mod api;
+mod every_route;
 mod guide;
 mod metrics;
 mod pages;
 mod proxy;
 mod yarn_apps;
 mod yarn_cluster;
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
 
 use reqwest::Method;
 use reqwest::blocking::RequestBuilder;
@@ -45,6 +50,35 @@ fn from_hadoop_files(capacity: &[(&str, &str)]) -> Server {
 fn send(request: RequestBuilder) -> (u16, String) {
     let response = request.send().unwrap();
     (response.status().as_u16(), response.text().unwrap())
+}
+
+/// Answers every HTTP request with 200, and keeps its head and body together as text.
+fn mock_server() -> (String, Arc<Mutex<Vec<String>>>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, received) =
+        (format!("http://{}", listener.local_addr().unwrap()), Arc::<Mutex<Vec<_>>>::default());
+    let kept = received.clone();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten().map(BufReader::new) {
+            let head: Vec<_> = stream
+                .by_ref()
+                .lines()
+                .map_while(Result::ok)
+                .take_while(|line| !line.is_empty())
+                .collect();
+            let length = head.iter().find_map(|line| {
+                line.to_lowercase().strip_prefix("content-length: ")?.parse().ok()
+            });
+            let mut body = vec![0; length.unwrap_or(0)];
+            if stream.read_exact(&mut body).is_ok() {
+                kept.lock().unwrap().push(head.concat() + &String::from_utf8_lossy(&body));
+                let _ = stream.get_mut().write_all(
+                    b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n",
+                );
+            }
+        }
+    });
+    (url, received)
 }
 
 fn size(slots: u64) -> Value {

@@ -84,3 +84,23 @@ fn an_application_shows_why_it_waits_and_its_outstanding_asks() {
     assert_has(&server.text(&format!("/cluster/app/{id}")), "Relax locality");
     assert_has(&server.text("/cluster/configuration"), "policy = ");
 }
+
+#[test]
+fn a_masters_page_runs_apart_from_the_session_of_whoever_opens_it() {
+    let (master, received) = super::mock_server();
+    let server = without_node("fair", "");
+    server.add_node("127.0.0.1:1", 1);
+    let id = server.new_id();
+    let submission = json!({ "application-id": id, "unmanaged-AM": true });
+    server.change(Method::POST, "/ws/v1/cluster/apps", submission);
+    let register =
+        format!("/api/v1/attempts/{}_000001/register", id.replace("application", "appattempt"));
+    server.change(Method::POST, &register, json!({ "tracking_url": master }));
+
+    let page = server.signed(Method::GET, &format!("/proxy/{id}/jobs")).send().unwrap();
+    assert_eq!(page.status(), 200);
+    let policy = page.headers()["content-security-policy"].to_str().unwrap();
+    assert!(policy.starts_with("sandbox") && !policy.contains("same-origin"), "{policy}");
+    let seen = received.lock().unwrap().concat();
+    assert!(seen.contains("/jobs") && !seen.contains(&server.token()), "{seen}");
+}
