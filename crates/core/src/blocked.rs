@@ -178,6 +178,8 @@ pub struct Wait {
     pub label: Arc<str>,
     /// Set if the queue is below its share, and only this utilisation threshold keeps preemption from helping.
     pub preemption_threshold: Option<f64>,
+    /// Set in an explanation if the queue is below its share, and preemption is off.
+    pub(crate) lacks_preemption: bool,
     pub(crate) now: Millis,
     pub(crate) types: Arc<ResourceTypes>,
     pub(crate) dialect: Dialect,
@@ -187,6 +189,13 @@ impl Wait {
     /// The key that moves the limit, as the operator's files spell it.
     pub fn setting_key(&self) -> Option<&'static str> {
         self.reason.setting().map(|setting| setting.key(self.dialect))
+    }
+
+    /// The key that keeps preemption from winning the queue its share.
+    pub fn preemption_key(&self) -> Option<&'static str> {
+        let threshold = self.preemption_threshold.map(|_| Setting::PreemptionThreshold);
+        let setting = threshold.or(self.lacks_preemption.then_some(Setting::Preemption))?;
+        Some(setting.key(self.dialect))
     }
 
     fn write_reason(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -292,13 +301,13 @@ impl fmt::Display for Wait {
         if let Some(key) = self.setting_key() {
             write!(f, " (set by {key})")?;
         }
-        if let Some(threshold) = self.preemption_threshold {
-            let key = Setting::PreemptionThreshold.key(self.dialect);
-            write!(
-                f,
-                "; nothing is preempted while utilisation is at or below {threshold} (set by {key})"
-            )?;
-        }
-        Ok(())
+        let Some(key) = self.preemption_key() else { return Ok(()) };
+        match self.preemption_threshold {
+            Some(threshold) => {
+                write!(f, "; nothing is preempted while utilisation is at or below {threshold}")
+            }
+            None => write!(f, "; its queue is below its share, but preemption is off"),
+        }?;
+        write!(f, " (set by {key})")
     }
 }

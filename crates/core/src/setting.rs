@@ -21,6 +21,7 @@ pub enum Setting {
     MinimumUserLimit,
     LocalityDelay,
     GrantRate,
+    Preemption,
     PreemptionThreshold,
     /// A key of a policy that the core does not know.
     Other(&'static str),
@@ -51,6 +52,11 @@ impl Setting {
                 "node-locality-delay",
             ],
             Self::GrantRate => ["scheduler.grants_per_heartbeat"; 3],
+            Self::Preemption => [
+                "preemption.enabled",
+                "yarn.scheduler.fair.preemption",
+                "yarn.resourcemanager.scheduler.monitor.enable",
+            ],
             Self::PreemptionThreshold => [
                 "preemption.utilisation_threshold",
                 "yarn.scheduler.fair.preemption.cluster-utilization-threshold",

@@ -39,3 +39,18 @@ fn a_queue_that_is_stopped_or_removed_drains() {
         }
     }
 }
+
+#[test]
+fn a_created_queue_goes_once_it_has_been_empty_for_its_time() {
+    for mut stage in under_each("[queues.people.auto_create]\nparent = {}\nremove_after = '10s'") {
+        let mut queues_after = |steps, wait| {
+            stage.play(steps).now += wait;
+            stage.tick();
+            stage.scheduler.queue_views(stage.now).len()
+        };
+        assert_eq!(queues_after("node 8192,8; submit a alice people.team.alice", 60_000), 4);
+        assert_eq!(queues_after("kill a", 5_000), 4);
+        assert_eq!(queues_after("", 5_000), 3);
+        assert_eq!(queues_after("", 10_000), 2);
+    }
+}

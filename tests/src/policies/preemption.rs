@@ -242,3 +242,18 @@ fn a_shielded_master_stays_although_its_queue_has_no_share() {
         assert_eq!(proposals.victims().count(), usize::from(is_taken), "{settings}");
     }
 }
+
+#[test]
+fn the_explanation_names_preemption_only_to_those_whom_it_would_help() {
+    for mut stage in under_both("[queues.a]\n[queues.b]") {
+        stage.play("node 8192,8");
+        arrive(&mut stage, "a", 99, "1024,1");
+        arrive(&mut stage, "b", 99, "1024,1");
+        let [above, below] = ["a", "b"].map(|name| {
+            let id = stage.id(name);
+            stage.scheduler.explain(stage.now, id).unwrap().remove(0).wait
+        });
+        assert_eq!(above.preemption_key(), None);
+        assert!(below.to_string().ends_with("but preemption is off (set by preemption.enabled)"));
+    }
+}

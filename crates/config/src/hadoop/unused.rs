@@ -61,7 +61,7 @@ const AS_IT_IS: [(&str, &str); 23] = [
 ];
 
 /// Parts of the names of keys that are not read, with what holds instead.
-const INSTEAD: [(&[&str], &str); 10] = [
+const INSTEAD: [(&[&str], &str); 14] = [
     (
         &[".zk-", "state-store", "resourcemanager.store.class", "recovery.enabled"],
         "Warpline always keeps its state in its data folder, and recovers from there",
@@ -90,6 +90,16 @@ const INSTEAD: [(&[&str], &str); 10] = [
     ),
     (&["am.preemption."], "it must end in the full name of a leaf in the allocation file"),
     (&["auto.refresh", "queue-management"], "Warpline acts on such changes as they happen"),
+    (&["fair.locality-delay-"], "it needs continuous-scheduling-enabled, as on Hadoop"),
+    (
+        &["liveness-monitor.interval", "liveliness-monitor.interval"],
+        "only the expiry interval counts",
+    ),
+    (&["automatic-failover"], "there is no failover"),
+    (
+        &["resourcemanager.hostname."],
+        "it needs yarn.resourcemanager.ha.enabled, and its id in rm-ids",
+    ),
     (&["thread-count", "pool-size"], "Warpline sizes its own threads"),
     (&["metrics-publisher"], "Warpline publishes nothing to a timeline server"),
     (&["group.mapping"], "groups come from the operating system"),

@@ -8,7 +8,7 @@ use crate::ask::{Ask, SeatState};
 use crate::nodes::Node;
 use crate::{
     AppId, AppKey, AskKey, Blocked, Explanation, Locality, Millis, NodeState, NodeVerdicts,
-    PartitionId, Rejected, Resources, Scheduler, ShapeKey, Wait,
+    PartitionId, QueueId, Rejected, Resources, Scheduler, ShapeKey, Wait,
 };
 
 /// What the nodes say to each shape, kept until any node's room changes, so that a snapshot goes over them once per shape.
@@ -38,11 +38,10 @@ impl Scheduler {
         let explain = |key| {
             let (reason, ask) = (self.reason(key), &self.state.asks[key]);
             let nodes = self.state.judge_nodes(ask.partition, &ask.size, Some(ask)).0;
-            Explanation {
-                ask: self.state.total_of(key),
-                wait: self.wait_for(app, Some(key), reason),
-                nodes,
-            }
+            let mut wait = self.wait_for(app, Some(key), reason);
+            wait.lacks_preemption = !self.state.books.settings.preemption.enabled
+                && self.is_owed_room(app, ask.partition, reason);
+            Explanation { ask: self.state.total_of(key), wait, nodes }
         };
         Ok(asks.into_iter().take(MOST).map(explain).collect())
     }
@@ -63,30 +62,38 @@ impl Scheduler {
         let (leaf, partition) =
             (books.apps[app].queue, ask.map_or(PartitionId::DEFAULT, |ask| ask.partition));
         let preemption = &books.settings.preemption;
-        let is_below_share = || {
-            let shares = self.policy.shares(books, leaf, partition);
-            !shares
-                .fair_share
-                .max(&shares.guarantee)
-                .is_reached_by(&books.queues[leaf].usage(partition).allocated())
-        };
         let preemption_would_help = preemption.enabled
-            && matches!(
-                reason,
-                Blocked::QueueMax(_) | Blocked::NoRoom { .. } | Blocked::Holding { .. }
-            )
-            && reason.queue() != Some(leaf)
             && !self.state.is_above_threshold(partition)
-            && is_below_share();
+            && self.is_owed_room(app, partition, reason);
         Wait {
             reason,
             queue: books.queues[reason.queue().unwrap_or(leaf)].name.clone(),
             size: ask.map(|ask| ask.size.clone()).unwrap_or_default(),
             label: books.partitions[partition.index()].label.clone(),
             preemption_threshold: preemption_would_help.then_some(preemption.utilisation_threshold),
+            lacks_preemption: false,
             now: self.state.now,
             types: books.types.clone(),
             dialect: books.settings.dialect,
+        }
+    }
+
+    /// Whether the application's leaf is below its share, and waits for room that others have.
+    fn is_owed_room(&self, app: AppKey, partition: PartitionId, reason: Blocked) -> bool {
+        let (books, leaf) = (&self.state.books, self.state.books.apps[app].queue);
+        let others_have_it = match reason {
+            Blocked::QueueMax(limit) => limit.queue != leaf,
+            Blocked::NoRoom { .. } | Blocked::Holding { .. } | Blocked::GangIncomplete { .. } => {
+                true
+            }
+            _ => false,
+        };
+        others_have_it && {
+            let shares = self.policy.shares(books, leaf, partition);
+            let due = shares.fair_share.max(&shares.guarantee);
+            let (own, all) =
+                [leaf, QueueId::ROOT].map(|id| books.queues[id].usage(partition)).into();
+            !due.is_reached_by(&own.allocated()) && all.containers > own.containers
         }
     }
 

@@ -1,17 +1,20 @@
 //! What a reload would do: the real scheduler, on a copy of the live state.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use warpline_config::Config;
-use warpline_core::{AppId, Millis, Scheduler, Snapshot, Wait};
+use warpline_core::{AppId, ContainerId, Millis, Scheduler, Snapshot, Wait};
 
 use super::load;
 use crate::error::Result;
 use crate::shared::unblock;
 use crate::{Candidate, Engine};
 
-/// Preemption waits for starvation to last. The forecast looks this far ahead, as if nothing ended.
-const PREEMPTION_HORIZON: Millis = 24 * 3_600_000;
+/// Preemption waits for starvation to last. The forecast lets this pass between looks, as if nothing ended.
+const ROUND: Millis = 24 * 3_600_000;
+/// With Hadoop's defaults a round wins back only a fifth of what is owed.
+const MAX_ROUNDS: u64 = 60;
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -30,6 +33,7 @@ pub struct DryRun {
 pub struct Forecast {
     pub app: AppId,
     pub queue: Arc<str>,
+    /// At once, or on room that is preempted for them.
     pub starting: u64,
     pub preempted: u64,
     pub waiting: u64,
@@ -43,8 +47,8 @@ impl Engine {
             let config = Arc::new(load(shared, candidate)?);
             let (mut spec, policy) = (config.cluster.clone(), (shared.compose)(&config));
             // Nobody heartbeats to the copy, and it must not conclude that they have all died.
-            spec.settings.master_expiry = 2 * PREEMPTION_HORIZON;
-            spec.settings.container_expiry = 2 * PREEMPTION_HORIZON;
+            spec.settings.master_expiry = MAX_ROUNDS * ROUND;
+            spec.settings.container_expiry = MAX_ROUNDS * ROUND;
             let (before, copy) = shared.call_blocking(move |state| {
                 let copy = state.scheduler.rehearse(state.now, spec, policy)?;
                 Ok((state.scheduler.snapshot(state.now), copy))
@@ -59,36 +63,46 @@ fn forecast(config: Arc<Config>, before: Snapshot, mut copy: Scheduler) -> DryRu
     let now = before.cluster.now;
     while copy.schedule(now, usize::MAX) {}
     let after = copy.snapshot(now);
-    let victims = victims(&mut copy, now);
+    let (mut losses, mut winners) = (BTreeMap::new(), BTreeSet::new());
+    for (victim, winner) in victims(&mut copy, now) {
+        *losses.entry(victim.app()).or_default() += 1;
+        winners.insert(winner);
+    }
     let apps = after.apps.iter().map(|app| {
         let id = app.record.id;
         let had = before.app(id).map_or(0, |app| app.usage.containers);
+        // The room that preemption wins is held for the winner from the warning on.
+        let winner = winners.contains(&id).then(|| copy.app_view(now, id)).flatten();
+        let (won, waiting) = winner.map_or((0, app.usage.pending_containers), |winner| {
+            (winner.usage.holds, winner.usage.pending_containers)
+        });
         Forecast {
             app: id,
             queue: Arc::clone(&app.record.queue),
-            starting: app.usage.containers.saturating_sub(had),
-            preempted: (victims.partition_point(|&victim| victim <= id)
-                - victims.partition_point(|&victim| victim < id)) as u64,
-            waiting: app.usage.pending_containers,
-            wait: app.wait.clone(),
+            starting: app.usage.containers.saturating_sub(had) + won,
+            preempted: losses.get(&id).copied().unwrap_or(0),
+            waiting,
+            wait: app.wait.clone().filter(|_| won == 0 || waiting > 0),
         }
     });
     let apps = apps.filter(|app| app.starting + app.preempted > 0 || app.wait.is_some()).collect();
     DryRun { config, before, after, apps }
 }
 
-/// The owner of each container that would be preempted, sorted.
-fn victims(copy: &mut Scheduler, now: Millis) -> Vec<AppId> {
-    let mut victims = Vec::new();
-    // The first look starts the clocks of starvation, and the second finds them run out.
-    for at in [now, now + PREEMPTION_HORIZON] {
-        if let Some(analysis) = copy.analysis(at) {
-            let proposals = analysis.run();
-            victims.extend(proposals.victims().map(|(container, _)| container));
-            copy.preempt(at, proposals);
+/// Each container that would be preempted until that comes to rest, and for whom.
+fn victims(copy: &mut Scheduler, now: Millis) -> BTreeMap<ContainerId, AppId> {
+    let (mut victims, mut quiet_rounds) = (BTreeMap::new(), 0);
+    for round in 0..MAX_ROUNDS {
+        let at = now + round * ROUND;
+        let Some(analysis) = copy.analysis(at) else { break };
+        let (proposals, known) = (analysis.run(), victims.len());
+        victims.extend(proposals.victims());
+        copy.preempt(at, proposals);
+        // One look starts the clocks of starvation, and the next finds them run out.
+        quiet_rounds = if victims.len() > known { 0 } else { quiet_rounds + 1 };
+        if quiet_rounds == 2 {
+            break;
         }
     }
-    victims.sort_unstable();
-    victims.dedup();
-    victims.into_iter().map(|container| container.app()).collect()
+    victims
 }

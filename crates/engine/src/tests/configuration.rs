@@ -115,10 +115,12 @@ async fn a_dry_run_shows_what_another_policy_would_preempt() {
     let (first, second) = (rig.job("a", 4).await, rig.job("b", 4).await);
     let running = rig.start_all("n1").await;
     for policy in ["fair", "capacity"] {
-        rig.edit(&format!("policy = \"{policy}\"\npreemption.enabled = true\n{QUEUES}"));
+        let slowly = "preemption = { enabled = true, max_per_round = 0.1 }";
+        rig.edit(&format!("policy = \"{policy}\"\n{slowly}\n{QUEUES}"));
         let apps = rig.dry_run(Candidate::Disk).await.unwrap().apps;
-        let apps: Vec<_> = apps.iter().map(|app| (app.app, app.preempted, app.waiting)).collect();
-        assert_eq!(apps, [(first, 2, 0), (second, 0, 4)], "{policy}");
+        let apps: Vec<_> =
+            apps.iter().map(|app| (app.app, app.starting, app.preempted, app.waiting)).collect();
+        assert_eq!(apps, [(first, 0, 2, 0), (second, 2, 0, 2)], "{policy}");
     }
     assert!(rig.beat("n1", &running, &[]).await.stop.is_empty());
 }

@@ -206,7 +206,7 @@ pub(crate) fn wait(types: &ResourceTypes, explanation: &warpline_core::Explanati
         resources: amounts(types, &ask.size),
         reason: wait.reason.kind().into(),
         message: wait.to_string(),
-        setting: wait.setting_key().map(Into::into),
+        setting: wait.setting_key().or(wait.preemption_key()).map(Into::into),
         limit: wait.reason.limit().map(|limit| crate::wire::Limit {
             queue: wait.queue.to_string(),
             resource: types.name(limit.resource).into(),

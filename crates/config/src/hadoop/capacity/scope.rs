@@ -37,6 +37,12 @@ impl QueueKeys {
         );
         Some(match rest.split_once('.') {
             _ if keys.contains(rest) => format!("it has no effect on {queue}"),
+            _ if rest == "acl_submit_jobs" => {
+                "as on Hadoop, it is now called acl_submit_applications".to_owned()
+            }
+            _ if rest == "acl_administer_jobs" => {
+                "as on Hadoop, it is now called acl_administer_queue".to_owned()
+            }
             _ if !near.is_empty() => format!("unknown key{near}"),
             _ if rest.contains("template.") => {
                 format!("{queue} creates no queues that this would apply to")
