@@ -64,6 +64,7 @@ impl Call<'_> {
         + Send
         + 'static,
     ) -> Result<Empty> {
+        self.changing::<ReservationId>(id);
         let (user, is_admin) = (self.user.clone(), self.by().is_none());
         let change = move |plans: &mut _, now| change(plans, now, Caller::new(&user, is_admin));
         self.context.engine.change_booking(id, change).await?;

@@ -2,6 +2,7 @@
 
 mod admin;
 mod clients;
+mod audit_log;
 mod drains;
 mod fake_master;
 mod fake_node;

@@ -42,8 +42,9 @@ pub(crate) async fn audit(
     let recorded = async move {
         let response = next.run(request).await;
         let (status, noted) = (response.status(), response.extensions());
-        entry.target = (noted.get::<Target>().map(|target| target.0.clone()))
-            .or_else(|| text(response.headers(), header::LOCATION).map(Into::into));
+        entry.target = (noted.get::<Target>().map(|target| target.0.clone())).or_else(|| {
+            text(response.headers(), header::LOCATION)?.split('?').next().map(Into::into)
+        });
         // The cause is left out: it may quote the request's body.
         entry.refused = (status.as_u16() >= 400).then(|| status.to_string());
         shared.engine.audit(entry);
