@@ -11,6 +11,10 @@ mod workspace;
 
 use clap::{Parser, Subcommand};
 
+/// As in the server, so that benchmarks measure the same.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 #[command(name = "cargo xtask", about)]
 struct Cli {

@@ -21,6 +21,9 @@ use clap::{Parser, Subcommand};
 
 use global::Global;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Shares machines between teams: queues, fair shares and reservations for any command.
 #[derive(Parser)]
 #[command(name = "warpline", version, max_term_width = 100)]

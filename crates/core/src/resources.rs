@@ -109,9 +109,11 @@ impl Resources {
     /// The first type in which adding this to `used` would pass `limit`. Types that this does not use never bind.
     #[inline]
     pub fn first_over_limit(&self, used: &Self, limit: &Self) -> Option<usize> {
-        self.iter()
-            .find(|&(index, amount)| amount.saturating_add(used.get(index)) > limit.get(index))
-            .map(|(index, _)| index)
+        let is_over = |&index: &usize| {
+            let amount = self.get(index);
+            amount > 0 && amount.saturating_add(used.get(index)) > limit.get(index)
+        };
+        (0..INLINE).find(is_over).or_else(|| (INLINE..INLINE + self.tail().len()).find(is_over))
     }
 
     /// Whether `charged` has come up to this in any type where this is not zero. Zero is always reached.
@@ -127,7 +129,15 @@ impl Resources {
     /// The largest fraction of `total` that this takes, over the types that `total` has.
     #[inline]
     pub fn dominant_share(&self, total: &Self) -> f64 {
-        total.iter().map(|(index, whole)| self.get(index) as f64 / whole as f64).fold(0.0, f64::max)
+        let mut most = 0.0;
+        let mut weigh = |own: u64, whole: u64| {
+            if own > 0 && whole > 0 {
+                most = f64::max(most, own as f64 / whole as f64);
+            }
+        };
+        self.head.iter().zip(&total.head).for_each(|(&own, &whole)| weigh(own, whole));
+        self.tail().iter().zip(total.tail()).for_each(|(&own, &whole)| weigh(own, whole));
+        most
     }
 
     #[must_use]
@@ -167,6 +177,17 @@ impl Resources {
     #[must_use]
     #[inline]
     pub fn zip_with(&self, other: &Self, combine: impl Fn(u64, u64) -> u64) -> Self {
+        if self.tail.is_some() || other.tail.is_some() {
+            return self.zip_with_tails(other, &combine);
+        }
+        Self {
+            head: std::array::from_fn(|index| combine(self.head[index], other.head[index])),
+            tail: None,
+        }
+    }
+
+    #[cold]
+    fn zip_with_tails(&self, other: &Self, combine: &dyn Fn(u64, u64) -> u64) -> Self {
         let mut result = self.clone();
         result.update(other, combine);
         result
@@ -269,6 +290,12 @@ mod tests {
             let mut sum = &left + &right;
             sum -= &right;
             assert_eq!(sum, left);
+            let shares = pairs().filter(|(_, b)| **b > 0).map(|(a, b)| *a as f64 / *b as f64);
+            assert_eq!(left.dominant_share(&right), shares.fold(0.0, f64::max));
+            assert_eq!(
+                left.first_over_limit(&Resources::ZERO, &right),
+                pairs().position(|(a, b)| a > b)
+            );
         }
     }
 

@@ -19,7 +19,7 @@ pub(crate) struct Shape {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Shapes {
     pub(crate) all: Slab<ShapeKey, Shape>,
-    by_size: HashMap<Resources, ShapeKey>,
+    by_size: HashMap<Resources, ShapeKey, foldhash::fast::RandomState>,
     /// Indexed by the number of the bit.
     by_bit: Vec<ShapeKey>,
     /// Bits whose shape is gone. They may still be set in queues' `at_max` until [`Self::recycle`].
@@ -35,6 +35,10 @@ impl Shapes {
         }
         let key = self.all.insert(Shape { size: size.clone(), bit: SHARED_BIT, asks: 1 });
         self.by_size.insert(size.clone(), key);
+        if size.is_zero() {
+            // Every new ask starts without a size, and is never in line with it.
+            return key;
+        }
         if self.by_bit.len() < SHARED_BIT.trailing_zeros() as usize {
             self.all[key].bit = 1 << self.by_bit.len();
             self.by_bit.push(key);

@@ -81,6 +81,8 @@ pub(crate) struct Wishes {
     /// When racks, and then all nodes, will do. Set at the first placement that is declined.
     racks_from: Option<Millis>,
     any_from: Option<Millis>,
+    /// The last time for which a timer was set.
+    pub(crate) timer: Option<Millis>,
 }
 
 /// Which wishes one grant used up.

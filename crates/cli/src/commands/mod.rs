@@ -20,7 +20,7 @@ pub(crate) mod reservations;
 pub(crate) mod reserve;
 pub(crate) mod run;
 pub(crate) mod serve;
-pub(crate) mod state;
 pub(crate) mod simulate;
+pub(crate) mod state;
 pub(crate) mod status;
 pub(crate) mod token;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::NO_USAGE;
@@ -25,8 +25,8 @@ pub struct App {
     pub(crate) lines: SmallVec<[Line; 1]>,
     /// Its asks that wait in a group, and so must move when its rank does.
     pub(crate) grouped: BTreeSet<AskKey>,
-    /// By attempt number and serial.
-    pub(crate) containers: FxHashMap<(u32, u64), ContainerKey>,
+    /// Hashed by id. The ids themselves are not kept, so that the table stays in a few cache lines.
+    pub(crate) containers: HashTable<ContainerKey>,
     /// By priority and request id.
     pub(crate) asks: BTreeMap<(i32, i64), AskKey>,
     /// The hosts and racks named over all its asks.
@@ -164,7 +164,7 @@ impl App {
             usage: SmallVec::new(),
             lines: SmallVec::new(),
             grouped: BTreeSet::new(),
-            containers: FxHashMap::default(),
+            containers: HashTable::new(),
             asks: BTreeMap::new(),
             wishes: 0,
             accrued: now,

@@ -6,6 +6,8 @@ mod room;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub(crate) use places::Places;
 pub(crate) use room::Room;
 
@@ -15,7 +17,9 @@ use crate::{
     Resources,
 };
 
+/// In this order, what a grant or a release touches lies together.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub(crate) struct Node {
     pub(crate) used: Resources,
     pub(crate) held: Resources,
@@ -32,10 +36,12 @@ pub(crate) struct Node {
     pub(crate) throttled: bool,
     /// It has missed its heartbeats, and may be dead.
     pub(crate) overdue: bool,
-    pub(crate) containers: Vec<ContainerKey>,
+    /// As in `info`.
+    pub(crate) awaits_acknowledgement: bool,
     pub(crate) holds: Vec<HoldKey>,
     pub(crate) info: Arc<NodeInfo>,
     pub(crate) view: Option<Arc<NodeView>>,
+    pub(crate) containers: SmallVec<[ContainerKey; 20]>,
     pub(crate) masters: Resources,
     pub(crate) capacity: Resources,
     /// What it adds to its partition's total.
@@ -68,7 +74,8 @@ impl Node {
             has_grown: false,
             throttled: false,
             overdue: false,
-            containers: Vec::new(),
+            awaits_acknowledgement: false,
+            containers: SmallVec::new(),
             holds: Vec::new(),
             info,
             view: None,

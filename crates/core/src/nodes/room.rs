@@ -3,8 +3,8 @@
 //! While room is plentiful, a cursor goes round a dense array and skips blocks whose bound is too small. Once a shape
 //! fits nowhere, the index lists the nodes on which it comes to fit, so that a full cluster is never searched.
 
-use crate::shapes::{SHARED_BIT, Shape};
-use crate::{NodeChoice, NodeKey, Resources, ShapeKey};
+use crate::shapes::{SHARED_BIT, Shape, Shapes};
+use crate::{NodeChoice, NodeKey, PlaceKey, Resources, ShapeKey};
 
 const BLOCK: usize = 32;
 /// Nodes compared for one placement.
@@ -31,30 +31,44 @@ struct Scarce {
 pub(crate) struct Room {
     slots: Vec<Slot>,
     vacant: Vec<u32>,
+    /// By node, so that named hosts and racks are searched without a look at the nodes themselves.
+    slot_of: Vec<Option<u32>>,
     /// At least what any slot of the block has. Raised at once, and lowered only by a search that finds nothing there.
     bounds: Vec<Resources>,
     cursor: usize,
     scarce: Vec<Scarce>,
     /// The bits of the shapes that are known to fit nowhere.
     pub(crate) roomless: u64,
+    /// By rack: the bits of the shapes that are known to fit nowhere in it; and all such bits there have been.
+    lacking: Vec<u64>,
+    ever_lacking: u64,
 }
 
 impl Room {
     /// Adds a node with nothing available yet, and returns its slot.
     pub(crate) fn add(&mut self, node: NodeKey, memory: u64) -> u32 {
         let slot = Slot { available: Resources::ZERO, node, scale: 1.0 / memory.max(1) as f32 };
-        if let Some(at) = self.vacant.pop() {
-            self.slots[at as usize] = slot;
-            return at;
+        let at = self.vacant.pop().unwrap_or(self.slots.len() as u32);
+        match self.slots.get_mut(at as usize) {
+            Some(vacant) => *vacant = slot,
+            None => self.slots.push(slot),
         }
-        self.slots.push(slot);
         self.bounds.resize(self.slots.len().div_ceil(BLOCK), Resources::ZERO);
-        self.slots.len() as u32 - 1
+        self.slot_of.resize(self.slot_of.len().max(node.index() + 1), None);
+        self.slot_of[node.index()] = Some(at);
+        at
     }
 
     pub(crate) fn remove(&mut self, slot: u32) {
         self.slots[slot as usize].available = Resources::ZERO;
+        self.slot_of[self.slots[slot as usize].node.index()] = None;
         self.vacant.push(slot);
+    }
+
+    #[inline]
+    pub(crate) fn fits_on(&self, node: NodeKey, size: &Resources) -> bool {
+        let slot = self.slot_of.get(node.index()).copied().flatten();
+        slot.is_some_and(|slot| size.fits_in(self.available(slot)))
     }
 
     #[inline]
@@ -69,8 +83,11 @@ impl Room {
     }
 
     #[inline]
-    pub(crate) fn announce(&mut self, slot: u32) {
+    pub(crate) fn announce(&mut self, slot: u32, rack: PlaceKey, shapes: &Shapes) {
         let available = &self.slots[slot as usize].available;
+        if let Some(lacking) = self.lacking.get_mut(rack.index()) {
+            *lacking &= !shapes.fitting(*lacking, available);
+        }
         self.bounds[slot as usize / BLOCK].update(available, u64::max);
         // With this many nodes to choose from, going round finds one soon enough.
         let plenty = (self.slots.len() / 8).max(64);
@@ -86,6 +103,21 @@ impl Room {
     pub(crate) fn forget(&mut self, key: ShapeKey, bit: u64) {
         self.scarce.retain(|shape| shape.key != key);
         self.roomless &= !bit;
+        if self.ever_lacking & bit != 0 {
+            self.ever_lacking &= !bit;
+            self.lacking.iter_mut().for_each(|lacking| *lacking &= !bit);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_lacking(&self, rack: PlaceKey, bit: u64) -> bool {
+        self.lacking.get(rack.index()).is_some_and(|lacking| lacking & bit != 0)
+    }
+
+    pub(crate) fn note_lacking(&mut self, rack: PlaceKey, bit: u64) {
+        self.lacking.resize(self.lacking.len().max(rack.index() + 1), 0);
+        self.lacking[rack.index()] |= bit & !SHARED_BIT;
+        self.ever_lacking |= bit & !SHARED_BIT;
     }
 
     /// The nodes on which a shape fits, if they are known to be at most `few`.

@@ -324,7 +324,7 @@ impl State {
     }
 
     pub(crate) fn unwarn_app(&mut self, app: AppKey) {
-        for key in self.books.apps[app].containers.values().copied().collect::<Vec<_>>() {
+        for key in self.books.apps[app].containers.iter().copied().collect::<Vec<_>>() {
             self.unwarn(key);
         }
     }

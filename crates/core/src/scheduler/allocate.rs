@@ -76,12 +76,12 @@ impl Scheduler {
         state.announce(key);
 
         let app = &state.books.apps[key];
-        let is_kept = |&(&(number, _), &container): &(&(u32, u64), &ContainerKey)| {
-            number < attempt.number
-                || may_return && !matches!(state.containers[container].phase, Phase::Granted { .. })
+        let is_kept = |&&key: &&ContainerKey| {
+            let live = &state.containers[key];
+            live.id.attempt < attempt || may_return && !matches!(live.phase, Phase::Granted { .. })
         };
         let mut kept: Vec<Container> =
-            app.containers.iter().filter(is_kept).map(|(_, &key)| state.describe(key)).collect();
+            app.containers.iter().filter(is_kept).map(|&key| state.describe(key)).collect();
         kept.sort_by_key(|container| container.id);
         let max_allocation = state.max_allocation(Some(&state.books.queues[app.queue].spec));
         Ok(RegisterReply { queue: app.record.queue.clone(), max_allocation, kept })

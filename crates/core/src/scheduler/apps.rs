@@ -125,6 +125,7 @@ impl Scheduler {
 
     /// Removes an application whose outcome is decided and whose last attempt has ended.
     pub(super) fn remove_app(&mut self, key: AppKey) {
+        self.follow_releases();
         let was_active = self.state.books.apps[key].active;
         self.state.ungate(key);
         self.suspend(key);

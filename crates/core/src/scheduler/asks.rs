@@ -206,6 +206,7 @@ impl State {
         if ask.wishes.as_mut().is_some_and(|wishes| wishes.list_mut(is_host).remove_if_spent(place))
         {
             self.nodes.places.all[place].watchers.remove(&key);
+            self.nodes.places.all[place].patient.remove(&(ask.shape, key));
             self.nodes.places.release(place);
             self.books.apps[ask.app].wishes -= 1;
         }

@@ -224,7 +224,7 @@ impl Scheduler {
         let mut doomed: Vec<_> = state.books.apps[key]
             .containers
             .iter()
-            .map(|(&order, &container)| (order, container))
+            .map(|&container| (state.containers[container].id, container))
             .collect();
         doomed.retain(|&(_, container)| {
             !spare(state.containers[container].role, state.containers[container].phase)

@@ -28,7 +28,7 @@ impl Scheduler {
         state.audit_usage()?;
         state.audit_apps()?;
         ensure!(state.warnings_are_sound(), "a warning and its container disagree");
-        if state.stale { Ok(()) } else { state.audit_lines() }
+        if state.stale || !state.uncharged.is_empty() { Ok(()) } else { state.audit_lines() }
     }
 
     /// As [`Self::audit`], and checks that nothing that fits and is allowed is left waiting.
@@ -87,10 +87,10 @@ impl State {
         let (mut containers, mut holds) = (0, 0);
         for (key, node) in self.nodes.all.iter() {
             let (id, mut recount) = (&node.info.id, [Resources::ZERO; 3]);
-            for (slot, &container) in node.containers.iter().enumerate() {
+            for &container in &node.containers {
                 let live = &self.containers[container];
                 ensure!(
-                    live.node == key && live.slot as usize == slot,
+                    live.node == key && self.container_key(live.id) == Some(container),
                     "{} is misfiled on {id}",
                     live.id
                 );

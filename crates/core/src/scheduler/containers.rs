@@ -1,5 +1,9 @@
 //! A container's life: granted, delivered, launched, ended.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::State;
 use crate::ask::{Purpose, SeatState};
 use crate::line::Lane;
@@ -16,8 +20,7 @@ pub(crate) struct Live {
     pub(crate) id: ContainerId,
     pub(crate) app: AppKey,
     pub(crate) node: NodeKey,
-    /// Its position in its node's list.
-    pub(crate) slot: u32,
+
     pub(crate) size: Resources,
     pub(crate) priority: i32,
     pub(crate) request_id: i64,
@@ -43,6 +46,12 @@ impl Phase {
             Self::Running => ContainerState::Running,
         }
     }
+}
+
+/// A container's hash among those of its application.
+#[inline]
+fn hash(id: ContainerId) -> u64 {
+    FxBuildHasher.hash_one((id.attempt.number, id.serial))
 }
 
 /// Who ended a container.
@@ -113,7 +122,6 @@ impl Scheduler {
             id,
             app: app_key,
             node: node_key,
-            slot: 0,
             size: ask.size.clone(),
             priority: ask.priority,
             request_id: ask.request_id,
@@ -182,9 +190,9 @@ impl Scheduler {
         exit: Exit,
         by: EndedBy,
     ) {
-        let info = &self.state.nodes.all[node].info;
+        let host = &self.state.nodes.all[node];
         let to_acknowledge =
-            (by == EndedBy::Node && info.awaits_acknowledgement).then(|| info.clone());
+            (by == EndedBy::Node && host.awaits_acknowledgement).then(|| host.info.clone());
         match role {
             Role::Task => {
                 let session = &mut self.state.books.apps[app].session;
@@ -224,10 +232,8 @@ impl Scheduler {
         let (size, is_master) = (&live.size, live.role == Role::Master);
 
         let node = &mut state.nodes.all[live.node];
-        node.containers.swap_remove(live.slot as usize);
-        if let Some(&moved) = node.containers.get(live.slot as usize) {
-            state.containers[moved].slot = live.slot;
-        }
+        let at = node.containers.iter().position(|&other| other == key);
+        node.containers.swap_remove(at.expect("a container is listed by its node"));
         node.used -= size;
         if is_master {
             node.masters -= size;
@@ -236,7 +242,8 @@ impl Scheduler {
 
         let app = &mut state.books.apps[live.app];
         app.accrue(state.now);
-        app.containers.remove(&(live.id.attempt.number, live.id.serial));
+        let listed = app.containers.find_entry(hash(live.id), |&other| other == key);
+        listed.expect("a container is listed by its application").remove();
         if let Phase::Granted { .. } = live.phase {
             let undelivered = &mut app.session.undelivered;
             undelivered.remove(
@@ -275,8 +282,18 @@ impl Scheduler {
             state.recount_node(live.node);
             state.timers.insert((state.now, Timer::Drain(live.node)));
         }
-        self.uncharged(live.app, partition);
+        if state.uncharged.last() != Some(&(live.app, partition)) {
+            state.uncharged.push((live.app, partition));
+        }
         live
+    }
+
+    /// Follows the ends of containers, once for all that one application had in a row. Must precede any walk down the lines.
+    #[inline]
+    pub(super) fn follow_releases(&mut self) {
+        while let Some((app, partition)) = self.state.uncharged.pop() {
+            self.uncharged(app, partition);
+        }
     }
 
     /// Follows a fall in what is charged to an application: the maximums above it may let more in.
@@ -325,7 +342,7 @@ impl State {
     #[inline]
     pub(crate) fn container_key(&self, id: ContainerId) -> Option<ContainerKey> {
         let app = &self.books.apps[*self.app_keys.get(&id.app())?];
-        app.containers.get(&(id.attempt.number, id.serial)).copied()
+        app.containers.find(hash(id), |&key| self.containers[key].id == id).copied()
     }
 
     /// No node can know of a container that has not been delivered.
@@ -354,10 +371,10 @@ impl State {
 
     /// Charges a container to its node and application. The caller tells the policy.
     #[inline]
-    pub(super) fn add_container(&mut self, mut live: Live) -> ContainerKey {
+    pub(super) fn add_container(&mut self, live: Live) -> ContainerKey {
         let node = &mut self.nodes.all[live.node];
         let (size, is_master) = (&live.size, live.role == Role::Master);
-        live.slot = node.containers.len() as u32;
+
         node.used += size;
         if is_master {
             node.masters += size;
@@ -373,7 +390,9 @@ impl State {
         let (id, app, node_key) = (live.id, live.app, live.node);
         let key = self.containers.insert(live);
         node.containers.push(key);
-        self.books.apps[app].containers.insert((id.attempt.number, id.serial), key);
+        self.books.apps[app]
+            .containers
+            .insert_unique(hash(id), key, |&key| hash(self.containers[key].id));
         self.nodes.shrank(node_key);
         key
     }

@@ -13,7 +13,7 @@ use crate::shapes::SHARED_BIT;
 use crate::slab::Slab;
 use crate::{
     AskKey, Change, HoldKey, Locality, Millis, NodeKey, PartitionId, QueueId, Resources, Scheduler,
-    ShapeKey, Timer,
+    ShapeKey,
 };
 
 /// Room for one container.
@@ -91,7 +91,6 @@ impl Scheduler {
             self.hold_for_gang(key);
         } else if let Some(node) = self.state.node_to_hold(key, node_key) {
             self.add_hold(key, node, None);
-            self.state.await_relaxation(key);
         } else {
             self.rest(key);
         }
@@ -283,28 +282,34 @@ impl Scheduler {
             .find(|&&hold| has_room(hold))
             .map(|&hold| (hold, state.holds.all[hold].node));
         let (newest, partition) = (ask.holds[ask.holds.len() - 1], ask.partition);
-        match in_place.or_else(|| Some((newest, self.state.choose_node(key, partition).ok()?))) {
-            Some((hold, node)) => {
-                let holds_before = self.state.asks[key].holds.len();
-                self.convert(hold, node);
-                if self
-                    .state
-                    .asks
-                    .get(key)
-                    .is_some_and(|ask| (1..holds_before).contains(&ask.holds.len()))
-                {
-                    self.state.holds.to_review.insert(key);
-                }
+        let elsewhere = || Some((newest, self.state.choose_node_now(key, partition)?));
+        if let Some((hold, node)) = in_place.or_else(elsewhere) {
+            let holds_before = self.state.asks[key].holds.len();
+            self.convert(hold, node);
+            if self
+                .state
+                .asks
+                .get(key)
+                .is_some_and(|ask| (1..holds_before).contains(&ask.holds.len()))
+            {
+                self.state.holds.to_review.insert(key);
             }
-            None => self.state.await_relaxation(key),
         }
     }
 }
 
 impl State {
     /// The node that a smaller ask is about to take, or failing that, one that the ask names.
-    fn node_to_hold(&self, key: AskKey, threatened: NodeKey) -> Option<NodeKey> {
+    /// An ask holds nothing while it is choosy for a time, since its hold could not move to most of the room that comes.
+    fn node_to_hold(&mut self, key: AskKey, threatened: NodeKey) -> Option<NodeKey> {
+        self.start_delays(key, self.asks[key].partition);
         let ask = &self.asks[key];
+        if ask
+            .binding_wishes()
+            .is_some_and(|wishes| wishes.next_relaxation(ask.count, self.now).is_some())
+        {
+            return None;
+        }
         let nodes = self.books.partitions[ask.partition.index()].usable_nodes;
         if f64::from(self.books.apps[ask.app].session.holds)
             >= nodes as f64 * self.books.settings.hold_fraction
@@ -324,15 +329,6 @@ impl State {
         std::iter::once(threatened).chain(named).find(|&node| suits(&self.nodes.all[node]))
     }
 
-    /// Has a holding ask look further afield once its locality delay has passed.
-    fn await_relaxation(&mut self, key: AskKey) {
-        self.start_delays(key, self.asks[key].partition);
-        let ask = &self.asks[key];
-        let until =
-            ask.binding_wishes().and_then(|wishes| wishes.next_relaxation(ask.count, self.now));
-        self.timers.extend(until.map(|until| (until, Timer::Relax(key))));
-    }
-
     fn hold_to_move_to(&mut self, node: NodeKey) -> Option<HoldKey> {
         let node = &self.nodes.all[node];
         let available = node.available();
@@ -345,7 +341,7 @@ impl State {
         let mut limited = Vec::new();
         let mut can_move = |&&(_, hold): &&(u64, HoldKey)| {
             let key = self.holds.all[hold].ask;
-            let accepts = self.accepts(&self.asks[key], node, self.level(&self.asks[key]));
+            let accepts = self.accepts(&self.asks[key], node, Locality::Any);
             let is_limited = accepts && !self.limits_allow_converting(hold);
             limited.extend(is_limited.then_some(key));
             accepts && !is_limited

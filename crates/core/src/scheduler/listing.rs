@@ -8,6 +8,7 @@ impl Scheduler {
     /// Brings the policy and the lines up to date after a change to queues, settings or totals.
     #[inline]
     pub(crate) fn settle(&mut self) {
+        self.follow_releases();
         if self.state.stale {
             self.rebuild();
         }

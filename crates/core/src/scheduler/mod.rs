@@ -43,7 +43,8 @@ use crate::shapes::Shapes;
 use crate::slab::Slab;
 use crate::{
     AppId, AppKey, AskKey, AttemptId, Books, ClusterSpec, ContainerKey, Dirty, EPOCH_SHIFT, Effect,
-    Label, Millis, PlacementRule, Policy, Preemptor, QueueId, Rejected, ResourceTypes, Settings,
+    Label, Millis, PartitionId, PlacementRule, Policy, Preemptor, QueueId, Rejected, ResourceTypes,
+    Settings,
 };
 
 /// The whole scheduler: commands in, effects out.
@@ -66,6 +67,8 @@ pub(crate) struct State {
     /// Set while the policy's cache and the queues' lines are out of date. Neither is touched until `settle`.
     pub(crate) stale: bool,
     pub(crate) dirty: Dirty,
+    /// Applications that have lost containers, of which the policy and the lines have yet to hear.
+    uncharged: Vec<(AppKey, PartitionId)>,
     pub(crate) placement: Vec<PlacementRule>,
     pub(crate) nodes: Nodes,
     pub(crate) shapes: Shapes,

@@ -2,8 +2,8 @@
 
 use super::State;
 use crate::ask::{Ask, Purpose};
-use crate::nodes::Node;
-use crate::{App, AskKey, Locality, NodeKey, PartitionId, PlaceKey};
+use crate::nodes::{Node, Nodes};
+use crate::{App, AskKey, Locality, NodeKey, PartitionId};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Miss {
@@ -57,6 +57,26 @@ impl State {
             return Ok(any);
         }
         self.choose_with_care(key, partition, any).ok_or(Miss::Declined)
+    }
+
+    /// As [`Self::choose_node`], for an ask that has waited long enough, whatever its delays now say.
+    pub(super) fn choose_node_now(
+        &mut self,
+        key: AskKey,
+        partition: PartitionId,
+    ) -> Option<NodeKey> {
+        match self.choose_node(key, partition) {
+            Err(Miss::Declined) => {
+                let ask = &self.asks[key];
+                let takes = |node| {
+                    accepts(&self.books.apps[ask.app], ask, &self.nodes.all[node], Locality::Any)
+                };
+                let (shape, choice) =
+                    (&self.shapes.all[ask.shape], self.books.settings.node_choice);
+                self.nodes.rooms[partition.index()].find(ask.shape, shape, choice, takes)
+            }
+            chosen => chosen.ok(),
+        }
     }
 
     fn choose_with_care(
@@ -115,30 +135,32 @@ impl State {
         level: Locality,
     ) -> Option<NodeKey> {
         let ask = &self.asks[key];
-        let (app, wishes, nodes) = (&self.books.apps[ask.app], ask.wishes.as_ref()?, &self.nodes);
-        let room = &nodes.rooms[partition.index()];
+        let (app, wishes) = (&self.books.apps[ask.app], ask.wishes.as_ref()?);
+        let Nodes { all: nodes, rooms, places, .. } = &mut self.nodes;
+        let (room, bit) = (&mut rooms[partition.index()], self.shapes.all[ask.shape].bit);
         // Search from whichever side is smaller: the few nodes with room, or the nodes that were named.
         let (named, nodes_each) =
-            if level == Locality::Node { (&wishes.hosts, 1) } else { (&wishes.racks, 32) };
+            if level == Locality::Node { (&wishes.hosts, 1) } else { (&wishes.racks, 2) };
         if let Some(mut few) = room.few_fitting(ask.shape, named.by_place.len() * nodes_each) {
-            return few.find(|&node| accepts(app, ask, &nodes.all[node], level));
+            return few.find(|&node| accepts(app, ask, &nodes[node], level));
         }
-        let has_room = |node: &Node| {
-            node.partition == partition
-                && node.slot.is_some_and(|slot| ask.size.fits_in(room.available(slot)))
-                && !is_blocklisted(app, node)
-        };
-        let search = |key: PlaceKey| {
-            let place = &nodes.places.all[key];
+        named.open().find_map(|key| {
+            if level == Locality::Rack && room.is_lacking(key, bit) {
+                return None;
+            }
+            let place = &mut places.all[key];
             let start = place.cursor.min(place.nodes.len());
-            let at = (start..place.nodes.len())
-                .chain(0..start)
-                .find(|&at| has_room(&nodes.all[place.nodes[at]]))?;
-            Some((key, at))
-        };
-        let (place, at) = named.open().find_map(search)?;
-        let place = &mut self.nodes.places.all[place];
-        place.cursor = at + 1;
-        Some(place.nodes[at])
+            let round = (start..place.nodes.len()).chain(0..start);
+            let mut fits_somewhere = false;
+            let found = round
+                .filter(|&at| room.fits_on(place.nodes[at], &ask.size))
+                .inspect(|_| fits_somewhere = true)
+                .find(|&at| !is_blocklisted(app, &nodes[place.nodes[at]]));
+            if level == Locality::Rack && !fits_somewhere {
+                room.note_lacking(key, bit);
+            }
+            place.cursor = found? + 1;
+            Some(place.nodes[found?])
+        })
     }
 }

@@ -43,6 +43,7 @@ impl Scheduler {
         self.change_node(key, |state| {
             state.set_places(key, &info);
             let node = &mut state.nodes.all[key];
+            node.awaits_acknowledgement = info.awaits_acknowledgement;
             (node.info, node.capacity, node.own_label, node.healthy) =
                 (Arc::new(info), capacity, label, true);
             node.overdue = false;

@@ -151,7 +151,6 @@ impl Scheduler {
             id,
             app,
             node,
-            slot: 0,
             size,
             priority,
             request_id,

@@ -35,7 +35,7 @@ impl Scheduler {
                 return true;
             }
             // A grant in one lane can lift a limit or drop a hold in another, and a policy may owe an update.
-            if budget == before {
+            if !self.offer_leftovers() && budget == before {
                 self.state.withdraw_needless_warnings();
                 return false;
             }
@@ -58,6 +58,7 @@ impl Scheduler {
     /// Gives new room to the holds first, then makes it known to everyone else.
     #[inline]
     fn catch_up(&mut self) {
+        self.follow_releases();
         while self.announce_growth() | self.review_holds() {}
         self.follow_policy();
     }
@@ -73,7 +74,7 @@ impl Scheduler {
             let node = &mut nodes.all[key];
             node.has_grown = false;
             if let Some(slot) = node.slot {
-                nodes.rooms[node.partition.index()].announce(slot);
+                nodes.rooms[node.partition.index()].announce(slot, node.rack, &self.state.shapes);
                 self.wake_watchers(key);
             }
         }

@@ -68,10 +68,7 @@ impl Scheduler {
     fn fire(&mut self, timer: Timer) {
         let state = &mut self.state;
         match timer {
-            Timer::Relax(ask) if state.asks.get(ask).is_some() => {
-                state.holds.review(&state.asks[ask], ask);
-                self.stop_watching(ask);
-            }
+            Timer::Relax(ask) if state.asks.get(ask).is_some() => self.stop_watching(ask),
             Timer::Unthrottle(node) if state.nodes.all.get(node).is_some() => {
                 state.nodes.all[node].throttled = false;
                 state.nodes.grew(node);

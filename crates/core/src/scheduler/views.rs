@@ -150,7 +150,7 @@ impl Scheduler {
     /// An application's live containers, in id order.
     pub fn containers(&self, id: AppId) -> Vec<ContainerView> {
         let apps = self.state.app_key(id).into_iter().map(|key| &self.state.books.apps[key]);
-        self.state.container_views(apps.flat_map(|app| app.containers.values()))
+        self.state.container_views(apps.flat_map(|app| &app.containers))
     }
 
     pub fn container(&self, id: ContainerId) -> Option<ContainerView> {

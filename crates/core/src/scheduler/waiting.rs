@@ -20,6 +20,8 @@ pub(super) struct Waiting {
     leaves_with_groups: BTreeSet<QueueId>,
     /// Leaves whose groups are due to be looked at.
     woken: Vec<QueueId>,
+    /// Nodes whose room was offered to only some of those who wait for their rack.
+    partly_offered: Vec<NodeKey>,
 }
 
 impl State {
@@ -56,7 +58,7 @@ impl State {
                 toggle_in(groups, group, (position, ask.position(key)), add);
                 toggle(&mut self.waiting.leaves_with_groups, app.queue, !groups.is_empty());
             }
-            SeatState::Watching { level, .. } => {
+            SeatState::Watching { level, patient } => {
                 self.waiting.watching =
                     if add { self.waiting.watching + 1 } else { self.waiting.watching - 1 };
                 if level == Locality::Any {
@@ -68,12 +70,14 @@ impl State {
                     );
                 } else if let Some(wishes) = ask.wishes.as_ref().filter(|_| level == Locality::Rack)
                 {
-                    let watches = |seat: &crate::ask::Seat| {
-                        matches!(seat.state, SeatState::Watching { level: Locality::Rack, .. })
-                    };
-                    let still_watches = add || ask.seats.iter().any(watches);
+                    let still_watches = add || ask.seats.iter().any(|seat| seat.state == state);
                     for &rack in wishes.racks.by_place.keys() {
-                        toggle(&mut self.nodes.places.all[rack].watchers, key, still_watches);
+                        let rack = &mut self.nodes.places.all[rack];
+                        if patient {
+                            toggle(&mut rack.patient, (ask.shape, key), still_watches);
+                        } else {
+                            toggle(&mut rack.watchers, key, still_watches);
+                        }
                     }
                 }
             }
@@ -187,7 +191,11 @@ impl Scheduler {
         let level = self.state.level(ask);
         let until = ask.binding_wishes().and_then(|wishes| wishes.next_relaxation(ask.count, now));
         let (app, seat) = (ask.app, ask.seat(lane));
-        self.state.timers.extend(until.map(|until| (until, Timer::Relax(key))));
+        if let (Some(until), Some(wishes)) = (until, &mut self.state.asks[key].wishes)
+            && wishes.timer.replace(until) != Some(until)
+        {
+            self.state.timers.insert((until, Timer::Relax(key)));
+        }
         self.state.seat(key, seat, SeatState::Watching { level, patient: until.is_some() });
         self.relist_after_leaving(app, lane);
     }
@@ -285,22 +293,46 @@ impl Scheduler {
             .filter(|((_, shape), _)| state.shapes.all[*shape].size.fits_in(&available))
             .map(|(_, asks)| asks);
         let here = [node.host, node.rack].map(|place| &state.nodes.places.all[place].watchers);
-        let mut woken = smallvec::SmallVec::<[_; 8]>::new();
-        for &ask_key in here.into_iter().chain(for_any).flatten() {
-            let ask = &state.asks[ask_key];
+        let waits_for_it = |key: AskKey| {
+            let ask = &state.asks[key];
             let seat = ask.seats.iter().position(|seat| {
                 matches!(seat.state, SeatState::Watching { .. })
                     && seat.lane.partition() == node.partition
-            });
-            if let Some(seat) = seat.filter(|_| {
-                ask.size.fits_in(&available) && state.accepts(ask, node, state.level(ask))
-            }) {
-                woken.push((ask_key, seat));
+            })?;
+            (ask.size.fits_in(&available) && state.accepts(ask, node, state.level(ask)))
+                .then_some((key, seat))
+        };
+        let watchers = here.into_iter().chain(for_any).flatten();
+        let mut woken: smallvec::SmallVec<[_; 8]> =
+            watchers.filter_map(|&key| waits_for_it(key)).collect();
+
+        let patient = &state.nodes.places.all[node.rack].patient;
+        let (mut next, mut some_sleep_on) = (patient.first(), false);
+        while let Some(&(shape, _)) = next {
+            let room_for = state.shapes.all[shape].size.times_in(&available) as usize;
+            if room_for > 0 {
+                let of_shape = patient.range((shape, AskKey(0))..=(shape, AskKey(u32::MAX)));
+                let before = woken.len();
+                woken.extend(of_shape.filter_map(|&(_, key)| waits_for_it(key)).take(room_for));
+                some_sleep_on |= woken.len() - before == room_for;
             }
+            next = patient.range((ShapeKey(shape.0 + 1), AskKey(0))..).next();
         }
+        self.state.waiting.partly_offered.extend(some_sleep_on.then_some(key));
         for (ask, seat) in woken {
             self.wake(ask, seat);
         }
+    }
+
+    /// Offers what those who were woken have left to those who were not. Returns whether anything may have changed.
+    pub(super) fn offer_leftovers(&mut self) -> bool {
+        let nodes = std::mem::take(&mut self.state.waiting.partly_offered);
+        for &node in &nodes {
+            if self.state.nodes.all.get(node).is_some() {
+                self.wake_watchers(node);
+            }
+        }
+        !nodes.is_empty()
     }
 }
 

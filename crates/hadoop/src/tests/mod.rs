@@ -1,8 +1,8 @@
 //! The four ports over real sockets, with an engine behind them. The tests play the nodes and the masters.
 
 mod admin;
-mod clients;
 mod audit_log;
+mod clients;
 mod drains;
 mod fake_master;
 mod fake_node;
