@@ -6,18 +6,14 @@ mod commands;
 mod configuration;
 mod world;
 
-use std::ops::Range;
 use std::panic::catch_unwind;
 
 use world::World;
 
-const COMMANDS: usize = 250;
+use crate::seeds;
 
-fn seeds() -> Range<u64> {
-    let range = std::env::var("WARPLINE_SEEDS").unwrap_or_else(|_| "0..20".into());
-    let (from, to) = range.split_once("..").expect("WARPLINE_SEEDS is FROM..TO");
-    from.parse().unwrap()..to.parse().unwrap()
-}
+const USUAL_SEEDS: u64 = 20;
+const COMMANDS: usize = 250;
 
 fn play(policy: &'static str, seed: u64) -> World {
     let mut world = World::new(policy, seed);
@@ -34,7 +30,7 @@ fn play(policy: &'static str, seed: u64) -> World {
 
 fn holds_for_every_seed(policy: &'static str) {
     let (mut started, mut failed) = (0, Vec::new());
-    for seed in seeds() {
+    for seed in seeds(USUAL_SEEDS) {
         match catch_unwind(|| play(policy, seed).started.len()) {
             Ok(containers) => started += containers,
             Err(_) => {
@@ -44,7 +40,7 @@ fn holds_for_every_seed(policy: &'static str) {
         }
     }
     assert!(failed.is_empty(), "failing seeds: {failed:?}");
-    assert!(started > 20 * seeds().count(), "only {started} containers were started");
+    assert!(started > 20 * seeds(USUAL_SEEDS).count(), "only {started} containers were started");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod guarantee;
 mod lifecycle;
+mod seeded;
 
 use std::collections::BTreeMap;
 

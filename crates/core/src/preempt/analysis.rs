@@ -131,7 +131,9 @@ impl Analysis {
                 if follows_a_gap {
                     preemptor.starved(&census.without_apps());
                 }
-                let starved = preemptor.starved(&census);
+                let mut starved = preemptor.starved(&census);
+                // A booking's claim is what it booked. Room merely promised to it would count against that.
+                starved.retain(|it| census.queue(census.app(it.app).queue).spec.booking.is_none());
                 let source = Source::Policy(preemptor);
                 claimants.extend(starved.into_iter().map(|starved| Claimant { starved, source }));
             }

@@ -68,11 +68,22 @@ impl Scheduler {
     ) -> Result<(), Rejected> {
         self.advance(now);
         let books = &mut self.state.books;
-        let id = books.put_managed(books.find_queue(parent)?, spec)?;
+        let parent = books.find_queue(parent)?;
+        let booked = |spec: &QueueSpec| spec.booking.clone().unwrap_or_default().amount;
+        let before = books.by_full_name(&format!("{}.{}", books.queues[parent].name, spec.name));
+        let grows =
+            before.is_some_and(|id| !booked(&spec).fits_in(&booked(&books.queues[id].spec)));
+        let id = books.put_managed(parent, spec)?;
+        let apps: Vec<_> = books.queues[id].app_keys().collect();
+        if grows {
+            // Containers that were marked as surplus may be within the booking now.
+            apps.iter().for_each(|&app| self.state.unwarn_app(app));
+            self.state.preemption.invalidate();
+        }
         self.state.stale = true;
         self.state.preemption.look_soon();
         self.list_bookings();
-        self.review_gates(self.state.books.queues[id].app_keys().collect());
+        self.review_gates(apps);
         Ok(())
     }
 
