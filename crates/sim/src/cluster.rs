@@ -87,7 +87,7 @@ impl Cluster {
             first.require(&["sn", "cpu_milli", "memory_mib"])?;
             for_each_row(input, separator, |row| match row.line > first.line {
                 true if openb_header(row).is_none() => list.add(row.line, openb_node(&first, row)),
-                _ => Ok(()),
+                _ => row.before_header().map_or(Ok(()), |fault| list.add(row.line, Err(fault))),
             })?;
         }
         let left_out = list.tally.finish(list.nodes.len(), "nodes")?;

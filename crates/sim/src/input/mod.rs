@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use flate2::bufread::MultiGzDecoder;
 use serde::Serialize;
 
+pub(crate) use number::may_be_grouped;
 pub(crate) use records::{Object, for_each_record};
 pub(crate) use rows::{Header, Row, Separator, for_each_row};
 

@@ -50,8 +50,16 @@ impl Row {
     pub(crate) fn is_numeric_from(&self, first: usize) -> bool {
         self.cells.iter().skip(first).all(|cell| {
             cell.contains(|c: char| c.is_ascii_digit())
-                && cell.chars().all(|c| c.is_ascii_digit() || "+-.,eE".contains(c))
+                && cell.chars().all(|c| {
+                    c.is_ascii_digit() || "+-−.()eE".contains(c) || number::GROUPERS.contains(&c)
+                })
         })
+    }
+
+    /// Titles may come before a header. A row of figures there has no columns to be read by.
+    pub(crate) fn before_header(&self) -> Option<Fault> {
+        let figures = self.cells.iter().filter(|cell| cell.parse::<u64>().is_ok()).count();
+        (figures > 2).then(|| Fault::Bad("this row comes before the header".into()))
     }
 }
 

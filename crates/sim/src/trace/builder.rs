@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Format, Host, Job, Model, Place, Trace};
 use crate::cluster::Cluster;
-use crate::input::{Fault, Tally};
+use crate::input::{Fault, Row, Tally};
 use crate::size::Size;
 
 pub(super) const MAX_JOBS: u64 = 5_000_000;
@@ -43,6 +43,16 @@ impl<'a> Builder<'a> {
         if !self.assumptions.iter().any(|known| known == sentence.as_ref()) {
             self.assumptions.push(sentence.as_ref().to_owned());
         }
+    }
+
+    /// A job whose first cell is empty, or holds a spreadsheet's `#N/A`, would pass for a comment.
+    pub(super) fn pass_comment(&mut self, row: &Row, is_like_a_job: bool) -> Result<(), String> {
+        if !is_like_a_job {
+            return Ok(());
+        }
+        let cause =
+            format!("it looks like a job, but begins with {:?}, as a comment does", row.text(0));
+        self.tally.count(row.line, Err(Fault::Empty(cause)))
     }
 
     /// One shared copy of each distinct size.

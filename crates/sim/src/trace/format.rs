@@ -151,12 +151,13 @@ fn read_table(input: Input, wanted: Option<Format>, out: &mut Builder) -> Result
     for_each_row(input, separator, |row| match format {
         Format::Openb => pods.read(row, out),
         Format::Swf => log.read(row, out),
-        _ if row.text(0).starts_with('#') => Ok(()),
+        _ if row.text(0).starts_with('#') => out.pass_comment(row, swim::is_job(row)),
         _ => {
             let outcome = swim::read(row, out);
             out.tally.count(row.line, outcome)
         }
     })?;
+    log.finish()?;
     Ok(format)
 }
 

@@ -37,6 +37,8 @@ impl Reader {
         } else if let Some(header) = &self.header {
             let outcome = pod(header, row, out);
             out.tally.count(row.line, outcome)?;
+        } else if let Some(fault) = row.before_header() {
+            out.tally.count(row.line, Err(fault))?;
         }
         Ok(())
     }

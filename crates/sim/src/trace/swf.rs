@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::builder::{Builder, millis, task_count};
 use super::{Job, Tasks};
 use crate::cluster::Cluster;
-use crate::input::{Fault, Row};
+use crate::input::{Fault, Row, may_be_grouped};
 use crate::size::{MEMORY, Size, VCORES};
 
 const COLUMNS: usize = 18;
@@ -14,13 +14,17 @@ pub(super) fn is_job(row: &Row) -> bool {
     row.cells.len() == COLUMNS && row.is_numeric_from(0)
 }
 
-/// What the header's comments have said so far.
+/// What the header's comments, and the spelling of the numbers, have said so far.
 #[derive(Default)]
 pub(super) struct Reader {
     nodes: Option<u64>,
     processors: Option<u64>,
     kb_per_node: Option<u64>,
     queue_names: HashMap<u64, String>,
+    /// The first number whose point may stand between thousands, and its line.
+    doubtful: Option<(u64, String)>,
+    /// Some number shows that this file does not group thousands with points.
+    points_are_decimal: bool,
 }
 
 impl Reader {
@@ -28,10 +32,35 @@ impl Reader {
         // In a file saved with semicolons, a comment's own mark leaves an empty first cell.
         if row.text(0).is_empty() || row.text(0).starts_with([';', '#']) {
             self.comment(row.cells.join(" ").trim_start_matches([';', '#', ' ']));
-            return Ok(());
+            return out.pass_comment(row, row.cells.len() == COLUMNS && row.is_numeric_from(1));
         }
         let outcome = self.job(row, out);
+        if outcome.is_ok() && !self.points_are_decimal {
+            self.note_points(row);
+        }
         out.tally.count(row.line, outcome)
+    }
+
+    /// The format allows fractions, so `27.968` can be told from 27968 only by the rest of the file.
+    fn note_points(&mut self, row: &Row) {
+        for cell in &row.cells[1..] {
+            if may_be_grouped(cell) {
+                self.doubtful.get_or_insert_with(|| (row.line, cell.clone()));
+            } else if let Ok(value) = cell.parse::<f64>() {
+                self.points_are_decimal |= value >= 1000.0 || cell.contains('.');
+            }
+        }
+    }
+
+    pub(super) fn finish(self) -> Result<(), String> {
+        match self.doubtful.filter(|_| !self.points_are_decimal) {
+            None => Ok(()),
+            Some((line, text)) => Err(format!(
+                "line {line}: {text} is ambiguous; write {} if the point stands between thousands, \
+                 or {text}0 if it begins a fraction",
+                text.replace('.', "")
+            )),
+        }
     }
 
     fn comment(&mut self, text: &str) {

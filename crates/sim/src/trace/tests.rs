@@ -114,6 +114,37 @@ fn a_bad_row_is_reported_with_its_line() {
     );
 }
 
+/// An SWF job on one processor.
+fn swf_row(number: &str, submitted: &str, seconds: &str) -> String {
+    format!("{number}\t{submitted}\t-1\t{seconds}\t1{}\n", "\t-1".repeat(13))
+}
+
+#[test]
+fn a_job_is_never_taken_for_a_comment_or_a_title_in_silence() {
+    let swf = ["1", "", "#N/A"].map(|number| swf_row(number, "0", "5")).concat();
+    let header = "name,cpu_milli,memory_mib,num_gpu,creation_time,deletion_time,qos";
+    for (text, lines) in [
+        (format!("; Note: three jobs\n{swf}"), vec![3, 4]),
+        ("# Two jobs\na 1 1 1 1 1\n#REF! 2 1 1 1 1\n".into(), vec![3]),
+        (format!("Pods,2023\na,1000,1,0,0,5,LS\n{header}\nb,1000,1,0,0,5,LS\n"), vec![2]),
+    ] {
+        let trace = parse(text).unwrap();
+        let left_out: Vec<u64> = trace.left_out.iter().map(|row| row.line).collect();
+        assert_eq!((trace.jobs.len(), left_out), (1, lines));
+    }
+}
+
+#[test]
+fn a_point_in_swf_begins_a_fraction_only_if_the_file_shows_that_it_does() {
+    let with = |other| parse(swf_row("1", "0", "27.968") + &swf_row("2", "5", other));
+    for other in ["0.250", "1.5", "1200"] {
+        assert_eq!(with(other).unwrap().jobs[0].tasks[0].duration, 27_968, "{other}");
+    }
+    for other in ["1.200", "999"] {
+        assert!(with(other).unwrap_err().contains("line 1: 27.968 is ambiguous; write 27968 if"));
+    }
+}
+
 #[test]
 fn a_file_that_cannot_be_used_says_why() {
     for (text, cause) in [
@@ -121,6 +152,7 @@ fn a_file_that_cannot_be_used_says_why() {
         ("HTTP/1.1 200 OK\n\n{\"apps\": null}", "JSON begins on line 3"),
         ("<?xml version=\"1.0\"?><apps/>", "Accept: application/json"),
         ("PK\u{3}\u{4}\0\0", "this is not text"),
+        ("a\t1\t1\t740\u{a0}773\t1\t1\n", "no thousands separator"),
         ("hello\n", "not a trace in a known format"),
         ("sn,cpu_milli,memory_mib\na,1000,1\n", "give it to --nodes"),
         ("name,num_gpu\na,1\n", "line 1: the header has no column cpu_milli"),
