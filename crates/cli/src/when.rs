@@ -177,6 +177,10 @@ impl Said {
                 None => said.take(word)?,
             }
         }
+        let names_a_day = said.days_ahead.is_some() || said.weekday.or(said.day).is_some();
+        if names_a_day && text.contains("midnight") {
+            return Err("midnight is ambiguous: a day has one at either end; write 00:00 and the day that it begins".into());
+        }
         Ok(said)
     }
 
@@ -250,7 +254,11 @@ fn zone(word: &str) -> Option<TimeZone> {
 
 /// `None` if the word is not meant as one.
 fn time_of_day(word: &str) -> Option<Result<Time, String>> {
-    let word = if word == "noon" { "12:00" } else { word };
+    let word = match word {
+        "noon" => "12:00",
+        "midnight" => "00:00",
+        _ => word,
+    };
     let half = ["am", "pm"].iter().position(|half| word.ends_with(half));
     let digits = &word[..word.len() - if half.is_some() { 2 } else { 0 }];
     let parts: Vec<i8> = digits.split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
@@ -291,6 +299,7 @@ mod tests {
             (" 6 PM ", "Fri 2027-03-26 18:00 CET"),
             ("12:30am", "Sat 2027-03-27 00:30 CET"),
             ("tomorrow at noon", "Sat 2027-03-27 12:00 CET"),
+            ("midnight", "Sat 2027-03-27 00:00 CET"),
             ("Fri 18:00", "Fri 2027-03-26 18:00 CET"),
             ("friday 9:15:30", "Fri 2027-04-02 09:15:30 CEST"),
             ("26 Dec 06:00", "Sun 2027-12-26 06:00 CET"),
@@ -316,6 +325,7 @@ mod tests {
             ("tomorrow", "no time of day"),
             ("", "no time of day"),
             ("03/04/2027 06:00", "either order"),
+            ("fri midnight", "either end"),
             ("6.30", "a time as 06:00"),
             ("sun 02:30", "the clocks skip 02:30 on 2027-03-28"),
             ("2027-10-31 02:30", "\"2027-10-31 02:30 +02:00\" or \"2027-10-31 02:30 +01:00\""),

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 use warpline_server::wire::{Amounts, Plan, Plans, Reservation, Reservations};
 
@@ -18,6 +18,8 @@ const COLUMNS: u64 = 48;
 const COLUMNS_PER_MARK: usize = 12;
 const MINUTE: u64 = 60_000;
 const DAY: u64 = 24 * 60 * MINUTE;
+pub(super) const PERIODS: [(&str, &str, u64); 3] =
+    [("hour", "hourly", 60 * MINUTE), ("day", "daily", DAY), ("week", "weekly", 7 * DAY)];
 /// The seconds that a column may stand for.
 const SCALES: [u64; 14] =
     [1, 5, 15, 30, 60, 150, 300, 900, 1800, 3600, 7200, 14_400, 43_200, 86_400];
@@ -25,7 +27,7 @@ const HEIGHTS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Only this reservation, with each of its pieces
+    /// Only the reservation of this id or name, with each of its pieces
     id: Option<String>,
     /// Only this queue's
     #[arg(short, long)]
@@ -92,9 +94,30 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub(super) fn fetch_one(client: &Client, id: &str) -> Result<Reservation> {
+/// An id as it is, or else the id of the caller's one booking of this name that has not ended.
+pub(super) fn id_of(client: &Client, text: &str) -> Result<String> {
+    let text = text.trim();
+    if text.starts_with("reservation_") {
+        return Ok(text.into());
+    }
+    // A script whose `reserve` failed has an empty id, which must not find a booking without a name.
+    if text.is_empty() {
+        bail!("the reservation's id is empty");
+    }
+    let named: Reservations =
+        client.get(&format!("/api/v1/reservations?limit=10000&name={}", escape(text)))?;
+    let current = named.reservations.into_iter().filter(|booking| booking.state != "ended");
+    match &current.filter_map(|booking| booking.id).collect::<Vec<_>>()[..] {
+        [id] => Ok(id.clone()),
+        [] => bail!("{text:?} is neither an id nor the name of a current reservation of yours"),
+        [first, second, ..] => bail!("{text:?} names both {first} and {second}; give the id"),
+    }
+}
+
+pub(super) fn fetch_one(client: &Client, id_or_name: &str) -> Result<Reservation> {
+    let id = &id_of(client, id_or_name)?;
     let mut found: Reservations = client.get(&format!("/api/v1/reservations?id={}", escape(id)))?;
-    found.reservations.pop().with_context(|| format!("there is no reservation {}", id.trim()))
+    found.reservations.pop().with_context(|| format!("there is no reservation {id}"))
 }
 
 /// `4G, 4 vcores in root.etl from ... to ..., every day`
@@ -102,7 +125,7 @@ pub(super) fn outline(booking: &Reservation, calendar: &Calendar) -> String {
     let [start, end] = [booking.start, booking.end].map(|moment| calendar.show(moment));
     let most = if booking.blocks.len() > 1 { "up to " } else { "" };
     let repeats =
-        booking.period_ms.map_or(String::new(), |period| format!(", every {}", length(period)));
+        booking.period_ms.map_or(String::new(), |every| format!(", every {}", period(every)));
     format!(
         "{most}{} in {} from {start} to {end}{repeats}",
         words::amounts(&booking.peak),
@@ -133,7 +156,7 @@ fn list(bookings: &[Reservation], calendar: &Calendar) {
             booking.state.clone(),
             calendar.show(booking.start),
             length(booking.end - booking.start),
-            booking.period_ms.map_or("-".into(), length),
+            booking.period_ms.map_or("-".into(), period),
             words::amounts(&booking.peak),
         ]
     });
@@ -148,6 +171,12 @@ fn list(bookings: &[Reservation], calendar: &Calendar) {
 /// Exact, and as `--for` takes it.
 fn length(millis: u64) -> String {
     humantime::format_duration(Duration::from_millis(millis)).to_string().replace(' ', "")
+}
+
+/// As `--every` takes it.
+fn period(millis: u64) -> String {
+    let named = PERIODS.iter().find(|(.., length)| *length == millis);
+    named.map_or_else(|| length(millis), |(name, ..)| (*name).into())
 }
 
 /// How far ahead one must look to see each booking end, and the recurring ones come round.

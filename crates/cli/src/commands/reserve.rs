@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
 use warpline_server::wire::{Plans, Preview, Reservation};
 
-use super::reservations::{blocks_table, fetch_one, outline};
+use super::reservations::{PERIODS, blocks_table, fetch_one, id_of, outline};
 use crate::client::{Client, Refusal, escape};
 use crate::global::Global;
 use crate::output::{self, remark, say};
@@ -60,7 +60,7 @@ pub(crate) struct Args {
     /// If the cluster shrinks, bookings of a lower priority go first
     #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
-    /// The name in listings
+    /// A name, which you can then give in place of the id
     #[arg(long)]
     name: Option<String>,
     /// Show where it would land, and book nothing
@@ -75,18 +75,21 @@ pub(crate) struct Args {
 }
 
 fn parse_period(text: &str) -> Result<Duration, String> {
-    let period = words::parse_duration(text)
-        .or_else(|_| words::parse_duration(&format!("1{}", text.trim().to_lowercase())));
-    period
-        .ok()
-        .filter(|period| millis(*period) > 0)
-        .ok_or_else(|| "write hour, day, week, or a time such as 6h".into())
+    let word = text.trim().to_lowercase();
+    if let Some(&(.., length)) = PERIODS.iter().find(|(_, adverb, _)| word == *adverb) {
+        return Ok(Duration::from_millis(length));
+    }
+    let period =
+        words::parse_duration(text).or_else(|_| words::parse_duration(&format!("1{word}")));
+    period.ok().filter(|period| millis(*period) > 0).ok_or_else(|| {
+        "write hour, day, week, or a time such as 6h; --at or --by gives the weekday".into()
+    })
 }
 
 pub(crate) fn run(args: &Args, global: &Global) -> Result<ExitCode> {
     let client = global.client()?;
     let outcome = match &args.cancel {
-        Some(id) => cancel(&client, id.trim(), global.json),
+        Some(id) => cancel(&client, &id_of(&client, id)?, global.json),
         None => book(&client, args, global.json),
     };
     outcome.map_err(|error| match error.downcast_ref::<Refusal>() {
@@ -115,7 +118,7 @@ fn book(client: &Client, args: &Args, as_json: bool) -> Result<ExitCode> {
     let (plan, calendar) = (plans.first().context("no queue is reservable")?, Calendar::local(now));
     let mut body = json!({
         "queue": plan.queue,
-        "reservation-id": args.update,
+        "reservation-id": old.as_ref().map(|old| &old.id),
         "reservation-definition": args.definition(&calendar, plan.step_ms, old.as_ref())?,
     });
     if args.dry_run {

@@ -150,6 +150,24 @@ fn a_plan_goes_by_any_of_its_names_for_booking_and_for_running() {
     );
 }
 
+#[test]
+fn a_booking_goes_by_its_name_unless_another_has_the_same() {
+    let server = start(&config("fair", 8, ""));
+    let id = reserve(&server, "--for 1h --at +5h --every daily --name nightly");
+    assert_eq!(reserve(&server, "--update nightly --for 2h --at now"), id);
+    assert_eq!(booking(&server, "nightly")["period_ms"], 24 * HOUR);
+    let job = server.submit(&["--reservation", "nightly"], &gate("end"));
+    assert_eq!(running(&server, &job, 1)["queue"], format!("root.data.etl.{id}"));
+
+    reserve(&server, "--for 1h");
+    assert_has(&server.fails(&["reserve", "--cancel", ""]), "id is empty");
+    let twin = reserve(&server, "--for 1h --name nightly");
+    assert_has(&server.fails(&["reserve", "--cancel", "nightly"]), "give the id");
+    server.ok(&["reserve", "--cancel", &twin]);
+    assert_has(&server.ok(&["reserve", "--cancel", "nightly"]), &id);
+    assert_has(&server.fails(&["reservations", "nightly"]), "neither an id nor the name");
+}
+
 /// Case 31.
 #[test]
 fn refusals_say_what_is_wrong_and_when_it_would_fit() {
@@ -296,7 +314,7 @@ fn times_are_read_and_shown_in_the_local_zone() {
     let in_india =
         |args: &[&str]| Process::spawn(server.command(args).env("TZ", "IST-5:30")).finish();
     let booked = in_india(&["reserve", "--at", "06:00", "--for", "1h", "--every", "day"]);
-    assert_has(&booked.stderr, "07:00 IST, every 1day");
+    assert_has(&booked.stderr, "07:00 IST, every day");
     assert_eq!(
         booking(&server, booked.stdout.trim())["start"].as_u64().unwrap() % (24 * HOUR),
         HOUR / 2

@@ -15,6 +15,7 @@ pub struct Filter {
     pub queue: Option<String>,
     pub id: Option<ReservationId>,
     pub user: Option<String>,
+    pub name: Option<String>,
     /// Those with an occurrence that overlaps this. For one moment, give `time..time + 1`.
     pub during: Option<Interval>,
 }
@@ -37,6 +38,7 @@ impl Filter {
         };
         self.id.is_none_or(|id| id == booking.id)
             && self.user.as_ref().is_none_or(|user| *user == booking.user)
+            && self.name.as_ref().is_none_or(|name| *name == booking.request.name)
             && self.during.as_ref().is_none_or(overlaps)
     }
 }

@@ -83,6 +83,8 @@ struct WhichReservations {
     queue: Option<String>,
     id: Option<String>,
     user: Option<String>,
+    /// Only those of this name: the caller's own, unless `user` is given.
+    name: Option<String>,
     /// Only those with an occurrence that ends after this.
     from: Option<u64>,
     /// Only those with an occurrence that starts before this.
@@ -104,7 +106,8 @@ async fn list_reservations(
 ) -> Result<Json<wire::Reservations>, ApiError> {
     let (offset, limit) = (which.offset, page_size(which.limit, 1_000)?);
     let mut filter = Filter::default();
-    (filter.queue, filter.user) = (which.queue, which.user);
+    let own = which.name.is_some().then(|| caller.user.name.clone());
+    (filter.queue, filter.user, filter.name) = (which.queue, which.user.or(own), which.name);
     filter.id = which.id.as_deref().map(str::parse).transpose()?;
     filter.during = Some(stretch(which.from.unwrap_or(0), which.to.unwrap_or(Millis::MAX))?);
     let (found, now) = shared

@@ -66,7 +66,7 @@ pub(crate) struct Args {
     /// Run only on nodes with this label
     #[arg(long)]
     label: Option<String>,
-    /// Run inside this reservation
+    /// Run inside the reservation of this id or name
     #[arg(long, value_name = "ID")]
     reservation: Option<String>,
     /// The name in listings [default: the command]
@@ -104,6 +104,8 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
         new_id(&client).map(|id| (client, id))
     })?;
     request.id = Some(id.clone());
+    request.reservation =
+        request.reservation.map(|text| super::reservations::id_of(&client, &text)).transpose()?;
     let interrupt = if detach { None } else { Some(Interrupt::watch(&id)?) };
     let job = submit(&client, &id, &request)?;
     let Some(interrupt) = interrupt else {
