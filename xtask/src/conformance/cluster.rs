@@ -131,6 +131,8 @@ impl<'a> Cluster<'a> {
     pub(super) fn java(&self, main: &str) -> Command {
         let mut command = self.command(self.suite.tools.java_home.join("bin/java"));
         command.env("CLASSPATH", &self.class_path).args(JVM_FLAGS.split(' '));
+        // A JVM that is killed leaves its temporary files behind.
+        command.arg(format!("-Djava.io.tmpdir={}", self.home.path().display()));
         command.args(["-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED", main]);
         command
     }

@@ -80,6 +80,7 @@ impl Setup {
         let inside = |name: &str| home.join(name).display().to_string();
         let (exclude, class_path) = (inside("conf/exclude"), class_path.replace(':', ","));
         let (labels, logs) = (format!("file://{}", inside("labels")), inside("aggregated-logs"));
+        let attributes = format!("file://{}", inside("attributes"));
         let mut yarn = BTreeMap::from([
             ("yarn.resourcemanager.hostname", "127.0.0.1"),
             ("yarn.resourcemanager.address", &client),
@@ -91,6 +92,7 @@ impl Setup {
             ("yarn.resourcemanager.connect.retry-interval.ms", "500"),
             ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "250"),
             ("yarn.node-labels.fs-store.root-dir", &labels),
+            ("yarn.node-attribute.fs-store.root-dir", &attributes),
             ("yarn.application.classpath", &class_path),
             ("yarn.client.nodemanager-connect.max-wait-ms", "2000"),
             ("yarn.client.nodemanager-connect.retry-interval-ms", "500"),

@@ -12,6 +12,9 @@ use crate::conformance::tools::{JVM_FLAGS, files_in, sources};
 use crate::conformance::yarn::Yarn;
 use crate::conformance::{Manager, Suite};
 
+/// Without pages: in client mode the driver can die if its master registers while it is setting them up.
+const SMALL_SPARK: [&str; 2] = ["spark.executor.instances=1", "spark.ui.enabled=false"];
+
 pub(super) fn mapreduce(suite: &Suite) -> Result<()> {
     let setup = Setup::capacity().set("yarn.log-aggregation-enable", "true");
     let cluster = Cluster::start(suite, setup)?;
@@ -71,7 +74,7 @@ pub(super) fn distributed_shell(suite: &Suite) -> Result<()> {
 
 pub(super) fn spark_client(suite: &Suite) -> Result<()> {
     let cluster = Cluster::start(suite, Setup::capacity())?;
-    let job = Job::spark(&cluster, "client", &["spark.executor.instances=1"])?;
+    let job = Job::spark(&cluster, "client", &SMALL_SPARK)?;
     job.under_way(&cluster, 1)?.finish(&cluster)?;
     cluster.wait_until_idle()
 }
@@ -95,7 +98,7 @@ pub(super) fn node_killed(suite: &Suite) -> Result<()> {
     // A master and two mappers cannot all be on one node.
     let setup = Setup::fair()
         .set("yarn.nodemanager.resource.memory-mb", "2048")
-        .set("yarn.nm.liveness-monitor.expiry-interval-ms", "12000");
+        .set("yarn.nm.liveness-monitor.expiry-interval-ms", "20000");
     let mut cluster = Cluster::start(suite, setup)?;
     let job = Job::word_count(&cluster)?.under_way(&cluster, 2)?;
     let victim = cluster.node_without_master(&job.app)?;
@@ -117,7 +120,7 @@ pub(super) fn node_killed(suite: &Suite) -> Result<()> {
 pub(super) fn manager_killed(suite: &Suite) -> Result<()> {
     let mut cluster = Cluster::start(suite, Setup::capacity())?;
     let word_count = Job::word_count(&cluster)?.under_way(&cluster, 2)?;
-    let spark = Job::spark(&cluster, "cluster", &["spark.executor.instances=1"])?;
+    let spark = Job::spark(&cluster, "cluster", &SMALL_SPARK)?;
     let spark = spark.under_way(&cluster, 1)?;
     let allocated = |cluster: &Cluster| -> Result<Value> {
         Ok(cluster.get("metrics")?["clusterMetrics"]["containersAllocated"].take())

@@ -11,10 +11,9 @@ use crate::conformance::site::{Setup, xml};
 use crate::conformance::yarn::{Yarn, attempt_of};
 use crate::conformance::{Manager, Suite};
 
-const STEP: u64 = 1_000;
+/// Longer than the default, so that a busy machine too keeps within one.
+const STEP: u64 = 5_000;
 const HOUR: u64 = 3_600_000;
-/// Time enough to book and to submit, before the booking starts.
-const LEAD: u64 = 10_000;
 
 pub(super) fn under_fair(suite: &Suite) -> Result<()> {
     let queues = r#"<allocations>
@@ -62,6 +61,7 @@ fn capacity() -> Setup {
 fn start(suite: &Suite, setup: Setup) -> Result<Cluster<'_>> {
     let setup = setup
         .set("yarn.resourcemanager.reservation-system.enable", "true")
+        .set("yarn.resourcemanager.reservation-system.planfollower.time-step", &STEP.to_string())
         .set("yarn.nodemanager.resource.memory-mb", "2048")
         .set("yarn.nodemanager.resource.cpu-vcores", "2");
     Cluster::start(suite, setup)
@@ -78,14 +78,13 @@ fn book_and_run(mut cluster: Cluster) -> Result<()> {
     yarn.submit(&others, 3, &["queue=root.b"])?;
     others.wait_for(3, "task-")?;
 
-    let start = (now()? + LEAD).next_multiple_of(STEP);
-    let end = start + HOUR;
-    let id = yarn.ok(&format!("reserve submit a 1 {start} {end}"))?.trim().to_owned();
-    yarn.ok(&format!("reserve update {id} 3 {start} {end}"))?;
+    let later = (now()? + HOUR).next_multiple_of(STEP);
+    let id = yarn.ok(&format!("reserve submit a 1 {later} {}", later + HOUR))?.trim().to_owned();
     let app = yarn.submit(&own, 2, &["queue=root.a", &format!("reservation={id}")])?;
     let report = cluster.get(&format!("apps/{app}"))?;
-    ensure!(now()? < start, "the machine was too slow to submit before the start");
     ensure!(report["app"]["runningContainers"] == 0, "it did not wait for its start: {report}");
+    let start = bring_forward(&mut yarn, &id)?;
+    let end = start + HOUR;
 
     own.wait_for(2, "task-")?;
     let asked = own.wait_for(1, "asked")?[0].1.parse::<u64>()?;
@@ -124,11 +123,24 @@ fn book_and_run(mut cluster: Cluster) -> Result<()> {
     Ok(())
 }
 
+/// Makes the booking one of three containers that starts soon, and returns when.
+fn bring_forward(yarn: &mut Yarn, id: &str) -> Result<u64> {
+    let mut lead = 1_000;
+    loop {
+        let start = (now()? + lead).next_multiple_of(STEP);
+        match yarn.ok(&format!("reserve update {id} 3 {start} {}", start + HOUR)) {
+            // The call was too slow: the start had passed when it arrived.
+            Err(_) if now()? >= start && lead < 60_000 => lead *= 4,
+            outcome => return outcome.map(|_| start),
+        }
+    }
+}
+
 /// When each of the application's three containers was granted, in order.
 fn grant_times(cluster: &Cluster, app: &str) -> Result<[u64; 3]> {
     let listed =
         cluster.get(&format!("apps/{app}/appattempts/{}/containers", attempt_of(app, 1)))?;
-    let containers = listed["containers"]["container"].as_array().into_iter().flatten();
+    let containers = listed["container"].as_array().into_iter().flatten();
     let mut times: Vec<u64> =
         containers.filter_map(|container| container["startedTime"].as_u64()).collect();
     times.sort_unstable();
