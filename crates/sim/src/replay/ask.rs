@@ -9,6 +9,7 @@ use crate::layout::Layout;
 /// MapReduce's priority for its maps. Stages follow one another, so one number serves all.
 const PRIORITY: i32 = 20;
 
+#[derive(Default)]
 pub(super) struct Task {
     pub(super) duration: Millis,
     pub(super) asked: Millis,
@@ -32,15 +33,9 @@ struct Spot {
     /// The count that the scheduler has. Its choice of node turns only on whether that is zero, so it is
     /// left too high until then.
     told: u32,
-    /// The newest of its listings. Tasks that were served elsewhere stay listed until they are come across.
-    listing: Option<u32>,
+    /// The newest is last. Those that were served elsewhere stay listed until they are come across.
+    tasks: SmallVec<[u32; 4]>,
     changed: bool,
-}
-
-/// A task's entry at one place.
-struct Listing {
-    task: u32,
-    earlier: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -52,19 +47,20 @@ enum At {
 pub(super) struct Ask {
     pub(super) size: Resources,
     reach: Reach,
-    /// In the order of asking; `None` once served.
-    tasks: Vec<Option<Task>>,
+    /// In the order of asking.
+    tasks: Vec<Task>,
+    /// Apart from the tasks, so that passing over those that were served stays within the processor's cache.
+    is_waiting: Vec<bool>,
     oldest: usize,
     waiting: u32,
     spots: FxHashMap<At, Spot>,
-    listings: Vec<Listing>,
     changed: Vec<At>,
     total_changed: bool,
 }
 
 impl Ask {
     pub(super) fn new(size: Resources, reach: Reach) -> Self {
-        let (tasks, spots, listings, changed) = Default::default();
+        let (tasks, is_waiting, spots, changed) = Default::default();
         Self {
             size,
             reach,
@@ -72,7 +68,7 @@ impl Ask {
             oldest: 0,
             waiting: 0,
             spots,
-            listings,
+            is_waiting,
             changed,
             total_changed: false,
         }
@@ -86,13 +82,13 @@ impl Ask {
         for at in places(&task, layout) {
             let spot = self.spots.entry(at).or_default();
             spot.waiting += 1;
-            let earlier = spot.listing.replace(self.listings.len() as u32);
-            self.listings.push(Listing { task: self.tasks.len() as u32, earlier });
+            spot.tasks.push(self.tasks.len() as u32);
             if !std::mem::replace(&mut spot.changed, true) {
                 self.changed.push(at);
             }
         }
-        self.tasks.push(Some(task));
+        self.tasks.push(task);
+        self.is_waiting.push(true);
         self.waiting += 1;
         self.total_changed = true;
     }
@@ -134,20 +130,20 @@ impl Ask {
 
     fn take_at(&mut self, at: At) -> Option<Task> {
         let spot = self.spots.get_mut(&at).filter(|spot| spot.waiting > 0)?;
-        loop {
-            let listing = &self.listings[spot.listing? as usize];
-            spot.listing = listing.earlier;
-            if let Some(task) = self.tasks[listing.task as usize].take() {
-                self.waiting -= 1;
-                return Some(task);
-            }
-        }
+        let mut listed = std::iter::from_fn(|| spot.tasks.pop()).map(|task| task as usize);
+        let newest = listed.find(|&task| self.is_waiting[task])?;
+        Some(self.take(newest))
     }
 
     fn take_oldest(&mut self) -> Option<Task> {
-        self.oldest += self.tasks[self.oldest..].iter().position(Option::is_some)?;
+        self.oldest += self.is_waiting[self.oldest..].iter().position(|&waits| waits)?;
+        Some(self.take(self.oldest))
+    }
+
+    fn take(&mut self, task: usize) -> Task {
+        self.is_waiting[task] = false;
         self.waiting -= 1;
-        self.tasks[self.oldest].take()
+        std::mem::take(&mut self.tasks[task])
     }
 
     /// Has every count told again, to a scheduler that has begun a new attempt.

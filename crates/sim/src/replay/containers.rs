@@ -1,14 +1,12 @@
 //! A container's life in a replay: granted, run for its task's duration, and ended or taken away.
 
-use std::cmp::Reverse;
-
 use warpline_core::{
     AllocateRequest, AttemptId, Container, ContainerId, Effect, Exit, ExitReason, Millis, Rejected,
     Resources,
 };
 
+use super::Replay;
 use super::ask::Task;
-use super::{Event, Replay};
 
 pub(super) struct Running {
     account: usize,
@@ -38,7 +36,6 @@ impl Replay<'_> {
             if let Some(locality) = locality {
                 self.accounts[master.account].landed[locality as usize] += 1;
             }
-            self.events.push(Reverse((self.now + task.duration, Event::TaskEnds(container.id))));
             self.start(container, task.asked, Some((container.request_id, task)))?;
         }
         request.asks = self
@@ -90,6 +87,7 @@ impl Replay<'_> {
         if !std::mem::replace(&mut master.has_had_container, true) {
             account.first_containers.record(self.now - asked);
         }
+        let end = task.as_ref().map(|(_, task)| self.now + task.duration);
         let running = Running {
             account: master.account,
             size: container.size.clone(),
@@ -98,13 +96,20 @@ impl Replay<'_> {
         };
         let still_waiting = master.waiter.containers - 1;
         self.set_waiting(app, still_waiting);
-        self.running.insert(container.id, running);
+        match end {
+            Some(end) => self.running_tasks.add(end, container.id, running),
+            None => _ = self.running_masters.insert(container.id, running),
+        }
         self.last_activity = self.now;
         self.scheduler.container_launched(self.now, container.id)
     }
 
-    pub(super) fn task_ends(&mut self, container: ContainerId) -> Result<(), Rejected> {
-        if !self.exit(container)? {
+    pub(super) fn task_ends(
+        &mut self,
+        container: ContainerId,
+        running: &Running,
+    ) -> Result<(), Rejected> {
+        if !self.exit(container, running)? {
             return Ok(());
         }
         self.tasks_done += 1;
@@ -115,10 +120,12 @@ impl Replay<'_> {
     }
 
     /// Ends a container of its own accord. Returns false if it had been taken away before.
-    pub(super) fn exit(&mut self, container: ContainerId) -> Result<bool, Rejected> {
-        if self.release(container).is_none() {
-            return Ok(false);
-        }
+    pub(super) fn exit(
+        &mut self,
+        container: ContainerId,
+        running: &Running,
+    ) -> Result<bool, Rejected> {
+        self.release(running);
         match self.scheduler.container_finished(self.now, container, Exit::code(0)) {
             // Its job was killed in this very step.
             Err(Rejected::UnknownContainer(_)) => Ok(false),
@@ -128,7 +135,11 @@ impl Replay<'_> {
 
     /// The work of a container that is taken away is lost, and its task is asked for again.
     fn stopped(&mut self, container: ContainerId, reason: ExitReason) -> Result<(), Rejected> {
-        let Some(running) = self.release(container) else { return Ok(()) };
+        let master = self.running_masters.remove(&container);
+        let Some(running) = master.or_else(|| self.running_tasks.cancel(container)) else {
+            return Ok(());
+        };
+        self.release(&running);
         let account = &mut self.accounts[running.account];
         account.preempted += u64::from(reason == ExitReason::Preempted);
         // The tasks of an application that lives on were stopped because its master was preempted.
@@ -144,12 +155,10 @@ impl Replay<'_> {
         Ok(())
     }
 
-    fn release(&mut self, container: ContainerId) -> Option<Running> {
-        let running = self.running.remove(&container)?;
+    fn release(&mut self, running: &Running) {
         let account = self.accounts[running.account].at(self.now);
         account.used -= &running.size;
         account.last_end = self.now;
         self.last_activity = self.now;
-        Some(running)
     }
 }

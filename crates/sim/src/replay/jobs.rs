@@ -9,7 +9,7 @@ use warpline_core::{
 
 use super::account::Account;
 use super::master::{Master, Next};
-use super::{Event, Replay, queues, start};
+use super::{Replay, queues, start};
 use crate::report::Unfinished;
 use crate::trace::Job;
 
@@ -40,7 +40,7 @@ impl Replay<'_> {
         }
 
         let record = self.scheduler.app_record(app).ok_or(Rejected::UnknownApp(app))?;
-        self.events.extend(record.expires.map(|at| Reverse((at, Event::Wake(app)))));
+        self.wakes.extend(record.expires.map(|at| Reverse((at, app))));
         let account = self.open_account(self.router.reported(record.queue.clone()), job);
         self.accounts[account].bookings += u64::from(is_booked);
         self.accounts[account].bookings_refused += u64::from(books && !is_booked);
@@ -130,7 +130,7 @@ impl Replay<'_> {
         let types = self.scheduler.types();
         match master.advance(self.now, self.layout, |size| start::resources(types, size)) {
             Next::Finish => return self.finish(attempt),
-            Next::AskAgainAt(at) => self.events.push(Reverse((at, Event::Wake(app)))),
+            Next::AskAgainAt(at) => self.wakes.push(Reverse((at, app))),
             Next::Wait => {}
         }
         self.ask(app)
@@ -178,7 +178,8 @@ impl Replay<'_> {
         account.deadlines_missed +=
             u64::from(master.job.deadline.is_some_and(|deadline| took > deadline));
         self.scheduler.finish_master(self.now, attempt, Outcome::Succeeded, "", None)?;
-        master.own_container.map_or(Ok(()), |container| self.exit(container).map(drop))
+        let own = master.own_container.and_then(|id| self.running_masters.remove_entry(&id));
+        own.map_or(Ok(()), |(container, running)| self.exit(container, &running).map(drop))
     }
 
     /// Gives up on a job that will not finish.

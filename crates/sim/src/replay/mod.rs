@@ -1,6 +1,7 @@
 //! The replay: virtual time jumps from one event to the next, and the real scheduler decides at each.
 
 mod account;
+mod agenda;
 mod ask;
 mod bookings;
 mod containers;
@@ -21,6 +22,7 @@ use rustc_hash::FxHashMap;
 use warpline_core::{AppId, AttemptId, ContainerId, Effect, Millis, Rejected, Scheduler};
 
 pub(crate) use account::Account;
+use agenda::Agenda;
 use bookings::Bookings;
 use containers::Running;
 use master::Master;
@@ -39,13 +41,6 @@ const TIMER_PRECISION: Millis = 50;
 const STUCK: Millis = 30 * 86_400_000;
 const TASKS_IN_PROGRESS_REPORT: u64 = 4096;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
-    TaskEnds(ContainerId),
-    /// A job has tasks to ask for, or its lifetime ends.
-    Wake(AppId),
-}
-
 struct Replay<'a> {
     trace: &'a Trace,
     layout: &'a Layout,
@@ -59,9 +54,11 @@ struct Replay<'a> {
     last_activity: Millis,
     /// How many jobs have been submitted. A job's position in the trace is its application's number.
     arrived: usize,
-    events: BinaryHeap<Reverse<(Millis, Event)>>,
+    /// When a job has tasks to ask for, or its lifetime ends.
+    wakes: BinaryHeap<Reverse<(Millis, AppId)>>,
     masters: FxHashMap<AppId, Master<'a>>,
-    running: FxHashMap<ContainerId, Running>,
+    running_masters: FxHashMap<ContainerId, Running>,
+    running_tasks: Agenda<Running>,
     /// How many containers all jobs wait for.
     waiting: u64,
     /// Jobs that have asked for more in this step.
@@ -120,9 +117,10 @@ impl<'a> Replay<'a> {
             now: 0,
             last_activity: 0,
             arrived: 0,
-            events: BinaryHeap::new(),
+            wakes: BinaryHeap::new(),
             masters: FxHashMap::default(),
-            running: FxHashMap::default(),
+            running_masters: FxHashMap::default(),
+            running_tasks: Agenda::new(),
             waiting: 0,
             asking: Vec::new(),
             stale_reasons: BinaryHeap::new(),
@@ -142,8 +140,11 @@ impl<'a> Replay<'a> {
         if arrival.is_none() && self.masters.is_empty() {
             return None;
         }
-        let event = self.events.peek().map(|Reverse((at, _))| *at);
-        [arrival, event, self.bookings.next_change].into_iter().flatten().min()
+        let wake = self.wakes.peek().map(|Reverse((at, _))| *at);
+        [arrival, wake, self.running_tasks.next_end(), self.bookings.next_change]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     fn next_time(&self) -> Option<Millis> {
@@ -158,14 +159,14 @@ impl<'a> Replay<'a> {
 
     fn step(&mut self, now: Millis) -> Result<(), Rejected> {
         self.now = self.now.max(now);
-        while let Some(&Reverse((_, event))) =
-            self.events.peek().filter(|Reverse((at, _))| *at <= now)
+        while let Some((container, running)) = self.running_tasks.take_ended(now) {
+            self.task_ends(container, &running)?;
+        }
+        while let Some(&Reverse((at, app))) = self.wakes.peek()
+            && at <= now
         {
-            self.events.pop();
-            match event {
-                Event::TaskEnds(container) => self.task_ends(container)?,
-                Event::Wake(app) => self.advance(app)?,
-            }
+            self.wakes.pop();
+            self.advance(app)?;
         }
         self.bookings.follow(self.now, &mut self.scheduler);
         while self.trace.jobs.get(self.arrived).is_some_and(|job| job.submitted <= now) {
