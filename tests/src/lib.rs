@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod compose;
+mod fuzz;
 mod policies;
 mod random;
 mod reservations;

@@ -34,6 +34,8 @@ enum Task {
     Crash(seeded::Crash),
     /// Simulate the engine under every kind of fault, from many seeds
     Faults(seeded::Faults),
+    /// Feed the parsers damaged input: RPC, SASL, credentials, configurations, resources and traces
+    Fuzz(seeded::Fuzz),
     /// Load a server for a long time, and check that memory, files and disk level off
     Soak(soak::Args),
     /// Build the release archive, and try what is in it
@@ -48,6 +50,7 @@ fn main() -> anyhow::Result<()> {
         Task::Conformance(args) => conformance::run(&args),
         Task::Crash(args) => seeded::crash(&args),
         Task::Faults(args) => seeded::faults(&args),
+        Task::Fuzz(args) => seeded::fuzz(&args),
         Task::Soak(args) => soak::run(&args),
     }
 }

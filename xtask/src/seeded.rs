@@ -1,4 +1,4 @@
-//! `cargo xtask crash` and `cargo xtask faults`: two seeded tests of `cargo test`, run at length.
+//! `cargo xtask crash`, `faults` and `fuzz`: seeded tests of `cargo test`, run at length.
 
 use anyhow::{Context, Result, ensure};
 
@@ -21,6 +21,19 @@ pub(crate) struct Faults {
     from: u64,
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Fuzz {
+    /// Fuzz only the parsers whose names start with this, such as toml or traces
+    #[arg(default_value = "")]
+    parser: String,
+    /// The time for each parser
+    #[arg(long, default_value_t = 30)]
+    seconds: u64,
+    /// The first seed [default: a random one]
+    #[arg(long)]
+    from: Option<u64>,
+}
+
 pub(crate) fn crash(args: &Crash) -> Result<()> {
     run_test(
         &["--package", "warpline-cli", "--test", "all"],
@@ -35,6 +48,24 @@ pub(crate) fn faults(args: &Faults) -> Result<()> {
         "tests::simulation::faults_lose_nothing_that_was_acknowledged_and_stop_nothing_for_good",
         ("WARPLINE_SEEDS", format!("{}..{}", args.from, args.from.saturating_add(args.seeds))),
     )
+}
+
+/// In debug mode, where arithmetic that overflows panics.
+pub(crate) fn fuzz(args: &Fuzz) -> Result<()> {
+    let from = args.from.unwrap_or_else(|| fastrand::u32(..).into());
+    println!("Seeds from {from}");
+    let mut cargo = workspace::cargo();
+    cargo.args(["test", "--lib", "--no-fail-fast"]);
+    cargo.args(["hadoop", "server", "tests"].map(|name| format!("--package=warpline-{name}")));
+    cargo.args(["--", "--show-output", &format!("::fuzzed_{}", args.parser)]);
+    cargo.env("WARPLINE_FUZZ_FROM", from.to_string());
+    cargo.env("WARPLINE_FUZZ_SECONDS", args.seconds.to_string());
+    let output = cargo.output().context("cannot run cargo")?;
+    let report = String::from_utf8_lossy(&output.stdout);
+    print!("{report}");
+    ensure!(output.status.success(), "a parser mishandled its input");
+    ensure!(report.contains("::fuzzed_"), "no parser is called {:?}", args.parser);
+    Ok(())
 }
 
 fn run_test(target: &[&str], name: &str, (variable, value): (&str, String)) -> Result<()> {

@@ -157,4 +157,19 @@ mod tests {
     fn a_server_that_demands_encryption_is_not_answered() {
         assert!(Exchange::from_challenge(br#"realm="r",nonce="n",qop="auth-conf""#, b"").is_none());
     }
+
+    #[test]
+    fn fuzzed_sasl() {
+        let mut client = Exchange::from_challenge(&challenge("n"), b"who").unwrap();
+        client.client_nonce = "c".into();
+        warpline_fuzz::fuzz(3000, &[challenge("n"), client.response(b"right")], |input| {
+            if let Some((server, proof)) = Exchange::from_response(input, "n") {
+                let is_proved = server.is_proved(&proof, b"right");
+                assert!(!is_proved || server.identifier().unwrap() == b"who");
+                assert!(!server.is_proved(&proof, b"wrong"));
+                return is_proved;
+            }
+            Exchange::from_challenge(input, b"who").is_some()
+        });
+    }
 }

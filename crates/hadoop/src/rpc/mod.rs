@@ -3,6 +3,8 @@
 pub(crate) mod client;
 mod digest;
 pub(crate) mod frame;
+#[cfg(test)]
+mod fuzz;
 mod handshake;
 pub(crate) mod server;
 

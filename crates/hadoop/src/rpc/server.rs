@@ -73,7 +73,12 @@ pub(crate) async fn listen<S: Service>(
     }
 }
 
-async fn connect<S: Service>(stream: TcpStream, peer: IpAddr, service: &S, admission: &Admission) {
+pub(super) async fn connect<S: Service>(
+    stream: TcpStream,
+    peer: IpAddr,
+    service: &S,
+    admission: &Admission,
+) {
     let _ = stream.set_nodelay(true);
     let mut frames = frame::frames(stream, MAX_HANDSHAKE_FRAME);
     let conversation = async {

@@ -186,4 +186,20 @@ mod tests {
         }
         assert_eq!(Credentials::read(b"HDTS\0\x8c\x7f\xff\xff\xff"), None);
     }
+
+    #[test]
+    fn fuzzed_credentials() {
+        let entry = CredentialEntry { alias: "nn".into(), token: Some(token()), secret: None };
+        let wire = WireCredentials { tokens: vec![entry], secrets: Vec::new() };
+        let protobuf = [PROTOBUF, &wire.encode_length_delimited_to_vec()].concat();
+        let rest = BASE64_STANDARD_NO_PAD.encode(&FILE[9..22]);
+        warpline_fuzz::fuzz(5000, &[FILE, &protobuf, rest.as_bytes()], |input| {
+            let by_alias = [("nn".into(), String::from_utf8_lossy(input).into())].into();
+            let read =
+                Credentials::read(input).or_else(|| Credentials::from_rest(&by_alias, &by_alias));
+            let Some(read) = read else { return false };
+            assert_eq!(Credentials::read(&read.to_bytes()), Some(read));
+            true
+        });
+    }
 }

@@ -120,4 +120,17 @@ mod tests {
         assert!(parse(entity).unwrap_err().contains("DOCTYPE"));
         assert!(parse("<a>".repeat(100_000).as_bytes()).unwrap_err().contains("limit of 32"));
     }
+
+    #[test]
+    fn fuzzed_xml_bodies() {
+        let example = r#"<?xml version="1.0"?><app xmlns:x="y"><x:name>a &amp; &#98;</x:name>
+            <tags><tag><![CDATA[<1>]]></tag><tag/><!-- c --></tags></app>"#;
+        warpline_fuzz::fuzz(1000, &[example], |input| {
+            let Ok(value) = parse(input) else { return false };
+            let mut document = String::new();
+            write(&mut document, "app", &value);
+            parse(document.as_bytes()).unwrap();
+            true
+        });
+    }
 }

@@ -4,6 +4,7 @@ mod commands;
 mod frameworks;
 mod jobs;
 mod masters;
+mod openapi;
 mod reservations;
 mod scheduling;
 mod transcript;
@@ -36,6 +37,7 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("reservation-fifo", reservations::under_fifo),
     on_both("python-checks", |suite| suite.tools.check_python()),
     on_warpline("web-rest-client", web::rest_client),
+    on_warpline("web-schemathesis", openapi::schemathesis),
     on_warpline("web-prometheus", web::prometheus),
     on_warpline("web-browser", web::browser),
 ];

@@ -1,0 +1,53 @@
+//! Schemathesis makes requests from our OpenAPI description, and holds the replies against it.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use crate::conformance::Suite;
+use crate::conformance::process::Process;
+use crate::rest::{Server, first_attempt};
+
+/// With no node of its own, the server runs none of the commands that are made up.
+const CONFIG: &str = "node.enabled = false\n[queues.default]\n[queues.etl]\nreservable = true";
+
+/// What fits the description can still be refused, such as a job for an unknown queue. A job that has ended, or a
+/// node that has left, can still be read.
+const SETTINGS: &str = r#"
+max-redirects = 0
+request-timeout = 60
+checks.positive_data_acceptance.enabled = false
+checks.use_after_free.enabled = false
+generation = { max-examples = 25, database = "none" }
+
+[[operations]]
+include-path = "/api/v1/events" # It never ends.
+enabled = false
+"#;
+
+pub(super) fn schemathesis(suite: &Suite) -> Result<()> {
+    let server =
+        Server::start(suite.warpline.as_deref().context("this case is for Warpline")?, CONFIG)?;
+    server.add_node("n1", 8)?;
+    let attempt = first_attempt(&server.play_master("alice", "default", 2)?);
+    let job = server.post("/api/v1/jobs", &json!({ "command": ["true"], "count": 9 }))?;
+    let job = job["id"].as_str().context("the job has no id")?;
+    // Made-up ids would get no further than a 404.
+    let ids = [("jobs|apps", job), ("attempts", &attempt), ("nodes", "n1")].map(|(kind, id)| {
+        format!("[[operations]]\ninclude-path-regex = '/({kind})/'\nparameters = {{ 'path.id' = '{id}' }}\n")
+    });
+    fs::write(server.path("schemathesis.toml"), format!("{SETTINGS}{}", ids.concat()))?;
+
+    let seed = std::env::var("WARPLINE_SEED").unwrap_or("1".into());
+    let mut command = Command::new(suite.tools.python("schemathesis")?);
+    command.args(["run", &format!("{}/api/v1/openapi.json", server.url), "--seed", &seed]);
+    command.args(["--header", &format!("Authorization: Bearer {}", server.token)]);
+    command.args(["--no-color", "--no-shrink", "--suppress-health-check=all"]);
+    command.current_dir(server.path("")).env("no_proxy", "*");
+    let report = Process::start(&mut command, &server.path("schemathesis.log"))?.finish()?;
+    let count = report.lines().find(|line| line.contains(" generated, "));
+    println!("        requests: {}", count.context("Schemathesis made no requests")?.trim());
+    server.text("/readyz").map(drop)
+}
