@@ -1,4 +1,6 @@
-"""Calls every method of yarn-api-client's ResourceManager, as it is on PyPI.
+"""Calls the methods of yarn-api-client's ResourceManager, as it is on PyPI.
+
+The two that renew and cancel a delegation token are left out: they raise before they send anything.
 
 Usage: rest_client.py URL APP. The server has the capacity queues `a`, `b` and `booked`, and the
 node `n1:1` of 8 GB. APP belongs to alice, runs in `a`, has two containers and wants more.
@@ -111,18 +113,13 @@ def administration(rm: ResourceManager) -> None:
 
 
 def delegation_tokens(rm: ResourceManager) -> None:
-    """Hadoop too refuses these without Kerberos."""
-    for call in (
-        rm.cluster_new_delegation_token,
-        rm.cluster_renew_delegation_token,
-        rm.cluster_cancel_delegation_token,
-    ):
-        try:
-            call("alice")
-        except APIError as refusal:
-            expect("status: 403" in str(refusal), True)
-        else:
-            raise AssertionError(f"{call.__name__} was not refused")
+    """Hadoop too refuses one without Kerberos."""
+    try:
+        rm.cluster_new_delegation_token("alice")
+    except APIError as refusal:
+        expect("status: 403" in str(refusal), True)
+    else:
+        raise AssertionError("a delegation token was given")
 
 
 def main(url: str, app: str) -> None:

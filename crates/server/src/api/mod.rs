@@ -19,6 +19,7 @@ use axum::Router;
 use axum::body::Bytes;
 use axum::http::header;
 use axum::routing::get;
+use serde_json::{Value, json};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
@@ -54,7 +55,9 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(state::routes())
         .merge(tokens::routes())
         .split_for_parts();
-    let json = Bytes::from(completed(description).to_json().expect("a description is plain data"));
+    let mut description = json!(completed(description));
+    mark_optional_bodies(&mut description);
+    let json = Bytes::from(description.to_string());
     router.route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], json)))
 }
 
@@ -75,6 +78,19 @@ fn completed(mut description: utoipa::openapi::OpenApi) -> utoipa::openapi::Open
         }
     }
     description
+}
+
+/// No body reads as `{}`, so a body is required only if one of its fields is.
+fn mark_optional_bodies(description: &mut Value) {
+    let schemas = description["components"]["schemas"].clone();
+    let paths = description["paths"].as_object_mut().into_iter().flat_map(|all| all.values_mut());
+    let operations = paths.filter_map(Value::as_object_mut).flat_map(|path| path.values_mut());
+    for body in operations.filter_map(|operation| operation.get_mut("requestBody")) {
+        let reference = body["content"]["application/json"]["schema"]["$ref"].as_str();
+        if let Some((_, name)) = reference.and_then(|reference| reference.rsplit_once('/')) {
+            body["required"] = schemas[name]["required"].is_array().into();
+        }
+    }
 }
 
 pub(crate) fn amounts(types: &ResourceTypes, resources: &Resources) -> Amounts {

@@ -49,6 +49,10 @@ async fn reload(
     _: JsonBody<Nothing>,
 ) -> Result<(Extension<Target>, Json<Reload>), ApiError> {
     caller.require_admin()?;
+    if let Some(version) = mode.version {
+        // A mistyped number is not a failed reload, which raises an alert.
+        shared.engine.config_version(version).await?;
+    }
     let candidate = mode.version.map_or(Candidate::Disk, Candidate::Version);
     let (target, reload) = if mode.dry_run == Some(true) {
         let rehearsal = shared.engine.dry_run(candidate).await?;

@@ -110,6 +110,7 @@ impl Credentials {
             Held::Issued(Issued { info, .. }) => (info.user, info.groups, info.admin, info.id),
         };
         let own = Identity { name, groups, admin, token: Some(id), suspect: false };
+        let claimed = claimed.map(|name| checked_name("user.name", name)).transpose()?;
         match claimed.filter(|claimed| *claimed != own.name) {
             None => Ok(own),
             Some(other) if admin => {
@@ -163,7 +164,7 @@ pub(crate) async fn identify(
 ) -> Result<Response, ApiError> {
     let Query(claim) = Query::<Claim>::try_from_uri(request.uri())
         .map_err(|error| ApiError::invalid(error.body_text()))?;
-    let claimed = claim.name.as_deref().map(|name| checked_name("user.name", name)).transpose()?;
+    let claimed = claim.name.as_deref().map(str::trim);
     let identity = shared.credentials.identify(&request, claimed)?;
     request.extensions_mut().insert(identity);
     let mut response = next.run(request).await;

@@ -20,7 +20,7 @@ use crate::trend;
 
 const MAX_ROWS: usize = 20;
 /// A server that has just started shows this much time, not an hour that is all but empty.
-const MIN_SPAN: Millis = 120_000;
+const MIN_SPAN: Millis = 10_000;
 
 pub(super) fn routes() -> Router<Shared> {
     Router::new().route("/cluster", get(overview))
@@ -82,9 +82,12 @@ fn totals(snapshot: &Snapshot) -> Facts {
         ),
         (
             "Policy",
-            Cell::short(cluster.policy)
-                .to("/cluster/queues")
-                .note(format!("{} queues", words::number(snapshot.queues.len() as u64 - 1))),
+            Cell::short(cluster.policy).to("/cluster/queues").note(
+                match snapshot.queues.len() as u64 - 1 {
+                    1 => "1 queue".into(),
+                    count => format!("{} queues", words::number(count)),
+                },
+            ),
         ),
     ])
 }

@@ -61,9 +61,10 @@ async fn show(
     let config = shared.engine.config();
     blocking(move || {
         let (types, now) = (&config.cluster.types, span.start);
+        let has_plans = !plans.as_ref().is_ok_and(Vec::is_empty);
         let page = match plans {
-            Ok(plans) if plans.is_empty() => {
-                let how = "No queue is reservable. Set `reservable = true` on a queue, then book with `warpline reserve`.";
+            _ if !has_plans => {
+                let how = "No queue is reservable. Set reservable = true on one, then book with: warpline reserve";
                 page.with("plans", "", Notice::plain(how))
             }
             Ok(plans) => page.with("plans", "", charts(types, &plans, &span)),
@@ -84,7 +85,7 @@ async fn show(
         let table = Table::new(headers, rows, "Nothing is booked.")
             .footer((from > 0).then(|| turn("← Previous", from.saturating_sub(PAGE_SIZE))))
             .footer((bookings.len().saturating_sub(from) > PAGE_SIZE).then(|| turn("Next →", from + PAGE_SIZE)));
-        page.with("spans", "", Spans { spans }).with("bookings", "Bookings", table)
+        page.with_some("spans", "", has_plans.then_some(Spans { spans })).with("bookings", "Bookings", table)
     })
     .await
 }

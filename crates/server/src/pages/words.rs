@@ -16,8 +16,8 @@ pub(super) fn duration(millis: Millis) -> String {
         1..10 => format!("{:.1} s", millis as f64 / 1000.0),
         10..120 => format!("{seconds} s"),
         120..7200 => format!("{} min", seconds / 60),
-        7200..172_800 => format!("{} h", seconds / 3600),
-        _ => format!("{} days", seconds / 86_400),
+        7200..172_800 => format!("{} h", (seconds as f64 / 360.0).round() / 10.0),
+        _ => format!("{} days", (seconds as f64 / 8640.0).round() / 10.0),
     }
 }
 
@@ -76,8 +76,8 @@ mod tests {
     fn figures_read_naturally() {
         assert_eq!([0, 999, 1000, 12_034_005].map(number), ["0", "999", "1,000", "12,034,005"]);
         assert_eq!(
-            [750, 1500, 90_000, 7_200_000].map(duration),
-            ["750 ms", "1.5 s", "90 s", "2 h"]
+            [750, 1500, 90_000, 9_000_000, 10_799_000].map(duration),
+            ["750 ms", "1.5 s", "90 s", "2.5 h", "3 h"]
         );
         assert_eq!([relative(1000, 1000), relative(61_001, 1000)], ["0 s ago", "in 60 s"]);
         assert_eq!(size(&ResourceTypes::default(), &Resources::new(1536, 1)), "1.5 GB, 1 vcore");

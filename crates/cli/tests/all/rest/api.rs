@@ -37,6 +37,8 @@ fn a_careless_request_is_refused_with_its_cause() {
         (400, Method::GET, "/api/v1/apps?cursor=x", "cursor"),
         (400, Method::POST, "/api/v1/reload?dryrun=true", "dryrun"),
         (404, Method::GET, "/api/v1/jobs/application_1_0001", "application_1_0001"),
+        (400, Method::GET, "/api/v1/queues?user.name=", "user.name"),
+        (404, Method::POST, "/api/v1/reload?version=9", "no version 9"),
         (404, Method::GET, "/api/v1/queues/nope", "nope"),
         (404, Method::GET, "/api/v1/nope", "no route"),
         (405, Method::DELETE, "/api/v1/jobs", "DELETE"),
@@ -48,6 +50,8 @@ fn a_careless_request_is_refused_with_its_cause() {
         send(server.signed(Method::POST, "/api/v1/jobs").body(vec![b' '; (16 << 20) + 1]));
     assert_eq!((status, text.contains("16 MiB")), (413, true), "{text}");
     assert_eq!(server.get("/api/v1/apps")["apps"], json!([]));
+    assert_eq!(send(server.bare(Method::GET, "/api/v1/queues?user.name=")).0, 401);
+    assert!(!server.text("/cluster").contains("reload was refused"), "a typo raised the alarm");
 }
 
 #[test]

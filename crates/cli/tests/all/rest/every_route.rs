@@ -1,5 +1,6 @@
 //! Each route of `routes.txt`, called in every role, and with each of its values spoilt in turn.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
@@ -60,6 +61,8 @@ struct World {
     server: Server,
     http: Client,
     job: String,
+    /// The last `$app`. It is killed when the next is made, since it may have asked for the whole cluster.
+    app: Cell<Option<String>>,
     /// Each role's token and session cookie.
     credentials: BTreeMap<Role, (String, String)>,
 }
@@ -73,7 +76,7 @@ impl World {
         // From here on, nothing that is submitted really runs.
         let own_node = text(&server.yarn("nodes")["nodes"]["node"][0]["id"]);
         server.change(Method::PUT, &format!("/api/v1/nodes/{own_node}/drain"), json!({}));
-        server.add_node("large", 100_000);
+        server.add_node("large", 1000);
 
         let holders = [
             (Role::Stranger, json!({ "user": "bob", "groups": [] })),
@@ -90,7 +93,7 @@ impl World {
             (role, (token, cookie.to_owned()))
         });
         let http = http().redirect(reqwest::redirect::Policy::none()).build().unwrap();
-        Self { server, http, job, credentials: credentials.into() }
+        Self { server, http, job, app: Cell::default(), credentials: credentials.into() }
     }
 
     /// The route's path and body, with something real in place of each `$word`.
@@ -121,7 +124,14 @@ impl World {
         match word {
             "job" => self.job.clone(),
             "new" => server.new_id(),
-            "app" => server.play_master("alice", json!({ "queue": "a" }), 1).0,
+            "app" => {
+                if let Some(last) = self.app.take() {
+                    server.kill_app(&last);
+                }
+                let (app, _) = server.play_master("alice", json!({ "queue": "a" }), 1);
+                self.app.set(Some(app.clone()));
+                app
+            }
             "attempt" => first_attempt(self.once(made, "app")),
             "container" => {
                 let (app, attempt) = (self.once(made, "app"), self.once(made, "attempt"));
@@ -352,7 +362,7 @@ fn spoilings(route: &Route, sample: &[String; 2]) -> Vec<Spoil> {
 
 #[test]
 fn a_careless_value_anywhere_is_taken_or_refused_in_words_and_harms_nothing() {
-    let (world, mut wrong) = (World::new(), Vec::new());
+    let (world, mut wrong, mut statuses) = (World::new(), Vec::new(), BTreeMap::new());
     for route in routes() {
         let mut request = world.fill(&route);
         for spoil in spoilings(&route, &request) {
@@ -361,6 +371,7 @@ fn a_careless_value_anywhere_is_taken_or_refused_in_words_and_harms_nothing() {
             let reply = world.request(Role::Administrator, &route.method, &spoilt).send();
             let reply = reply.unwrap_or_else(|error| panic!("{sent}: {error}"));
             let (status, said) = (reply.status(), reply.text().unwrap());
+            *statuses.entry(status).or_insert(0) += 1;
             let is_in_words = said.contains("\"message\":") || said.contains("notice trouble");
             if status.is_server_error() || (status.is_client_error() && !is_in_words) {
                 wrong.push(format!("{sent}: {status} {said:.300}"));
@@ -370,6 +381,7 @@ fn a_careless_value_anywhere_is_taken_or_refused_in_words_and_harms_nothing() {
             }
         }
     }
+    println!("requests by status: {statuses:?}");
     // Whatever was taken can be shown again.
     for path in
         ["apps", "nodes", "scheduler", "metrics"].map(|path| format!("/ws/v1/cluster/{path}"))

@@ -62,6 +62,12 @@ fn the_description_is_whole_and_the_page_names_each_of_its_routes() {
     for path in description["paths"].as_object().unwrap().keys() {
         assert_has(PAGE, &format!("{}`", path.strip_prefix("/api/v1/").unwrap()));
     }
+    let run_index = &description["paths"]["/api/v1/jobs/{id}/runs"]["get"]["parameters"][1];
+    assert_eq!(run_index["schema"]["format"], "uint32", "{run_index}");
+    for (path, method, required) in [("jobs", "post", true), ("nodes/{id}/drain", "put", false)] {
+        let body = &description["paths"][format!("/api/v1/{path}")][method]["requestBody"];
+        assert_eq!(body["required"], required, "{path}");
+    }
     for reference in description.to_string().split("#/components/schemas/").skip(1) {
         let name = reference.split('"').next().unwrap();
         assert!(description["components"]["schemas"][name].is_object(), "no schema {name}");

@@ -33,7 +33,7 @@ pub(super) fn routes() -> OpenApiRouter<Shared> {
 #[into_params(parameter_in = Query)]
 struct Period {
     /// Only applications submitted at or after this time, in milliseconds since the Unix epoch.
-    since: Option<Millis>,
+    since: Option<u64>,
 }
 
 /// Streams the nodes, then each ended application with the containers that it ran, for `warpline simulate`.
