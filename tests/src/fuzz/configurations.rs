@@ -140,7 +140,7 @@ fn loads(files: &[(&str, &[u8])]) -> bool {
 
 fn schedule_under(config: &Config) {
     const START: u64 = 1_700_000_000_000;
-    let mut scheduler = Scheduler::new(config.cluster.clone(), policy_of(config), START).unwrap();
+    let mut scheduler = Scheduler::new(config.cluster.clone(), policy_of(config), 0).unwrap();
     // The configuration may well turn the node or a job away.
     let _ = scheduler.register_node(START, NodeSpec::new("n1", Resources::new(8192, 8)));
     let queues = [("ann", "a"), ("bob", "default"), ("ann", "etl")];

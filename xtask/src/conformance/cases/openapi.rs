@@ -20,7 +20,7 @@ max-redirects = 0
 request-timeout = 60
 checks.positive_data_acceptance.enabled = false
 checks.use_after_free.enabled = false
-generation = { max-examples = 25, database = "none" }
+generation = { max-examples = 100, database = "none" }
 
 [[operations]]
 include-path = "/api/v1/events" # It never ends.
@@ -40,9 +40,8 @@ pub(super) fn schemathesis(suite: &Suite) -> Result<()> {
     });
     fs::write(server.path("schemathesis.toml"), format!("{SETTINGS}{}", ids.concat()))?;
 
-    let seed = std::env::var("WARPLINE_SEED").unwrap_or("1".into());
     let mut command = Command::new(suite.tools.python("schemathesis")?);
-    command.args(["run", &format!("{}/api/v1/openapi.json", server.url), "--seed", &seed]);
+    command.args(["run", &format!("{}/api/v1/openapi.json", server.url), "--seed", "1"]);
     command.args(["--header", &format!("Authorization: Bearer {}", server.token)]);
     command.args(["--no-color", "--no-shrink", "--suppress-health-check=all"]);
     command.current_dir(server.path("")).env("no_proxy", "*");
