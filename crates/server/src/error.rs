@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use axum::Json;
-use axum::body::to_bytes;
+use axum::body::{Body, to_bytes};
 use axum::extract::Request;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
@@ -45,6 +45,14 @@ impl ApiError {
 
     pub(crate) fn internal(message: impl Display) -> Self {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, message)
+    }
+
+    /// One of axum's own refusals, whose cause is its body.
+    pub(crate) async fn from_plain(status: StatusCode, body: Body) -> Self {
+        Self::new(
+            status,
+            String::from_utf8_lossy(&to_bytes(body, usize::MAX).await.unwrap_or_default()),
+        )
     }
 
     fn kind(&self) -> &'static str {
@@ -140,10 +148,7 @@ pub(crate) async fn shape_refusals(request: Request, next: Next) -> Response {
         None if status == StatusCode::METHOD_NOT_ALLOWED => {
             ApiError::new(status, format!("{path} does not take {method}"))
         }
-        None => ApiError::new(
-            status,
-            String::from_utf8_lossy(&to_bytes(body, usize::MAX).await.unwrap_or_default()),
-        ),
+        None => ApiError::from_plain(status, body).await,
     };
     let (shaped, body) =
         if yarn { error.as_remote_exception(format) } else { error.into_response() }.into_parts();

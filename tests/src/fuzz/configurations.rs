@@ -46,7 +46,7 @@ queue = "b.%user"
 create = true
 "#;
 
-const ALLOCATIONS: &str = r#"<!DOCTYPE allocations [<!ENTITY half "50%">]>
+const ALLOCATIONS: &str = r#"<!DOCTYPE allocations [<!ENTITY small "4096 mb, 2 vcores">]>
 <allocations>
 <queueMaxAppsDefault>5</queueMaxAppsDefault>
 <queueMaxAMShareDefault>0.5</queueMaxAMShareDefault>
@@ -54,7 +54,7 @@ const ALLOCATIONS: &str = r#"<!DOCTYPE allocations [<!ENTITY half "50%">]>
 <user name="ann"><maxRunningApps>2</maxRunningApps></user>
 <queue name="a"><weight>2.5f</weight><schedulingPolicy>fifo</schedulingPolicy><aclSubmitApps>ann,bob ops</aclSubmitApps>
 <minSharePreemptionTimeout>30</minSharePreemptionTimeout><minResources>2048 mb, 2 vcores</minResources></queue>
-<pool name="b" type="parent"><maxChildResources>&half;</maxChildResources><maxContainerAllocation>vcores=2, memory-mb=4096</maxContainerAllocation></pool>
+<pool name="b" type="parent"><maxChildResources>&small;</maxChildResources><maxContainerAllocation>vcores=2, memory-mb=4096</maxContainerAllocation></pool>
 <queue name="c"><reservation/></queue>
 </allocations>"#;
 

@@ -57,6 +57,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .split_for_parts();
     let mut description = json!(completed(description));
     mark_optional_bodies(&mut description);
+    mark_unsigned(&mut description);
     let json = Bytes::from(description.to_string());
     router.route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], json)))
 }
@@ -90,6 +91,20 @@ fn mark_optional_bodies(description: &mut Value) {
         if let Some((_, name)) = reference.and_then(|reference| reference.rsplit_once('/')) {
             body["required"] = schemas[name]["required"].is_array().into();
         }
+    }
+}
+
+/// utoipa describes a `u32` as an `int32` from 0, which leaves out half of what is taken and sent.
+fn mark_unsigned(part: &mut Value) {
+    if let (Some(format @ ("int32" | "int64")), true) =
+        (part["format"].as_str(), part["minimum"] == 0)
+    {
+        part["format"] = format!("u{format}").into();
+    }
+    match part {
+        Value::Object(fields) => fields.values_mut().for_each(mark_unsigned),
+        Value::Array(items) => items.iter_mut().for_each(mark_unsigned),
+        _ => {}
     }
 }
 

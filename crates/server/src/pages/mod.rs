@@ -81,6 +81,12 @@ pub(crate) async fn dress(request: Request, next: Next) -> Response {
     if uri.path() != "/cluster" && !uri.path().starts_with("/cluster/") {
         return response;
     }
+    let media_type = response.headers().get(header::CONTENT_TYPE);
+    let is_plain = media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/plain"));
+    if is_plain && response.status().is_client_error() {
+        response =
+            ApiError::from_plain(response.status(), response.into_body()).await.into_response();
+    }
     if let Some(ApiError { status, message }) = response.extensions_mut().remove() {
         response = if status == StatusCode::UNAUTHORIZED {
             sign_in::redirect(
