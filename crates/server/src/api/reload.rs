@@ -31,6 +31,8 @@ struct Mode {
     dry_run: Option<bool>,
     /// Take this earlier version in place of the files, which are left as they are.
     version: Option<u64>,
+    /// Every route takes it, so none describes it.
+    #[param(ignore)]
     #[serde(rename = "user.name")]
     _user: Option<String>,
 }

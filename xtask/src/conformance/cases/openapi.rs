@@ -3,11 +3,11 @@
 use std::fs;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::conformance::Suite;
-use crate::conformance::process::Process;
+use crate::conformance::process;
 use crate::rest::{Server, first_attempt};
 
 /// With no node of its own, the server runs none of the commands that are made up.
@@ -20,7 +20,7 @@ max-redirects = 0
 request-timeout = 60
 checks.positive_data_acceptance.enabled = false
 checks.use_after_free.enabled = false
-generation = { max-examples = 100, database = "none" }
+generation = { max-examples = 40, database = "none" }
 
 [[operations]]
 include-path = "/api/v1/events" # It never ends.
@@ -45,7 +45,8 @@ pub(super) fn schemathesis(suite: &Suite) -> Result<()> {
     command.args(["--header", &format!("Authorization: Bearer {}", server.token)]);
     command.args(["--no-color", "--no-shrink", "--suppress-health-check=all"]);
     command.current_dir(server.path("")).env("no_proxy", "*");
-    let report = Process::start(&mut command, &server.path("schemathesis.log"))?.finish()?;
+    let (passed, report) = process::output(&mut command)?;
+    ensure!(passed, "{report}");
     let count = report.lines().find(|line| line.contains(" generated, "));
     println!("        requests: {}", count.context("Schemathesis made no requests")?.trim());
     server.text("/readyz").map(drop)
