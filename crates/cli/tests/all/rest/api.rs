@@ -1,13 +1,14 @@
 //! `/api/v1`.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{send, size, without_node};
-use crate::harness::{Server, assert_has, gate, node_of, wait_until};
+use crate::harness::{Server, assert_has, gate, node_of, wait_for, wait_until};
 
 #[test]
 fn a_careless_request_is_refused_with_its_cause() {
@@ -52,6 +53,41 @@ fn a_careless_request_is_refused_with_its_cause() {
     assert_eq!(server.get("/api/v1/apps")["apps"], json!([]));
     assert_eq!(send(server.bare(Method::GET, "/api/v1/queues?user.name=")).0, 401);
     assert!(!server.text("/cluster").contains("reload was refused"), "a typo raised the alarm");
+}
+
+#[test]
+fn one_stalled_upload_too_many_is_told_when_to_return_while_heartbeats_go_on() {
+    let server = without_node("fair", "");
+    server.add_node("n1", 4);
+    let head = format!(
+        "POST /api/v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {}\r\nContent-Length: 999999\r\n\r\n",
+        server.token()
+    );
+    let stall = |_| {
+        let mut stream = TcpStream::connect(server.url().trim_start_matches("http://")).unwrap();
+        stream.write_all(head.as_bytes()).unwrap();
+        stream.set_nonblocking(true).unwrap();
+        stream
+    };
+    let stalled: Vec<_> = (0..=64).map(stall).collect();
+    let refusal = wait_for("a refusal", || {
+        let mut replies = stalled.iter().map(|stream| {
+            let mut reply = [0; 1000];
+            let length = stream.peek(&mut reply).unwrap_or(0);
+            String::from_utf8_lossy(&reply[..length]).into_owned()
+        });
+        replies.find(|reply| reply.contains('}'))
+    });
+    for part in ["HTTP/1.1 503", "retry-after: 1", "limit of 64 large bodies"] {
+        assert_has(&refusal, part);
+    }
+    server.change(Method::POST, "/api/v1/nodes/n1/heartbeat", json!({}));
+    drop(stalled);
+    let large = json!({ "command": ["true"] }).to_string() + &" ".repeat(300_000);
+    wait_until("a large body to be taken", || {
+        let reply = server.signed(Method::POST, "/api/v1/jobs").body(large.clone()).send();
+        reply.is_ok_and(|reply| reply.status() == 201)
+    });
 }
 
 #[test]
