@@ -94,6 +94,19 @@ pub(crate) fn parse_memory(text: &str) -> Result<u64, String> {
     }
 }
 
+/// `gpu=1`.
+pub(crate) fn parse_resource(text: &str) -> Result<(String, u64), String> {
+    let pair = text
+        .split_once('=')
+        .and_then(|(name, amount)| Some((name.trim(), amount.trim().parse().ok()?)));
+    match pair {
+        Some(("memory" | MEMORY, _)) => Err("give memory with --memory".into()),
+        Some((VCORES, _)) => Err("give cores with --vcores".into()),
+        Some((name, amount)) if !name.is_empty() => Ok((name.to_owned(), amount)),
+        _ => Err("write a name and a whole number, such as gpu=1".into()),
+    }
+}
+
 /// A bare number is refused: some tools read it as seconds and others as minutes.
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text.trim())

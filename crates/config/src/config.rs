@@ -17,6 +17,9 @@ use crate::settings::{
     Topology,
 };
 
+/// The parser keeps every token, which can take a hundred times the file's size.
+const MAX_TOML_BYTES: usize = 8 << 20;
+
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Config {
@@ -182,6 +185,10 @@ fn toml_file(path: &Path, file: &Origin, files: &Files, report: &Report) -> Opti
             file,
             "this is XML, not TOML; give one of Hadoop's files a name that ends in .xml",
         );
+        return None;
+    }
+    if text.len() > MAX_TOML_BYTES {
+        report.error(file, format!("a TOML file may hold {} MiB", MAX_TOML_BYTES >> 20));
         return None;
     }
     if text.trim().is_empty() {

@@ -1,10 +1,14 @@
 //! What is wrong with a configuration, and where.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+/// The most errors, and again warnings, that are kept. The wrong file can have one on every line.
+const MAX_LISTED: usize = 1000;
 
 /// Whether a diagnostic stops the configuration from being used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -89,10 +93,13 @@ impl Origin {
 /// Collects findings, so that reading goes on past the first.
 #[derive(Default)]
 pub(crate) struct Report {
-    found: RefCell<Vec<Diagnostic>>,
+    errors: RefCell<BTreeSet<Diagnostic>>,
+    warnings: RefCell<BTreeSet<Diagnostic>>,
+    /// How many XML elements have been read, over all files.
+    pub(crate) elements: Cell<usize>,
     /// Every key that the readers looked for, to compare with the reference page.
     #[cfg(test)]
-    pub(crate) known_keys: RefCell<std::collections::BTreeSet<String>>,
+    pub(crate) known_keys: RefCell<BTreeSet<String>>,
 }
 
 impl Report {
@@ -105,13 +112,21 @@ impl Report {
     }
 
     pub(crate) fn add(&self, severity: Severity, at: &Origin, message: String) {
-        let (file, key) = (at.file.to_string(), printable(&at.key));
-        self.found.borrow_mut().push(Diagnostic {
-            file,
+        let (mut found, what) = match severity {
+            Severity::Error => (self.errors.borrow_mut(), "errors"),
+            Severity::Warning => (self.warnings.borrow_mut(), "warnings"),
+        };
+        let (key, message) = match found.len() {
+            ..MAX_LISTED => (printable(&at.key), printable(&message)),
+            MAX_LISTED => (String::new(), format!("only the first {MAX_LISTED} {what} are listed")),
+            _ => return,
+        };
+        found.insert(Diagnostic {
+            file: at.file.to_string(),
             line: at.line,
             severity,
             key,
-            message: printable(&message),
+            message,
         });
     }
 
@@ -120,16 +135,16 @@ impl Report {
         result.map_err(|message| self.error(at, message)).ok()
     }
 
-    pub(crate) fn error_count(&self) -> usize {
-        self.found.borrow().iter().filter(|found| found.severity == Severity::Error).count()
+    pub(crate) fn has_errors(&self) -> bool {
+        !self.errors.borrow().is_empty()
     }
 
     /// The warnings, if there is nothing worse.
     pub(crate) fn finish(self) -> Result<Vec<Diagnostic>, Invalid> {
-        let failed = self.error_count() > 0;
-        let mut diagnostics = self.found.into_inner();
-        diagnostics.sort();
-        diagnostics.dedup();
+        let failed = self.has_errors();
+        let mut found = self.errors.into_inner();
+        found.extend(self.warnings.into_inner());
+        let diagnostics = Vec::from_iter(found);
         if failed { Err(Invalid { diagnostics }) } else { Ok(diagnostics) }
     }
 }

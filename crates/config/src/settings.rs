@@ -150,18 +150,14 @@ pub struct HadoopConfig {
     /// A separate web proxy, if the cluster has one.
     pub proxy_address: Option<String>,
     pub cluster_id: Option<String>,
-    /// The member of a high-availability set whose addresses these are.
-    pub rm_id: Option<String>,
     pub heartbeat_interval: Duration,
     /// For the keys of container and node tokens.
     pub key_roll_interval: Duration,
     /// For the key of masters' tokens.
     pub master_key_roll_interval: Duration,
-    pub token_service_uses_ip: bool,
     pub token_algorithm: String,
     pub token_key_bits: u32,
     pub log_aggregation: bool,
-    pub log_server_url: Option<String>,
     /// For a graceful drain that names no deadline. `None`: wait for ever.
     pub decommission_timeout: Option<Duration>,
     pub max_frame_bytes: usize,
@@ -181,15 +177,12 @@ impl Default for HadoopConfig {
             web_address: "127.0.0.1:8088".to_owned(),
             proxy_address: None,
             cluster_id: None,
-            rm_id: None,
             heartbeat_interval: Duration::from_secs(1),
             key_roll_interval: DAY,
             master_key_roll_interval: DAY,
-            token_service_uses_ip: true,
             token_algorithm: "HmacSHA1".to_owned(),
             token_key_bits: 64,
             log_aggregation: false,
-            log_server_url: None,
             decommission_timeout: Some(Duration::from_secs(3600)),
             max_frame_bytes: 128 << 20,
             static_user: "dr.who".to_owned(),

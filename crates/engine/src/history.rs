@@ -79,7 +79,6 @@ impl State {
         let (types, entry) = (self.scheduler.types(), (record, Arc::new(launch)));
         self.records.put(HISTORY, stored::history_key(ended, id), stored::encode(&entry, types));
         self.records.put(ENDED, stored::app_key(id), stored::encode(&ended, types));
-        self.shared.stored_apps.fetch_add(1, Ordering::Relaxed);
         let recent = &mut self.recent;
         recent.by_id.insert(id, AppDetail { view: AppView::of_ended(entry.0), launch: entry.1 });
         recent.order.push_back((id, ended, self.submitted + 1));
@@ -194,7 +193,6 @@ pub(crate) fn prune(shared: &Shared) -> Result<bool> {
     }
     if !batch.is_empty() {
         shared.write(batch)?;
-        shared.stored_apps.fetch_sub(removed, Ordering::Relaxed);
     }
     Ok(deletions == DELETIONS_PER_COMMIT)
 }

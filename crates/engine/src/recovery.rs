@@ -19,7 +19,7 @@ use crate::node::Logs;
 use crate::reservations::{Planner, PlannerLink};
 use crate::shared::{Command, MAX_QUEUED, Shared};
 use crate::state::State;
-use crate::stored::{self, APPS, HISTORY, LAUNCHES, Start};
+use crate::stored::{self, APPS, LAUNCHES, Start};
 use crate::{LaunchSpec, Options, nodes};
 
 const EVENTS_KEPT: usize = 4_096;
@@ -39,7 +39,6 @@ pub(crate) fn recover(
 
     let (commands, receiver) = crossbeam_channel::bounded(MAX_QUEUED);
     let (planner, lines) = PlannerLink::new();
-    let stored_apps = store.summary().tables.get(HISTORY.name()).copied().unwrap_or(0);
     let config_version = versions.latest();
     let shared = Arc::new(Shared {
         commands,
@@ -54,7 +53,6 @@ pub(crate) fn recover(
         epoch: start.epoch,
         last_sequence: AtomicU32::new(0),
         released: AtomicU64::new(0),
-        stored_apps: AtomicU64::new(stored_apps),
         free_bytes: AtomicU64::new(store.free_bytes()?),
         links: Default::default(),
         embedded_node: config.node.as_ref().map(nodes::embedded_id),

@@ -81,7 +81,6 @@ pub(crate) struct Shared {
     pub(crate) last_sequence: AtomicU32,
     /// The number of the last batch that went through the store and has been let out.
     pub(crate) released: AtomicU64,
-    pub(crate) stored_apps: AtomicU64,
     pub(crate) free_bytes: AtomicU64,
     pub(crate) links: RwLock<HashMap<String, Arc<NodeLink>>>,
     pub(crate) embedded_node: Option<String>,

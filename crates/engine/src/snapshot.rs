@@ -2,7 +2,6 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use warpline_core::{AppView, Snapshot, SnapshotDraft};
@@ -22,8 +21,6 @@ pub struct ClusterSnapshot {
     live: Snapshot,
     /// The last to end, in id order. [`Engine::history`] has the rest.
     pub ended: Arc<[AppView]>,
-    /// How many ended applications the store holds.
-    pub stored_apps: u64,
 }
 
 impl Deref for ClusterSnapshot {
@@ -122,7 +119,6 @@ impl State {
         if ended.iter().any(is_shown_live) {
             ended = ended.iter().filter(|app| !is_shown_live(app)).cloned().collect();
         }
-        let stored_apps = self.shared.stored_apps.load(Ordering::Relaxed);
-        ClusterSnapshot { live, ended, stored_apps }
+        ClusterSnapshot { live, ended }
     }
 }

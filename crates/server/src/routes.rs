@@ -58,12 +58,14 @@ async fn no_such_route(method: Method, OriginalUri(uri): OriginalUri) -> ApiErro
 
 /// Ready means that the scheduler answers, and grants.
 async fn ready(State(shared): State<Shared>) -> Result<&'static str, ApiError> {
+    let not_ready = |cause: String| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause));
+    // Asked first, since the scheduler's answer would wait for that disk too.
+    if let Some(wait) = shared.engine.stats().stalled {
+        return not_ready(format!("the disk has not synced for {} s", wait.as_secs()));
+    }
     shared.engine.read(|_, _| ()).await?;
     if shared.engine.is_recovering() {
-        return Err(ApiError::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "nodes are reporting their containers after a restart",
-        ));
+        return not_ready("nodes are reporting their containers after a restart".into());
     }
     Ok("ready\n")
 }

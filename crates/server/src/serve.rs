@@ -246,8 +246,7 @@ fn advertised(config: &Config, address: SocketAddr) -> String {
 
 async fn reload_on(mut hang_up: Signal, engine: Engine) {
     while hang_up.recv().await.is_some() {
-        if let Err(error) = engine.reload(Candidate::Disk, "SIGHUP".into()).await {
-            tracing::error!("the configuration was not reloaded: {error}");
-        }
+        // The engine logs the outcome.
+        let _ = engine.reload(Candidate::Disk, "SIGHUP".into()).await;
     }
 }

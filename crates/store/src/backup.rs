@@ -141,7 +141,7 @@ fn load(backup: impl Read, store: &Store, dir: &Path) -> Result<(), StoreError> 
         let table = String::from_utf8(table).ok().filter(|name| is_table_name(name.as_bytes()));
         let table = table.ok_or_else(|| bad("a table's name is garbled"))?;
         let (key, value) = (input.field().map_err(failed)?, input.field().map_err(failed)?);
-        if key.len() > crate::MAX_KEY_BYTES {
+        if key.len() > crate::batch::MAX_KEY_BYTES {
             return Err(bad("a key is garbled"));
         }
         batch_bytes += table.len() + key.len() + value.len();

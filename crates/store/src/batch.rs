@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 /// The longest key. Values may be of any length up to 4 GiB.
-pub const MAX_KEY_BYTES: usize = 4096;
+pub(crate) const MAX_KEY_BYTES: usize = 4096;
 
 const RECORDS: u8 = 1;
 

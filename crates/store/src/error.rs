@@ -2,6 +2,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::batch::MAX_KEY_BYTES;
+
 /// Why the store refused or failed. Each message says what to do next.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
@@ -27,7 +29,7 @@ pub enum StoreError {
     BadBackup { cause: String },
     #[error("cannot {action} {path}: {error}")]
     Io { action: &'static str, path: PathBuf, error: Arc<io::Error> },
-    #[error("a key of {length} bytes is longer than the limit of {}", crate::MAX_KEY_BYTES)]
+    #[error("a key of {length} bytes is longer than the limit of {}", MAX_KEY_BYTES)]
     KeyTooLong { length: usize },
     #[error("the store is closed")]
     Closed,

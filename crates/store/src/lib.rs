@@ -23,7 +23,7 @@ mod writer;
 
 pub use backend::Records;
 pub use backup::{Restored, restore};
-pub use batch::{Batch, MAX_KEY_BYTES, Table};
+pub use batch::{Batch, Table};
 pub use error::StoreError;
 pub use ledger::Summary;
 pub use simulated::SimulatedDisk;

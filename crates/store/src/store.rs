@@ -5,9 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::backend::{Backend, Records};
+use crate::batch::MAX_KEY_BYTES;
 use crate::batch::{address, address_after};
 use crate::on_disk::OnDisk;
-use crate::{Batch, MAX_KEY_BYTES, StoreError, Summary, Table, backup};
+use crate::{Batch, StoreError, Summary, Table, backup};
 
 /// An open store. Clones share it, and the last one to be dropped closes it.
 #[derive(Clone)]

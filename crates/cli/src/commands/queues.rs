@@ -26,15 +26,17 @@ fn print(Queues { policy, cluster, queues, .. }: &Queues) {
         size => say!("Policy {policy}, sharing {size}\n"),
     }
     let depths: Vec<usize> = queues.iter().map(|queue| queue.depth).collect();
-    let rows =
-        queues.iter().zip(branches(&depths)).map(|(queue, branch)| row(queue, &branch, cluster));
+    let rows = queues
+        .iter()
+        .zip(branches(&depths))
+        .map(|(queue, branch)| row(queue, &branch, policy, cluster));
     output::table(
         &["QUEUE", "USE", "SHARE", "GUARANTEE", "MAX", "RUNNING", "WAITING", "FIRST CONTAINER"],
         rows,
     );
 }
 
-fn row(queue: &Queue, branch: &str, cluster: &Amounts) -> [String; 8] {
+fn row(queue: &Queue, branch: &str, policy: &str, cluster: &Amounts) -> [String; 8] {
     let name = queue.name.rsplit('.').next().unwrap_or_default();
     let state = if queue.state == "RUNNING" {
         String::new()
@@ -42,7 +44,7 @@ fn row(queue: &Queue, branch: &str, cluster: &Amounts) -> [String; 8] {
         format!(" ({})", queue.state.to_lowercase())
     };
     let used = largest_part(&queue.used, cluster);
-    let [share, guarantee, max] = entitlements(queue, cluster);
+    let [share, guarantee, max] = entitlements(queue, policy, cluster);
     let delay = &queue.first_container_delay;
     [
         format!("{branch}{name}{state}"),
@@ -57,9 +59,21 @@ fn row(queue: &Queue, branch: &str, cluster: &Amounts) -> [String; 8] {
 }
 
 /// A queue's share, guarantee and maximum, as percentages of the cluster. Of a maximum, the tightest part counts.
-pub(super) fn entitlements(queue: &Queue, cluster: &Amounts) -> [String; 3] {
+pub(super) fn entitlements(queue: &Queue, policy: &str, cluster: &Amounts) -> [String; 3] {
     let max = parts(&queue.max, cluster).filter(|&part| part > 0.0).reduce(f64::min).unwrap_or(0.0);
-    [largest_part(&queue.share, cluster), largest_part(&queue.guarantee, cluster), max].map(percent)
+    if policy == "fifo" {
+        return ["-".into(), "-".into(), percent(max)];
+    }
+    [due_part(&queue.share, cluster), due_part(&queue.guarantee, cluster), max].map(percent)
+}
+
+/// As [`largest_part`], but not in a type where only rounding up makes it so: three quarters of two GPUs are both.
+fn due_part(amounts: &Amounts, whole: &Amounts) -> f64 {
+    let steps = whole.values().filter(|&&total| total > 0).map(|&total| 1.0 / total as f64);
+    let present = parts(amounts, whole).zip(steps).filter(|&(part, _)| part > 0.0);
+    present
+        .max_by(|(a, a_step), (b, b_step)| (a - a_step).total_cmp(&(b - b_step)))
+        .map_or(0.0, |(part, _)| part)
 }
 
 fn parts(amounts: &Amounts, whole: &Amounts) -> impl Iterator<Item = f64> {
@@ -115,6 +129,14 @@ mod tests {
     #[test]
     fn branches_join_siblings() {
         assert_eq!(branches(&[0, 1, 2, 2, 1, 2]), ["", "├─ ", "│  ├─ ", "│  └─ ", "└─ ", "   └─ "]);
+    }
+
+    #[test]
+    fn a_share_is_not_inflated_by_a_type_of_few_units() {
+        let amounts =
+            |memory, gpus| Amounts::from([("memory-mb".into(), memory), ("gpu".into(), gpus)]);
+        let part = |memory, gpus| due_part(&amounts(memory, gpus), &amounts(16_384, 2));
+        assert_eq!([part(12_288, 2), part(4096, 2), part(0, 1), part(0, 0)], [0.75, 1.0, 0.5, 0.0]);
     }
 
     #[test]

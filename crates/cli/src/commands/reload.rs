@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
-use warpline_server::wire::{Amounts, AppForecast, Queue, QueueForecast, Queues, Reload};
+use warpline_server::wire::{AppForecast, Queue, QueueForecast, Queues, Reload};
 
 use super::queues::entitlements;
 use crate::client::Refusal;
@@ -58,16 +58,16 @@ pub(super) fn put_in_force(earlier: Option<u64>, args: &Args, global: &Global) -
         (Some(version), false) => say!("{finding}; version {version} stays in force."),
         (None, _) => {
             say!("{finding}. Once in force, with the policy {policy}:\n");
-            print_forecast(&reload, &client.get::<Queues>("/api/v1/queues")?.cluster);
+            print_forecast(&reload, &client.get("/api/v1/queues")?);
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_forecast(reload: &Reload, cluster: &Amounts) {
+fn print_forecast(reload: &Reload, now: &Queues) {
     output::table(
         &["QUEUE", "SHARE", "GUARANTEE", "MAX", "RUNNING"],
-        reload.queues.iter().map(|queue| queue_row(queue, cluster)),
+        reload.queues.iter().map(|queue| queue_row(queue, now, &reload.policy)),
     );
     say!();
     if reload.apps.is_empty() {
@@ -80,10 +80,10 @@ fn print_forecast(reload: &Reload, cluster: &Amounts) {
     }
 }
 
-fn queue_row(queue: &QueueForecast, cluster: &Amounts) -> Vec<String> {
-    let figures = |queue: &Option<Queue>| {
+fn queue_row(queue: &QueueForecast, now: &Queues, new_policy: &str) -> Vec<String> {
+    let figures = |queue: &Option<Queue>, policy| {
         let Some(queue) = queue else { return ["-"; 4].map(String::from) };
-        let [share, guarantee, max] = entitlements(queue, cluster);
+        let [share, guarantee, max] = entitlements(queue, policy, &now.cluster);
         [share, guarantee, max, queue.containers.to_string()]
     };
     let name = match (&queue.before, &queue.after) {
@@ -94,7 +94,8 @@ fn queue_row(queue: &QueueForecast, cluster: &Amounts) -> Vec<String> {
         }
         _ => queue.name.clone(),
     };
-    let changes = figures(&queue.before).into_iter().zip(figures(&queue.after));
+    let changes =
+        figures(&queue.before, &now.policy).into_iter().zip(figures(&queue.after, new_policy));
     let changes = changes.map(
         |(before, after)| if before == after { after } else { format!("{before} -> {after}") },
     );

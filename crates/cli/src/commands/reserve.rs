@@ -37,7 +37,7 @@ pub(crate) struct Args {
     #[arg(short = 'c', long, value_name = "N", default_value_t = 1)]
     vcores: u64,
     /// A custom resource for each container, such as gpu=1; may be repeated
-    #[arg(short, long = "resource", value_name = "NAME=N", value_parser = super::run::parse_resource)]
+    #[arg(short, long = "resource", value_name = "NAME=N", value_parser = words::parse_resource)]
     resources: Vec<(String, u64)>,
     /// How long each container is needed, such as 90m
     #[arg(long = "for", value_name = "TIME", value_parser = words::parse_duration, required_unless_present = "cancel")]

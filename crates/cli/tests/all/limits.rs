@@ -21,6 +21,9 @@ fn a_configuration_past_a_limit_is_refused_within_a_gigabyte_and_a_minute_of_wor
     let key = || "yarn.scheduler.maximum-allocation-mb".to_owned();
     let circle = properties([(key(), "${a}".into()), ("a".into(), format!("${{{}}}", key()))]);
     let growth = properties([(key(), "${a}${a}${a}".into()), ("a".into(), "1".repeat(1 << 19))]);
+    let users = (0..200).map(|at| format!("yarn.scheduler.capacity.user.u{at}.max-parallel-apps"));
+    let copies = users.map(|key| (key, "${a}".to_owned()));
+    let copies = properties(copies.chain([("a".into(), " ".repeat(1 << 19))]));
     let entities: String = (1..12)
         .map(|at| format!("<!ENTITY e{at} \"{}\">", format!("&e{};", at - 1).repeat(10)))
         .collect();
@@ -32,6 +35,7 @@ fn a_configuration_past_a_limit_is_refused_within_a_gigabyte_and_a_minute_of_wor
     for (name, text, words) in [
         ("yarn-site.xml", circle, "in a circle"),
         ("yarn-site.xml", growth, "more than 1048576 bytes"),
+        ("yarn-site.xml", copies, "64 MiB in all"),
         ("yarn-site.xml", include.into(), "include"),
         ("fair-scheduler.xml", entities, "ntit"),
         (
@@ -39,6 +43,8 @@ fn a_configuration_past_a_limit_is_refused_within_a_gigabyte_and_a_minute_of_wor
             format!("<allocations>{}", "<queue name=\"a\">".repeat(100_000)),
             "128",
         ),
+        ("fair-scheduler.xml", format!("<allocations>{}", "<a/>".repeat(15 << 20)), "1000000 XML"),
+        ("warpline.toml", format!("a = [{}]", "1,".repeat(30 << 20)), "8 MiB"),
         ("warpline.toml", (0..20_001).map(|at| format!("[queues.q{at}]\n")).collect(), "20000"),
         ("warpline.toml", format!("[queues.\"a{}\"]", ".a".repeat(40)), "32"),
         ("warpline.toml", format!("a = {}", "[".repeat(100_000)), "recurs"),

@@ -23,7 +23,9 @@ pub(crate) fn parse_toml(text: &str, file: &Origin, report: &Report) -> Option<T
             report.error(&file.at_line(parser.line(offset)), message);
         }
     }
-    errors.is_empty().then(|| parser.table(root.get_ref(), ""))
+    // After any other slip the table may lack whole sections, and reading it would report what is not wrong.
+    let is_whole = errors.iter().all(|error| error.message() == "duplicate key");
+    is_whole.then(|| parser.table(root.get_ref(), ""))
 }
 
 struct Parser<'a> {

@@ -48,9 +48,6 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
         let (host, port) = split(&proxy.value, 9099);
         document.set("hadoop.proxy_address", format!("{host}:{port}"), &proxy.origin);
     }
-    if let Some(id) = member {
-        document.set("hadoop.rm_id", id.as_str(), &site.origin);
-    }
 }
 
 /// The host and the port, which Hadoop lets one leave out. A scheme in front is dropped, as Hadoop drops it.

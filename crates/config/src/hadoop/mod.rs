@@ -89,7 +89,7 @@ pub(crate) fn translate_folder(
     let allocations =
         if scheduler == Scheduler::Fair { site.allocation_file(&fair_file) } else { None };
     // Whatever a file that could not be read would have said is missing, and would only cause more errors.
-    (report.error_count() == 0).then(|| site.translate(scheduler, allocations.as_ref()))
+    (!report.has_errors()).then(|| site.translate(scheduler, allocations.as_ref()))
 }
 
 pub(crate) fn translate_file(path: &Path, files: &Files, report: &Report) -> Option<Translation> {

@@ -13,6 +13,7 @@ use crate::diagnostic::{Origin, Report, suggestion};
 /// Hadoop's own limit on the `${variables}` replaced in one value.
 const MAX_SUBSTITUTIONS: usize = 20;
 const MAX_EXPANDED_BYTES: usize = 1 << 20;
+const MAX_EXPANDED_BYTES_IN_ALL: usize = 64 << 20;
 const MAX_INCLUDES: usize = 1000;
 const MAX_INCLUDE_DEPTH: usize = 16;
 
@@ -35,6 +36,8 @@ pub(crate) struct Property {
 pub(crate) struct Properties<'a> {
     stored: BTreeMap<String, Stored>,
     includes: usize,
+    /// The bytes that have taken the place of variables.
+    expanded: Cell<usize>,
     /// The keys that were looked for, bar those of single queues: what a misspelt key may have meant.
     pub(crate) known_keys: RefCell<BTreeSet<String>>,
     pub(crate) files: &'a Files<'a>,
@@ -43,7 +46,14 @@ pub(crate) struct Properties<'a> {
 
 impl<'a> Properties<'a> {
     pub(crate) fn new(files: &'a Files<'a>, report: &'a Report) -> Self {
-        Self { stored: BTreeMap::new(), includes: 0, known_keys: RefCell::default(), files, report }
+        Self {
+            stored: BTreeMap::new(),
+            includes: 0,
+            expanded: Cell::new(0),
+            known_keys: RefCell::default(),
+            files,
+            report,
+        }
     }
 
     /// Lays a file over what is here, and says whether it exists.
@@ -135,7 +145,10 @@ impl<'a> Properties<'a> {
                 let message =
                     format!("ignored, because the same <property> goes on to name {name}");
                 self.report.warn(&child.origin.with_key(child.text.trim()), message);
-            } else if !FIELDS.contains(&child.name.as_str()) && field("value").is_none() {
+            } else if !FIELDS.contains(&child.name.as_str())
+                && !child.text.trim().is_empty()
+                && field("value").is_none()
+            {
                 let message = format!(
                     "unknown element <{}>, ignored{}",
                     child.name,
@@ -242,6 +255,13 @@ impl<'a> Properties<'a> {
         for _ in 0..=MAX_SUBSTITUTIONS {
             let Some((start, name)) = innermost_variable(&text) else { return Ok(text) };
             let Some(replacement) = self.variable(name) else { return Ok(text) };
+            self.expanded.update(|bytes| bytes + replacement.len());
+            if self.expanded.get() > MAX_EXPANDED_BYTES_IN_ALL {
+                let most = MAX_EXPANDED_BYTES_IN_ALL >> 20;
+                return Err(format!(
+                    "a configuration's ${{variables}} may expand to {most} MiB in all"
+                ));
+            }
             text.replace_range(start..start + name.len() + "${}".len(), &replacement);
             if text.len() > MAX_EXPANDED_BYTES {
                 return Err(format!(

@@ -23,11 +23,9 @@ const KEYS: &[Key] = &[
         "hadoop.master_key_roll_interval",
         seconds,
     ),
-    ("hadoop.security.token.service.use_ip", "hadoop.token_service_uses_ip", flag),
     ("hadoop.security.secret-manager.key-generator.algorithm", "hadoop.token_algorithm", text),
     ("hadoop.security.secret-manager.key-length", "hadoop.token_key_bits", integer),
     ("yarn.log-aggregation-enable", "hadoop.log_aggregation", flag),
-    ("yarn.log.server.url", "hadoop.log_server_url", text),
     (
         "yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs",
         "hadoop.decommission_timeout",

@@ -97,7 +97,7 @@ const INSTEAD: [(&[&str], &str); 14] = [
     ),
     (&["automatic-failover"], "there is no failover"),
     (
-        &["resourcemanager.hostname."],
+        &["resourcemanager.hostname.", ".address."],
         "it needs yarn.resourcemanager.ha.enabled, and its id in rm-ids",
     ),
     (&["thread-count", "pool-size"], "Warpline sizes its own threads"),

@@ -9,6 +9,8 @@ use crate::diagnostic::{Origin, Report};
 
 /// Deeper than any queue tree, and shallow enough to walk by recursion.
 const MAX_DEPTH: usize = 128;
+/// In all of a configuration's files. An element takes far more memory than its bytes.
+const MAX_ELEMENTS: usize = 1_000_000;
 
 #[derive(Debug)]
 pub(crate) struct Element {
@@ -37,7 +39,15 @@ impl Element {
         loop {
             let event = reader.next();
             let line = reader.position().row as usize + 1;
+            if let Ok(XmlEvent::StartElement { .. }) = event {
+                report.elements.update(|count| count + 1);
+            }
             match event {
+                Ok(_) if report.elements.get() > MAX_ELEMENTS => {
+                    let limit = format!("a configuration may have {MAX_ELEMENTS} XML elements");
+                    report.error(&file.at_line(line), limit);
+                    return None;
+                }
                 Ok(XmlEvent::StartElement { .. }) if open.len() == MAX_DEPTH => {
                     report
                         .error(&file.at_line(line), format!("elements may nest {MAX_DEPTH} deep"));

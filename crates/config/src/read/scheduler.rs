@@ -11,6 +11,8 @@ use crate::document::values::{
 use crate::document::{Section, Value};
 use crate::settings::LivenessConfig;
 
+const MAX_LABELS: usize = 1000;
+
 pub(super) fn read(top: &Section, types: &Types) -> (Settings, LivenessConfig) {
     let section = top.section("scheduler", "scheduler");
     let mut settings = Settings::default();
@@ -57,7 +59,11 @@ pub(super) fn read(top: &Section, types: &Types) -> (Settings, LivenessConfig) {
                 .insert(user.trim().to_owned(), limit.unwrap_or(u32::MAX));
         }
     }
-    for (name, node) in top.named("labels") {
+    let labels = top.named("labels");
+    if let Some((_, surplus)) = labels.get(MAX_LABELS) {
+        top.report.error(&surplus.origin, format!("there may be {MAX_LABELS} labels"));
+    }
+    for (name, node) in labels {
         let exclusive =
             Section::of("label", node, top.report).get("exclusive", flag).unwrap_or(true);
         settings.labels.extend(

@@ -57,8 +57,6 @@ pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
     let mut hadoop = HadoopConfig {
         proxy_address: section.get("proxy_address", address),
         cluster_id: section.get("cluster_id", name),
-        rm_id: section.get("rm_id", name),
-        log_server_url: section.get("log_server_url", name),
         ..HadoopConfig::default()
     };
     if let Some(listen) = &server.listen {
@@ -82,7 +80,6 @@ pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
     section.read("web_address", &mut hadoop.web_address, address);
     section.read("key_roll_interval", &mut hadoop.key_roll_interval, interval);
     section.read("master_key_roll_interval", &mut hadoop.master_key_roll_interval, interval);
-    section.read("token_service_uses_ip", &mut hadoop.token_service_uses_ip, flag);
     section.read("token_algorithm", &mut hadoop.token_algorithm, name);
     section.read("token_key_bits", &mut hadoop.token_key_bits, positive);
     section.read("log_aggregation", &mut hadoop.log_aggregation, flag);
@@ -102,6 +99,9 @@ fn address(value: &Value) -> Result<String, String> {
         |host: &str| !host.is_empty() && !host.contains(|c: char| c.is_whitespace() || c == '/');
     match address.rsplit_once(':') {
         Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(address),
+        Some((host, port)) if is_host(host) && port.parse::<u64>().is_ok() => {
+            Err(format!("the port {port} is above the highest, 65535"))
+        }
         _ => Err(expected("host:port, such as \"127.0.0.1:8088\"", value)),
     }
 }

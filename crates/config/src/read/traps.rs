@@ -34,7 +34,7 @@ pub(super) fn check(config: &Config, top: &Section, tree: &Declared, total: Opti
         traps.guarantees(&cluster.root, "root", index, whole);
     }
     // What is worked out from a broken tree would only mislead.
-    if top.report.error_count() > 0 {
+    if top.report.has_errors() {
         return;
     }
     if cluster.settings.acls_enabled {

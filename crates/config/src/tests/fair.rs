@@ -148,6 +148,7 @@ fn what_hadoop_lets_pass_in_silence_is_reported() {
         &load("<queue name=\"a\"><userMaxAppsDefault>1</userMaxAppsDefault></queue>"),
         &["belongs directly in <allocations>"],
     );
+    assert_says(&load("<pool name=\"a\"><minShare>2</minShare></pool>"), &["Spark's own pools"]);
     assert_says(
         &load("<queue name=\"root\"><aclSubmitApps>ann, bob</aclSubmitApps></queue>"),
         &["warning: …these are groups: bob"],
@@ -215,6 +216,8 @@ fn every_placement_rule_is_read_with_its_nesting() {
 fn a_queue_is_reservable_only_with_the_reservation_system_on() {
     let body = "<queue name=\"a\"><reservation/></queue><reservation-agent>x.GreedyReservationAgent</reservation-agent>";
     assert_says(&load(body), &["warning: reservation: has no effect unless"]);
+    let denied = load("<queue name=\"a\"><reservation>false</reservation></queue>");
+    assert_says(&denied, &["has no effect unless", "reservable whatever it holds"]);
     let config = load_with("yarn.resourcemanager.reservation-system.enable = true", body).unwrap();
     assert_eq!(
         queue(&config, "a").extensions.get::<PlanSettings>().unwrap().agent,

@@ -25,6 +25,8 @@ fn addresses_come_from_the_host_name_unless_set_and_bind_host_overrides_only_the
         &site("yarn.resourcemanager.address = rm:http"),
         &[":1: error: yarn.resourcemanager.address: expected host:port"],
     );
+    assert_says(&site("yarn.resourcemanager.address = rm:80320"), &["port 80320 is above"]);
+    assert_says(&site("yarn.resourcemanager.address.rm1 = rm:1"), &["warning: …needs…ha.enabled"]);
     assert_says(
         &site("yarn.resourcemanager.admin.address = 0.0.0.0:8032"),
         &[":1: error: …cannot share 0.0.0.0:8032"],

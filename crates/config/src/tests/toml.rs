@@ -97,6 +97,10 @@ fn every_error_is_reported_at_once_with_its_line_and_key() {
         "policy = fair\n[queues.a]\nmax = 50%",
         &[":1: error: …`policy = fair`", ":3: error: …`max = 50%`"],
     );
+    says(
+        "[queues.a]\nweight = 1\nweight = 2\nmax = 50",
+        &[":3: error: duplicate key", ":4: error: queues.a.max"],
+    );
     says("[queues.a]\npolicy = \"fifo\"", &[":2: error: …must come before the first [table]"]);
     says("<?xml version=\"1.0\"?>", &["error: this is XML"]);
 }
@@ -238,8 +242,20 @@ fn limits_are_refusals() {
     says(&format!("[queues.\"{}\"]", ["q"; 33].join(".")), &["error: …32 deep"]);
     let many: String = (0..20_001).map(|index| format!("[queues.q{index}]\n")).collect();
     says(&many, &[":20001: error: …20000 queues"]);
+    let labels: String = (0..1001).map(|index| format!("[labels.l{index}]\n")).collect();
+    says(&labels, &[":1001: error: …1000 labels"]);
     assert!(
         Config::from_toml(&format!("a = {}{}", "[".repeat(100_000), "]".repeat(100_000))).is_err()
     );
     assert!(Config::from_toml(&format!("[queues.{}]", ["q"; 100_000].join("."))).is_err());
+}
+
+#[test]
+fn a_flood_of_warnings_is_cut_short_and_hides_no_error() {
+    let unknown: String = (0..5000).map(|index| format!("key{index} = 1\n")).collect();
+    let invalid = Config::from_toml(&format!("{unknown}[queues.a]\nweight = -1")).unwrap_err();
+    let [.., last_warning, error] = &invalid.diagnostics[..] else { panic!("{invalid}") };
+    assert_eq!(invalid.diagnostics.len(), 1002);
+    assert_eq!(last_warning.message, "only the first 1000 warnings are listed");
+    assert_eq!(error.key, "queues.a.weight");
 }

@@ -110,7 +110,7 @@ impl Node {
     }
 
     /// Changes the time between TERM and KILL, and whether memory is limited. A run that has a cgroup keeps it.
-    pub fn enforce(&self, grace: Duration, memory: bool) {
+    pub(crate) fn enforce(&self, grace: Duration, memory: bool) {
         self.send(Request::Enforce { grace, memory });
     }
 

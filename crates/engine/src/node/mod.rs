@@ -19,15 +19,13 @@ pub use supervisor::supervise;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// What this machine has to offer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct MachineSize {
-    pub memory_mb: u64,
-    pub vcores: u32,
+pub(crate) struct MachineSize {
+    pub(crate) memory_mb: u64,
+    pub(crate) vcores: u32,
 }
 
 /// This machine's size, or that of the container that the server runs in.
-pub fn machine_size() -> MachineSize {
+pub(crate) fn machine_size() -> MachineSize {
     let memory = MemoryRefreshKind::nothing().with_ram();
     let system = System::new_with_specifics(RefreshKind::nothing().with_memory(memory));
     let bytes = system.map_or(0, |system| {
@@ -39,7 +37,7 @@ pub fn machine_size() -> MachineSize {
 }
 
 /// The account that a job of `user` takes: their own, if this process is root's and they are not.
-pub fn account_for(user: &str) -> Option<String> {
+pub(crate) fn account_for(user: &str) -> Option<String> {
     let is_root = rustix::process::geteuid().is_root();
     (is_root && !["root", "0"].contains(&user)).then(|| user.to_owned())
 }

@@ -165,7 +165,7 @@ async fn history_keeps_the_last_to_end_and_drops_the_rest_with_runs_and_logs() {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 
-    eventually("one is removed", async || rig.snapshot().await.unwrap().stored_apps == 3).await;
+    eventually("one is removed", async || rig.history(None).count() == 3).await;
     assert_eq!(rig.app(dropped).await.unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(rig.verify_state().await.unwrap().runs, 3);
     assert!(!log.exists());

@@ -49,7 +49,7 @@ pub(crate) struct Args {
     #[arg(short = 'c', long, value_name = "N", default_value_t = 1)]
     vcores: u64,
     /// A custom resource for each run, such as gpu=1; may be repeated
-    #[arg(short, long = "resource", value_name = "NAME=N", value_parser = parse_resource)]
+    #[arg(short, long = "resource", value_name = "NAME=N", value_parser = words::parse_resource)]
     resources: Vec<(String, u64)>,
     /// Start all runs together or none
     #[arg(long)]
@@ -206,16 +206,4 @@ fn environment() -> BTreeMap<String, String> {
             }
         });
     variables.filter(|(name, _)| name != TOKEN_VARIABLE).collect()
-}
-
-pub(super) fn parse_resource(text: &str) -> Result<(String, u64), String> {
-    let pair = text
-        .split_once('=')
-        .and_then(|(name, amount)| Some((name.trim(), amount.trim().parse().ok()?)));
-    match pair {
-        Some(("memory" | words::MEMORY, _)) => Err("give memory with --memory".into()),
-        Some((words::VCORES, _)) => Err("give cores with --vcores".into()),
-        Some((name, amount)) if !name.is_empty() => Ok((name.to_owned(), amount)),
-        _ => Err("write a name and a whole number, such as gpu=1".into()),
-    }
 }

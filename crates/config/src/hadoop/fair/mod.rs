@@ -159,6 +159,9 @@ fn copy(site: &Site, parent: &Element, keys: &[Key], others: &[&str], table: &mu
             TOP_KEYS.iter().any(|(top, ..)| *top == name) || TOP_ELEMENTS.contains(&name);
         let message = match RENAMED.iter().find(|(old, _)| *old == name) {
             Some((_, new)) => format!("ignored, as on Hadoop: it is now called <{new}>"),
+            None if name == "minShare" => {
+                "ignored, as on Hadoop: it belongs to Spark's own pools; YARN's queues have <minResources>".to_owned()
+            }
             None if belongs_at_top => {
                 "ignored, as on Hadoop: it belongs directly in <allocations>".to_owned()
             }

@@ -36,7 +36,12 @@ const KEYS: &[Key] = &[
     ("minSharePreemptionTimeout", "fair.min_share_timeout", seconds_or_never),
     ("fairSharePreemptionTimeout", "fair.fair_share_timeout", seconds_or_never),
     ("fairSharePreemptionThreshold", "fair.fair_share_threshold", clamped_share),
-    ("reservation", "reservable", |_| Some(true.into())),
+    ("reservation", "reservable", |element| {
+        if element.text.trim().eq_ignore_ascii_case("false") {
+            element.warn("makes the queue reservable whatever it holds, as on Hadoop; remove it");
+        }
+        Some(true.into())
+    }),
     ("aclSubmitReservations", "reservations.submit", acl),
     ("aclListReservations", "reservations.list", acl),
     ("aclAdministerReservations", "reservations.administer", acl),
