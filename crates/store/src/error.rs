@@ -47,8 +47,13 @@ impl StoreError {
     /// Sled reports a short or garbled file as an I/O error too, but never with an error number.
     pub(crate) fn from_sled(action: &'static str, dir: &Path, error: sled::Error) -> Self {
         match error {
-            sled::Error::Io(error) if action == "write to" || error.raw_os_error().is_some() => {
+            sled::Error::Io(error) if error.raw_os_error().is_some() => {
                 Self::io(action, dir)(error)
+            }
+            // sled's copy of an error keeps its kind, but has its debug form as the message.
+            sled::Error::Io(error) if action == "write to" => {
+                let is_copy = error.to_string().starts_with("Os {");
+                Self::io(action, dir)(if is_copy { error.kind().into() } else { error })
             }
             sled::Error::Corruption { .. } => Self::damaged(dir, "its database is garbled"),
             error => Self::damaged(dir, format!("its database cannot be read ({error})")),

@@ -67,6 +67,7 @@ fn a_full_disk_stops_the_server_and_all_that_it_acknowledged_is_there() {
     let end = limited.finish();
     assert_eq!(end.code, Some(1), "{end:?}");
     assert_has(&end.stderr, "All that was acknowledged is stored");
+    assert_has(&end.stderr.to_lowercase(), "store: file too large");
 
     server.restart();
     for job in accepted {
