@@ -16,7 +16,8 @@ const MAX_ELEMENTS: usize = 1_000_000;
 pub(crate) struct Element {
     /// Without its namespace prefix.
     pub(crate) name: String,
-    attributes: Vec<(String, String)>,
+    /// Not a `Vec`, which would keep the parser's spare capacity for every element.
+    attributes: Box<[(String, String)]>,
     pub(crate) children: Vec<Element>,
     /// The text directly inside, untrimmed: spaces matter in an access list.
     pub(crate) text: String,
