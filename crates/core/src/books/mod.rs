@@ -91,10 +91,7 @@ impl Books {
         &self.partitions[partition.index()].label
     }
 
-    /// One more than the largest index of a partition; likewise the other bounds.
-    pub fn partition_bound(&self) -> usize {
-        self.partitions.len()
-    }
+    /// One more than the largest index of a queue, for a policy that keeps a vector; likewise the other bounds.
 
     pub fn queue_bound(&self) -> usize {
         self.queues.bound()

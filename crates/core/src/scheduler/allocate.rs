@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::State;
 use super::asks::Total;
 use super::containers::{EndedBy, Phase};
+use super::read_ahead::read_counts;
 use crate::ask::Purpose;
 use crate::{
     AllocateReply, AllocateRequest, AppKey, AppKind, AppState, AskUpdate, AttemptId, AttemptState,
@@ -184,6 +185,12 @@ impl Scheduler {
 
     fn deliver(&mut self, app: AppKey) -> Vec<Container> {
         let mut undelivered = std::mem::take(&mut self.state.books.apps[app].session.undelivered);
+        let State { books, containers, nodes, .. } = &self.state;
+        let last_granted = books.apps[app].session.reply.granted.iter().map(|it| &it.node);
+        read_counts(
+            last_granted
+                .chain(undelivered.iter().map(|&key| &nodes.all[containers[key].node].info)),
+        );
         let granted: Vec<Container> =
             undelivered.iter().map(|&key| self.state.describe(key)).collect();
         for key in undelivered.drain(..) {

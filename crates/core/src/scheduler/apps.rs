@@ -59,15 +59,6 @@ impl Scheduler {
         Ok(at)
     }
 
-    /// Allows the application's owner, and the administrators of its queue and of the cluster.
-    pub fn may_administer(&self, id: AppId, user: &User) -> Result<(), Rejected> {
-        let app = &self.state.books.apps[self.state.app_key(id)?];
-        if app.record.spec.user.name == user.name || self.state.books.rights(app.queue, user).1 {
-            return Ok(());
-        }
-        Err(Rejected::Denied { user: user.name.clone(), action: format!("change {id}") })
-    }
-
     /// Moves an application with its containers, and returns the new queue's full name.
     /// `by` must be allowed to submit there; `None` is the manager itself.
     pub fn move_app(

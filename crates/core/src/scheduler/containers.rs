@@ -5,6 +5,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::State;
+use super::read_ahead::BATCH;
 use crate::ask::{Purpose, SeatState};
 use crate::line::Lane;
 use crate::wishes::Fulfilled;
@@ -93,6 +94,24 @@ impl Scheduler {
         exit.diagnostics = exit.diagnostics.map(|text| self.state.clip(&text));
         self.end_container(key, exit, EndedBy::Node);
         Ok(())
+    }
+
+    /// As [`Self::container_finished`] for each, and quicker. Empties `ends`, and returns the containers that are unknown.
+    pub fn containers_finished(
+        &mut self,
+        now: Millis,
+        ends: &mut Vec<(ContainerId, Exit)>,
+    ) -> Vec<ContainerId> {
+        let (mut ends, mut unknown) = (ends.drain(..), Vec::new());
+        while ends.len() > 0 {
+            self.state.read_ahead_of_ends(ends.as_slice().iter().take(BATCH).map(|&(id, _)| id));
+            for (id, exit) in ends.by_ref().take(BATCH) {
+                if self.container_finished(now, id, exit).is_err() {
+                    unknown.push(id);
+                }
+            }
+        }
+        unknown
     }
 
     /// Gives the ask one container on the node.

@@ -16,6 +16,7 @@ mod listing;
 mod node_choice;
 mod nodes;
 mod queues;
+mod read_ahead;
 mod recovery;
 mod round;
 mod sizes;

@@ -212,7 +212,10 @@ impl State {
             }
             node::Event::Exited(exit) => {
                 if let Ok(container) = exit.id.name.parse() {
-                    self.finish_container(&Arc::clone(&node.link), container, exit_of(exit));
+                    self.finish_containers(
+                        &Arc::clone(&node.link),
+                        vec![(container, exit_of(exit))],
+                    );
                 }
             }
         }

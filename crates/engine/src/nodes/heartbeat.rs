@@ -204,19 +204,21 @@ impl State {
                 self.outgoing.order(link, Order::Stop(id, Arc::new(link.info.clone())));
             }
         }
-        for (id, exit) in news.finished {
-            self.finish_container(link, id, exit);
-        }
+        self.finish_containers(link, news.finished);
         if let Some((healthy, report)) = news.health {
             // It may have left with its last container, if it was draining.
             let _ = self.scheduler.set_node_health(self.now, node, healthy, &report);
         }
     }
 
-    pub(super) fn finish_container(&mut self, link: &Arc<NodeLink>, id: ContainerId, exit: Exit) {
-        let is_unknown = self.scheduler.container_finished(self.now, id, exit).is_err();
-        if is_unknown && link.info.awaits_acknowledgement {
-            self.outgoing.order(link, Order::Forget(id));
+    pub(super) fn finish_containers(
+        &mut self,
+        link: &Arc<NodeLink>,
+        mut ends: Vec<(ContainerId, Exit)>,
+    ) {
+        let unknown = self.scheduler.containers_finished(self.now, &mut ends);
+        if link.info.awaits_acknowledgement {
+            unknown.into_iter().for_each(|id| self.outgoing.order(link, Order::Forget(id)));
         }
     }
 }

@@ -59,6 +59,7 @@ struct Driver {
     /// Each node's host and rack.
     places: Vec<(Location, Location)>,
     rng: Rng,
+    ends: Vec<(ContainerId, Exit)>,
     effects: Vec<Effect>,
     round: u64,
 }
@@ -111,7 +112,15 @@ impl Driver {
         }
         let place = |node| (Location::Host(setup::host(node)), Location::Rack(setup::rack(node)));
         let places = (0..load.nodes).map(place).collect();
-        Ok(Self { scheduler, masters, places, rng, effects: Vec::new(), round: 0 })
+        Ok(Self {
+            scheduler,
+            masters,
+            places,
+            rng,
+            ends: Vec::new(),
+            effects: Vec::new(),
+            round: 0,
+        })
     }
 
     /// Every master calls once. Returns how many containers they got.
@@ -123,9 +132,11 @@ impl Driver {
             let batch = &mut self.masters[first..count.min(first + CALLS_IN_STEP)];
             for master in &mut *batch {
                 let ending = (master.running.len() + self.rng.usize(..2)) / 2;
-                for container in master.running.drain(..ending) {
-                    self.scheduler.container_finished(now, container, Exit::code(0))?;
-                }
+                self.ends.extend(master.running.drain(..ending).map(|id| (id, Exit::code(0))));
+            }
+            let unknown = self.scheduler.containers_finished(now, &mut self.ends);
+            ensure!(unknown.is_empty(), "the scheduler has lost {unknown:?}");
+            for master in &mut *batch {
                 let request = master.request(&self.places, &mut self.rng);
                 self.scheduler.allocate(now, master.attempt, request)?;
             }
