@@ -34,6 +34,18 @@ impl WishList {
         round.filter(|(_, wish)| wish.count > 0 && !wish.strict).map(|(&place, _)| place)
     }
 
+    /// A quick test that lets through every place in the list, and few others while the list is short.
+    pub(crate) fn sieve(&self) -> impl Fn(PlaceKey) -> bool + use<> {
+        const WORDS: usize = 4;
+        let spot = |place: PlaceKey| (place.index() / 64 % WORDS, 1u64 << (place.0 % 64));
+        let mut words = [u64::MAX; WORDS];
+        if self.by_place.len() <= WORDS * 32 {
+            words = [0; WORDS];
+            self.by_place.keys().map(|&place| spot(place)).for_each(|(at, bit)| words[at] |= bit);
+        }
+        move |place| words[spot(place).0] & spot(place).1 != 0
+    }
+
     /// Sets the count as the master sees it. The place must be in the list.
     pub(crate) fn set(&mut self, place: PlaceKey, count: u32, strict: bool) {
         let wish = self.by_place.get_mut(&place).expect("the place was added first");

@@ -3,7 +3,8 @@
 //! While room is plentiful, a cursor goes round a dense array and skips blocks whose bound is too small. Once a shape
 //! fits nowhere, the index lists the nodes on which it comes to fit, so that a full cluster is never searched.
 
-use crate::shapes::{SHARED_BIT, Shape, Shapes};
+use super::Node;
+use crate::shapes::{SHARED_BIT, Shape};
 use crate::{NodeChoice, NodeKey, PlaceKey, Resources, ShapeKey};
 
 const BLOCK: usize = 32;
@@ -14,6 +15,8 @@ const CHOICES: usize = 4;
 struct Slot {
     available: Resources,
     node: NodeKey,
+    host: PlaceKey,
+    rack: PlaceKey,
     /// One over the node's memory, to turn what is available into a fraction.
     scale: f32,
 }
@@ -39,15 +42,13 @@ pub(crate) struct Room {
     scarce: Vec<Scarce>,
     /// The bits of the shapes that are known to fit nowhere.
     pub(crate) roomless: u64,
-    /// By rack: the bits of the shapes that are known to fit nowhere in it; and all such bits there have been.
-    lacking: Vec<u64>,
-    ever_lacking: u64,
 }
 
 impl Room {
     /// Adds a node with nothing available yet, and returns its slot.
-    pub(crate) fn add(&mut self, node: NodeKey, memory: u64) -> u32 {
-        let slot = Slot { available: Resources::ZERO, node, scale: 1.0 / memory.max(1) as f32 };
+    pub(crate) fn add(&mut self, node: NodeKey, of: &Node) -> u32 {
+        let scale = 1.0 / of.capacity.memory().max(1) as f32;
+        let slot = Slot { available: Resources::ZERO, node, host: of.host, rack: of.rack, scale };
         let at = self.vacant.pop().unwrap_or(self.slots.len() as u32);
         match self.slots.get_mut(at as usize) {
             Some(vacant) => *vacant = slot,
@@ -83,11 +84,8 @@ impl Room {
     }
 
     #[inline]
-    pub(crate) fn announce(&mut self, slot: u32, rack: PlaceKey, shapes: &Shapes) {
+    pub(crate) fn announce(&mut self, slot: u32) {
         let available = &self.slots[slot as usize].available;
-        if let Some(lacking) = self.lacking.get_mut(rack.index()) {
-            *lacking &= !shapes.fitting(*lacking, available);
-        }
         self.bounds[slot as usize / BLOCK].update(available, u64::max);
         // With this many nodes to choose from, going round finds one soon enough.
         let plenty = (self.slots.len() / 8).max(64);
@@ -103,33 +101,22 @@ impl Room {
     pub(crate) fn forget(&mut self, key: ShapeKey, bit: u64) {
         self.scarce.retain(|shape| shape.key != key);
         self.roomless &= !bit;
-        if self.ever_lacking & bit != 0 {
-            self.ever_lacking &= !bit;
-            self.lacking.iter_mut().for_each(|lacking| *lacking &= !bit);
-        }
     }
 
-    #[inline]
-    pub(crate) fn is_lacking(&self, rack: PlaceKey, bit: u64) -> bool {
-        self.lacking.get(rack.index()).is_some_and(|lacking| lacking & bit != 0)
-    }
-
-    pub(crate) fn note_lacking(&mut self, rack: PlaceKey, bit: u64) {
-        self.lacking.resize(self.lacking.len().max(rack.index() + 1), 0);
-        self.lacking[rack.index()] |= bit & !SHARED_BIT;
-        self.ever_lacking |= bit & !SHARED_BIT;
-    }
-
-    /// The nodes on which a shape fits, if they are known to be at most `few`.
+    /// The nodes on which a shape fits, if they are known to be at most `few`, each with its host and rack.
     pub(crate) fn few_fitting(
         &self,
         key: ShapeKey,
         few: usize,
-    ) -> Option<impl Iterator<Item = NodeKey>> {
+    ) -> Option<impl Iterator<Item = (NodeKey, PlaceKey, PlaceKey)>> {
         let shape =
             self.scarce.iter().find(|shape| shape.key == key && shape.slots.len() <= few)?;
         let slots = shape.slots.iter().map(|&at| &self.slots[at as usize]);
-        Some(slots.filter(|slot| shape.size.fits_in(&slot.available)).map(|slot| slot.node))
+        Some(
+            slots
+                .filter(|slot| shape.size.fits_in(&slot.available))
+                .map(|slot| (slot.node, slot.host, slot.rack)),
+        )
     }
 
     /// Every node on which `size` fits, with what it has available.

@@ -137,30 +137,27 @@ impl State {
         let ask = &self.asks[key];
         let (app, wishes) = (&self.books.apps[ask.app], ask.wishes.as_ref()?);
         let Nodes { all: nodes, rooms, places, .. } = &mut self.nodes;
-        let (room, bit) = (&mut rooms[partition.index()], self.shapes.all[ask.shape].bit);
-        // Search from whichever side is smaller: the few nodes with room, or the nodes that were named.
-        let (named, nodes_each) =
-            if level == Locality::Node { (&wishes.hosts, 1) } else { (&wishes.racks, 2) };
-        if let Some(mut few) = room.few_fitting(ask.shape, named.by_place.len() * nodes_each) {
-            return few.find(|&node| accepts(app, ask, &nodes[node], level));
+        let room = &rooms[partition.index()];
+        // Search from whichever side is cheaper: the few nodes with room, or the nodes that were named.
+        let is_host = level == Locality::Node;
+        let (named, cost_each) = if is_host { (&wishes.hosts, 32) } else { (&wishes.racks, 128) };
+        if let Some(few) = room.few_fitting(ask.shape, named.by_place.len() * cost_each) {
+            let may_name = named.sieve();
+            return few
+                .filter(|&(_, host, rack)| may_name(if is_host { host } else { rack }))
+                .filter(|&(_, host, rack)| wishes.accepts(host, rack, level))
+                .map(|(node, ..)| node)
+                .find(|&node| !is_blocklisted(app, &nodes[node]));
         }
         named.open().find_map(|key| {
-            if level == Locality::Rack && room.is_lacking(key, bit) {
-                return None;
-            }
             let place = &mut places.all[key];
             let start = place.cursor.min(place.nodes.len());
-            let round = (start..place.nodes.len()).chain(0..start);
-            let mut fits_somewhere = false;
-            let found = round
-                .filter(|&at| room.fits_on(place.nodes[at], &ask.size))
-                .inspect(|_| fits_somewhere = true)
-                .find(|&at| !is_blocklisted(app, &nodes[place.nodes[at]]));
-            if level == Locality::Rack && !fits_somewhere {
-                room.note_lacking(key, bit);
-            }
-            place.cursor = found? + 1;
-            Some(place.nodes[found?])
+            let found = (start..place.nodes.len()).chain(0..start).find(|&at| {
+                let node = place.nodes[at];
+                room.fits_on(node, &ask.size) && !is_blocklisted(app, &nodes[node])
+            })?;
+            place.cursor = found + 1;
+            Some(place.nodes[found])
         })
     }
 }

@@ -267,7 +267,7 @@ impl Scheduler {
         };
         node.note_if_overfull();
         if node.state.is_present() {
-            node.slot = Some(state.nodes.rooms[partition.index()].add(key, node.capacity.memory()));
+            node.slot = Some(state.nodes.rooms[partition.index()].add(key, node));
         }
         state.books.partitions[partition.index()].usable_nodes +=
             usize::from(node.state == NodeState::Running);

@@ -74,7 +74,7 @@ impl Scheduler {
             let node = &mut nodes.all[key];
             node.has_grown = false;
             if let Some(slot) = node.slot {
-                nodes.rooms[node.partition.index()].announce(slot, node.rack, &self.state.shapes);
+                nodes.rooms[node.partition.index()].announce(slot);
                 self.wake_watchers(key);
             }
         }
