@@ -80,7 +80,6 @@ fn bean(server: &Server, path: &str) -> Value {
     server.get(&format!("/jmx?qry={name}"))["beans"][0].take()
 }
 
-/// Cases 27, 28 and the first half of 30.
 #[test]
 fn under_each_policy_an_early_job_waits_and_then_takes_its_room_from_a_full_node() {
     for policy in POLICIES {
@@ -99,7 +98,6 @@ fn under_each_policy_an_early_job_waits_and_then_takes_its_room_from_a_full_node
     }
 }
 
-/// The second half of case 30.
 #[test]
 fn at_its_end_a_job_is_moved_or_killed_as_configured() {
     for on_expiry in ["move", "kill"] {
@@ -124,7 +122,6 @@ fn at_its_end_a_job_is_moved_or_killed_as_configured() {
     }
 }
 
-/// Case 29.
 #[test]
 fn a_plan_goes_by_any_of_its_names_for_booking_and_for_running() {
     let server = start(&config("capacity", 6, ""));
@@ -168,7 +165,6 @@ fn a_booking_goes_by_its_name_unless_another_has_the_same() {
     assert_has(&server.fails(&["reservations", "nightly"]), "neither an id nor the name");
 }
 
-/// Case 31.
 #[test]
 fn refusals_say_what_is_wrong_and_when_it_would_fit() {
     let server = start(&config("fair", 8, ""));
@@ -202,7 +198,6 @@ fn refusals_say_what_is_wrong_and_when_it_would_fit() {
     }
 }
 
-/// Case 32.
 #[test]
 fn bodies_may_be_flat_or_wrapped_and_replies_are_flat() {
     let server = start(&config("fifo", 8, ""));
