@@ -122,7 +122,8 @@ pub(crate) trait QueueLookup {
     /// Whether the queue with this full name exists and takes applications directly.
     fn is_leaf(&self, full_name: &str) -> bool;
     /// Whether a template allows creating this missing leaf, and any missing parent on the way to it.
-    fn can_create(&self, full_name: &str) -> bool;
+    /// An error names the limit on all queues that forbids it.
+    fn can_create(&self, full_name: &str) -> Result<bool, Rejected>;
     /// The full name of the only leaf, if there is just one.
     fn only_leaf(&self) -> Option<String>;
 }
@@ -235,7 +236,7 @@ impl<'a> Placer<'a> {
         match self.queues.origin(&queue) {
             Some(_) if declared && self.queues.is_leaf(&queue) => Ok(queue),
             Some(_) if declared => Err(Rejected::NotALeaf(queue)),
-            None if declared && target.create && self.queues.can_create(&queue) => Ok(queue),
+            None if declared && target.create && self.queues.can_create(&queue)? => Ok(queue),
             _ => Err(self.queues.resolve(&path).err().unwrap_or_else(|| {
                 Rejected::Unplaced(format!("{queue} is not in the configuration"))
             })),
@@ -332,9 +333,9 @@ mod tests {
                 && !["root", "root.dev", "root.users", "root.teams"].contains(&full_name)
         }
 
-        fn can_create(&self, full_name: &str) -> bool {
-            full_name.starts_with("root.teams.")
-                || full_name.rsplit_once('.').unwrap().0 == "root.users"
+        fn can_create(&self, full_name: &str) -> Result<bool, Rejected> {
+            Ok(full_name.starts_with("root.teams.")
+                || full_name.rsplit_once('.').unwrap().0 == "root.users")
         }
 
         fn only_leaf(&self) -> Option<String> {

@@ -1,5 +1,7 @@
 //! Which queue an application is in: placement, moves, and queues that stop or go.
 
+use warpline_core::{AppId, AppKind, AppSpec, User};
+
 use super::stage::{Stage, fair_xml, under, under_each};
 
 #[test]
@@ -53,4 +55,13 @@ fn a_created_queue_goes_once_it_has_been_empty_for_its_time() {
         assert_eq!(queues_after("", 5_000), 3);
         assert_eq!(queues_after("", 10_000), 2);
     }
+}
+
+#[test]
+fn a_queue_too_deep_to_create_is_refused_with_the_limit() {
+    let [mut stage, ..] = under_each("[queues.people.auto_create]\nparent = {}");
+    let queue = format!("people{}", ".x".repeat(63));
+    let spec = AppSpec::new(User::new("alice"), AppKind::Unmanaged).in_queue(&queue);
+    let refusal = stage.scheduler.submit(0, AppId::new(1, 1), spec).unwrap_err().to_string();
+    assert!(refusal.contains("queues may be 64 levels deep"), "{refusal}");
 }

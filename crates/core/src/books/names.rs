@@ -136,8 +136,21 @@ impl QueueLookup for Books {
         self.by_full_name(full_name).map(|id| self.queues[id].origin)
     }
 
-    fn can_create(&self, full_name: &str) -> bool {
-        self.plan_creation(full_name).is_some()
+    fn can_create(&self, full_name: &str) -> Result<bool, Rejected> {
+        if self.plan_creation(full_name).is_some() {
+            return Ok(true);
+        }
+        let limit = match self.nearest(full_name) {
+            _ if full_name.split('.').count() > MAX_DEPTH => format!("be {MAX_DEPTH} levels deep"),
+            Some((anchor, missing))
+                if self.queues[anchor].spec.template.is_some()
+                    && self.queues.len() + missing.len() > MAX_QUEUES =>
+            {
+                format!("number {MAX_QUEUES}")
+            }
+            _ => return Ok(false),
+        };
+        Err(Rejected::invalid("queue", format!("it cannot be created, as queues may {limit}")))
     }
 
     fn only_leaf(&self) -> Option<String> {
