@@ -182,11 +182,13 @@ impl Cursor {
     }
 }
 
+type KeyAndValue = (Vec<u8>, Vec<u8>);
+
 fn next_record(
     database: &Database,
     entries: &mut sled::Iter,
     step: fn(&mut sled::Iter) -> Option<Entry>,
-) -> Result<Option<(Vec<u8>, Vec<u8>)>, StoreError> {
+) -> Result<Option<KeyAndValue>, StoreError> {
     while let Some(entry) = step(entries) {
         let (address, entry) =
             entry.map_err(|e| StoreError::from_sled("read", &database.dir, e))?;

@@ -92,7 +92,6 @@ impl Books {
     }
 
     /// One more than the largest index of a queue, for a policy that keeps a vector; likewise the other bounds.
-
     pub fn queue_bound(&self) -> usize {
         self.queues.bound()
     }

@@ -179,7 +179,8 @@ mod tests {
 
     #[test]
     fn negative_numbers_and_unknown_interpreters_are_refused_by_name() {
-        let spoilers: [(fn(&mut Definition), &str); 4] = [
+        type Spoil = fn(&mut Definition);
+        let spoilers: [(Spoil, &str); 4] = [
             (|it| it.arrival = -5, "invalid arrival: -5 is negative"),
             (|it| it.stages.each[0].duration = -1, "invalid duration: -1 is negative"),
             (|it| it.stages.each[0].gang = -2, "invalid concurrency: -2 is negative"),
