@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, ensure};
 
 use crate::conformance::cluster::Cluster;
-use crate::conformance::process::wait_for;
+use crate::conformance::process::wait_until;
 use crate::conformance::site::{Setup, xml};
 use crate::conformance::yarn::{Yarn, attempt_of};
 use crate::conformance::{Manager, Suite};
@@ -94,7 +94,7 @@ fn book_and_run(mut cluster: Cluster) -> Result<()> {
     println!("        master granted {master} ms after the start, tasks {tasks} ms after it asked");
     ensure!(master.max(tasks) <= STEP, "the booked containers came more than a step late");
 
-    let refusal = yarn.run(&format!("reserve submit a 2 {start} {end}"))?.err;
+    let refusal = yarn.run(&format!("reserve submit a 2 {} {end}", start + HOUR / 2))?.err;
     ensure!(
         refusal.contains("the shortfall is") && refusal.contains("the earliest start that fits"),
         "{refusal}"
@@ -107,16 +107,16 @@ fn book_and_run(mut cluster: Cluster) -> Result<()> {
         listed == format!("{id} alice test R_ORDER 3: 3072 MB from {start} to {end}\n"),
         "{listed}"
     );
-    let queue_of_app = || {
-        let report = cluster.get(&format!("apps/{app}"))?["app"].take();
-        Ok((report["runningContainers"] == 3).then(|| report["queue"].clone()))
+    let wait_until_in = |queue: &str| {
+        wait_until(&format!("its three containers to be in {queue}"), || {
+            let report = &cluster.get(&format!("apps/{app}"))?["app"];
+            Ok(report["runningContainers"] == 3 && report["queue"] == queue)
+        })
     };
-    let queue = wait_for("its containers to be reported", queue_of_app)?;
-    ensure!(queue == format!("root.a.{id}"), "after the restart it is in {queue}");
+    wait_until_in(&format!("root.a.{id}"))?;
 
     yarn.ok(&format!("reserve delete {id}"))?;
-    let queue = wait_for("it to be listed", queue_of_app)?;
-    ensure!(queue == "root.a.a-default", "without its booking it is in {queue}");
+    wait_until_in("root.a.a-default")?;
     ensure!(yarn.ok("reserve list a")?.is_empty(), "it is still listed");
     own.open()?;
     ensure!(cluster.ended(&app)?["finalStatus"] == "SUCCEEDED", "it did not succeed");
