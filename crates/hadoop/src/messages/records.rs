@@ -99,6 +99,11 @@ messages! {
         14 version: i32 = [int32, required];
         15 request_id: i64 = [int64, required];
     }
+    /// The first fields of a [`ContainerTokenIdentifier`].
+    ContainerTokenHead {
+        1 id: WireContainerId = [message, required];
+        2 node: String = [string, required];
+    }
     MasterKey {
         1 id: i32 = [int32, required];
         2 secret: Vec<u8> = [bytes = "vec", required];

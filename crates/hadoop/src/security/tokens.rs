@@ -6,8 +6,8 @@ use warpline_core::{AttemptId, Container, Millis, Role};
 use super::Keys;
 use super::keys::Key;
 use crate::messages::{
-    ContainerTokenIdentifier, GUARANTEED, MasterTokenIdentifier, NodeId, NodeTokenIdentifier,
-    Priority, Resource, Token,
+    ContainerTokenHead, ContainerTokenIdentifier, GUARANTEED, MasterTokenIdentifier, NodeId,
+    NodeTokenIdentifier, Resource, Token,
 };
 
 /// What the container tokens of one application have in common.
@@ -50,7 +50,7 @@ impl Keys {
 
     pub(crate) fn container_signer(&self, grantee: &Grantee) -> ContainerSigner<'_> {
         let key = &self.container.current;
-        let identifier = ContainerTokenIdentifier {
+        let terms = ContainerTokenIdentifier {
             user: grantee.user.into(),
             expires: grantee.expires as i64,
             key_id: key.id(),
@@ -59,7 +59,7 @@ impl Keys {
             execution: GUARANTEED,
             ..Default::default()
         };
-        ContainerSigner { key, identifier }
+        ContainerSigner { key, head: ContainerTokenHead::default(), terms, tail: Vec::new() }
     }
 
     /// Starts one container, once.
@@ -78,25 +78,37 @@ impl Keys {
 /// Makes the container tokens of one application.
 pub(crate) struct ContainerSigner<'a> {
     key: &'a Key,
-    identifier: ContainerTokenIdentifier,
+    head: ContainerTokenHead,
+    /// The last identifier, with a blank head.
+    terms: ContainerTokenIdentifier,
+    /// What follows the head, encoded. Containers that are granted together mostly share it.
+    tail: Vec<u8>,
 }
 
 impl ContainerSigner<'_> {
     /// Overwrites `token`, so that a run of them allocates nothing.
     pub(crate) fn sign(&mut self, container: &Container, size: &Resource, token: &mut Token) {
-        let identifier = &mut self.identifier;
-        identifier.id = container.id.into();
-        identifier.node.clone_from(&container.node.id);
-        identifier.size = size.clone();
-        identifier.priority = Priority { value: container.priority };
-        identifier.created = container.granted as i64;
-        identifier.container_type = if container.role == Role::Master { 1 } else { 2 };
-        identifier.request_id = container.request_id;
+        self.take_terms(container, size);
+        self.head.id = container.id.into();
+        self.head.node.clone_from(&container.node.id);
         token.identifier.clear();
-        identifier.encode(&mut token.identifier).expect("a vector grows");
+        self.head.encode(&mut token.identifier).expect("a vector grows");
+        token.identifier.extend_from_slice(&self.tail);
         self.key.sign(&token.identifier)[..].clone_into(&mut token.password);
         "ContainerToken".clone_into(&mut token.kind);
         token.service.clone_from(&container.node.id);
+    }
+
+    fn take_terms(&mut self, container: &Container, size: &Resource) {
+        let (terms, kind) = (&mut self.terms, if container.role == Role::Master { 1 } else { 2 });
+        let new = (container.priority, container.granted as i64, kind, container.request_id);
+        let old = (terms.priority.value, terms.created, terms.container_type, terms.request_id);
+        if self.tail.is_empty() || new != old || *size != terms.size {
+            (terms.priority.value, terms.created, terms.container_type, terms.request_id) = new;
+            terms.size = size.clone();
+            self.tail =
+                terms.encode_to_vec().split_off(ContainerTokenHead::default().encoded_len());
+        }
     }
 }
 

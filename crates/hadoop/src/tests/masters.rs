@@ -35,6 +35,32 @@ async fn an_ask_is_granted_in_its_own_reply_with_each_node_token_once() {
 }
 
 #[tokio::test]
+async fn each_token_of_a_mixed_reply_describes_its_own_container() {
+    let rig = Rig::new().await;
+    let (_node, mut master) = rig.running_app(12).await;
+    let ask = |(value, request_id, size)| ResourceRequest {
+        priority: Priority { value },
+        request_id,
+        size: Some(slots(size)),
+        ..asking(2).asks.remove(0)
+    };
+    let asks = [(1, 1, 1), (2, 1, 1), (2, 2, 1), (2, 3, 2)].map(ask).into();
+    let reply = master.send(WireAllocateRequest { asks, ..Default::default() }).await.unwrap();
+    assert_eq!(reply.granted.len(), 8);
+    for container in &reply.granted {
+        let bytes = &container.token.as_ref().unwrap().identifier;
+        let token: ContainerTokenIdentifier = prost::Message::decode(&**bytes).unwrap();
+        assert_eq!(
+            (&token.id, &token.size, &token.priority, token.request_id),
+            (&container.id, &container.size, &container.priority, container.request_id)
+        );
+        // A node checks the password against its own encoding.
+        assert_eq!(&prost::Message::encode_to_vec(&token), bytes);
+        master.start(container).await;
+    }
+}
+
+#[tokio::test]
 async fn blocklists_and_releases_are_followed() {
     let rig = Rig::new().await;
     let (mut node, mut master) = rig.running_app(2).await;
