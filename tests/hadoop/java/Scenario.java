@@ -1,4 +1,6 @@
 import java.io.IOException;
+import java.net.BindException;
+import java.net.DatagramSocket;
 import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.nio.file.Files;
@@ -7,10 +9,12 @@ import java.util.ArrayList;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Random;
 
 /** One scenario of a script: a configuration, then steps. scenarios/README.md gives the format. */
 final class Scenario {
   private static final String RM = "yarn.resourcemanager.";
+  private static final List<DatagramSocket> CLAIMS = new ArrayList<>();
 
   final String name;
   final List<String[]> steps = new ArrayList<>();
@@ -51,14 +55,8 @@ final class Scenario {
   /** Writes a configuration folder that either manager can start from, on free loopback ports. */
   void writeConfiguration(Path folder) throws IOException {
     Map<String, String> all = new LinkedHashMap<>(site);
-    List<ServerSocket> taken = new ArrayList<>();
     for (String port : List.of("", "scheduler.", "resource-tracker.", "admin.", "webapp.")) {
-      ServerSocket socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress());
-      taken.add(socket);
-      all.put(RM + port + "address", "127.0.0.1:" + socket.getLocalPort());
-    }
-    for (ServerSocket socket : taken) {
-      socket.close();
+      all.put(RM + port + "address", "127.0.0.1:" + freePort());
     }
     Path allocationFile = folder.resolve("fair-scheduler.xml");
     all.put("yarn.scheduler.fair.allocation.file", allocationFile.toString());
@@ -66,6 +64,21 @@ final class Scenario {
     Files.writeString(allocationFile, "<allocations>\n" + allocations + "</allocations>\n");
     Files.writeString(folder.resolve("yarn-site.xml"), properties(all));
     Files.writeString(folder.resolve("capacity-scheduler.xml"), properties(capacity));
+  }
+
+  /** As xtask does: below the ports that the system hands out, and claimed by holding it for UDP. */
+  private static int freePort() throws IOException {
+    InetAddress loopback = InetAddress.getLoopbackAddress();
+    for (int port : new Random().ints(1000, 12_000, 32_000).toArray()) {
+      try {
+        CLAIMS.add(new DatagramSocket(port, loopback));
+        new ServerSocket(port, 1, loopback).close();
+        return port;
+      } catch (BindException taken) {
+        continue;
+      }
+    }
+    throw new IOException("no free ports");
   }
 
   private static String properties(Map<String, String> values) {
