@@ -100,7 +100,10 @@ fn measure(server: &Server) -> Result<Sample> {
         files += entries(&process.join("fd")).count();
         threads += entries(&process.join("task")).count();
     }
-    let disk = server.bytes_under("data") as f64;
+    // The audit log grows by design, up to a limit that takes hours to reach.
+    let kept =
+        entries(&server.path("data")).filter(|path| !path.to_string_lossy().contains("audit.log"));
+    let disk = kept.map(|path| server.bytes_under(path)).sum::<u64>() as f64;
     Ok([kilobytes / 1024.0, files as f64, threads as f64, disk / 1_048_576.0])
 }
 
