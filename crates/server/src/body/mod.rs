@@ -88,7 +88,7 @@ async fn read(request: Request) -> Result<Bytes, ApiError> {
 
 fn parse_json(bytes: &[u8]) -> Result<Value, ApiError> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-    if bytes.trim_ascii().is_empty() {
+    if bytes.is_empty() {
         return Ok(Value::Object(Default::default()));
     }
     match serde_json::from_slice(bytes) {

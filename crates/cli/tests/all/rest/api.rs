@@ -46,7 +46,12 @@ fn a_careless_request_is_refused_with_its_cause() {
     ] {
         assert_has(&server.refusal(status, method, path, json!({})), cause);
     }
-    assert_has(&send(server.signed(Method::POST, "/api/v1/jobs").body("{")).1, "not valid JSON");
+    for body in ["{", "\n"] {
+        assert_has(
+            &send(server.signed(Method::POST, "/api/v1/jobs").body(body)).1,
+            "not valid JSON",
+        );
+    }
     let (status, text) =
         send(server.signed(Method::POST, "/api/v1/jobs").body(vec![b' '; (16 << 20) + 1]));
     assert_eq!((status, text.contains("16 MiB")), (413, true), "{text}");
