@@ -42,6 +42,9 @@ pub(crate) struct Room {
     scarce: Vec<Scarce>,
     /// The bits of the shapes that are known to fit nowhere.
     pub(crate) roomless: u64,
+    /// By host: the bits of the shapes that have not fitted there since it last gained room; and all such bits.
+    lacking: Vec<u64>,
+    ever_lacking: u64,
 }
 
 impl Room {
@@ -87,6 +90,9 @@ impl Room {
     pub(crate) fn announce(&mut self, slot: u32) {
         let available = &self.slots[slot as usize].available;
         self.bounds[slot as usize / BLOCK].update(available, u64::max);
+        if let Some(lacking) = self.lacking.get_mut(self.slots[slot as usize].host.index()) {
+            *lacking = 0;
+        }
         // With this many nodes to choose from, going round finds one soon enough.
         let plenty = (self.slots.len() / 8).max(64);
         self.scarce.retain_mut(|shape| {
@@ -101,6 +107,21 @@ impl Room {
     pub(crate) fn forget(&mut self, key: ShapeKey, bit: u64) {
         self.scarce.retain(|shape| shape.key != key);
         self.roomless &= !bit;
+        if self.ever_lacking & bit != 0 {
+            self.ever_lacking &= !bit;
+            self.lacking.iter_mut().for_each(|lacking| *lacking &= !bit);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_lacking(&self, host: PlaceKey, bit: u64) -> bool {
+        self.lacking.get(host.index()).is_some_and(|lacking| lacking & bit != 0)
+    }
+
+    pub(crate) fn note_lacking(&mut self, host: PlaceKey, bit: u64) {
+        self.lacking.resize(self.lacking.len().max(host.index() + 1), 0);
+        self.lacking[host.index()] |= bit & !SHARED_BIT;
+        self.ever_lacking |= bit & !SHARED_BIT;
     }
 
     /// The nodes on which a shape fits, if they are known to be at most `few`, each with its host and rack.

@@ -137,7 +137,7 @@ impl State {
         let ask = &self.asks[key];
         let (app, wishes) = (&self.books.apps[ask.app], ask.wishes.as_ref()?);
         let Nodes { all: nodes, rooms, places, .. } = &mut self.nodes;
-        let room = &rooms[partition.index()];
+        let (room, bit) = (&mut rooms[partition.index()], self.shapes.all[ask.shape].bit);
         // Search from whichever side is cheaper: the few nodes with room, or the nodes that were named.
         let is_host = level == Locality::Node;
         let (named, cost_each) = if is_host { (&wishes.hosts, 32) } else { (&wishes.racks, 128) };
@@ -150,7 +150,15 @@ impl State {
                 .find(|&node| !is_blocklisted(app, &nodes[node]));
         }
         named.open().find_map(|key| {
+            // A large job's remaining hosts are mostly full, and are passed again at every grant.
+            if is_host && room.is_lacking(key, bit) {
+                return None;
+            }
             let place = &mut places.all[key];
+            if is_host && !place.nodes.iter().any(|&node| room.fits_on(node, &ask.size)) {
+                room.note_lacking(key, bit);
+                return None;
+            }
             let start = place.cursor.min(place.nodes.len());
             let found = (start..place.nodes.len()).chain(0..start).find(|&at| {
                 let node = place.nodes[at];
