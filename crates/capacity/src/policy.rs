@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use warpline_core::{
-    AppKey, Blocked, Books, Change, Child, Claim, Dialect, Dirty, Millis, PartitionId, Policy,
-    Preemptor, QueueId, QueueOrigin, Rank, Rejected, Resources, Shares, TenantId, User,
+    Amount, AppKey, Blocked, Books, Change, Child, Claim, Dialect, Dirty, MEMORY, Millis,
+    PartitionId, Policy, Preemptor, QueueId, QueueOrigin, Rank, Rejected, Resources, Shares,
+    TenantId, User,
 };
 
 use crate::limits::max_apps;
@@ -66,9 +67,16 @@ impl Capacity {
     fn max_apps(&self, books: &Books, leaf: QueueId) -> Option<(u32, u32)> {
         let queue = books.queue(leaf);
         // An idle created leaf has no guarantee to take a fraction of.
-        let with_nodes = (self.tables.iter())
-            .filter(|table| table.measure.has_nodes() && queue.origin() == QueueOrigin::Configured);
-        let guarantees = with_nodes.map(|table| &table.row(leaf).guarantee);
+        let with_nodes = (self.tables.iter().enumerate()).filter(|(_, table)| {
+            table.measure.has_nodes() && queue.origin() == QueueOrigin::Configured
+        });
+        // A plan's default queue is given all of its parent, and keeps that limit while bookings take its room.
+        let is_whole = queue.spec().quota.guarantee.get(MEMORY) == Some(Amount::OfParent(1.0));
+        let unlabelled = queue.parent().filter(|_| is_whole).unwrap_or(leaf);
+        let guarantees = with_nodes.map(|(partition, table)| {
+            let is_unlabelled = partition == PartitionId::DEFAULT.index();
+            &table.row(if is_unlabelled { unlabelled } else { leaf }).guarantee
+        });
         let path: Vec<_> = books.path(leaf).map(|id| books.queue(id).spec()).collect();
         let all = max_apps(&self.settings, &path, guarantees).filter(|_| queue.is_leaf())?;
         Some((all, self.tables[0].row(leaf).limits.max_apps_per_user(all)))

@@ -55,6 +55,18 @@ fn a_move_at_the_end_is_held_back_by_no_limit() {
 }
 
 #[test]
+fn the_default_queue_takes_applications_while_all_of_the_plan_is_booked() {
+    let limited = format!("{PLAN}[capacity]\nmax_applications = 100");
+    let mut cluster = Cluster::new("capacity", &limited, 2, 4);
+    let [first, _next] = [request(4, 10, 20), request(4, 20, 30)].map(|it| cluster.book(it));
+    let booked = cluster.run_booked(first, job(4));
+    cluster.run_until(10);
+    let unbooked = cluster.run_in("plan", "bob", job(1));
+    cluster.run_until(20);
+    assert_eq!([booked, unbooked].map(|app| cluster.queue_of(app)), [DEFAULT_QUEUE; 2]);
+}
+
+#[test]
 fn or_it_is_killed_and_told_why() {
     for mut cluster in under_each_policy(&killing(), 2, 4) {
         let id = cluster.book(request(2, 0, 20));
