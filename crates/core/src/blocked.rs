@@ -180,6 +180,8 @@ pub struct Wait {
     pub preemption_threshold: Option<f64>,
     /// Set in an explanation if the queue is below its share, and preemption is off.
     pub(crate) lacks_preemption: bool,
+    /// There is no room, and all that runs is masters, which may well wait for room themselves.
+    pub(crate) masters_fill: bool,
     pub(crate) now: Millis,
     pub(crate) types: Arc<ResourceTypes>,
     pub(crate) dialect: Dialect,
@@ -188,7 +190,8 @@ pub struct Wait {
 impl Wait {
     /// The key that moves the limit, as the operator's files spell it.
     pub fn setting_key(&self) -> Option<&'static str> {
-        self.reason.setting().map(|setting| setting.key(self.dialect))
+        let setting = self.reason.setting().or(self.masters_fill.then_some(Setting::MasterShare));
+        setting.map(|setting| setting.key(self.dialect))
     }
 
     /// The key that keeps preemption from winning the queue its share.
@@ -298,6 +301,9 @@ impl Wait {
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_reason(f)?;
+        if self.masters_fill {
+            write!(f, "; masters alone fill the nodes")?;
+        }
         if let Some(key) = self.setting_key() {
             write!(f, " (set by {key})")?;
         }

@@ -1,8 +1,8 @@
 //! First come, first served: the smallest policy.
 
 use crate::{
-    Blocked, Books, Child, Claim, Limit, MEMORY, PartitionId, Policy, QueueId, Rank, Resources,
-    Setting, Shares,
+    AppKind, Blocked, Books, Change, Child, Claim, Dirty, Limit, MEMORY, PartitionId, Policy,
+    Queue, QueueId, Rank, Resources, Setting, Shares,
 };
 
 /// Serves applications by priority, then by arrival, whatever their queues' weights and guarantees.
@@ -12,11 +12,24 @@ pub struct Fifo;
 /// Without some limit, a burst of masters would fill the cluster and leave no room for their tasks.
 const DEFAULT_MASTER_SHARE: f64 = 0.5;
 
-fn master_limit(books: &Books, queue: QueueId, partition: PartitionId) -> Option<Resources> {
-    let queue = books.queue(queue);
-    let share = queue.spec().master_share.unwrap_or(DEFAULT_MASTER_SHARE);
-    let limit = || queue.max(partition).map(|amount| (amount as f64 * share).ceil() as u64);
-    (share >= 0.0 && queue.is_leaf()).then(limit)
+fn master_limit(queue: &Queue, partition: PartitionId, share: f64) -> Option<Resources> {
+    (share >= 0.0).then(|| queue.max(partition).map(|amount| (amount as f64 * share).ceil() as u64))
+}
+
+/// A queue's first master may be of any size.
+fn check_masters(books: &Books, claim: &Claim<'_>, id: QueueId, share: f64) -> Result<(), Blocked> {
+    let queue = books.queue(id);
+    let masters = &queue.usage(claim.partition).masters;
+    let Some(limit) = master_limit(queue, claim.partition, share).filter(|_| !masters.is_zero())
+    else {
+        return Ok(());
+    };
+    let counted = if books.settings().memory_only {
+        &Resources::ZERO.with(MEMORY, claim.size.memory())
+    } else {
+        claim.size
+    };
+    Limit::check(id, Setting::MasterShare, counted, masters, &limit).map_err(Blocked::MasterShare)
 }
 
 impl Policy for Fifo {
@@ -31,22 +44,36 @@ impl Policy for Fifo {
         }
     }
 
-    fn may_grant(&self, books: &Books, claim: &Claim<'_>) -> Result<(), Blocked> {
-        let masters = &books.queue(claim.queue).usage(claim.partition).masters;
-        if !claim.is_master || masters.is_zero() {
-            return Ok(());
-        }
-        let Some(limit) = master_limit(books, claim.queue, claim.partition) else { return Ok(()) };
-        let counted = if books.settings().memory_only {
-            &Resources::ZERO.with(MEMORY, claim.size.memory())
-        } else {
-            claim.size
+    fn observe(&mut self, books: &Books, change: Change, dirty: &mut Dirty) {
+        let (app, master_is_gone) = match change {
+            Change::Active { app, active } => (app, !active),
+            Change::Charged { app, partition, rose: false } => {
+                (app, books.app(app).usage(partition).masters.is_zero())
+            }
+            _ => return,
         };
-        Limit::check(claim.queue, Setting::MasterShare, counted, masters, &limit)
-            .map_err(Blocked::MasterShare)
+        if master_is_gone && matches!(books.app(app).record.spec.kind, AppKind::Managed { .. }) {
+            dirty.wake_all();
+        }
     }
 
-    fn shares(&self, books: &Books, queue: QueueId, partition: PartitionId) -> Shares {
-        Shares { master_limit: master_limit(books, queue, partition), ..Shares::default() }
+    fn may_grant(&self, books: &Books, claim: &Claim<'_>) -> Result<(), Blocked> {
+        if !claim.is_master {
+            return Ok(());
+        }
+        let own_share = books.queue(claim.queue).spec().master_share;
+        check_masters(books, claim, claim.queue, own_share.unwrap_or(DEFAULT_MASTER_SHARE))?;
+        // Every leaf may reach the whole cluster, so the default shares of two would fill it.
+        match own_share {
+            Some(_) => Ok(()),
+            None => check_masters(books, claim, QueueId::ROOT, DEFAULT_MASTER_SHARE),
+        }
+    }
+
+    fn shares(&self, books: &Books, id: QueueId, partition: PartitionId) -> Shares {
+        let queue = books.queue(id);
+        let share = queue.spec().master_share.unwrap_or(DEFAULT_MASTER_SHARE);
+        let master_limit = master_limit(queue, partition, share).filter(|_| queue.is_leaf());
+        Shares { master_limit, ..Shares::default() }
     }
 }

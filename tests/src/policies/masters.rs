@@ -2,7 +2,7 @@
 
 use warpline_core::Resources;
 
-use super::stage::{Stage, capacity_xml, fair_xml, toml, under_both};
+use super::stage::{Stage, capacity_xml, fair_xml, toml, under, under_both, under_each};
 
 fn fair_queue_with_a_custom_type() -> Stage {
     let mut stage = Stage::new(toml(
@@ -122,4 +122,22 @@ fn without_a_minimum_allocation_a_master_is_rounded_to_the_increment() {
     let mut stage = Stage::new(fair_xml("site yarn.scheduler.minimum-allocation-mb 0"));
     assert_eq!(stage.play("node 8192,8; submit a alice q master=100,1").running(), ["a"]);
     assert_eq!(stage.queue("root.q").usage.masters, Resources::new(1024, 1));
+}
+
+#[test]
+fn under_fifo_the_masters_of_all_leaves_together_leave_room_for_tasks() {
+    let mut stage = Stage::new(under("fifo", "[queues.a]\n[queues.b]"));
+    stage.play("node 4096,4; submit a1 u a; submit a2 u a; submit b1 u b; submit b2 u b");
+    assert_eq!(stage.running(), ["a1", "a2"]);
+    stage.expect_told("b1", &["the masters in queue root are at their share"]);
+    stage.play("kill a1");
+    assert_eq!(stage.running(), ["a2", "b1"]);
+}
+
+#[test]
+fn a_cluster_that_masters_fill_says_so() {
+    for mut stage in under_each("[queues.q]\nmaster_share = 1.0") {
+        stage.play("node 2048,2; submit a u q; submit b u q; want a 1 1024,1");
+        stage.expect_told("a", &["masters alone fill the nodes (set by master_share)"]);
+    }
 }

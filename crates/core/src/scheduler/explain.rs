@@ -61,7 +61,8 @@ impl Scheduler {
         let (books, ask) = (&self.state.books, ask.map(|ask| &self.state.asks[ask]));
         let (leaf, partition) =
             (books.apps[app].queue, ask.map_or(PartitionId::DEFAULT, |ask| ask.partition));
-        let preemption = &books.settings.preemption;
+        let (preemption, all) =
+            (&books.settings.preemption, books.queues[QueueId::ROOT].usage(partition));
         let preemption_would_help = preemption.enabled
             && !self.state.is_above_threshold(partition)
             && self.is_owed_room(app, partition, reason);
@@ -72,6 +73,9 @@ impl Scheduler {
             label: books.partitions[partition.index()].label.clone(),
             preemption_threshold: preemption_would_help.then_some(preemption.utilisation_threshold),
             lacks_preemption: false,
+            masters_fill: matches!(reason, Blocked::NoRoom { .. })
+                && !all.masters.is_zero()
+                && all.masters == all.allocated(),
             now: self.state.now,
             types: books.types.clone(),
             dialect: books.settings.dialect,

@@ -276,7 +276,10 @@ impl World {
     fn finish_without_faults(&mut self) {
         self.luck.is_bad = false;
         self.manager.reload(&configuration(&mut self.luck.random, false));
-        for _ in 0..PATIENCE {
+        for second in 1..=PATIENCE {
+            if second % 200 == 0 {
+                self.clear_a_jam_of_masters();
+            }
             for node in 0..self.nodes.len() {
                 (self.nodes[node].silent, self.nodes[node].unhealthy) = (false, false);
                 self.step_node(node);
@@ -297,6 +300,22 @@ impl World {
         let left: Vec<_> = self.nodes.iter().map(|node| (&node.running, &node.finished)).collect();
         let snapshot = self.manager.state.scheduler.snapshot(0);
         panic!("no progress: {:#?}\non the nodes: {left:?}", snapshot.apps);
+    }
+
+    /// Master shares are per leaf, so after lost nodes or changed queues masters can fill the cluster.
+    /// Only an operator can mend that, and only if the reason says so.
+    fn clear_a_jam_of_masters(&mut self) {
+        let snapshot = self.manager.state.scheduler.snapshot(0);
+        let mut waits = snapshot.apps.iter().filter_map(|app| app.wait.as_ref());
+        if !waits.any(|wait| wait.to_string().contains("masters alone fill the nodes")) {
+            return;
+        }
+        self.seen.count("jams of masters");
+        for node in &mut self.nodes {
+            if let Some(master) = node.any_container(&mut self.luck.random) {
+                node.end(master, 1);
+            }
+        }
     }
 
     fn check_the_end(&mut self) {
