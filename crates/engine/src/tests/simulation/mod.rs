@@ -105,6 +105,8 @@ fn configuration(random: &mut Rng, strict: bool) -> Config {
 struct World {
     luck: Luck,
     clock: Arc<ManualClock>,
+    /// How far the clock is behind the furthest that it has been ahead.
+    set_back: i64,
     /// What each start reads. Reloads override it.
     files: Config,
     manager: Manager,
@@ -121,7 +123,7 @@ impl World {
         let manager = Manager::start(&files, &SimulatedDisk::default(), &clock);
         let nodes = (0..luck.random.u8(2..5)).map(|node| Node::new(format!("n{node}"))).collect();
         let (masters, clients, seen) = Default::default();
-        Self { luck, clock, files, manager, nodes, masters, clients, seen }
+        Self { luck, clock, set_back: 0, files, manager, nodes, masters, clients, seen }
     }
 
     fn random_step(&mut self) {
@@ -175,7 +177,9 @@ impl World {
                 "hung masters"
             }
             4 | 5 => {
-                self.clock.jump(random.i64(-3_600_000..3_600_000));
+                let jump = random.i64(-3_600_000..3_600_000);
+                self.clock.jump(jump);
+                self.set_back = (self.set_back - jump).max(0);
                 "clock jumps"
             }
             6 => {
@@ -275,6 +279,8 @@ impl World {
 
     fn finish_without_faults(&mut self) {
         self.luck.is_bad = false;
+        // A stored deadline, such as that of a drain, is a time of day.
+        self.clock.jump(self.set_back);
         self.manager.reload(&configuration(&mut self.luck.random, false));
         for second in 1..=PATIENCE {
             if second % 200 == 0 {
@@ -299,7 +305,7 @@ impl World {
         }
         let left: Vec<_> = self.nodes.iter().map(|node| (&node.running, &node.finished)).collect();
         let snapshot = self.manager.state.scheduler.snapshot(0);
-        panic!("no progress: {:#?}\non the nodes: {left:?}", snapshot.apps);
+        panic!("no progress: {:#?}\n{:?}\non the nodes: {left:?}", snapshot.apps, snapshot.nodes);
     }
 
     /// Master shares are per leaf, so after lost nodes or changed queues masters can fill the cluster.
