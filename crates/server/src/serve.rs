@@ -21,7 +21,7 @@ use warpline_hadoop::RpcServer;
 
 use crate::auth::{Credentials, Perimeter, Token};
 use crate::policies::compose_policy;
-use crate::shared::Shared;
+use crate::shared::{Services, Shared};
 use crate::{connections, observe, routes, tls, trend};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8088";
@@ -98,15 +98,15 @@ impl Server {
         let engine = tokio::task::spawn_blocking(|| Engine::start(options)).await??;
         let public_url = format!("{scheme}://{advertised}").into();
         let rpc = start_rpc(&engine, &networks, &public_url).await?;
-        let shared = Shared {
-            credentials: Arc::new(Credentials::new(first_token, &engine, address.port())?),
+        let shared = Shared::new(Services {
+            credentials: Credentials::new(first_token, &engine, address.port())?,
             engine,
             remote_runs: rpc.as_ref().map(RpcServer::runs),
             log_status: rpc.as_ref().map(RpcServer::log_status).unwrap_or_default(),
             url: public_url,
             trend: Arc::default(),
             stopping: Default::default(),
-        };
+        });
         let perimeter = Perimeter { networks, hosts };
         Ok(Self {
             shared,

@@ -1,5 +1,6 @@
 //! What every handler is given.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
@@ -11,13 +12,16 @@ use crate::auth::Credentials;
 use crate::error::ApiError;
 use crate::trend::Trend;
 
+/// One pointer, because the layers copy it a dozen times for each request.
 #[derive(Clone)]
-pub(crate) struct Shared {
+pub(crate) struct Shared(Arc<Services>);
+
+pub(crate) struct Services {
     pub(crate) engine: Engine,
     /// Set if runs may be on NodeManagers.
     pub(crate) remote_runs: Option<RemoteRuns>,
     pub(crate) log_status: LogStatus,
-    pub(crate) credentials: Arc<Credentials>,
+    pub(crate) credentials: Credentials,
     /// The server as others reach it, such as `http://rm.example:8088`.
     pub(crate) url: Arc<str>,
     pub(crate) trend: Arc<Trend>,
@@ -25,7 +29,19 @@ pub(crate) struct Shared {
     pub(crate) stopping: CancellationToken,
 }
 
+impl Deref for Shared {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        &self.0
+    }
+}
+
 impl Shared {
+    pub(crate) fn new(services: Services) -> Self {
+        Self(Arc::new(services))
+    }
+
     /// Brings the output of those of these runs that are on NodeManagers up to date here.
     pub(crate) async fn fetch_output(&self, runs: &[RunRecord]) {
         if let Some(remote) = &self.remote_runs {

@@ -25,8 +25,9 @@ pub(super) fn routes() -> OpenApiRouter<Shared> {
 #[utoipa::path(get, path = "/api/v1/events", tag = "events",
     responses((status = OK, description = "The stream", body = String, content_type = "text/event-stream")))]
 async fn follow_events(State(shared): State<Shared>) -> impl IntoResponse {
-    let events =
-        stream::unfold((shared.engine.subscribe(), shared.engine), async |(mut events, engine)| {
+    let events = stream::unfold(
+        (shared.engine.subscribe(), shared.engine.clone()),
+        async |(mut events, engine)| {
             let (name, data) = loop {
                 match events.recv().await {
                     Ok(event) => match describe(&engine, &event) {
@@ -38,8 +39,10 @@ async fn follow_events(State(shared): State<Shared>) -> impl IntoResponse {
                 }
             };
             Some((sse::Event::default().event(name).json_data(data), (events, engine)))
-        });
-    Sse::new(events.take_until(shared.stopping.cancelled_owned())).keep_alive(KeepAlive::default())
+        },
+    );
+    Sse::new(events.take_until(shared.stopping.clone().cancelled_owned()))
+        .keep_alive(KeepAlive::default())
 }
 
 fn describe(engine: &Engine, event: &Event) -> Option<(&'static str, Value)> {
