@@ -144,8 +144,7 @@ fn setups(paths: &[PathBuf], policies: &[String]) -> Result<Vec<Setup>> {
     let mut setups = Vec::new();
     for (name, config) in &configs {
         for policy in policies.iter().map(|policy| policy.trim().to_lowercase()) {
-            let config =
-                config.with_policy(&policy).with_context(|| format!("--policy {policy}"))?;
+            let config = under(config, &policy).with_context(|| format!("--policy {policy}"))?;
             setups.push(setup(
                 if configs.len() == 1 { policy } else { format!("{name}, {policy}") },
                 config,
@@ -153,6 +152,14 @@ fn setups(paths: &[PathBuf], policies: &[String]) -> Result<Vec<Setup>> {
         }
     }
     Ok(setups)
+}
+
+fn under(config: &Config, policy: &str) -> Result<Config> {
+    config.with_policy(policy).map_err(|invalid| {
+        // An unknown name is the option's fault, not the file's.
+        let unknown = invalid.errors().find(|error| error.key == "policy");
+        unknown.map(|error| anyhow!("{}", error.message)).unwrap_or_else(|| invalid.into())
+    })
 }
 
 fn cluster(nodes: &Path) -> Result<Cluster> {

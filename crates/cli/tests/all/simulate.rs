@@ -83,6 +83,9 @@ fn policies_are_compared_on_one_tree_with_the_same_bytes_each_time() {
     assert!(page.matches("<svg").count() >= 9 && !page.contains("http"), "{page}");
     assert_eq!(folder.ok(&command), text);
     assert_ne!(folder.ok(&[&command[..], &["--seed", "1"]].concat()), text);
+
+    let refusal = folder.fails(&["simulate", "jobs.tsv", "--policy", "drf"]);
+    assert!(refusal.contains("--policy drf") && !refusal.contains(".toml"), "{refusal}");
 }
 
 #[test]
