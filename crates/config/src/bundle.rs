@@ -5,16 +5,13 @@ use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
 use crate::diagnostic::{Origin, Report};
 
 /// The most that the files of one configuration may hold together.
 const MAX_BYTES: usize = 64 << 20;
 
-/// Where reading starts. Stored inside bundles, so new variants go last.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
+/// Where reading starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Source {
     /// No configuration: one queue, and this machine as the node.
     #[default]
@@ -62,13 +59,13 @@ impl Source {
 }
 
 /// Every input of one configuration. It can hold secrets, as `core-site.xml` often does.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Bundle {
-    source: Source,
+    pub source: Source,
     /// `None` records a file that was looked for and absent.
-    files: BTreeMap<PathBuf, Option<Vec<u8>>>,
+    pub files: BTreeMap<PathBuf, Option<Vec<u8>>>,
     /// What was learnt about the machine, such as the variables that `${env.NAME}` found.
-    environment: BTreeMap<String, String>,
+    pub environment: BTreeMap<String, String>,
 }
 
 impl Bundle {

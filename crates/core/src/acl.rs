@@ -4,7 +4,6 @@ use std::fmt;
 
 /// Whoever submits or administers, with their groups already looked up. The first group is the primary one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct User {
     pub name: String,
     pub groups: Vec<String>,

@@ -37,7 +37,6 @@ pub enum ContainerState {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Exit {
     /// The process's exit code, or YARN's negative status where there is none.
     pub code: i32,
@@ -46,7 +45,6 @@ pub struct Exit {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum ExitReason {
     /// The process ended by itself.
     #[default]

@@ -174,7 +174,6 @@ pub struct QueueMetrics {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct PreemptedWork {
     /// Masters included.
     pub containers: u64,

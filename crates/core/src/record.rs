@@ -8,7 +8,6 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum AppState {
     /// Waiting for its master to register, or for its first run.
     #[default]
@@ -38,7 +37,6 @@ impl AppState {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct AppRecord {
     pub id: AppId,
     /// As submitted, but with sizes rounded as the scheduler rounds them.
@@ -66,7 +64,6 @@ pub struct AppRecord {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum AttemptState {
     /// Waiting for its first container.
     #[default]
@@ -100,7 +97,6 @@ impl AttemptState {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct AttemptRecord {
     pub id: AttemptId,
     pub state: AttemptState,
@@ -119,7 +115,6 @@ pub struct AttemptRecord {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct MasterRecord {
     pub container: ContainerId,
     pub node: Arc<str>,
@@ -129,7 +124,6 @@ pub struct MasterRecord {
 
 /// Containers of one size and priority that started at about the same time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ContainerGroup {
     pub size: Resources,
     pub priority: i32,
@@ -142,7 +136,6 @@ pub struct ContainerGroup {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct RunCounts {
     pub waiting: u32,
     pub running: u32,
@@ -152,7 +145,6 @@ pub struct RunCounts {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum RunState {
     /// Waiting to be tried again.
     #[default]
@@ -178,7 +170,6 @@ impl RunState {
 
 /// The latest try of one of a job's runs. A run that has never started has no record.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct RunRecord {
     pub index: u32,
     pub state: RunState,

@@ -24,7 +24,7 @@ pub(crate) const MIN_FREE_BYTES: u64 = 64 << 20;
 #[non_exhaustive]
 pub struct AppDetail {
     pub view: AppView,
-    /// Once the application has ended, without its environment and credentials.
+    /// Once the application has ended, without its environment, credentials and [command](Engine::command).
     pub launch: Arc<LaunchSpec>,
 }
 

@@ -62,7 +62,7 @@ pub(crate) struct Threads {
 impl Engine {
     /// Opens the store in the data folder, brings back what it holds, and starts scheduling.
     pub fn start(options: Options) -> Result<Self> {
-        Self::start_on(Store::open(stored::folder(&options.data_dir))?, options)
+        Self::start_on(stored::open(&options.data_dir)?, options)
     }
 
     pub(crate) fn start_on(store: Store, options: Options) -> Result<Self> {

@@ -2,7 +2,7 @@ use std::io;
 
 use warpline_config::Invalid;
 use warpline_core::Rejected;
-use warpline_reservation::{Refused, RestoreError};
+use warpline_reservation::Refused;
 use warpline_store::StoreError;
 
 pub(crate) type Result<T, E = EngineError> = std::result::Result<T, E>;
@@ -33,8 +33,6 @@ pub enum EngineError {
     NodeRefused(String),
     #[error(transparent)]
     Store(#[from] StoreError),
-    #[error(transparent)]
-    StoredReservation(#[from] RestoreError),
     #[error("cannot {action}: {error}")]
     Io { action: &'static str, error: io::Error },
 }
@@ -82,7 +80,7 @@ impl EngineError {
             | Self::DiskFull { .. }
             | Self::Stopped
             | Self::Store(StoreError::Closed) => ErrorKind::Unavailable,
-            Self::Store(_) | Self::StoredReservation(_) | Self::Io { .. } => ErrorKind::Internal,
+            Self::Store(_) | Self::Io { .. } => ErrorKind::Internal,
         }
     }
 

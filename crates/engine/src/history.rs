@@ -12,7 +12,7 @@ use warpline_store::{Batch, Store};
 use crate::error::Result;
 use crate::shared::{Shared, unblock};
 use crate::state::State;
-use crate::stored::{self, ENDED, HISTORY, RUNS};
+use crate::stored::{self, COMMANDS, ENDED, HISTORY, RUNS};
 use crate::{AppDetail, Engine, LaunchSpec};
 
 /// The most deletions in one commit, so that pruning never holds up an answer for long.
@@ -74,9 +74,13 @@ fn decode(store: &Store, bytes: &[u8], types: &ResourceTypes) -> Result<AppDetai
 }
 
 impl State {
-    pub(crate) fn add_to_history(&mut self, record: Arc<AppRecord>, launch: LaunchSpec) {
-        let (id, ended) = (record.id, ended_at(&record));
-        let (types, entry) = (self.scheduler.types(), (record, Arc::new(launch)));
+    pub(crate) fn add_to_history(&mut self, record: Arc<AppRecord>, mut launch: LaunchSpec) {
+        let (id, ended, types) = (record.id, ended_at(&record), self.scheduler.types());
+        let command = std::mem::take(&mut launch.commands);
+        if !command.is_empty() {
+            self.records.put(COMMANDS, stored::app_key(id), stored::encode(&command, types));
+        }
+        let entry = (record, Arc::new(launch));
         self.records.put(HISTORY, stored::history_key(ended, id), stored::encode(&entry, types));
         self.records.put(ENDED, stored::app_key(id), stored::encode(&ended, types));
         let recent = &mut self.recent;
@@ -107,8 +111,10 @@ impl State {
 
 pub(crate) fn find(shared: &Shared, id: AppId) -> Result<Option<AppDetail>> {
     let (store, types) = (&shared.store, &shared.config.load_full().cluster.types);
-    let Some(ended) = store.get(ENDED, stored::app_key(id))? else { return Ok(None) };
-    let key = stored::history_key(stored::decode(store, &ended, types)?, id);
+    let Some(ended) = stored::get(store, ENDED, stored::app_key(id), types)? else {
+        return Ok(None);
+    };
+    let key = stored::history_key(ended, id);
     store.get(HISTORY, key)?.map(|bytes| decode(store, &bytes, types)).transpose()
 }
 
@@ -137,6 +143,19 @@ impl Engine {
             let (record, _): (AppRecord, LaunchSpec) = stored::decode(&store, &record?.1, &types)?;
             Ok(record)
         })
+    }
+
+    /// A job's program and arguments. Those of a job that has ended are only on the disk.
+    pub async fn command(&self, app: &AppDetail) -> Result<Vec<String>> {
+        if !app.launch.commands.is_empty() {
+            return Ok(app.launch.commands.clone());
+        }
+        let key = stored::app_key(app.view.record.id);
+        unblock(&self.shared, move |shared| {
+            let command = stored::get(&shared.store, COMMANDS, key, &ResourceTypes::default())?;
+            Ok(command.unwrap_or_default())
+        })
+        .await
     }
 
     /// Every try of at most `limit` of a job's runs, from the index `from` on. A run that has
@@ -187,6 +206,7 @@ pub(crate) fn prune(shared: &Shared) -> Result<bool> {
             tracing::warn!("cannot remove the logs of {id}: {error}");
         }
         batch.delete(HISTORY, key);
+        batch.delete(COMMANDS, stored::app_key(id));
         batch.delete(ENDED, stored::app_key(id));
         deletions += 1;
         removed += 1;

@@ -1,6 +1,6 @@
 //! Checking, backing up and restoring the stored state.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
@@ -12,12 +12,16 @@ use crate::error::Result;
 use crate::nodes::StoredNode;
 use crate::reservations::Planner;
 use crate::shared::unblock;
-use crate::stored::{self, APPS, CONFIGS, ENDED, Field, HISTORY, LAUNCHES, NODES, RUNS, Start};
+use crate::stored::{
+    self, APPS, COMMANDS, CONFIGS, ENDED, HISTORY, LAUNCHES, NODES, RUNS, Record, Start,
+};
 use crate::{Engine, EngineError, LaunchSpec};
 
 /// The server that a backup came from may have started again since, and handed out container ids
 /// under later epochs. A restored store skips this many.
 const EPOCHS_SKIPPED: u32 = 1_000;
+/// In the data folder: the epoch that the last restore chose, which the next must pass as well.
+const RESTORED_EPOCH: &str = "restored-epoch";
 
 /// What a whole store holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,18 +52,20 @@ impl StateReport {
 
 /// Decodes every one of the engine's records. The store itself checks only their bytes.
 fn read_all(store: &Store) -> Result<()> {
-    fn read<T: Field>(store: &Store, table: Table) -> Result<()> {
+    fn read<T: Record>(store: &Store, table: Table) -> Result<()> {
         let types = ResourceTypes::default();
         store
             .scan(table)
             .try_for_each(|record| stored::decode::<T>(store, &record?.1, &types).map(drop))
     }
     Start::load(store)?;
+    stored::last_number(store)?;
     Planner::verify(store)?;
     read::<AppRecord>(store, APPS)?;
     read::<LaunchSpec>(store, LAUNCHES)?;
     read::<RunRecord>(store, RUNS)?;
     read::<(AppRecord, LaunchSpec)>(store, HISTORY)?;
+    read::<Vec<String>>(store, COMMANDS)?;
     read::<Millis>(store, ENDED)?;
     read::<StoredNode>(store, NODES)?;
     read::<StoredVersion>(store, CONFIGS)
@@ -67,13 +73,13 @@ fn read_all(store: &Store) -> Result<()> {
 
 /// Checks the store of a data folder whose server is not running, and changes nothing.
 pub fn verify_state(data_dir: &Path) -> Result<StateReport> {
-    Store::inspect(stored::folder(data_dir), |store| {
+    stored::inspect(data_dir, |store| {
         read_all(store)?;
         Ok(StateReport::of(&store.summary()))
-    })?
+    })
 }
 
-/// Writes a backup of a data folder whose server is not running.
+/// Writes a backup of a data folder whose server is not running, in the format that its store has.
 pub fn back_up_state(data_dir: &Path, out: impl Write) -> Result<StateReport> {
     let summary = Store::inspect(stored::folder(data_dir), |store| store.backup(out))??;
     Ok(StateReport::of(&summary))
@@ -81,14 +87,25 @@ pub fn back_up_state(data_dir: &Path, out: impl Write) -> Result<StateReport> {
 
 /// Makes a data folder's store from a backup. Also returns where the store that was there now lies.
 pub fn restore_state(data_dir: &Path, backup: impl Read) -> Result<(StateReport, Option<PathBuf>)> {
-    let restored = warpline_store::restore(backup, &stored::folder(data_dir), |store| {
+    // What the store that is replaced has handed out must not be handed out again. It may be damaged.
+    let replaced =
+        stored::inspect(data_dir, |store| Ok((Start::load(store)?, stored::last_number(store)?)));
+    let (last_start, last_number) = replaced.unwrap_or_default();
+    let note = data_dir.join(RESTORED_EPOCH);
+    let noted = fs::read_to_string(&note).ok().and_then(|text| text.trim().parse().ok());
+    let used = noted.max(last_start.map(|start| start.epoch)).unwrap_or(0);
+
+    let prepare = |store: &Store| {
         read_all(store)?;
-        let mut records = Batch::new();
-        if let Some(last) = Start::load(store)? {
-            Start { epoch: last.epoch + EPOCHS_SKIPPED, ..last }.save(&mut records);
-        }
-        Ok::<(), EngineError>(store.write(records)?)
-    })?;
+        let start = Start::load(store)?.unwrap_or_default();
+        let (epoch, mut records) = (start.epoch.max(used) + EPOCHS_SKIPPED, Batch::new());
+        Start { epoch, ..start }.save(&mut records);
+        stored::save_last_number(&mut records, last_number.max(stored::last_number(store)?));
+        store.write(records)?;
+        fs::write(&note, format!("{epoch}\n")).map_err(EngineError::io("write in the data folder"))
+    };
+    let restored =
+        warpline_store::restore(backup, &stored::folder(data_dir), stored::migrate, prepare)?;
     Ok((StateReport::of(&restored.summary), restored.replaced))
 }
 

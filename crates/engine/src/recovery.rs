@@ -1,6 +1,5 @@
 //! A start: from the store and a configuration to a scheduler that is ready for its first turn.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 
@@ -32,6 +31,7 @@ pub(crate) fn recover(
     let mut records = Batch::new();
     let start = Start::after(Start::load(&store)?, clock.wall());
     start.save(&mut records);
+    let last_number = stored::last_number(&store)?;
     let (versions, config) = Versions::resume(&store, config, &mut records)?;
     let config = Arc::new(config);
     let scheduler = Scheduler::new(config.cluster.clone(), compose(&config), start.epoch)?;
@@ -51,7 +51,7 @@ pub(crate) fn recover(
         clock,
         cluster_timestamp: start.cluster_timestamp,
         epoch: start.epoch,
-        last_sequence: AtomicU32::new(0),
+        last_sequence: AtomicU32::new(last_number),
         released: AtomicU64::new(0),
         free_bytes: AtomicU64::new(store.free_bytes()?),
         links: Default::default(),
@@ -67,6 +67,7 @@ pub(crate) fn recover(
 
     let mut planner = Planner::restore(&shared, lines)?;
     let mut state = State::new(shared, scheduler, recent);
+    state.stored_number = last_number;
     state.restore_labels()?;
     state.restore_apps(&mut planner)?;
     planner.resume(&mut state);
@@ -84,9 +85,7 @@ impl State {
         let mut apps = Vec::new();
         // Both tables have the same keys.
         for (app, launch) in store.scan(APPS).zip(store.scan(LAUNCHES)) {
-            let mut lost_types = BTreeSet::new();
-            let record: AppRecord =
-                stored::decode_noting(&store, &app?.1, &types, &mut lost_types)?;
+            let (record, lost_types) = stored::decode_noting::<AppRecord>(&store, &app?.1, &types)?;
             let launch: LaunchSpec = stored::decode(&store, &launch?.1, &types)?;
             apps.push((record, launch, lost_types));
         }

@@ -41,6 +41,8 @@ pub(crate) struct State {
     pub(crate) outgoing: Outgoing,
     /// The number of the last batch that went to the store.
     pub(crate) submitted: u64,
+    /// The last application's number, as the store has it.
+    pub(crate) stored_number: u32,
     pub(crate) stopping: bool,
     /// Kept for its capacity.
     pub(crate) effects: Vec<Effect>,
@@ -69,6 +71,7 @@ impl State {
             records: Batch::new(),
             outgoing: Outgoing::default(),
             submitted: 0,
+            stored_number: 0,
             stopping: false,
             effects: Vec::new(),
             after_scheduling: Vec::new(),
@@ -123,6 +126,7 @@ impl State {
         }
         self.absorb_effects();
         self.store_changed_apps();
+        self.store_last_number();
         let snapshot = self.serve_readers();
         self.publish(started, lag, update, snapshot);
         self.release();

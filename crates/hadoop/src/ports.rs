@@ -37,8 +37,6 @@ pub enum StartError {
         "tokens are signed with HmacSHA1 only, but hadoop.security.secret-manager.key-generator.algorithm is {0}"
     )]
     Algorithm(String),
-    #[error("the keys in the data folder were written by a newer release of Warpline")]
-    NewerKeys,
     #[error("cannot make an HTTP client: {0}")]
     Http(#[from] reqwest::Error),
     #[error(transparent)]

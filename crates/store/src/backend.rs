@@ -30,6 +30,8 @@ pub(crate) trait Backend: Send + Sync {
 
     fn dir(&self) -> &Path;
 
+    fn format(&self) -> u8;
+
     fn summary(&self) -> Summary;
 
     fn free_bytes(&self) -> Result<u64, StoreError>;

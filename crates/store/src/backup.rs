@@ -3,15 +3,15 @@
 use std::fs;
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::backend::Backend;
 use crate::batch::is_table_name;
 use crate::folder::{self, Lock};
-use crate::{Batch, Store, StoreError, Summary};
+use crate::on_disk::OnDisk;
+use crate::{Batch, Migration, Store, StoreError, Summary};
 
 const MAGIC: &[u8; 16] = b"WARPLINE-BACKUP\n";
-const FORMAT: u32 = 1;
-const BYTES_PER_COMMIT: usize = 1 << 20;
 
 /// A stream that keeps a checksum of what has passed through it.
 struct Summed<T> {
@@ -64,7 +64,8 @@ impl<R: Read> Summed<R> {
 pub(crate) fn write(backend: &dyn Backend, out: impl Write) -> Result<Summary, StoreError> {
     let failed = |error| StoreError::io("write a backup of", backend.dir())(error);
     let mut out = Summed::new(BufWriter::new(out));
-    out.put(&[MAGIC.as_slice(), &FORMAT.to_be_bytes()].concat()).map_err(failed)?;
+    out.put(&[MAGIC.as_slice(), &u32::from(backend.format()).to_be_bytes()].concat())
+        .map_err(failed)?;
     let summary = backend.visit(&mut |table, key, value| {
         [table.as_bytes(), key, value]
             .iter()
@@ -80,7 +81,6 @@ pub(crate) fn write(backend: &dyn Backend, out: impl Write) -> Result<Summary, S
 
 /// The outcome of [`restore`].
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Restored {
     pub summary: Summary,
     /// Where the store that was in the way now lies.
@@ -92,19 +92,21 @@ pub struct Restored {
 pub fn restore<E: From<StoreError>>(
     backup: impl Read,
     dir: &Path,
+    migration: Migration,
     prepare: impl FnOnce(&Store) -> Result<(), E>,
 ) -> Result<Restored, E> {
     let lock = dir.exists().then(|| Lock::folder(dir)).transpose()?;
     let draft = dir.with_added_extension("restoring");
     folder::remove_tree(&draft)?;
-    let store = Store::open(&draft)?;
-    let loaded = load(backup, &store, dir).map_err(E::from).and_then(|()| prepare(&store));
-    let summary = store.summary();
-    store.close();
-    if let Err(error) = loaded {
-        folder::remove_tree(&draft)?;
-        return Err(error);
-    }
+    let make = || {
+        load(backup, &draft)?;
+        Store::migrate(&draft, migration)?;
+        let store = Store::open(&draft)?;
+        let outcome = prepare(&store).map(|()| store.summary());
+        store.close();
+        outcome
+    };
+    let summary = make().inspect_err(|_| drop(folder::remove_tree(&draft)))?;
     let replaced = lock.as_ref().and_then(|_| {
         (1u32..).map(|n| dir.with_added_extension(format!("replaced-{n}"))).find(|p| !p.exists())
     });
@@ -118,7 +120,8 @@ pub fn restore<E: From<StoreError>>(
     Ok(Restored { summary, replaced })
 }
 
-fn load(backup: impl Read, store: &Store, dir: &Path) -> Result<(), StoreError> {
+/// Makes a store of the backup's own format.
+fn load(backup: impl Read, dir: &Path) -> Result<(), StoreError> {
     let bad = |cause: &str| StoreError::BadBackup { cause: cause.to_owned() };
     let failed = |error: io::Error| match error.kind() {
         ErrorKind::UnexpectedEof => bad("it ends too soon"),
@@ -129,14 +132,12 @@ fn load(backup: impl Read, store: &Store, dir: &Path) -> Result<(), StoreError> 
         return Err(bad("it was not written by `warpline state backup`"));
     }
     let found = u32::from_be_bytes(input.array().map_err(failed)?);
-    if found > FORMAT {
-        return Err(StoreError::Newer { path: "the backup".into(), found, supported: FORMAT });
-    }
-    let (mut batch, mut batch_bytes) = (Batch::new(), 0);
-    loop {
+    let format = StoreError::check_format(found, Path::new("the backup"))?;
+    let store = Store(Arc::new(OnDisk::open(dir, format)?));
+    let mut next = || {
         let table = input.field().map_err(failed)?;
         if table.is_empty() {
-            break;
+            return Ok(None);
         }
         let table = String::from_utf8(table).ok().filter(|name| is_table_name(name.as_bytes()));
         let table = table.ok_or_else(|| bad("a table's name is garbled"))?;
@@ -144,14 +145,11 @@ fn load(backup: impl Read, store: &Store, dir: &Path) -> Result<(), StoreError> 
         if key.len() > crate::batch::MAX_KEY_BYTES {
             return Err(bad("a key is garbled"));
         }
-        batch_bytes += table.len() + key.len() + value.len();
+        let mut batch = Batch::new();
         batch.change(&table, &key, Some(value));
-        if batch_bytes >= BYTES_PER_COMMIT {
-            store.write(std::mem::take(&mut batch))?;
-            batch_bytes = 0;
-        }
-    }
-    store.write(batch)?;
+        Ok(Some(batch))
+    };
+    store.write_all(std::iter::from_fn(|| next().transpose()))?;
     let records = u64::from_be_bytes(input.array().map_err(failed)?);
     let checksum = input.checksum();
     if input.array().map_err(failed)? != checksum || records != store.summary().records() {

@@ -6,6 +6,8 @@ pub(crate) const MAX_KEY_BYTES: usize = 4096;
 const RECORDS: u8 = 1;
 
 /// A named set of records, ordered by key. Its name is stored with them.
+///
+/// If the name begins with `secret-`, a value that is deleted or replaced is wiped from the disk.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Table(&'static str);
 
@@ -44,6 +46,10 @@ pub(crate) fn all_addresses() -> std::ops::Range<[u8; 1]> {
     [RECORDS]..[RECORDS + 1]
 }
 
+pub(crate) fn is_secret(address: &[u8]) -> bool {
+    address.strip_prefix(&[RECORDS]).is_some_and(|table| table.starts_with(b"secret-"))
+}
+
 pub(crate) fn split_address(address: &[u8]) -> Option<(&str, &[u8])> {
     let rest = address.strip_prefix(&[RECORDS])?;
     let end = rest.iter().position(|&byte| byte == 0)?;
@@ -78,6 +84,11 @@ impl Batch {
 
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        let sizes = self.changes.iter();
+        sizes.map(|(address, value)| address.len() + value.as_ref().map_or(0, Vec::len)).sum()
     }
 
     pub(crate) fn change(&mut self, table: &str, key: &[u8], value: Option<Vec<u8>>) {

@@ -1,5 +1,6 @@
 //! Sled itself: opening it without trusting it, and reading checked records from it.
 
+use std::collections::BTreeSet;
 use std::ops::RangeBounds;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -10,10 +11,12 @@ use crate::batch::{all_addresses, split_address};
 use crate::folder::{self, Lock};
 use crate::ledger::{LEDGER_ADDRESS, Ledger};
 use crate::record::Header;
+use crate::secrets::{self, Key, Slot};
+use crate::spare::Spare;
 use crate::stamp::{self, Stamp};
 
-const FOLDER: &str = "sled";
-const COPY_FOLDER: &str = "sled.copy";
+pub(crate) const FOLDER: &str = "sled";
+const SPARE_FOLDER: &str = "sled.copy";
 /// Fixed when a database is made. See `record` for why it is this large.
 const SEGMENT_BYTES: usize = 8 << 20;
 /// What is live is in the caller's memory already, so the cache serves only history.
@@ -23,47 +26,51 @@ pub(crate) fn main_file(dir: &Path) -> PathBuf {
     dir.join(FOLDER).join("db")
 }
 
-#[derive(Debug)]
 pub(crate) struct Database {
     pub(crate) tree: sled::Db,
     pub(crate) dir: PathBuf,
+    pub(crate) format: u8,
+    /// Those of the secret records, by slot.
+    pub(crate) keys: Vec<Key>,
+    /// The slots that records had when it was opened.
+    pub(crate) slots_found: BTreeSet<Slot>,
 }
 
 impl Database {
-    /// Opens the database of a locked store, or makes it.
-    pub(crate) fn open(dir: &Path) -> Result<(Self, Ledger), StoreError> {
+    /// Opens the database of a locked store, or makes one of this format.
+    pub(crate) fn open(dir: &Path, format: u8) -> Result<(Self, Ledger), StoreError> {
         let home = dir.join(FOLDER);
         let Some(stamp) = finished_stamp(dir)? else {
-            let stamp = Stamp::create(dir)?;
+            let stamp = Stamp::create(dir, format)?;
             folder::remove_tree(&home)?;
-            let database = Self::start(dir, &home)?;
+            let database = Self::start(dir, &home, format)?;
             folder::sync_tree(dir)?;
             return Ok((database, Ledger { id: stamp.id, ..Ledger::default() }));
         };
-        // Sled overwrites whatever it cannot read, so a refusal must put the original bytes back.
-        let copy = set_aside_copy(dir)?;
-        let opened = Self::start_checked(dir, &home, stamp);
-        if opened.is_err() {
-            folder::sync_tree(&copy)?;
-            folder::exchange(&home, &copy)?;
+        let spare = make_spare(dir)?;
+        if !spare.is_on_disk() {
+            // It could not take the original's place, so it goes first.
+            Self::start_checked(dir, &spare.home, stamp)?;
         }
-        folder::remove_tree(&copy)?;
+        let opened = Self::start_checked(dir, &home, stamp);
+        if opened.is_err() && spare.is_on_disk() {
+            folder::sync_tree(&spare.home)?;
+            folder::exchange(&home, &spare.home)?;
+        }
         opened
     }
 
-    /// Runs `read` on a checked copy of a locked store's database.
+    /// Runs `read` on a checked image of a locked store's database.
     pub(crate) fn inspect<T>(
         dir: &Path,
         read: impl FnOnce(Self, Ledger) -> T,
     ) -> Result<T, StoreError> {
         let stamp = finished_stamp(dir)?.ok_or(StoreError::Missing { dir: dir.to_owned() })?;
-        let copy = set_aside_copy(dir)?;
-        let outcome = Self::start_checked(dir, &copy, stamp).map(|(db, ledger)| read(db, ledger));
-        folder::remove_tree(&copy)?;
-        outcome
+        let spare = make_spare(dir)?;
+        Self::start_checked(dir, &spare.home, stamp).map(|(db, ledger)| read(db, ledger))
     }
 
-    fn start(dir: &Path, home: &Path) -> Result<Self, StoreError> {
+    fn start(dir: &Path, home: &Path, format: u8) -> Result<Self, StoreError> {
         let tree = sled::Config::new()
             .path(home)
             .segment_size(SEGMENT_BYTES)
@@ -71,11 +78,12 @@ impl Database {
             .flush_every_ms(None)
             .open()
             .map_err(|error| StoreError::from_sled("open", dir, error))?;
-        Ok(Self { tree, dir: dir.to_owned() })
+        let keys = secrets::read_keys(dir)?;
+        Ok(Self { tree, dir: dir.to_owned(), format, keys, slots_found: BTreeSet::new() })
     }
 
     fn start_checked(dir: &Path, home: &Path, stamp: Stamp) -> Result<(Self, Ledger), StoreError> {
-        let database = without_panic(dir, || Self::start(dir, home))?;
+        let mut database = without_panic(dir, || Self::start(dir, home, stamp.format))?;
         let ledger = without_panic(dir, || database.check())?;
         if ledger.id != stamp.id {
             return Err(database.damaged("its database belongs to another store"));
@@ -90,12 +98,14 @@ impl Database {
     }
 
     /// Reads every record, and compares what it finds with the ledger. No write may run meanwhile.
-    fn check(&self) -> Result<Ledger, StoreError> {
-        let (ledger, mut found) = (self.ledger()?, Ledger::default());
+    fn check(&mut self) -> Result<Ledger, StoreError> {
+        let (ledger, mut found, mut slots) = (self.ledger()?, Ledger::default(), BTreeSet::new());
         for record in self.records(all_addresses()) {
             let (address, header, _) = record?;
             found.add(split_address(&address).ok_or_else(|| self.garbled(&address))?.0, header);
+            slots.extend(header.slot);
         }
+        self.slots_found = slots;
         ledger.confirm(&found, &self.dir)?;
         Ok(ledger)
     }
@@ -126,16 +136,20 @@ impl Database {
     pub(crate) fn header(&self, address: &[u8]) -> Result<Option<Header>, StoreError> {
         let entry = self.tree.get(address).map_err(|error| self.unreadable(error))?;
         entry
-            .map(|entry| Ok(Header::parse(&entry).ok_or_else(|| self.garbled(address))?.0))
+            .map(|entry| Ok(Header::parse(address, &entry).ok_or_else(|| self.garbled(address))?.0))
             .transpose()
     }
 
     fn assemble(&self, address: &[u8], entry: &[u8]) -> Result<(Header, Vec<u8>), StoreError> {
-        let (header, first_part) = Header::parse(entry).ok_or_else(|| self.garbled(address))?;
+        let (header, first_part) =
+            Header::parse(address, entry).ok_or_else(|| self.garbled(address))?;
         let mut value = first_part.to_vec();
         for key in header.later_parts(address) {
             let part = self.tree.get(key).map_err(|error| self.unreadable(error))?;
             value.extend_from_slice(&part.ok_or_else(|| self.garbled(address))?);
+        }
+        if let Some(key) = header.slot.and_then(|slot| self.keys.get(slot as usize)) {
+            secrets::apply(key, &mut value);
         }
         if header.matches(address, &value) {
             Ok((header, value))
@@ -167,16 +181,14 @@ fn finished_stamp(dir: &Path) -> Result<Option<Stamp>, StoreError> {
     }
 }
 
-fn set_aside_copy(dir: &Path) -> Result<PathBuf, StoreError> {
+fn make_spare(dir: &Path) -> Result<Spare, StoreError> {
     let file = main_file(dir);
     if !file.exists() {
         return Err(StoreError::damaged(dir, "its database file is missing"));
     }
     // Sled's background threads let go of its own lock a little after it is closed.
     drop(Lock::acquire(dir, &file, Duration::from_secs(30))?);
-    let copy = dir.join(COPY_FOLDER);
-    folder::copy_tree(&dir.join(FOLDER), &copy)?;
-    Ok(copy)
+    Spare::make(&file, dir.join(SPARE_FOLDER))
 }
 
 /// Sled panics on some kinds of damage.

@@ -2,11 +2,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::FORMAT;
 use crate::batch::MAX_KEY_BYTES;
 
 /// Why the store refused or failed. Each message says what to do next.
 #[derive(Debug, Clone, thiserror::Error)]
-#[non_exhaustive]
 pub enum StoreError {
     #[error(
         "the store in {dir} is already open in another process; stop that server, or give this one \
@@ -17,7 +17,7 @@ pub enum StoreError {
         "{path} has format {found}, and this release reads formats up to {supported}; run the \
          release that wrote it, or a later one"
     )]
-    Newer { path: PathBuf, found: u32, supported: u32 },
+    Newer { path: PathBuf, found: u32, supported: u8 },
     #[error(
         "the store in {dir} is damaged: {cause}. It has been left as it was; bring back a backup \
          with `warpline state restore`, or move the folder away to start empty"
@@ -36,11 +36,17 @@ pub enum StoreError {
 }
 
 impl StoreError {
+    /// `found` if this release reads that format.
+    pub(crate) fn check_format(found: u32, path: &Path) -> Result<u8, Self> {
+        let known = u8::try_from(found).ok().filter(|found| *found <= FORMAT);
+        known.ok_or_else(|| Self::Newer { path: path.to_owned(), found, supported: FORMAT })
+    }
+
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |error| Self::Io { action, path: path.to_owned(), error: Arc::new(error) }
     }
 
-    pub(crate) fn damaged(dir: &Path, cause: impl Into<String>) -> Self {
+    pub fn damaged(dir: &Path, cause: impl Into<String>) -> Self {
         Self::Damaged { dir: dir.to_owned(), cause: cause.into() }
     }
 

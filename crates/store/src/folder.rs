@@ -77,23 +77,26 @@ pub(crate) fn remove_tree(path: &Path) -> Result<(), StoreError> {
     }
 }
 
-/// Replaces `to` with a copy of `from`, or leaves nothing there.
-pub(crate) fn copy_tree(from: &Path, to: &Path) -> Result<(), StoreError> {
-    fn copy(from: &Path, to: &Path) -> io::Result<()> {
-        if !from.is_dir() {
-            return fs::copy(from, to).map(drop);
-        }
-        fs::create_dir(to)?;
-        fs::read_dir(from)?.try_for_each(|entry| {
-            let name = entry?.file_name();
-            copy(&from.join(&name), &to.join(&name))
-        })
+/// Makes the folder `to` like `from`, and has `copy` make each file.
+pub(crate) fn copy_tree(
+    from: &Path,
+    to: &Path,
+    copy: &mut impl FnMut(&Path, &Path) -> io::Result<()>,
+) -> io::Result<()> {
+    if !from.is_dir() {
+        return copy(from, to);
     }
-    remove_tree(to)?;
-    copy(from, to).map_err(|error| {
-        let _ = remove_tree(to);
-        StoreError::io("make a safety copy of", from)(error)
+    fs::create_dir(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let name = entry?.file_name();
+        copy_tree(&from.join(&name), &to.join(&name), copy)
     })
+}
+
+/// The bytes that can still be written to the file system of `dir`.
+pub(crate) fn free_bytes(dir: &Path) -> Result<u64, StoreError> {
+    let space = rustix::fs::statvfs(dir).map_err(|e| StoreError::io("measure", dir)(e.into()))?;
+    Ok(space.f_bavail.saturating_mul(space.f_frsize))
 }
 
 /// Swaps two folders in one step.

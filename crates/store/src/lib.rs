@@ -9,11 +9,15 @@ mod backup;
 mod batch;
 mod database;
 mod error;
+mod field;
 mod folder;
 mod ledger;
+mod migration;
 mod on_disk;
 mod record;
+mod secrets;
 mod simulated;
+mod spare;
 mod stamp;
 mod store;
 #[cfg(test)]
@@ -25,6 +29,11 @@ pub use backend::Records;
 pub use backup::{Restored, restore};
 pub use batch::{Batch, Table};
 pub use error::StoreError;
+pub use field::{Field, Garbled, Reader, Writer, are_ascending, decode, encode};
 pub use ledger::Summary;
+pub use migration::Migration;
 pub use simulated::SimulatedDisk;
 pub use store::Store;
+
+/// The format of the stores, backups and values that this release writes.
+pub const FORMAT: u8 = 2;

@@ -8,20 +8,19 @@ use crossbeam_channel::Sender;
 
 use crate::backend::{Addresses, Backend, Done, Record, Records, Visitor};
 use crate::database::{Database, without_panic};
-use crate::folder::{self, Lock};
 use crate::ledger::Ledger;
 use crate::record::Header;
 use crate::walk::{Walks, walk};
 use crate::writer::Writer;
-use crate::{Batch, StoreError, Summary};
+use crate::{Batch, Store, StoreError, Summary, folder, migration};
 
 /// With this many batches waiting for the disk, `submit` blocks.
 const QUEUED_BATCHES: usize = 1024;
 
 /// What readers and the writer share.
-#[derive(Debug)]
 pub(crate) struct Shared {
     pub(crate) dir: PathBuf,
+    pub(crate) format: u8,
     /// Taken exclusively while a batch is applied, so that a reader sees a value's parts agree.
     database: RwLock<Option<Database>>,
     summary: Mutex<Summary>,
@@ -37,6 +36,7 @@ impl Shared {
     pub(crate) fn new(database: Database, ledger: &Ledger) -> Arc<Self> {
         Arc::new(Self {
             dir: database.dir.clone(),
+            format: database.format,
             database: RwLock::new(Some(database)),
             summary: Mutex::new(ledger.summary.clone()),
             walks: Walks::default(),
@@ -85,10 +85,11 @@ pub(crate) struct OnDisk {
 }
 
 impl OnDisk {
-    pub(crate) fn open(dir: &Path) -> Result<Self, StoreError> {
+    /// `format` is for a store that is new.
+    pub(crate) fn open(dir: &Path, format: u8) -> Result<Self, StoreError> {
         folder::create_private(dir)?;
-        let folder_lock = Lock::folder(dir)?;
-        let (database, ledger) = Database::open(dir)?;
+        let folder_lock = migration::lock(dir)?;
+        let (database, ledger) = Database::open(dir, format)?;
         let shared = Shared::new(database, &ledger);
         let writer = Writer::new(Arc::clone(&shared), ledger)?;
         let (requests, queue) = crossbeam_channel::bounded(QUEUED_BATCHES);
@@ -103,15 +104,15 @@ impl OnDisk {
         Ok(Self { shared, writing: Mutex::new(Some(writing)) })
     }
 
-    /// Lends `read` a copy that has no writer.
-    pub(crate) fn inspect<T>(dir: &Path, read: impl FnOnce(Self) -> T) -> Result<T, StoreError> {
-        if !dir.is_dir() {
-            return Err(StoreError::Missing { dir: dir.to_owned() });
-        }
-        let _lock = Lock::folder(dir)?;
+    /// Lends `read` an image of a locked store, which has no writer.
+    pub(crate) fn inspect_locked<T>(
+        dir: &Path,
+        read: impl FnOnce(&Store) -> T,
+    ) -> Result<T, StoreError> {
         Database::inspect(dir, |database, ledger| {
             let shared = Shared::new(database, &ledger);
-            let outcome = read(Self { shared: Arc::clone(&shared), writing: Mutex::default() });
+            let image = Self { shared: Arc::clone(&shared), writing: Mutex::default() };
+            let outcome = read(&Store(Arc::new(image)));
             shared.exclusive().take();
             outcome
         })
@@ -145,15 +146,16 @@ impl Backend for OnDisk {
         &self.shared.dir
     }
 
+    fn format(&self) -> u8 {
+        self.shared.format
+    }
+
     fn summary(&self) -> Summary {
         lock(&self.shared.summary).clone()
     }
 
     fn free_bytes(&self) -> Result<u64, StoreError> {
-        let dir = &self.shared.dir;
-        let space =
-            rustix::fs::statvfs(dir).map_err(|e| StoreError::io("measure", dir)(e.into()))?;
-        Ok(space.f_bavail.saturating_mul(space.f_frsize))
+        folder::free_bytes(&self.shared.dir)
     }
 
     fn close(&self) {
@@ -192,9 +194,11 @@ fn next_record(
     while let Some(entry) = step(entries) {
         let (address, entry) =
             entry.map_err(|e| StoreError::from_sled("read", &database.dir, e))?;
-        let value = match Header::parse(&entry) {
-            Some((header, value)) if header.matches(&address, value) => Some(value.to_vec()),
-            // The iterator may hold an older first part than the later ones, so read all afresh.
+        let value = match Header::parse(&address, &entry) {
+            Some((header, value)) if header.slot.is_none() && header.matches(&address, value) => {
+                Some(value.to_vec())
+            }
+            // The iterator may hold an older first part than the later ones or the key, so read all afresh.
             _ => database.get(&address)?,
         };
         if let Some(value) = value {

@@ -106,6 +106,10 @@ impl Backend for SimulatedDisk {
         Path::new("a simulated disk")
     }
 
+    fn format(&self) -> u8 {
+        crate::FORMAT
+    }
+
     fn summary(&self) -> Summary {
         self.visit(&mut |_, _, _| Ok(())).expect("only a visitor can fail")
     }

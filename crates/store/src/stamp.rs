@@ -14,10 +14,10 @@ use crate::ledger::StoreId;
 
 pub(crate) const FILE_NAME: &str = "stamp";
 const MAGIC: &[u8; 8] = b"WARPLINE";
-const FORMAT: u32 = 1;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Stamp {
+    pub(crate) format: u8,
     pub(crate) id: StoreId,
     /// Zero while the store is being made.
     pub(crate) commit: u64,
@@ -38,30 +38,28 @@ impl Stamp {
             .filter(|(body, checksum)| crc32fast::hash(body).to_be_bytes() == **checksum)
             .and_then(|(body, _)| body.strip_prefix(MAGIC)?.split_first_chunk())
             .ok_or_else(garbled)?;
-        let found = u32::from_be_bytes(*format);
-        if found > FORMAT {
-            return Err(StoreError::Newer { path: dir.to_owned(), found, supported: FORMAT });
-        }
+        let format = StoreError::check_format(u32::from_be_bytes(*format), dir)?;
         let (id, commit) = body.split_first_chunk().ok_or_else(garbled)?;
         let commit = u64::from_be_bytes(commit.try_into().map_err(|_| garbled())?);
-        Ok(Some(Self { id: *id, commit }))
+        Ok(Some(Self { format, id: *id, commit }))
     }
 
     /// Writes the stamp of a store that is about to be made.
-    pub(crate) fn create(dir: &Path) -> Result<Self, StoreError> {
-        let mut stamp = Self { id: StoreId::default(), commit: 0 };
+    pub(crate) fn create(dir: &Path, format: u8) -> Result<Self, StoreError> {
+        let mut stamp = Self { format, id: StoreId::default(), commit: 0 };
         getrandom::fill(&mut stamp.id).map_err(|error| {
             StoreError::io("draw an id for", dir)(std::io::Error::other(error.to_string()))
         })?;
         let draft = dir.join("stamp.new");
-        fs::write(&draft, stamp.encode(FORMAT)).map_err(StoreError::io("write", &draft))?;
+        fs::write(&draft, stamp.encode()).map_err(StoreError::io("write", &draft))?;
         sync_path(&draft)?;
         fs::rename(&draft, dir.join(FILE_NAME)).map_err(StoreError::io("rename", &draft))?;
         sync_path(dir)?;
         Ok(stamp)
     }
 
-    pub(crate) fn encode(self, format: u32) -> Vec<u8> {
+    pub(crate) fn encode(self) -> Vec<u8> {
+        let format = u32::from(self.format);
         let mut bytes =
             [MAGIC.as_slice(), &format.to_be_bytes(), &self.id, &self.commit.to_be_bytes()]
                 .concat();
@@ -86,9 +84,7 @@ impl StampFile {
     }
 
     pub(crate) fn write(&self, stamp: Stamp) -> Result<(), StoreError> {
-        self.file
-            .write_all_at(&stamp.encode(FORMAT), 0)
-            .map_err(StoreError::io("write", &self.path))
+        self.file.write_all_at(&stamp.encode(), 0).map_err(StoreError::io("write", &self.path))
     }
 
     pub(crate) fn sync(&self) -> Result<(), StoreError> {

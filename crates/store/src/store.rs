@@ -8,7 +8,9 @@ use crate::backend::{Backend, Records};
 use crate::batch::MAX_KEY_BYTES;
 use crate::batch::{address, address_after};
 use crate::on_disk::OnDisk;
-use crate::{Batch, StoreError, Summary, Table, backup};
+use crate::{Batch, FORMAT, Field, StoreError, Summary, Table, backup, migration};
+
+const BYTES_PER_COMMIT: usize = 1 << 20;
 
 /// An open store. Clones share it, and the last one to be dropped closes it.
 #[derive(Clone)]
@@ -23,7 +25,7 @@ impl fmt::Debug for Store {
 impl Store {
     /// Opens the store in `dir` after checking every record, or makes an empty one.
     pub fn open(dir: impl AsRef<Path>) -> Result<Self, StoreError> {
-        Ok(Self(Arc::new(OnDisk::open(dir.as_ref())?)))
+        Ok(Self(Arc::new(OnDisk::open(dir.as_ref(), FORMAT)?)))
     }
 
     /// Checks a store that is not open and lends it to `read`, changing nothing. Writes fail.
@@ -31,7 +33,12 @@ impl Store {
         dir: impl AsRef<Path>,
         read: impl FnOnce(&Self) -> T,
     ) -> Result<T, StoreError> {
-        OnDisk::inspect(dir.as_ref(), |copy| read(&Self(Arc::new(copy))))
+        let dir = dir.as_ref();
+        if !dir.is_dir() {
+            return Err(StoreError::Missing { dir: dir.to_owned() });
+        }
+        let _lock = migration::lock(dir)?;
+        OnDisk::inspect_locked(dir, read)
     }
 
     /// Queues a batch. `done` runs on the writer's thread once this batch and all earlier ones are
@@ -52,9 +59,35 @@ impl Store {
         outcome.recv().unwrap_or(Err(StoreError::Closed))
     }
 
+    /// Stores any number of changes, in commits of a bounded size. It is not one transaction.
+    pub fn write_all(
+        &self,
+        changes: impl IntoIterator<Item = Result<Batch, StoreError>>,
+    ) -> Result<(), StoreError> {
+        let (mut commit, mut bytes) = (Batch::new(), 0);
+        for batch in changes {
+            let batch = batch?;
+            bytes += batch.bytes();
+            commit.append(batch);
+            if bytes >= BYTES_PER_COMMIT {
+                self.write(std::mem::take(&mut commit))?;
+                bytes = 0;
+            }
+        }
+        self.write(commit)
+    }
+
     /// Reads one record. A batch becomes visible a moment before it is reported done.
     pub fn get(&self, table: Table, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>, StoreError> {
         self.0.get(&address(table.name(), key.as_ref()))
+    }
+
+    /// Reads a value of this store, as [`encode`](crate::encode) wrote it.
+    pub fn decode<C, T: Field<C>>(&self, value: &[u8], context: &C) -> Result<T, StoreError> {
+        crate::field::decode(value, context).map_err(|_| {
+            let cause = format!("a record cannot be read as {}", std::any::type_name::<T>());
+            StoreError::damaged(self.dir(), cause)
+        })
     }
 
     /// Every key and value of a table, in the order of the keys.
@@ -84,6 +117,11 @@ impl Store {
 
     pub fn dir(&self) -> &Path {
         self.0.dir()
+    }
+
+    /// The format of its records: [`FORMAT`] once it has been [migrated](Self::migrate).
+    pub fn format(&self) -> u8 {
+        self.0.format()
     }
 
     /// What the store held at its last commit.

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use crate::stamp::Stamp;
-use crate::{Batch, Store, StoreError, Table, folder, restore};
+use crate::{Batch, FORMAT, Store, StoreError, Table, folder, restore};
 
 const APPS: Table = Table::new("apps");
+const SECRETS: Table = Table::new("secret-apps");
 const APP: Table = Table::new("app");
 
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
@@ -57,6 +58,10 @@ fn files(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     }
 }
 
+fn copy(from: &Path, to: &Path) {
+    folder::copy_tree(from, to, &mut |from, to| fs::copy(from, to).map(drop)).unwrap();
+}
+
 /// Damages a copy of `original`, and returns whether it was refused.
 fn whole_or_refused(
     original: &Path,
@@ -66,7 +71,7 @@ fn whole_or_refused(
 ) -> bool {
     let scratch = tempfile::tempdir().unwrap();
     let dir = scratch.path().join("store");
-    folder::copy_tree(original, &dir).unwrap();
+    copy(original, &dir);
     let mut bytes = fs::read(dir.join(file)).unwrap();
     harm(&mut bytes);
     fs::write(dir.join(file), bytes).unwrap();
@@ -167,9 +172,9 @@ fn a_newer_store_is_refused_untouched() {
     let dir = tempfile::tempdir().unwrap();
     closed_store(dir.path());
     let stamp = Stamp::read(dir.path()).unwrap().unwrap();
-    fs::write(dir.path().join("stamp"), stamp.encode(2)).unwrap();
+    fs::write(dir.path().join("stamp"), Stamp { format: FORMAT + 1, ..stamp }.encode()).unwrap();
     let before = files(dir.path());
-    assert!(matches!(Store::open(&dir), Err(StoreError::Newer { found: 2, .. })));
+    assert!(matches!(Store::open(&dir), Err(StoreError::Newer { found: 3, .. })));
     assert!(files(dir.path()) == before);
 }
 
@@ -204,7 +209,7 @@ fn a_flipped_byte_gives_whole_data_or_a_refusal() {
     churn(&Store::open(&dir).unwrap(), &mut model, 8, 20);
     let mut rng = fastrand::Rng::with_seed(1);
     let mut refusals = 0;
-    for (path, bytes) in files(dir.path()) {
+    for (path, bytes) in files(dir.path()).into_iter().filter(|(_, bytes)| !bytes.is_empty()) {
         let file = path.strip_prefix(&dir).unwrap().to_str().unwrap();
         for _ in 0..if file == "sled/db" { 8 } else { 2 } {
             let position = rng.usize(..bytes.len().min(written + 5000));
@@ -264,7 +269,7 @@ fn a_backup_restores_whole_or_not_at_all() {
     let mut backup = Vec::new();
     store.backup(&mut backup).unwrap();
     put(&store, APPS, "later", "than the backup");
-    let attempt = |bytes: &[u8]| restore(bytes, &dir, |_| Ok::<(), StoreError>(()));
+    let attempt = |bytes: &[u8]| restore(bytes, &dir, in_capitals, |_| Ok::<(), StoreError>(()));
     assert!(matches!(attempt(&backup), Err(StoreError::InUse { .. })));
     store.close();
 
@@ -281,4 +286,80 @@ fn a_backup_restores_whole_or_not_at_all() {
     let replaced = attempt(&backup).unwrap().replaced.unwrap();
     assert!(contents(&Store::open(&dir).unwrap()) == model);
     assert!(Store::open(replaced).unwrap().get(APPS, "later").unwrap().is_some());
+}
+
+#[test]
+fn a_secret_is_never_in_the_clear_and_its_key_goes_with_it() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [dir, earlier] = ["store", "earlier"].map(|name| scratch.path().join(name));
+    let secret = "hunter2 ".repeat(10_000);
+    let store = Store::open(&dir).unwrap();
+    put(&store, SECRETS, "kept", "swordfish");
+    put(&store, SECRETS, "ended", &secret);
+    store.close();
+    copy(&dir, &earlier);
+    assert!(files(&dir).values().all(|bytes| !bytes.windows(7).any(|part| part == b"hunter2")));
+
+    let store = Store::open(&dir).unwrap();
+    assert!(store.scan(SECRETS).next().unwrap().unwrap().1 == secret.as_bytes());
+    let mut batch = Batch::new();
+    batch.delete(SECRETS, "ended");
+    store.write(batch).unwrap();
+    // Whatever sled still has of the record is of no use with the keys as they are now.
+    fs::copy(dir.join("keys"), earlier.join("keys")).unwrap();
+    assert!(Store::open(&earlier).unwrap_err().to_string().contains("ended"));
+
+    for number in 0..3 {
+        let mut batch = Batch::new();
+        (0..400u32).for_each(|key| batch.put(SECRETS, key.to_be_bytes(), [number]));
+        store.write(batch).unwrap();
+    }
+    store.close();
+    assert!(fs::metadata(dir.join("keys")).unwrap().len() <= 3 * 512 * 32, "slots are used again");
+    let store = Store::open(&dir).unwrap();
+    assert_eq!(store.get(SECRETS, "kept").unwrap().unwrap(), b"swordfish");
+    assert_eq!(store.get(SECRETS, 399u32.to_be_bytes()).unwrap().unwrap(), [2]);
+}
+
+fn in_capitals(old: &Store, new: &Store) -> Result<(), StoreError> {
+    new.write_all(old.scan(APPS).map(|record| {
+        let ((key, value), mut batch) = (record?, Batch::new());
+        batch.put(SECRETS, key, value.to_ascii_uppercase());
+        Ok(batch)
+    }))
+}
+
+#[test]
+fn a_migration_that_stops_at_any_step_loses_nothing() {
+    let scratch = tempfile::tempdir().unwrap();
+    let [old, new] = ["old", "new"].map(|name| scratch.path().join(name));
+    let store = Store(Arc::new(crate::on_disk::OnDisk::open(&old, FORMAT - 1).unwrap()));
+    put(&store, APPS, "key", "value");
+    store.close();
+    let value = |store: &Store| store.get(SECRETS, "key").unwrap().unwrap();
+
+    let before = files(&old);
+    assert!(Store::migrate(&old, |_, _| Err(StoreError::Closed)).is_err());
+    assert_eq!(Store::inspect_migrated(&old, in_capitals, value).unwrap(), b"VALUE");
+    assert!(files(&old) == before);
+    copy(&old, &new);
+    assert_eq!(Store::migrate(&new, in_capitals).unwrap(), Some(FORMAT - 1));
+    assert_eq!(Store::migrate(&new, in_capitals).unwrap(), None);
+
+    let moves = ["stamp", "keys", "sled"];
+    let stops = [("migrating", 0)].into_iter().chain((0..=3).map(|moved| ("migrated", moved)));
+    for (draft, moved) in stops {
+        let dir = scratch.path().join(format!("{draft}-{moved}"));
+        copy(&old, &dir);
+        copy(&new, &dir.join(draft));
+        if moved >= 2 {
+            fs::remove_dir_all(dir.join("sled")).unwrap();
+        }
+        for name in &moves[..moved] {
+            fs::rename(dir.join(draft).join(name), dir.join(name)).unwrap();
+        }
+        Store::migrate(&dir, in_capitals).unwrap();
+        assert_eq!(value(&Store::open(&dir).unwrap()), b"VALUE", "{draft}, {moved} moved");
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), moves.len());
+    }
 }

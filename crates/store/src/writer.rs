@@ -7,15 +7,17 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use crate::backend::Done;
-use crate::batch::split_address;
+use crate::batch::{is_secret, split_address};
 use crate::database::{self, Database, without_panic};
 use crate::ledger::{LEDGER_ADDRESS, Ledger};
 use crate::on_disk::Shared;
+use crate::secrets::{Key, KeyFile, Slot};
 use crate::stamp::{Stamp, StampFile};
 use crate::{Batch, StoreError, record};
 
 /// The stamp is written with every commit, which a killed process cannot undo. Syncing it guards
-/// only against a power cut that damages the database too, so that can lag this long.
+/// only against a power cut that damages the database too, so that can lag this long,
+/// as can the wiping of keys.
 const STAMP_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A commit costs as much processor time as dozens of records. After one that several batches
@@ -29,6 +31,7 @@ pub(crate) struct Writer {
     ledger: Ledger,
     main_file: File,
     stamp: StampFile,
+    keys: KeyFile,
     stamp_sync_due: Option<Instant>,
     gather_until: Instant,
     /// After one failure nothing is known about the disk, so every later write fails too.
@@ -41,12 +44,16 @@ impl Writer {
         let main_file =
             File::options().write(true).open(&path).map_err(StoreError::io("open", &path))?;
         let stamp = StampFile::open(&shared.dir)?;
+        let keys = shared.read(|database| {
+            KeyFile::open(&shared.dir, database.keys.len(), &database.slots_found)
+        })?;
         let mut writer = Self {
             shared,
+            keys,
             ledger,
             main_file,
             stamp,
-            stamp_sync_due: None,
+            stamp_sync_due: Some(Instant::now() + STAMP_SYNC_INTERVAL),
             gather_until: Instant::now(),
             failure: None,
         };
@@ -106,44 +113,63 @@ impl Writer {
     fn commit(&mut self, batch: Batch) -> Result<(), StoreError> {
         let shared = Arc::clone(&self.shared);
         let failed = |error| StoreError::from_sled("write to", &shared.dir, error);
+        let mut freed = Vec::new();
         let tree = {
-            let database = shared.exclusive();
-            let database = database.as_ref().ok_or(StoreError::Closed)?;
+            let mut database = shared.exclusive();
+            let database = database.as_mut().ok_or(StoreError::Closed)?;
             shared.walks.before_change(database, &batch)?;
-            database.tree.apply_batch(self.entries(database, batch)?).map_err(failed)?;
+            let entries = self.entries(database, batch, &mut freed)?;
+            database.tree.apply_batch(entries).map_err(failed)?;
             database.tree.clone()
         };
         tree.flush().map_err(failed)?;
         // Sled's flush only hands the bytes to the kernel.
         self.main_file.sync_data().map_err(StoreError::io("sync", &shared.dir))?;
-        self.stamp.write(Stamp { id: self.ledger.id, commit: self.ledger.summary.commit })?;
+        let (id, commit) = (self.ledger.id, self.ledger.summary.commit);
+        self.stamp.write(Stamp { format: shared.format, id, commit })?;
+        self.keys.replace(freed)?;
         self.stamp_sync_due.get_or_insert_with(|| Instant::now() + STAMP_SYNC_INTERVAL);
         shared.publish(&self.ledger.summary);
         Ok(())
     }
 
-    /// Turns a batch into sled's entries, and enters it in the ledger.
-    fn entries(&mut self, database: &Database, batch: Batch) -> Result<sled::Batch, StoreError> {
+    /// Turns a batch into sled's entries, and enters it in the ledger. `freed` gains the keys
+    /// of the secrets that it ends.
+    fn entries(
+        &mut self,
+        database: &mut Database,
+        batch: Batch,
+        freed: &mut Vec<Slot>,
+    ) -> Result<sled::Batch, StoreError> {
         let mut entries = sled::Batch::default();
         for (address, value) in batch.changes {
             let (table, _) = split_address(&address).expect("a batch makes its own addresses");
             if let Some(old) = database.header(&address)? {
                 self.ledger.remove(table, old);
+                freed.extend(old.slot);
                 entries.remove(address.as_slice());
                 old.later_parts(&address).for_each(|key| entries.remove(key));
             }
             if let Some(value) = value {
-                self.ledger.add(table, record::insert(&mut entries, &address, &value));
+                let key = is_secret(&address).then(|| self.new_key(database)).transpose()?;
+                self.ledger.add(table, record::insert(&mut entries, &address, value, key));
             }
         }
         self.ledger.summary.commit += 1;
-        record::insert(&mut entries, LEDGER_ADDRESS, &self.ledger.encode());
+        record::insert(&mut entries, LEDGER_ADDRESS, self.ledger.encode(), None);
         Ok(entries)
+    }
+
+    fn new_key(&mut self, database: &mut Database) -> Result<(Slot, Key), StoreError> {
+        let (slot, key) = self.keys.take()?;
+        database.keys.resize(database.keys.len().max(slot as usize + 1), Key::default());
+        database.keys[slot as usize] = key;
+        Ok((slot, key))
     }
 
     fn sync_stamp(&mut self) {
         if self.stamp_sync_due.take().is_some() && self.failure.is_none() {
-            self.failure = self.stamp.sync().err();
+            self.failure = self.stamp.sync().and_then(|()| self.keys.sync()).err();
         }
     }
 }
@@ -158,7 +184,7 @@ mod tests {
     #[test]
     fn a_failed_sync_fails_its_batch_and_every_later_one() {
         let dir = tempfile::tempdir().unwrap();
-        let (database, ledger) = Database::open(dir.path()).unwrap();
+        let (database, ledger) = Database::open(dir.path(), crate::FORMAT).unwrap();
         let mut writer = Writer::new(Shared::new(database, &ledger), ledger).unwrap();
         let write = |writer: &mut Writer| {
             let (reply, outcome) = crossbeam_channel::bounded(1);

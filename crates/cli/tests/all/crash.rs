@@ -1,4 +1,5 @@
-//! SIGKILL at random moments, while several clients submit, move and kill.
+//! SIGKILL at random moments, while several clients submit, move and kill. The first server
+//! finds a store of format 1.
 //!
 //! `WARPLINE_ROUNDS` sets how often; `cargo xtask crash` asks for 200.
 
@@ -11,6 +12,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::harness::{Server, http, node_of, wait_until};
+use crate::upgrade;
 
 const CLIENTS: usize = 6;
 const QUEUES: [&str; 3] = ["root.a", "root.b", "root.c"];
@@ -167,10 +169,12 @@ fn restart_and_check(server: &mut Server, clients: &mut [Client]) {
 fn nothing_that_was_acknowledged_is_missing_or_changed() {
     let rounds = std::env::var("WARPLINE_ROUNDS").map_or(5, |rounds| rounds.parse().unwrap());
     let config = format!("policy = \"fair\"\n{}[queues.a]\n[queues.b]\n[queues.c]\n", node_of(2));
-    let mut server = Server::start(&config);
+    let mut random = Rng::with_seed(rounds);
+    let mut server = upgrade::on_format_1();
+    server.write("warpline.toml", &config);
+    upgrade::kill_while_migrating(&server, Duration::from_micros(random.u64(..20_000)));
     let folder = server.path("").to_str().unwrap().to_owned();
     let mut clients: Vec<_> = (0..CLIENTS).map(Client::new).collect();
-    let mut random = Rng::with_seed(rounds);
     for _ in 0..rounds {
         restart_and_check(&mut server, &mut clients);
         // However slow the machine, each round has something to lose.

@@ -15,4 +15,5 @@ mod simulate;
 mod state;
 mod tls;
 mod tokens;
+mod upgrade;
 mod upkeep;

@@ -11,9 +11,10 @@ use crate::harness::{Process, Server, WARPLINE, assert_has, http, node_of, wait_
 
 /// Without a node, jobs wait and nothing changes by itself.
 const IDLE: &str = "policy = \"fair\"\nnode.enabled = false\n[queues.a]\n";
-const SERVE: [&str; 5] = ["serve", "--config", "warpline.toml", "--listen", "127.0.0.1:0"];
+pub(crate) const SERVE: [&str; 5] =
+    ["serve", "--config", "warpline.toml", "--listen", "127.0.0.1:0"];
 
-fn files(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub(crate) fn files(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
         Err(_) => [(path.to_owned(), fs::read(path).unwrap())].into(),

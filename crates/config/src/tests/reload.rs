@@ -20,9 +20,7 @@ fn a_bundle_loads_the_same_after_its_files_are_gone() {
 
     drop(folder);
     assert!(config.bundle.changed_on_disk());
-    let stored: Bundle =
-        serde_json::from_str(&serde_json::to_string(&config.bundle).unwrap()).unwrap();
-    let again = Config::from_bundle(&stored).unwrap();
+    let again = Config::from_bundle(&config.bundle).unwrap();
     assert_eq!((meaning(&again), &again.bundle), (meaning(&config), &config.bundle));
 }
 

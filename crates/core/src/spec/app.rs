@@ -3,7 +3,6 @@
 use crate::{Millis, Resources, User};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct AppSpec {
     pub name: String,
     /// Such as `SPARK` or `MAPREDUCE`.
@@ -43,7 +42,6 @@ impl AppSpec {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum AppKind {
     /// The manager starts a master of this size, under this label, which then asks for containers.
     Managed { master: Resources, label: Option<String> },
@@ -55,7 +53,6 @@ pub enum AppKind {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct JobSpec {
     pub runs: u32,
     pub size: Resources,
@@ -73,29 +70,37 @@ impl JobSpec {
 
 /// Where a master can be reached.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Registration {
     pub host: String,
     pub rpc_port: i32,
     pub tracking_url: String,
 }
 
-/// How an application ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
+/// How an application ended, in the order of YARN's numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Outcome {
+    /// Its master unregistered without saying, as one that is aborted does.
+    #[default]
+    Undefined,
     Succeeded,
     Failed,
     Killed,
+    /// Its master says that its parts ended in different ways.
+    Ended,
 }
 
 impl Outcome {
+    pub const ALL: [Self; 5] =
+        [Self::Undefined, Self::Succeeded, Self::Failed, Self::Killed, Self::Ended];
+
     /// YARN's name for the final status.
     pub fn name(self) -> &'static str {
         match self {
             Self::Succeeded => "SUCCEEDED",
             Self::Failed => "FAILED",
             Self::Killed => "KILLED",
+            Self::Undefined => "UNDEFINED",
+            Self::Ended => "ENDED",
         }
     }
 }

@@ -165,7 +165,6 @@ impl Delay {
 
 /// A node label. Each makes a partition of the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Label {
     pub name: String,
     /// A partition that is not exclusive lends its idle room to asks that name no label.

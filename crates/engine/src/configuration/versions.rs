@@ -160,7 +160,7 @@ impl Engine {
 
 /// The configuration that was last in force in a data folder whose server is not running.
 pub fn last_good_config(data_dir: &Path) -> Result<Config> {
-    let last = Store::inspect(stored::folder(data_dir), Versions::last)??;
+    let last = stored::inspect(data_dir, Versions::last)?;
     let last = last.ok_or_else(|| EngineError::NotFound("stored configuration".into()))?;
     Ok(Config::from_bundle(&last.version.bundle)?)
 }

@@ -1,43 +1,54 @@
-//! The engine's tables, their keys, and the framing of their records.
-//!
-//! A record is one byte of format, then its fields in the order that `records.rs` lists them.
-//! A change to any record raises [`FORMAT`], and keeps reading the older layouts.
+//! The engine's tables and their keys. `records.rs` has what is in them.
 
-mod field;
+mod format_1;
 mod records;
+mod start;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use warpline_core::{AppId, Millis, ResourceTypes};
-use warpline_store::{Batch, Store, StoreError, Table};
+use warpline_store::{Field, Store, Table};
 
+pub(crate) use self::format_1::migrate;
+use self::records::Names;
+pub(crate) use self::start::{Start, last_number, save_last_number};
 use crate::error::Result;
-pub(crate) use field::Field;
-use field::{Reader, Writer};
 
-pub(crate) const FORMAT: u8 = 1;
-
-/// The last start, and the node labels.
+/// The last start, the last application's number, and the node labels.
 pub(crate) const META: Table = Table::new("meta");
-/// Live applications, and how to start each, by id.
+/// Live applications, and how to start each, with its environment and credentials, by id.
 pub(crate) const APPS: Table = Table::new("apps");
-pub(crate) const LAUNCHES: Table = Table::new("launches");
+pub(crate) const LAUNCHES: Table = Table::new("secret-launches");
 /// Jobs' runs, by application, index and try.
 pub(crate) const RUNS: Table = Table::new("runs");
 /// Ended applications, by the time of their end; and that time, by id.
 pub(crate) const HISTORY: Table = Table::new("history");
 pub(crate) const ENDED: Table = Table::new("ended");
+/// Ended jobs' commands, by id. They can be large, so they are read only when asked for.
+pub(crate) const COMMANDS: Table = Table::new("commands");
 /// Registered nodes, by id.
 pub(crate) const NODES: Table = Table::new("nodes");
 /// Accepted configurations, by version.
 pub(crate) const CONFIGS: Table = Table::new("configs");
 
-pub(crate) const START_KEY: &str = "start";
 pub(crate) const LABELS_KEY: &str = "labels";
 
 pub(crate) fn folder(data_dir: &Path) -> PathBuf {
     data_dir.join("store")
+}
+
+pub(crate) fn open(data_dir: &Path) -> Result<Store> {
+    let dir = folder(data_dir);
+    if let Some(format) = Store::migrate(&dir, migrate)? {
+        tracing::info!("the store has been migrated from format {format}");
+    }
+    Ok(Store::open(dir)?)
+}
+
+/// Reads the store of a server that is not running, of whatever format, and changes nothing.
+pub(crate) fn inspect<T>(data_dir: &Path, read: impl FnOnce(&Store) -> Result<T>) -> Result<T> {
+    Store::inspect_migrated(&folder(data_dir), migrate, read)?
 }
 
 pub(crate) fn app_key(id: AppId) -> Vec<u8> {
@@ -62,60 +73,34 @@ pub(crate) fn parse_history_key(key: &[u8]) -> Option<(Millis, AppId)> {
     Some((Millis::from_be_bytes(*ended), app_of_key(id)?))
 }
 
-/// `types` names the custom resources, whose indexes may differ at the next start.
-pub(crate) fn encode(value: &impl Field, types: &ResourceTypes) -> Vec<u8> {
-    let mut writer = Writer { bytes: Vec::with_capacity(256), types };
-    writer.bytes.push(FORMAT);
-    value.write(&mut writer);
-    writer.bytes
+pub(crate) trait Record: for<'a> Field<Names<'a>> {}
+
+impl<T: for<'a> Field<Names<'a>>> Record for T {}
+
+pub(crate) fn encode(value: &impl Record, types: &ResourceTypes) -> Vec<u8> {
+    warpline_store::encode(value, &Names::of(types))
 }
 
 /// Amounts of a resource type that `types` lacks are left out.
-pub(crate) fn decode<T: Field>(store: &Store, bytes: &[u8], types: &ResourceTypes) -> Result<T> {
-    decode_noting(store, bytes, types, &mut BTreeSet::new())
+pub(crate) fn decode<T: Record>(store: &Store, bytes: &[u8], types: &ResourceTypes) -> Result<T> {
+    Ok(store.decode(bytes, &Names::of(types))?)
 }
 
-pub(crate) fn decode_noting<T: Field>(
+/// Also returns the names of the types that were left out.
+pub(crate) fn decode_noting<T: Record>(
     store: &Store,
     bytes: &[u8],
     types: &ResourceTypes,
-    lost_types: &mut BTreeSet<String>,
-) -> Result<T> {
-    let garbled = || {
-        let cause = format!("a record cannot be read as {}", std::any::type_name::<T>());
-        StoreError::Damaged { dir: store.dir().to_owned(), cause }
-    };
-    let (&format, bytes) = bytes.split_first().ok_or_else(garbled)?;
-    if format > FORMAT {
-        let (path, found, supported) = (store.dir().to_owned(), format.into(), FORMAT.into());
-        return Err(StoreError::Newer { path, found, supported }.into());
-    }
-    let mut reader = Reader { bytes, types, lost_types };
-    Ok(T::read(&mut reader).filter(|_| reader.bytes.is_empty()).ok_or_else(garbled)?)
+) -> Result<(T, BTreeSet<String>)> {
+    let names = Names::of(types);
+    Ok((store.decode(bytes, &names)?, names.lost.into_inner()))
 }
 
-/// What each start must do differently from the one before.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Start {
-    pub(crate) epoch: u32,
-    pub(crate) cluster_timestamp: u64,
-}
-
-impl Start {
-    pub(crate) fn load(store: &Store) -> Result<Option<Self>> {
-        let bytes = store.get(META, START_KEY)?;
-        bytes.map(|bytes| decode(store, &bytes, &ResourceTypes::default())).transpose()
-    }
-
-    /// Its ids differ from the last start's even if the clock has been set back.
-    pub(crate) fn after(last: Option<Self>, now: Millis) -> Self {
-        last.map_or(Self { epoch: 0, cluster_timestamp: now }, |last| Self {
-            epoch: last.epoch + 1,
-            cluster_timestamp: now.max(last.cluster_timestamp + 1),
-        })
-    }
-
-    pub(crate) fn save(self, records: &mut Batch) {
-        records.put(META, START_KEY, encode(&self, &ResourceTypes::default()));
-    }
+pub(crate) fn get<T: Record>(
+    store: &Store,
+    table: Table,
+    key: impl AsRef<[u8]>,
+    types: &ResourceTypes,
+) -> Result<Option<T>> {
+    store.get(table, key)?.map(|bytes| decode(store, &bytes, types)).transpose()
 }

@@ -1,158 +1,187 @@
-//! The layout of every record. The order of each list is the stored format.
+//! The tag of every stored field. A new field takes a new tag, and old records read it as zero.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use warpline_config::{Bundle, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
     ContainerGroup, ContainerId, Exit, ExitReason, JobSpec, Label, Locality, LocalityTable,
-    MasterRecord, Outcome, PreemptedWork, Registration, RunCounts, RunRecord, RunState, User,
+    MasterRecord, Outcome, PreemptedWork, Registration, ResourceTypes, Resources, RunCounts,
+    RunRecord, RunState, User, VCORES,
 };
+use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
 
 use super::Start;
-use super::field::{Field, Reader, Writer};
 use crate::configuration::StoredVersion;
 use crate::nodes::{StoredLabels, StoredNode};
 use crate::{LaunchSpec, LocalFile};
 
-/// Stores the listed fields one after another.
-macro_rules! structs {
-    ($($type:ty { $($field:ident),* $(,)? })*) => {$(
-        impl Field for $type {
-            fn write(&self, out: &mut Writer<'_>) {
-                $(self.$field.write(out);)*
-            }
-
-            fn read(input: &mut Reader<'_>) -> Option<Self> {
-                let mut value = Self::default();
-                $(value.$field = Field::read(input)?;)*
-                Some(value)
-            }
-        }
-    )*};
+/// Custom resources are stored by name, since their indexes may differ at the next start.
+pub(crate) struct Names<'a> {
+    types: &'a ResourceTypes,
+    /// The types that a record names and that are no longer configured.
+    pub(super) lost: RefCell<BTreeSet<String>>,
 }
 
-/// Stores a variant as its place in the list.
-macro_rules! enums {
-    ($($type:ty { $($variant:ident),* $(,)? })*) => {$(
-        impl Field for $type {
-            fn write(&self, out: &mut Writer<'_>) {
-                let place = [$(Self::$variant),*].iter().position(|variant| variant == self);
-                out.plain(&place.expect("every variant is listed"));
-            }
-
-            fn read(input: &mut Reader<'_>) -> Option<Self> {
-                [$(Self::$variant),*].get(input.plain::<usize>()?).copied()
-            }
-        }
-    )*};
+impl<'a> Names<'a> {
+    pub(super) fn of(types: &'a ResourceTypes) -> Self {
+        Self { types, lost: RefCell::default() }
+    }
 }
 
-structs! {
-    Start { epoch, cluster_timestamp }
-    StoredNode { draining, drain_deadline, capacity }
-    StoredLabels { labels, nodes }
-    StoredVersion { accepted, by, policy, restored_from, bundle, overrides }
+records! { Names<'_>;
+    Start { 1 epoch, 2 cluster_timestamp }
+    StoredNode { 1 draining, 2 drain_deadline, 3 capacity }
+    StoredLabels { 1 labels, 2 nodes }
+    Label { 1 name, 2 exclusive }
+    StoredVersion { 1 accepted, 2 by, 3 policy, 4 restored_from, 5 bundle, 6 overrides }
+    Bundle { 1 source, 2 files, 3 environment }
 
-    AppId { cluster, sequence }
-    AttemptId { app, number }
-    ContainerId { attempt, serial }
-    User { name, groups }
-    JobSpec { runs, size, retries, gang }
+    AppId { 1 cluster, 2 sequence }
+    AttemptId { 1 app, 2 number }
+    ContainerId { 1 attempt, 2 serial }
+    User { 1 name, 2 groups }
+    // Tag 5 is the time limit, which the migration from format 1 fills in.
+    JobSpec { 1 runs, 2 size, 3 retries, 4 gang }
     AppSpec {
-        name, app_type, tags, user, queue, reservation, priority, kind, label, max_attempts,
-        failure_window, keep_containers, lifetime,
+        1 name, 2 app_type, 3 tags, 4 user, 5 queue, 6 reservation, 7 priority, 8 kind, 9 label,
+        10 max_attempts, 11 failure_window, 12 keep_containers, 13 lifetime;
+        placed_as
     }
     AppRecord {
-        id, spec, queue, priority, state, outcome, diagnostics, submitted, launched, finished,
-        expires, attempts, resource_millis, preempted, runs,
+        1 id, 2 spec, 3 queue, 4 priority, 5 state, 6 outcome, 7 diagnostics, 8 submitted,
+        9 launched, 10 finished, 11 expires, 12 attempts, 13 resource_millis, 14 preempted, 15 runs,
     }
     AttemptRecord {
-        id, state, started, finished, master, registration, diagnostics, counts_as_failure,
-        first_ask, first_container_delay, locality, containers,
+        1 id, 2 state, 3 started, 4 finished, 5 master, 6 registration, 7 diagnostics,
+        8 counts_as_failure, 9 first_ask, 10 first_container_delay, 11 locality, 12 containers,
     }
-    MasterRecord { container, node, node_http_address, exit }
-    Registration { host, rpc_port, tracking_url }
-    Exit { code, reason, diagnostics }
+    MasterRecord { 1 container, 2 node, 3 node_http_address, 4 exit }
+    Registration { 1 host, 2 rpc_port, 3 tracking_url }
+    Exit { 1 code, 2 reason, 3 diagnostics }
     ContainerGroup {
-        size, priority, is_master, count, first_start, last_start, total_duration, longest,
+        1 size, 2 priority, 3 is_master, 4 count, 5 first_start, 6 last_start, 7 total_duration,
+        8 longest,
     }
-    PreemptedWork { containers, masters, resources, resource_millis }
-    RunCounts { waiting, running, succeeded, failed, killed }
-    RunRecord { index, state, tries, failures, container, node, started, finished, exit }
+    PreemptedWork { 1 containers, 2 masters, 3 resources, 4 resource_millis }
+    RunCounts { 1 waiting, 2 running, 3 succeeded, 4 failed, 5 killed }
+    RunRecord {
+        1 index, 2 state, 3 tries, 4 failures, 5 container, 6 node, 7 started, 8 finished, 9 exit,
+    }
 
     LaunchSpec {
-        commands, env, cwd, time_limit, files, service_data, tokens, secrets, view_acl, modify_acl,
-        native,
+        1 commands, 2 env, 3 cwd, 4 time_limit, 5 files, 6 service_data, 7 tokens, 8 secrets,
+        9 view_acl, 10 modify_acl, 11 native,
     }
-    LocalFile { url, kind, visibility, size, timestamp, pattern }
+    LocalFile { 1 url, 2 kind, 3 visibility, 4 size, 5 timestamp, 6 pattern }
 }
 
-enums! {
-    AppState { Accepted, Running, Finished, Failed, Killed }
-    AttemptState { Scheduled, Allocated, Launched, Running, Finishing, Finished, Failed, Killed }
-    RunState { Waiting, Running, Succeeded, Failed, Killed }
-    Outcome { Succeeded, Failed, Killed }
+enums! { Names<'_>;
+    AppState { 0 Accepted, 1 Running, 2 Finished, 3 Failed, 4 Killed }
+    AttemptState {
+        0 Scheduled, 1 Allocated, 2 Launched, 3 Running, 4 Finishing, 5 Finished, 6 Failed, 7 Killed,
+    }
+    RunState { 0 Waiting, 1 Running, 2 Succeeded, 3 Failed, 4 Killed }
+    Outcome { 0 Succeeded, 1 Failed, 2 Killed, 3 Undefined, 4 Ended }
     ExitReason {
-        Exited, LaunchFailed, MemoryLimit, TimeLimit, Released, Killed, Preempted, Expired, Lost,
-        Drained,
+        0 Exited, 1 LaunchFailed, 2 MemoryLimit, 3 TimeLimit, 4 Released, 5 Killed, 6 Preempted,
+        7 Expired, 8 Lost, 9 Drained,
     }
 }
 
-impl Field for AppKind {
-    fn write(&self, out: &mut Writer<'_>) {
-        match self {
-            Self::Unmanaged => out.plain(&0u8),
-            Self::Managed { master, label } => {
-                out.plain(&1u8);
-                master.write(out);
-                label.write(out);
+/// A variant is a record under a tag of its own; the one that holds nothing is the lack of all.
+impl Field<Names<'_>> for AppKind {
+    fn write(&self, tag: u32, out: &mut Writer<'_, Names<'_>>) {
+        out.record(tag, |out| match self {
+            Self::Unmanaged => {}
+            Self::Managed { master, label } => (master.clone(), label.clone()).write(1, out),
+            Self::Job(job) => job.write(2, out),
+        });
+    }
+
+    fn read(tag: u32, input: &mut Reader<'_, Names<'_>>) -> Result<Self, Garbled> {
+        Ok(match <(Option<_>, Option<_>)>::read(tag, input)? {
+            (Some((master, label)), _) => Self::Managed { master, label },
+            (None, Some(job)) => Self::Job(job),
+            (None, None) => Self::Unmanaged,
+        })
+    }
+}
+
+impl Field<Names<'_>> for Source {
+    fn write(&self, tag: u32, out: &mut Writer<'_, Names<'_>>) {
+        out.record(tag, |out| match self {
+            Self::Defaults => {}
+            Self::Toml(path) => path.write(1, out),
+            Self::HadoopDir(path) => path.write(2, out),
+            Self::HadoopFile(path) => path.write(3, out),
+        });
+    }
+
+    fn read(tag: u32, input: &mut Reader<'_, Names<'_>>) -> Result<Self, Garbled> {
+        Ok(match <(Option<_>, Option<_>, Option<_>)>::read(tag, input)? {
+            (Some(path), ..) => Self::Toml(path),
+            (_, Some(path), _) => Self::HadoopDir(path),
+            (.., Some(path)) => Self::HadoopFile(path),
+            (None, None, None) => Self::Defaults,
+        })
+    }
+}
+
+/// Memory, vcores, and each custom type's name, unit and amount.
+type Amounts = (u64, u64, Vec<(String, String, u64)>);
+
+impl Field<Names<'_>> for Resources {
+    fn write(&self, tag: u32, out: &mut Writer<'_, Names<'_>>) {
+        let types = out.context.types.all();
+        let custom =
+            self.iter().filter(|&(index, _)| index > VCORES).filter_map(|(index, amount)| {
+                types.get(index).map(|known| (known.name.clone(), known.unit.clone(), amount))
+            });
+        Amounts::write(&(self.memory(), self.vcores(), custom.collect()), tag, out);
+    }
+
+    fn read(tag: u32, input: &mut Reader<'_, Names<'_>>) -> Result<Self, Garbled> {
+        let (memory, vcores, custom) = Amounts::read(tag, input)?;
+        let (Names { types, lost }, mut resources) = (input.context, Self::new(memory, vcores));
+        for (name, unit, amount) in custom {
+            match types.index(&name) {
+                Some(index) => {
+                    let converted = types.convert(index, amount, &unit);
+                    resources.set(index, converted.unwrap_or(Self::UNLIMITED));
+                }
+                None => drop(lost.borrow_mut().insert(name)),
             }
-            Self::Job(job) => {
-                out.plain(&2u8);
-                job.write(out);
-            }
-            other => unreachable!("{other:?} has no stored form"),
         }
-    }
-
-    fn read(input: &mut Reader<'_>) -> Option<Self> {
-        match input.plain::<u8>()? {
-            0 => Some(Self::Unmanaged),
-            1 => Some(Self::Managed { master: Field::read(input)?, label: Field::read(input)? }),
-            2 => Some(Self::Job(Field::read(input)?)),
-            _ => None,
-        }
+        Ok(resources)
     }
 }
 
-impl Field for Label {
-    fn write(&self, out: &mut Writer<'_>) {
-        out.plain(&(&self.name, self.exclusive));
-    }
-
-    fn read(input: &mut Reader<'_>) -> Option<Self> {
-        input.plain::<(&str, bool)>().map(|(name, exclusive)| Self::new(name, exclusive))
-    }
-}
-
-/// The six cells that can exist, as where a container landed and what was asked for.
-const LOCALITY_CELLS: [(Locality, Locality); 6] = [
-    (Locality::Node, Locality::Node),
-    (Locality::Rack, Locality::Node),
-    (Locality::Rack, Locality::Rack),
-    (Locality::Any, Locality::Node),
-    (Locality::Any, Locality::Rack),
-    (Locality::Any, Locality::Any),
+/// The six cells that can exist, each with its tag, where a container landed and what was asked for.
+const LOCALITY_CELLS: [(u32, Locality, Locality); 6] = [
+    (1, Locality::Node, Locality::Node),
+    (2, Locality::Rack, Locality::Node),
+    (3, Locality::Rack, Locality::Rack),
+    (4, Locality::Any, Locality::Node),
+    (5, Locality::Any, Locality::Rack),
+    (6, Locality::Any, Locality::Any),
 ];
 
-impl Field for LocalityTable {
-    fn write(&self, out: &mut Writer<'_>) {
-        out.plain(&LOCALITY_CELLS.map(|(landed, asked)| self.get(landed, asked).unwrap_or(0)));
+impl Field<Names<'_>> for LocalityTable {
+    fn write(&self, tag: u32, out: &mut Writer<'_, Names<'_>>) {
+        out.record(tag, |out| {
+            for (tag, landed, asked) in LOCALITY_CELLS {
+                self.get(landed, asked).filter(|count| *count > 0).write(tag, out);
+            }
+        });
     }
 
-    fn read(input: &mut Reader<'_>) -> Option<Self> {
-        let mut table = Self::default();
-        for ((landed, asked), count) in LOCALITY_CELLS.into_iter().zip(input.plain::<[u64; 6]>()?) {
-            table.add(landed, asked, count);
+    fn read(tag: u32, input: &mut Reader<'_, Names<'_>>) -> Result<Self, Garbled> {
+        let (mut cells, mut table) = (input.record(tag)?, Self::default());
+        for (tag, landed, asked) in LOCALITY_CELLS {
+            table.add(landed, asked, cells.number(tag)?);
         }
-        Some(table)
+        Ok(table)
     }
 }

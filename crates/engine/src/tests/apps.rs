@@ -26,7 +26,8 @@ async fn a_job_runs_is_retried_and_stays_readable() {
 
     let app = rig.app(id).await.unwrap();
     assert_eq!(app.view.record.state, AppState::Finished);
-    assert!(app.launch.env.is_empty() && app.launch.commands == ["true"]);
+    assert!(app.launch.env.is_empty() && app.launch.commands.is_empty());
+    assert_eq!(rig.command(&app).await.unwrap(), ["true"]);
     let tries = rig.runs(id, 0, 10).await.unwrap();
     let tries: Vec<_> =
         tries.iter().map(|run| (run.index, run.state, run.exit.as_ref().unwrap().code)).collect();

@@ -6,9 +6,9 @@
 use std::path::Path;
 
 use warpline_core::{AppState, Label, Locality, Outcome, Registration, RunState};
+use warpline_store::FORMAT;
 
 use super::*;
-use crate::stored::FORMAT;
 use crate::{LabelChange, LocalFile, back_up_state, restore_state, verify_state};
 
 const CLUSTER: u64 = 1_700_000_000_000;

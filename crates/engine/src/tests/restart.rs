@@ -1,8 +1,8 @@
+use std::io::Seek;
+
 use warpline_core::{AllocateRequest, AppState, AskUpdate, Label, Outcome, Registration, Rejected};
-use warpline_store::{Batch, StoreError};
 
 use super::*;
-use crate::stored::{FORMAT, META, START_KEY};
 use crate::{Candidate, EngineError, LabelChange, latest_backup, restore_state, verify_state};
 
 fn patient(config: &mut Config) {
@@ -185,14 +185,22 @@ async fn a_backup_of_a_running_engine_restores_what_it_held() {
 }
 
 #[tokio::test]
-async fn records_of_a_later_format_are_refused() {
-    let rig = Rig::new(QUEUES);
-    let mut batch = Batch::new();
-    batch.put(META, START_KEY, [FORMAT + 1, 0, 0]);
-    rig.write(batch).await.unwrap();
-    rig.shutdown();
-    let refusal = Engine::start(Options::new(Config::default(), rig.data(), fifo)).err();
-    assert!(matches!(refusal, Some(EngineError::Store(StoreError::Newer { .. }))), "{refusal:?}");
+async fn restoring_one_backup_again_and_again_repeats_no_id() {
+    let mut rig = Rig::new(QUEUES);
+    let mut last = (rig.job("a", 1).await.sequence, rig.epoch());
+    let mut backup = rig.back_up_state().await.unwrap();
+    for is_damaged in [false, false, true] {
+        rig.shutdown();
+        if is_damaged {
+            fs::write(rig.data().join("store/stamp"), "").unwrap();
+        }
+        backup.rewind().unwrap();
+        restore_state(&rig.data(), &backup).unwrap();
+        rig.restart();
+        let next = (rig.job("a", 1).await.sequence, rig.epoch());
+        assert!((next.0 > last.0 || is_damaged) && next.1 > last.1, "{next:?} after {last:?}");
+        last = next;
+    }
 }
 
 #[tokio::test]

@@ -114,12 +114,7 @@ fn outline(record: &AppRecord) -> AppReport {
         app_type: spec.app_type.clone(),
         tags: spec.tags.clone(),
         state: app_state(record.state),
-        final_status: match record.outcome {
-            None => 0,
-            Some(Outcome::Succeeded) => 1,
-            Some(Outcome::Killed) => 3,
-            Some(_) => 2,
-        },
+        final_status: record.outcome.unwrap_or_default() as i32,
         priority: Priority { value: record.priority },
         submitted: record.submitted as i64,
         started: record.submitted as i64,

@@ -105,12 +105,7 @@ impl MasterService {
 
     async fn finish(&self, id: AttemptId, request: FinishMasterRequest) -> Result<Done> {
         let engine = &self.context.engine;
-        // A master that gives no verdict has not said that anything went wrong.
-        let outcome = match request.final_status {
-            2 => Outcome::Failed,
-            3 => Outcome::Killed,
-            _ => Outcome::Succeeded,
-        };
+        let outcome = Outcome::ALL.get(request.final_status as usize).copied().unwrap_or_default();
         match engine.finish_master(id, outcome, request.diagnostics, request.tracking_url).await {
             // A repeat, because our reply was lost, finds the application gone.
             Err(EngineError::Rejected(Rejected::UnknownAttempt(_)))

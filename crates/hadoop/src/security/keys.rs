@@ -5,19 +5,16 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use hmac::{Hmac, KeyInit, Mac};
-use prost::Message;
 use sha1::Sha1;
 use warpline_core::Millis;
 use warpline_engine::{Engine, EngineError, now};
-use warpline_store::{Batch, Table};
+use warpline_store::{Batch, Field, Garbled, Reader, Table, Writer, encode, records};
 
 use super::random_bytes;
-use crate::StartError;
 use crate::messages::MasterKey;
 
 const TABLE: Table = Table::new("hadoop");
 const RECORD: &str = "keys";
-const FORMAT: u8 = 1;
 
 #[derive(Clone)]
 pub(crate) struct Key {
@@ -96,35 +93,19 @@ pub(crate) struct Keys {
     pub(crate) master: Ring,
 }
 
-#[derive(Message)]
-struct StoredRing {
-    #[prost(message, required, tag = 1)]
-    current: MasterKey,
-    #[prost(message, optional, tag = 2)]
-    next: Option<MasterKey>,
-    #[prost(uint64, tag = 3)]
-    made: Millis,
+records! { ();
+    Keys { 1 container, 2 node, 3 master }
+    Ring { 1 current, 2 next, 3 made }
+    MasterKey { 1 id, 2 secret }
 }
 
-impl Keys {
-    fn to_record(&self) -> Vec<u8> {
-        let mut record = vec![FORMAT];
-        for Ring { current, next, made } in [&self.container, &self.node, &self.master] {
-            let next = next.as_ref().map(|key| key.wire.clone());
-            let stored = StoredRing { current: current.wire.clone(), next, made: *made };
-            record.extend(stored.encode_length_delimited_to_vec());
-        }
-        record
+impl Field<()> for Key {
+    fn write(&self, tag: u32, out: &mut Writer<'_, ()>) {
+        self.wire.write(tag, out);
     }
 
-    fn from_record(record: &[u8]) -> Option<Self> {
-        let mut rest = record.strip_prefix(&[FORMAT])?;
-        let mut ring = || {
-            let StoredRing { current, next, made } =
-                StoredRing::decode_length_delimited(&mut rest).ok()?;
-            Some(Ring { current: Key::new(current), next: next.map(Key::new), made })
-        };
-        Some(Self { container: ring()?, node: ring()?, master: ring()? })
+    fn read(tag: u32, input: &mut Reader<'_, ()>) -> Result<Self, Garbled> {
+        MasterKey::read(tag, input).map(Self::new)
     }
 }
 
@@ -134,9 +115,9 @@ pub(crate) struct KeyStore {
 }
 
 impl KeyStore {
-    pub(crate) async fn open(engine: Engine) -> Result<Self, StartError> {
-        let keys = match engine.store().get(TABLE, RECORD).map_err(EngineError::from)? {
-            Some(record) => Keys::from_record(&record).ok_or(StartError::NewerKeys)?,
+    pub(crate) async fn open(engine: Engine) -> Result<Self, EngineError> {
+        let keys = match engine.store().get(TABLE, RECORD)? {
+            Some(record) => engine.store().decode(&record, &())?,
             None => {
                 let [container, node, master] =
                     schedules(&engine).map(|schedule| Ring::new(now(), schedule));
@@ -176,7 +157,7 @@ impl KeyStore {
 
 async fn store(engine: &Engine, keys: &Keys) -> Result<(), EngineError> {
     let mut batch = Batch::new();
-    batch.put(TABLE, RECORD, keys.to_record());
+    batch.put(TABLE, RECORD, encode(keys, &()));
     engine.write(batch).await
 }
 
@@ -222,11 +203,10 @@ mod tests {
         let mut master = Ring::new(0, SCHEDULE);
         master.advance(1000, 0, SCHEDULE);
         let keys = Keys { container: Ring::new(0, SCHEDULE), node: Ring::new(0, SCHEDULE), master };
-        let mut read = Keys::from_record(&keys.to_record()).unwrap();
+        let mut read: Keys = warpline_store::decode(&encode(&keys, &()), &()).unwrap();
         assert!(!read.master.advance(9050, 9000, SCHEDULE));
         assert_eq!(read.master.current.sign(b"id"), keys.master.current.sign(b"id"));
         assert_eq!(read.master.newest().sign(b"id"), keys.master.newest().sign(b"id"));
         assert_eq!(read.node.current.wire, keys.node.current.wire);
-        assert!(Keys::from_record(&[&[FORMAT + 1], &keys.to_record()[1..]].concat()).is_none());
     }
 }

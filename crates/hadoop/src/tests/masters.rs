@@ -156,6 +156,23 @@ async fn an_unmanaged_master_may_repeat_its_finish() {
 }
 
 #[tokio::test]
+async fn the_final_status_is_as_its_master_gave_it() {
+    let rig = Rig::new().await;
+    for (number, name) in (0..).zip(["UNDEFINED", "SUCCEEDED", "FAILED", "KILLED", "ENDED"]) {
+        let id = rig.submit(app(AppKind::Unmanaged), LaunchSpec::default()).await;
+        let token = rig.server.context.keys.get().master_token(id.attempt(1));
+        let mut master = FakeMaster::connect(&rig, token).await.unwrap();
+        master.register().await.unwrap();
+        master.finish(number).await.unwrap();
+        let record = rig.record(id).await;
+        assert_eq!(
+            (record.state, record.outcome.map(Outcome::name)),
+            (AppState::Finished, Some(name))
+        );
+    }
+}
+
+#[tokio::test]
 async fn after_a_restart_nodes_and_masters_register_again_and_their_work_goes_on() {
     let mut rig = Rig::new().await;
     let (mut node, mut master) = rig.running_app(3).await;

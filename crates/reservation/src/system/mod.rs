@@ -14,7 +14,6 @@ use warpline_core::{ClusterSpec, ClusterView, Millis, Resources};
 pub use self::follower::Admission;
 use self::follower::OpenQueue;
 pub use self::listing::{Filter, PlanView};
-pub use self::storage::RestoreError;
 use crate::metrics::Recorder;
 use crate::plan::Plan;
 use crate::size::plan_size;

@@ -5,16 +5,7 @@ use std::sync::Arc;
 use warpline_store::{Batch, Store, StoreError};
 
 use super::Reservations;
-use crate::record::{self, Unreadable};
-
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum RestoreError {
-    #[error(transparent)]
-    Store(#[from] StoreError),
-    #[error(transparent)]
-    Record(Unreadable),
-}
+use crate::record::{self, UnknownType};
 
 impl Reservations {
     /// What has changed since the last call. Write it to the store before answering whoever made the change.
@@ -32,13 +23,12 @@ impl Reservations {
     /// Takes up the stored bookings as they are, and counts nothing.
     ///
     /// Returns those that were left in the store because the configuration lacks one of their resource types.
-    pub fn restore(&mut self, store: &Store) -> Result<Vec<Unreadable>, RestoreError> {
+    pub fn restore(&mut self, store: &Store) -> Result<Vec<UnknownType>, StoreError> {
         let (mut bookings, mut left) = (Vec::new(), Vec::new());
         for entry in store.scan(record::TABLE) {
-            match record::decode(&entry?.1, &self.cluster.types) {
+            match record::decode(store, &entry?.1, &self.cluster.types)? {
                 Ok(booking) => bookings.push(booking),
-                Err(unknown @ Unreadable::UnknownType { .. }) => left.push(unknown),
-                Err(unreadable) => return Err(RestoreError::Record(unreadable)),
+                Err(unknown) => left.push(unknown),
             }
         }
         // In this order each one lands near the end of its plan's timeline.

@@ -3,11 +3,11 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use warpline_core::{Acl, Amount, Dialect, Quota, ResourceTypes};
+use warpline_core::{Acl, Amount, Dialect, Quota};
 use warpline_store::Store;
 
 use super::*;
-use crate::{Filter, Interpreter, State, Timed, Unreadable, record};
+use crate::{Filter, State, Timed, UnknownType};
 
 fn only(user: &str) -> Option<Acl> {
     let mut acl = Acl::default();
@@ -257,25 +257,5 @@ fn stored_bookings_come_back_as_they_were_and_count_nothing() {
     assert_eq!(same.plan("root.data.etl"), desk.system.plan("root.data.etl"));
     assert!(all(&same)[0].dropped.is_some() && same.metrics(T0).is_empty());
     assert_eq!(all(&restart(&["fpga", "gpu"]).0)[1].allocation.peak(), containers(4).with(3, 4));
-    assert!(matches!(&restart(&[]).1[..], [Unreadable::UnknownType { name, .. }] if name == "gpu"));
-}
-
-#[test]
-fn the_first_stored_format_still_opens_and_a_newer_one_is_refused() {
-    let bytes = b"\x01\x07\x08\x06root.a\x02al\x09\x01n\x0a\x64\x02\x01\x78\x06\
-        \x01\x01\x06vcores\x00\x02\x04\x02\x14\x01\x00\x0a\x1e\x04\x01\x06vcores\x00\x08\x00";
-    let types = ResourceTypes::default();
-    let booking = record::decode(bytes, &types).unwrap();
-    let request = Request {
-        name: "n".into(),
-        interpreter: Interpreter::Order,
-        period: Some(120),
-        priority: 3,
-        ..Request::new(10, 100, vec![Stage::new(Resources::new(0, 2), 4, 20).in_gangs_of(2)])
-    };
-    assert_eq!((booking.id, &booking.request), (ReservationId::new(7, 8), &request));
-    assert_eq!(booking.allocation.parts().collect::<Vec<_>>(), [(10..30, &Resources::new(0, 8))]);
-    assert_eq!(record::encode(&booking, &types), bytes);
-    assert!(matches!(record::decode(&[2, 0], &types), Err(Unreadable::Newer(2))));
-    assert!(matches!(record::decode(&bytes[..20], &types), Err(Unreadable::Damaged)));
+    assert!(matches!(&restart(&[]).1[..], [UnknownType { name, .. }] if name == "gpu"));
 }

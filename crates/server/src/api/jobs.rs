@@ -159,7 +159,7 @@ pub(super) fn job_spec(view: &AppView) -> Result<&JobSpec, ApiError> {
 
 async fn look_up(shared: &Shared, id: AppId) -> Result<Job, ApiError> {
     let app = shared.engine.app(id).await?;
-    describe(shared, &app.view, &app.launch.commands)
+    describe(shared, &app.view, &shared.engine.command(&app).await?)
 }
 
 fn describe(shared: &Shared, view: &AppView, command: &[String]) -> Result<Job, ApiError> {

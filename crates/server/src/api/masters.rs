@@ -108,10 +108,12 @@ async fn finish_master(
     JsonBody(body): JsonBody<Finish>,
 ) -> Result<StatusCode, ApiError> {
     let id = own_attempt(&shared, &caller, &id).await?;
-    let outcome = [Outcome::Succeeded, Outcome::Failed, Outcome::Killed]
+    let outcome = Outcome::ALL
         .into_iter()
         .find(|outcome| outcome.name().eq_ignore_ascii_case(body.final_status.trim()))
-        .ok_or_else(|| ApiError::invalid("final_status: give SUCCEEDED, FAILED or KILLED"))?;
+        .ok_or_else(|| {
+            ApiError::invalid("final_status: give SUCCEEDED, FAILED, KILLED, ENDED or UNDEFINED")
+        })?;
     shared.engine.finish_master(id, outcome, body.diagnostics, body.tracking_url).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -3,14 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::Context;
 use arc_swap::ArcSwap;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use tokio::sync::Mutex;
 use warpline_engine::{Engine, now};
-use warpline_store::{Batch, Table};
+use warpline_store::{Batch, Table, encode, records};
 
 use super::token::random_hex;
 use crate::error::ApiError;
@@ -20,15 +18,15 @@ const TOKENS: Table = Table::new("tokens");
 const PREFIX: &str = "wl_";
 const MAX_TOKENS: usize = 10_000;
 
-/// A record, as JSON. A field may be added, with a default, but none renamed.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(tag = "format")]
-enum Record {
-    #[serde(rename = "1")]
-    First(Issued),
+/// The context in which this table's records are spelt.
+struct Stored;
+
+records! { Stored;
+    Issued { 1 info, 2 sha256 }
+    TokenInfo { 1 id, 2 user, 3 groups, 4 admin, 5 created_at, 6 created_by, 7 expires_at }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Issued {
     pub(super) info: TokenInfo,
     /// Of the whole token. It has 256 random bits, so neither salt nor stretching would add anything.
@@ -47,8 +45,7 @@ impl IssuedTokens {
     pub(super) fn load(engine: &Engine) -> anyhow::Result<Self> {
         let mut by_id = BTreeMap::new();
         for record in engine.store().scan(TOKENS) {
-            let Record::First(issued) = serde_json::from_slice(&record?.1)
-                .context("a stored token is from a newer release; run that release")?;
+            let issued: Issued = engine.store().decode(&record?.1, &Stored)?;
             by_id.insert(issued.info.id.clone(), issued);
         }
         let by_id = Arc::new(ArcSwap::from_pointee(by_id));
@@ -108,8 +105,7 @@ impl IssuedTokens {
             let (mut batch, mut by_id) = (Batch::new(), BTreeMap::clone(&this.by_id.load()));
             match issued {
                 Some(issued) => {
-                    let record = serde_json::to_vec(&Record::First(issued.clone()));
-                    batch.put(TOKENS, &id, record.map_err(ApiError::internal)?);
+                    batch.put(TOKENS, &id, encode(&issued, &Stored));
                     by_id.insert(id, issued);
                 }
                 None => {

@@ -10,7 +10,6 @@ use warpline_core::{
     AppId, AppRecord, AppView, AttemptId, AttemptRecord, ContainerState, ContainerView,
     Explanation, Locality, QueueState, ResourceTypes, Role,
 };
-use warpline_engine::AppDetail;
 
 use super::apps::{holdings, name_of, progress, state};
 use super::parts::{Button, Cell, Facts, Notice, Table};
@@ -55,7 +54,8 @@ async fn application(
     Query(shown): Query<Shown>,
 ) -> Result<Page, ApiError> {
     let id: AppId = id.parse()?;
-    let AppDetail { view, launch, .. } = shared.engine.app(id).await?;
+    let detail = shared.engine.app(id).await?;
+    let (command, view) = (shared.engine.command(&detail).await?, detail.view);
     let snapshot = shared.snapshot().await?;
     let (record, types) = (&view.record, &snapshot.cluster.types);
     let (app, live) = (summary(types, &view), !record.state.is_final());
@@ -80,7 +80,7 @@ async fn application(
         true => Some(runs(&shared, id, shown.from.unwrap_or(0), MAX_ROWS).await?),
         false => None,
     };
-    let command = shlex::try_join(launch.commands.iter().map(String::as_str));
+    let command = shlex::try_join(command.iter().map(String::as_str));
     let command = command.ok().filter(|_| runs.is_some()).map(Notice::listing);
     let containers = if app.job {
         None

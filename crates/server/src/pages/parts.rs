@@ -68,7 +68,7 @@ impl Cell {
         let text = name.to_lowercase();
         let class = match text.as_str() {
             "running" | "active" => "state busy",
-            "succeeded" | "finished" | "in force" => "state good",
+            "succeeded" | "in force" => "state good",
             "failed" | "lost" | "unhealthy" => "state bad",
             "killed" | "decommissioned" | "shutdown" | "stopped" | "ended" => "state over",
             _ => "state waiting",

@@ -22,7 +22,8 @@ pub struct App {
     pub job: bool,
     /// YARN's state: `ACCEPTED`, `RUNNING`, `FINISHED`, `FAILED` or `KILLED`.
     pub state: String,
-    /// YARN's final status: `UNDEFINED` until it ends, then `SUCCEEDED`, `FAILED` or `KILLED`.
+    /// YARN's final status: `UNDEFINED` until it ends, then `SUCCEEDED`, `FAILED` or `KILLED`, or
+    /// whatever its master gave, which may also be `ENDED` or `UNDEFINED`.
     pub final_status: String,
     /// From 0 to 1.
     pub progress: f32,

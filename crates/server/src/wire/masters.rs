@@ -115,7 +115,7 @@ pub struct FinishedContainer {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Finish {
-    /// `SUCCEEDED`, `FAILED` or `KILLED`.
+    /// `SUCCEEDED`, `FAILED`, `KILLED`, `ENDED` or `UNDEFINED`.
     pub final_status: String,
     #[serde(default)]
     pub diagnostics: String,

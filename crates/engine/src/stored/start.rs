@@ -1,0 +1,61 @@
+//! What keeps ids from repeating across restarts.
+
+use std::sync::atomic::Ordering;
+
+use warpline_core::{Millis, ResourceTypes};
+use warpline_store::{Batch, Store};
+
+use super::{META, encode, get};
+use crate::error::Result;
+use crate::state::State;
+
+const START_KEY: &str = "start";
+const NUMBER_KEY: &str = "number";
+/// Hadoop's clients keep an application's number in a signed 32-bit integer.
+const LAST_NUMBER_TO_GO_ON_FROM: u32 = 1 << 30;
+
+/// What each start must do differently from the one before.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Start {
+    pub(crate) epoch: u32,
+    pub(crate) cluster_timestamp: u64,
+}
+
+impl Start {
+    pub(crate) fn load(store: &Store) -> Result<Option<Self>> {
+        get(store, META, START_KEY, &ResourceTypes::default())
+    }
+
+    /// Its ids differ from the last start's even if the clock has been set back.
+    pub(crate) fn after(last: Option<Self>, now: Millis) -> Self {
+        last.map_or(Self { epoch: 0, cluster_timestamp: now }, |last| Self {
+            epoch: last.epoch + 1,
+            cluster_timestamp: now.max(last.cluster_timestamp + 1),
+        })
+    }
+
+    pub(crate) fn save(self, records: &mut Batch) {
+        records.put(META, START_KEY, encode(&self, &ResourceTypes::default()));
+    }
+}
+
+/// That of the last application id that was handed out. People name applications by their numbers
+/// alone, so these go on counting after a restart.
+pub(crate) fn last_number(store: &Store) -> Result<u32> {
+    let last = get(store, META, NUMBER_KEY, &ResourceTypes::default())?;
+    Ok(last.filter(|last| *last <= LAST_NUMBER_TO_GO_ON_FROM).unwrap_or(0))
+}
+
+pub(crate) fn save_last_number(records: &mut Batch, number: u32) {
+    records.put(META, NUMBER_KEY, encode(&number, &ResourceTypes::default()));
+}
+
+impl State {
+    /// At the end of each turn, so at the latest together with the application that has it.
+    pub(crate) fn store_last_number(&mut self) {
+        let number = self.shared.last_sequence.load(Ordering::Relaxed);
+        if std::mem::replace(&mut self.stored_number, number) != number {
+            save_last_number(&mut self.records, number);
+        }
+    }
+}
