@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+pub(crate) use warpline_core::parse_duration;
 use warpline_server::wire::Amounts;
 
 pub(crate) const MEMORY: &str = "memory-mb";
@@ -105,12 +106,6 @@ pub(crate) fn parse_resource(text: &str) -> Result<(String, u64), String> {
         Some((name, amount)) if !name.is_empty() => Ok((name.to_owned(), amount)),
         _ => Err("write a name and a whole number, such as gpu=1".into()),
     }
-}
-
-/// A bare number is refused: some tools read it as seconds and others as minutes.
-pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text.trim())
-        .map_err(|_| "write a time with its unit, such as 90s, 15m or 1h30m".into())
 }
 
 /// A time that cannot be none.

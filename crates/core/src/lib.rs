@@ -27,6 +27,7 @@ mod setting;
 mod shapes;
 mod slab;
 mod spec;
+mod units;
 mod view;
 mod wishes;
 
@@ -47,9 +48,10 @@ pub use rejected::*;
 pub use resource_types::*;
 pub use resources::*;
 use scheduler::Timer;
-pub use scheduler::{Scheduler, SnapshotDraft};
+pub use scheduler::{MAX_DEPARTED_NODES, Scheduler, SnapshotDraft};
 pub use setting::*;
 pub use spec::*;
+pub use units::*;
 pub use view::*;
 
 /// Runs the example policy in the architecture page.

@@ -83,7 +83,7 @@ fn amount(text: &str, unit: Unit) -> Result<f64, String> {
     match unit {
         Unit::Count => number(text),
         Unit::Seconds => number(text).or_else(|_| {
-            let duration = humantime::parse_duration(text.trim());
+            let duration = warpline_core::parse_duration(text);
             duration
                 .map(|duration| duration.as_secs_f64())
                 .map_err(|_| format!("{text:?} is not a time such as 30s or 5m"))

@@ -107,8 +107,7 @@ pub(crate) fn duration(value: &Value) -> Result<Duration, String> {
     let wrong =
         || expected("a time with its unit, such as \"500ms\", \"30s\", \"10m\" or \"7d\"", value);
     let text = text(value).map_err(|_| wrong())?;
-    // The parser reads `M` as months, which nobody who types "10M" here means.
-    let duration = humantime::parse_duration(&text.to_lowercase()).map_err(|_| wrong())?;
+    let duration = warpline_core::parse_duration(&text).map_err(|_| wrong())?;
     Ok(duration.min(LONGEST_DURATION))
 }
 

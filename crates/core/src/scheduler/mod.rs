@@ -7,6 +7,7 @@ mod asks;
 mod attempts;
 mod audit;
 mod containers;
+mod departed;
 mod explain;
 mod gangs;
 mod holds;
@@ -28,6 +29,8 @@ mod waiting;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+
+pub use self::departed::MAX_DEPARTED_NODES;
 
 use rustc_hash::FxHashMap;
 

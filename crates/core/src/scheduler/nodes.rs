@@ -11,7 +11,7 @@ use crate::{
     Rejected, Resources, Scheduler, Timer,
 };
 
-/// How many nodes that have left, and how many changes of state, are remembered.
+/// How many changes of state are remembered.
 const REMEMBERED: usize = 10_000;
 const MAX_NAME: usize = 1024;
 
@@ -236,8 +236,7 @@ impl Scheduler {
         if !old.is_present() && tell_masters {
             state.nodes.departed.retain(|&other| other != key);
         } else if !new.is_present() {
-            state.nodes.departed.push_back(key);
-            state.forget_oldest_departed();
+            state.note_departure(key);
         }
     }
 
@@ -316,7 +315,7 @@ impl State {
     }
 
     /// Adds a node that is not there yet, in any sense: it has no size, and has left.
-    fn add_node(&mut self, info: &NodeInfo) -> NodeKey {
+    pub(super) fn add_node(&mut self, info: &NodeInfo) -> NodeKey {
         let [host, rack] = info.locations().map(|location| self.nodes.places.acquire(&location));
         let key = self.nodes.all.insert(Node::new(Arc::new(info.clone()), host, rack));
         self.nodes.by_id.insert(info.id.clone(), key);
@@ -335,7 +334,7 @@ impl State {
         [node.host, node.rack] = places;
     }
 
-    fn leave_places(&mut self, key: NodeKey) {
+    pub(super) fn leave_places(&mut self, key: NodeKey) {
         for place in [self.nodes.all[key].host, self.nodes.all[key].rack] {
             self.nodes.places.all[place].nodes.retain(|other| *other != key);
             self.nodes.places.release(place);
@@ -357,18 +356,6 @@ impl State {
         if self.nodes.changes.len() > REMEMBERED {
             self.nodes.changes.pop_front();
             self.nodes.changes_dropped += 1;
-        }
-    }
-
-    fn forget_oldest_departed(&mut self) {
-        if self.nodes.departed.len() > REMEMBERED
-            && let Some(key) = self.nodes.departed.pop_front()
-        {
-            self.leave_places(key);
-            let node = self.nodes.all.remove(key);
-            self.nodes.by_id.remove(&node.info.id);
-            self.nodes.grown.retain(|&other| other != key);
-            self.nodes.recount_largest();
         }
     }
 }

@@ -68,7 +68,6 @@ impl ReportedContainer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum NodeState {
     Running,
     Unhealthy,
