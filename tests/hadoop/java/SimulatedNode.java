@@ -43,6 +43,8 @@ final class SimulatedNode implements AutoCloseable {
   private final Server server;
   private final MasterKey containerKey;
   private final MasterKey nodeKey;
+  /** Whether it stops what it is told to. */
+  volatile boolean obeys = true;
   private int responseId;
 
   private static final class Secrets extends BaseNMTokenSecretManager {
@@ -83,7 +85,9 @@ final class SimulatedNode implements AutoCloseable {
   }
 
   synchronized void end(ContainerId container) {
-    containers.replace(container, ContainerState.COMPLETE);
+    if (obeys) {
+      containers.replace(container, ContainerState.COMPLETE);
+    }
   }
 
   private synchronized List<ContainerStatus> report() {
@@ -94,13 +98,14 @@ final class SimulatedNode implements AutoCloseable {
     return statuses;
   }
 
-  void heartbeat() throws IOException, YarnException {
+  NodeHeartbeatResponse heartbeat() throws IOException, YarnException {
     NodeStatus status = NodeStatus.newInstance(id, responseId, report(), List.of(),
         NodeHealthStatus.newInstance(true, "", System.currentTimeMillis()), null, null, null);
     NodeHeartbeatResponse reply =
         tracker.nodeHeartbeat(NodeHeartbeatRequest.newInstance(status, containerKey, nodeKey, null));
     responseId = reply.getResponseId();
     reply.getContainersToCleanup().forEach(this::end);
+    return reply;
   }
 
   @Override

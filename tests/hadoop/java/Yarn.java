@@ -80,6 +80,7 @@ public final class Yarn {
             yield new LogsCLI();
           }
           case "rmadmin" -> new RMAdminCLI();
+          case "outcomes" -> new Outcomes();
           case "present" -> new Present();
           case "reserve" -> new Reserve();
           case "submit" -> new Submit();

@@ -37,6 +37,16 @@ pub(super) struct Node {
 impl<'a> Cluster<'a> {
     /// Returns once every NodeManager has registered.
     pub(super) fn start(suite: &'a Suite, setup: Setup) -> Result<Self> {
+        let mut cluster = Self::without_nodes(suite, setup)?;
+        for number in 0..NODES {
+            let node = cluster.start_node(number)?;
+            cluster.nodes.push(node);
+        }
+        cluster.wait_for_nodes()?;
+        Ok(cluster)
+    }
+
+    pub(super) fn without_nodes(suite: &'a Suite, setup: Setup) -> Result<Self> {
         let home = suite.scratch()?;
         let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
         let jars =
@@ -52,11 +62,6 @@ impl<'a> Cluster<'a> {
         } else {
             Manager::Hadoop
         })?;
-        for number in 0..NODES {
-            let node = cluster.start_node(number)?;
-            cluster.nodes.push(node);
-        }
-        cluster.wait_for_nodes()?;
         Ok(cluster)
     }
 

@@ -102,6 +102,7 @@ impl Engine {
             mailbox.unhealthy = beat.unhealthy;
             mailbox.health_report = beat.health_report;
         }
+        mailbox.repeat_unheeded_orders();
         let outbox = std::mem::take(&mut mailbox.outbox);
         mailbox.last_reply =
             Arc::new(HeartbeatReply { response_id: following(expected), ..outbox });
@@ -158,6 +159,18 @@ impl NodeLink {
 }
 
 impl Mailbox {
+    /// A NodeManager that is restarting drops its orders, so they stand while it reports what they are about.
+    fn repeat_unheeded_orders(&mut self) {
+        let Self { running, last_reply, outbox, .. } = self;
+        outbox.stop.extend(last_reply.stop.iter().filter(|id| running.binary_search(id).is_ok()));
+        outbox.stop.sort_unstable();
+        outbox.stop.dedup();
+        let is_running = |app: &&AppId| running.binary_search_by_key(*app, |id| id.app()).is_ok();
+        outbox.ended_apps.extend(last_reply.ended_apps.iter().filter(is_running));
+        outbox.ended_apps.sort_unstable();
+        outbox.ended_apps.dedup();
+    }
+
     /// Takes the finished containers from `beat`, and leaves the running ones sorted.
     fn compare(&self, beat: &mut Heartbeat) -> Option<News> {
         beat.running.sort_unstable();

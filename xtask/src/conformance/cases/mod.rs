@@ -5,6 +5,7 @@ mod frameworks;
 mod jobs;
 mod masters;
 mod openapi;
+mod outcomes;
 mod reservations;
 mod scheduling;
 mod transcript;
@@ -32,6 +33,7 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("keys-rolled", masters::keys_rolled),
     on_warpline("runs", jobs::runs),
     on_warpline("switch", masters::switch),
+    on_both("outcomes", outcomes::outcomes),
     on_warpline("reservation-fair", reservations::under_fair),
     on_warpline("reservation-capacity", reservations::under_capacity),
     on_warpline("reservation-fifo", reservations::under_fifo),
