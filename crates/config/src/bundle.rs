@@ -91,8 +91,7 @@ impl Bundle {
 
     /// A file as text, for display.
     pub fn text(&self, path: &Path) -> Option<String> {
-        let bytes = self.files.get(path)?.as_deref()?;
-        Some(String::from_utf8_lossy(&as_utf8(bytes)).into_owned())
+        self.files.get(path)?.as_deref().map(decode_lossily)
     }
 
     /// Whether any file now differs from its copy here, has appeared, or is gone.
@@ -202,6 +201,10 @@ fn as_utf8(bytes: &[u8]) -> Vec<u8> {
     let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes);
     decoder.read_to_end(&mut decoded).expect("reading from memory cannot fail");
     decoded
+}
+
+pub(crate) fn decode_lossily(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(&as_utf8(bytes)).into_owned()
 }
 
 /// The text of a UTF-8 file, or of a UTF-16 file with a byte-order mark.

@@ -129,6 +129,16 @@ impl Config {
         write_toml(&self.document)
     }
 
+    /// This configuration refused, for a fault that only its user can find.
+    pub fn refused(&self, cause: impl ToString) -> Invalid {
+        let report = Report::default();
+        let path = self.bundle.source().path().unwrap_or(Path::new("defaults"));
+        report.error(&bundle::origin(path), cause.to_string());
+        let mut invalid = report.finish().expect_err("it has an error");
+        invalid.diagnostics.extend(self.warnings.iter().cloned());
+        invalid
+    }
+
     fn keeping_types(&self) -> Overrides<'_> {
         Overrides { types_in_use: Some(&self.cluster.types), ..Overrides::default() }
     }

@@ -17,7 +17,8 @@ mod tests;
 pub use bundle::{Bundle, Source};
 pub use config::{Config, PolicyConfig};
 pub use diagnostic::{Diagnostic, Invalid, Severity};
+pub use hadoop::keys::is_classed;
 pub use settings::{
     GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig, NodeResource,
-    ServerConfig, TlsConfig, Topology,
+    ProxyUser, ServerConfig, TlsConfig, TokenAlgorithm, Topology,
 };

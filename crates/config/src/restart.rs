@@ -16,7 +16,7 @@ impl Config {
                 it.tracker,
                 it.admin,
                 it.max_frame_bytes,
-                it.static_user,
+                it.token_algorithm,
             ))
         };
         let (old, new) = (&started.server, &self.server);
@@ -28,7 +28,7 @@ impl Config {
             ("server.tls_certificate, tls_key", old.tls != new.tls),
             ("node.enabled", started.node.is_some() != self.node.is_some()),
             ("node.name", name(started) != name(self)),
-            ("Hadoop's RPC ports, frame size and static user", rpc(started) != rpc(self)),
+            ("Hadoop's RPC ports, frame size and token algorithm", rpc(started) != rpc(self)),
         ];
         let file =
             bundle::origin(self.bundle.source().path().unwrap_or(Path::new("defaults"))).file;

@@ -24,6 +24,8 @@ pub struct NodeConfig {
     pub enforce_memory: bool,
     /// Whether a server that runs as root runs each job under its submitter's account.
     pub switch_account: bool,
+    /// Whether other users' jobs may run under the server's own account, where it does not switch.
+    pub shared_account: bool,
 }
 
 impl Default for NodeConfig {
@@ -36,6 +38,7 @@ impl Default for NodeConfig {
             kill_grace: Duration::from_secs(5),
             enforce_memory: true,
             switch_account: true,
+            shared_account: false,
         }
     }
 }
@@ -67,6 +70,15 @@ pub struct ServerConfig {
     pub tls: Option<TlsConfig>,
     pub acls_enabled: bool,
     pub admins: Acl,
+    /// Off, REST takes no applications but the jobs of those who show a token.
+    pub rest_submissions: bool,
+    /// On, listings have only the applications that the caller may look into.
+    pub private_listings: bool,
+    /// Off, the pages only show.
+    pub page_actions: bool,
+    pub max_tags: Option<usize>,
+    /// Where it is set, a tag is also held to printable ASCII.
+    pub max_tag_length: Option<usize>,
     /// The most queues that get metrics of their own.
     pub max_queue_metrics: Option<usize>,
 }
@@ -82,6 +94,11 @@ impl Default for ServerConfig {
             tls: None,
             acls_enabled: true,
             admins: Acl::nobody(),
+            rest_submissions: true,
+            private_listings: false,
+            page_actions: true,
+            max_tags: None,
+            max_tag_length: None,
             max_queue_metrics: None,
         }
     }
@@ -155,12 +172,18 @@ pub struct HadoopConfig {
     pub key_roll_interval: Duration,
     /// For the key of masters' tokens.
     pub master_key_roll_interval: Duration,
-    pub token_algorithm: String,
+    pub token_algorithm: TokenAlgorithm,
     pub token_key_bits: u32,
     pub log_aggregation: bool,
     /// For a graceful drain that names no deadline. `None`: wait for ever.
     pub decommission_timeout: Option<Duration>,
     pub max_frame_bytes: usize,
+    /// Whether the web port believes `user.name`, as the RPC ports believe their callers.
+    pub simple_web: bool,
+    /// Whether it then also serves a request that names nobody.
+    pub anonymous: bool,
+    /// By the name of whoever acts for others.
+    pub proxy_users: BTreeMap<String, ProxyUser>,
     /// The user of a web request that names none.
     pub static_user: String,
     /// The site files' `yarn.*` properties, with variables replaced. Empty when read from TOML.
@@ -180,15 +203,33 @@ impl Default for HadoopConfig {
             heartbeat_interval: Duration::from_secs(1),
             key_roll_interval: DAY,
             master_key_roll_interval: DAY,
-            token_algorithm: "HmacSHA1".to_owned(),
+            token_algorithm: TokenAlgorithm::HmacSha1,
             token_key_bits: 64,
             log_aggregation: false,
             decommission_timeout: Some(Duration::from_secs(3600)),
             max_frame_bytes: 128 << 20,
+            simple_web: false,
+            anonymous: true,
+            proxy_users: BTreeMap::new(),
             static_user: "dr.who".to_owned(),
             properties: BTreeMap::new(),
         }
     }
+}
+
+/// What signs Hadoop's tokens. Every node must use the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenAlgorithm {
+    HmacSha1,
+}
+
+/// For whom one user may act, and from where.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ProxyUser {
+    pub users: Acl,
+    pub networks: Vec<IpNet>,
+    /// Names, which are looked up when the user calls.
+    pub hosts: Vec<String>,
 }
 
 /// How a host's rack is found.
@@ -200,7 +241,7 @@ pub enum Topology {
     Flat,
     /// A program that prints a rack for each of up to `max_args` hosts.
     Script { path: PathBuf, max_args: usize },
-    /// Racks by host name or address.
+    /// Racks by address, or by host name in lower case.
     Table(BTreeMap<String, String>),
 }
 

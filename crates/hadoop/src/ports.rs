@@ -33,10 +33,6 @@ pub enum StartError {
          name the networks that may connect with --trust-network CIDR, or listen on 127.0.0.1"
     )]
     Untrusted { key: &'static str, address: String },
-    #[error(
-        "tokens are signed with HmacSHA1 only, but hadoop.security.secret-manager.key-generator.algorithm is {0}"
-    )]
-    Algorithm(String),
     #[error("cannot make an HTTP client: {0}")]
     Http(#[from] reqwest::Error),
     #[error(transparent)]
@@ -71,9 +67,6 @@ impl RpcServer {
     ) -> Result<Self, StartError> {
         let config = engine.config();
         let hadoop = settings(&config);
-        if !hadoop.token_algorithm.eq_ignore_ascii_case("HmacSHA1") {
-            return Err(StartError::Algorithm(hadoop.token_algorithm.clone()));
-        }
         let client = Port::bind("yarn.resourcemanager.address", &hadoop.client, &networks).await?;
         let scheduler =
             Port::bind("yarn.resourcemanager.scheduler.address", &hadoop.scheduler, &networks)

@@ -13,6 +13,23 @@ pub(crate) fn integer(text: &str) -> Result<i64, String> {
     parsed.ok_or_else(|| not_a("whole number", text))
 }
 
+/// A whole number with one of Hadoop's units of time, or else of milliseconds.
+pub(crate) fn millis(text: &str) -> Result<i64, String> {
+    let lower = text.trim().to_lowercase();
+    let number = lower.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let (times, over) = match &lower[number.len()..] {
+        "ns" => (1, 1_000_000),
+        "us" => (1, 1000),
+        "s" => (1000, 1),
+        "m" => (60_000, 1),
+        "h" => (3_600_000, 1),
+        "d" => (86_400_000, 1),
+        "ms" => (1, 1),
+        _ => return integer(text),
+    };
+    Ok(integer(number)?.saturating_mul(times) / over)
+}
+
 /// May end in `f` or `d`, as a literal does.
 pub(crate) fn float(text: &str) -> Result<f64, String> {
     let text = text.trim();

@@ -5,12 +5,13 @@ mod addresses;
 mod capacity;
 mod fair;
 pub(crate) mod java;
+pub(crate) mod keys;
 mod properties;
+mod proxy_users;
 mod reservation;
 mod resource_types;
 mod site;
 mod spelling;
-mod unused;
 mod xml;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ use crate::document::{Table, Value};
 
 const SCHEDULER_CLASS: &str = "yarn.resourcemanager.scheduler.class";
 const ALLOCATION_FILE: &str = "yarn.scheduler.fair.allocation.file";
+const NO_ALLOCATIONS: &str = "so there are no queues, limits or access lists, and anybody may submit anywhere and kill anything";
 
 pub(crate) struct Translation {
     pub(crate) document: Table,
@@ -101,6 +103,10 @@ pub(crate) fn translate_file(path: &Path, files: &Files, report: &Report) -> Opt
             site.properties.add_root(&root, path);
             let scheduler = site.scheduler().unwrap_or(Scheduler::Capacity);
             site.properties.get(ALLOCATION_FILE);
+            if scheduler == Scheduler::Fair {
+                let why = "a site file by itself is read without its allocation file";
+                report.warn(&site.origin, format!("{why}, {NO_ALLOCATIONS}; name the folder"));
+            }
             Some(site.translate(scheduler, None))
         }
         other => {
@@ -151,7 +157,16 @@ impl<'a> Site<'a> {
         let parse = |path: &Path| {
             Element::parse(&files.optional(path, report)?, &bundle::origin(path), report)
         };
-        let Some(named) = self.properties.get(ALLOCATION_FILE) else { return parse(default) };
+        let Some(named) = self.properties.get(ALLOCATION_FILE) else {
+            let root = parse(default);
+            if files.is_absent(default) {
+                let cure =
+                    format!("if the allocation file is elsewhere, name it in {ALLOCATION_FILE}");
+                let message = format!("no such file, {NO_ALLOCATIONS}; {cure}");
+                report.warn(&bundle::origin(default), message);
+            }
+            return root;
+        };
         let path = report.accept(&named.origin, local_path(&named.value, self.folder))?;
         let root = parse(&path);
         if !files.is_absent(&path) {
@@ -182,6 +197,7 @@ impl<'a> Site<'a> {
         self.types = resource_types::translate(&self, scheduler, &mut document);
         if self.describes_a_manager() {
             addresses::translate(&self, &mut document);
+            proxy_users::translate(&self, &mut document);
         }
         site::translate(&self, &mut document);
         let queue_keys = capacity::QueueKeys::default();
@@ -191,7 +207,8 @@ impl<'a> Site<'a> {
             Scheduler::Fifo => self.fifo(&mut document),
         }
         reservation::translate(&self, &mut document);
-        unused::report(&self, scheduler, &queue_keys);
+        keys::refuse_guards(&self);
+        keys::warn_of_unread(&self, scheduler, &queue_keys);
         Translation { document, dialect, properties: self.properties.all_under("yarn.") }
     }
 

@@ -1,11 +1,12 @@
 //! Hadoop's property files: later values win unless an earlier one is final, files include others, and values refer
 //! to other properties and to the environment.
 
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
+use super::keys::current_name;
 use super::xml::Element;
 use crate::bundle::{self, Files};
 use crate::diagnostic::{Origin, Report, suggestion};
@@ -38,22 +39,13 @@ pub(crate) struct Properties<'a> {
     includes: usize,
     /// The bytes that have taken the place of variables.
     expanded: Cell<usize>,
-    /// The keys that were looked for, bar those of single queues: what a misspelt key may have meant.
-    pub(crate) known_keys: RefCell<BTreeSet<String>>,
     pub(crate) files: &'a Files<'a>,
     pub(crate) report: &'a Report,
 }
 
 impl<'a> Properties<'a> {
     pub(crate) fn new(files: &'a Files<'a>, report: &'a Report) -> Self {
-        Self {
-            stored: BTreeMap::new(),
-            includes: 0,
-            expanded: Cell::new(0),
-            known_keys: RefCell::default(),
-            files,
-            report,
-        }
+        Self { stored: BTreeMap::new(), includes: 0, expanded: Cell::new(0), files, report }
     }
 
     /// Lays a file over what is here, and says whether it exists.
@@ -160,7 +152,7 @@ impl<'a> Properties<'a> {
         let value = field("value").filter(|value| !value.is_empty());
         if !name.is_empty() {
             self.insert(
-                name,
+                current_name(name),
                 value,
                 field("final").is_some_and(|text| text.trim() == "true"),
                 origin,
@@ -207,9 +199,8 @@ impl<'a> Properties<'a> {
 
     /// The property as written, spaces included. From now on it counts as honoured.
     pub(crate) fn raw(&self, key: &str) -> Option<Property> {
-        if !key.starts_with("yarn.scheduler.capacity.root.") {
-            self.known_keys.borrow_mut().insert(key.to_owned());
-        }
+        #[cfg(test)]
+        self.report.known_keys.borrow_mut().insert(key.to_owned());
         let stored = self.stored.get(key)?;
         if let (false, Some((origin, why))) = (stored.used.replace(true), &stored.loser) {
             self.report.warn(origin, why);
@@ -231,12 +222,12 @@ impl<'a> Properties<'a> {
             .filter_map(|(suffix, stored)| stored.value.is_some().then_some(suffix))
     }
 
-    /// The properties with a value that nobody has read, as written.
-    pub(crate) fn unused(&self) -> impl Iterator<Item = (&Origin, &str)> {
-        let unused = self.stored.values().filter(|stored| !stored.used.get());
+    /// The properties with a value that nobody has read, by their current names, with their values as written.
+    pub(crate) fn unused(&self) -> impl Iterator<Item = (&str, &Origin, &str)> {
+        let unused = self.stored.iter().filter(|(_, stored)| !stored.used.get());
         unused
-            .filter_map(|stored| Some((&stored.origin, stored.value.as_deref()?.trim())))
-            .filter(|(_, value)| !value.is_empty())
+            .filter_map(|(key, it)| Some((key.as_str(), &it.origin, it.value.as_deref()?.trim())))
+            .filter(|(.., value)| !value.is_empty())
     }
 
     /// The properties whose keys start with `prefix`, without counting them as honoured.
@@ -285,7 +276,7 @@ impl<'a> Properties<'a> {
                 .or_else(|| Some(default.to_owned())),
             };
         }
-        match (self.stored.get(name), name) {
+        match (self.stored.get(current_name(name)), name) {
             (Some(stored), _) => stored.value.clone(),
             // The Java system properties that site files use.
             (None, "user.name") => self.files.variable("USER"),

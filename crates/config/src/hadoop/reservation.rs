@@ -2,14 +2,14 @@
 
 use warpline_reservation::{Agent, Sharing};
 
-use super::spelling::{Key, Written, integer, millis};
+use super::spelling::{Key, Written, integer, millis, millis_or_unit};
 use super::{Site, java};
 use crate::document::{Node, Table, Value};
 
 const PREFIX: &str = "yarn.resourcemanager.reservation-system.";
 
 const KEYS: &[Key] = &[
-    ("planfollower.time-step", "reservations.step", millis),
+    ("planfollower.time-step", "reservations.step", millis_or_unit),
     ("max-periodicity", "reservations.max_period", millis),
     ("smoothness-factor", "reservations.smoothness", integer),
     ("favor-early-allocation", "reservations.prefer", |early| {

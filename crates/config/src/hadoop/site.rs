@@ -2,7 +2,7 @@
 
 use super::properties::local_path;
 use super::spelling::{
-    self, Key, acl, flag, integer, list, millis, seconds, seconds_or_never, text,
+    self, Key, acl, flag, integer, list, millis, millis_or_unit, seconds, seconds_or_never, text,
 };
 use super::{Site, java};
 use crate::document::values::split_list;
@@ -10,14 +10,19 @@ use crate::document::{Table, Value};
 
 const KEYS: &[Key] = &[
     ("yarn.acl.enable", "server.acls", flag),
+    ("yarn.webapp.enable-rest-app-submissions", "server.rest_submissions", flag),
+    ("yarn.webapp.filter-entity-list-by-user", "server.private_listings", flag),
+    ("yarn.webapp.ui-actions.enabled", "server.page_actions", flag),
+    ("yarn.resourcemanager.webapp.ui-actions.enabled", "server.page_actions", flag),
+    ("yarn.resourcemanager.application.max-tags", "server.max_tags", integer),
+    ("yarn.resourcemanager.application.max-tag.length", "server.max_tag_length", integer),
+    // Hadoop takes anything but `true` for false here.
+    ("hadoop.http.authentication.simple.anonymous.allowed", "hadoop.anonymous", |allowed| {
+        Some((java::boolean(allowed.text) == Some(true)).into())
+    }),
     ("warpline.server.allowed-hosts", "server.allowed_hosts", spelling::list),
     ("warpline.server.proxy-hosts", "server.proxy_hosts", spelling::list),
     ("yarn.resourcemanager.cluster-id", "hadoop.cluster_id", text),
-    (
-        "yarn.resourcemanager.container-tokens.master-key-rolling-interval-secs",
-        "hadoop.key_roll_interval",
-        seconds,
-    ),
     (
         "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs",
         "hadoop.master_key_roll_interval",
@@ -47,7 +52,7 @@ const KEYS: &[Key] = &[
         millis,
     ),
     ("yarn.nm.liveness-monitor.expiry-interval-ms", "scheduler.node_expiry", millis),
-    ("yarn.am.liveness-monitor.expiry-interval-ms", "scheduler.master_expiry", millis),
+    ("yarn.am.liveness-monitor.expiry-interval-ms", "scheduler.master_expiry", millis_or_unit),
     (
         "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms",
         "scheduler.container_expiry",
@@ -69,15 +74,22 @@ const KEYS: &[Key] = &[
 ];
 
 pub(super) fn translate(site: &Site, document: &mut Table) {
-    refuse_kerberos(site);
     site.copy("", KEYS, document);
     if let Some(admins) = site.properties.raw("yarn.admin.acl") {
         site.written(&admins.value, &admins.origin).put(document, "server.admins", acl);
     }
     if site.describes_a_manager() {
         site.defaults(document, &[("server.acls", false)]);
-        site.defaults(document, &[("server.admins", "*")]);
+        site.defaults(document, &[("server.admins", "*"), ("hadoop.web_authentication", "simple")]);
     }
+    site.defaults(document, &[("scheduler.master_expiry", "15m")]);
+    site.defaults(document, &[("server.max_tags", 10), ("server.max_tag_length", 100i64)]);
+    key_roll_interval(site, document);
+    // The tracker takes this from the properties.
+    site.with("yarn.node-labels.configuration-type", |mode| {
+        let is_known = ["centralized", "distributed"].contains(&mode.text.to_lowercase().as_str());
+        if is_known { None::<()> } else { mode.ignore("labels are centralized or distributed") }
+    });
     site.defaults(document, &[("scheduler.max_attempts", 2), ("scheduler.max_priority", 0i64)]);
     file(site, "yarn.resourcemanager.nodes.include-path", "hosts.include_file", document);
     file(site, "yarn.resourcemanager.nodes.exclude-path", "hosts.exclude_file", document);
@@ -91,36 +103,18 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
     );
 }
 
-/// Serving such a cluster would either fail or take every caller at their word.
-fn refuse_kerberos(site: &Site) {
-    const INSTEAD: &str = "Warpline has only Hadoop's simple authentication, from trusted networks";
-    site.with("hadoop.security.authentication", |method| {
-        let simple = method.text.eq_ignore_ascii_case("simple");
-        if simple {
-            None
-        } else {
-            method.refuse::<()>(format!("Kerberos is not supported; {INSTEAD}"))
-        }
+/// The keys of container and node tokens are replaced together, as often as the stricter setting asks.
+fn key_roll_interval(site: &Site, document: &mut Table) {
+    const DEFAULT_SECONDS: i64 = 86_400;
+    let intervals = ["container", "nm"].map(|kind| {
+        let key = format!("yarn.resourcemanager.{kind}-tokens.master-key-rolling-interval-secs");
+        site.with(&key, |written| Some((written.integer()?, written.origin.clone())))
     });
-    site.with("hadoop.http.authentication.type", |method| {
-        match method.text.to_lowercase().as_str() {
-            "simple" => None::<()>,
-            kerberos if kerberos.contains("kerberos") => {
-                method.refuse(format!("Kerberos is not supported; {INSTEAD}"))
-            }
-            _ => method.ignore(INSTEAD),
-        }
-    });
-    site.with("hadoop.rpc.protection", |levels| {
-        let plain =
-            split_list(levels.text).any(|level| level.eq_ignore_ascii_case("authentication"));
-        if plain {
-            None
-        } else {
-            levels
-                .refuse::<()>("signed and encrypted RPC are not supported; allow `authentication`")
-        }
-    });
+    let seconds = intervals.iter().map(|it| it.as_ref().map_or(DEFAULT_SECONDS, |it| it.0)).min();
+    if let Some((seconds, origin)) = intervals.iter().flatten().find(|it| Some(it.0) == seconds) {
+        let interval = spelling::time(seconds.saturating_mul(1000));
+        document.set("hadoop.key_roll_interval", interval, origin);
+    }
 }
 
 fn file(site: &Site, key: &str, path: &str, document: &mut Table) {
@@ -138,16 +132,13 @@ fn topology(site: &Site, document: &mut Table) {
             file(site, "net.topology.table.file.name", "topology.table_file", document)
         }
         None | Some(("ScriptBasedMapping" | "ScriptBasedMappingWithDependency", _)) => {
-            for key in ["topology.script.file.name", "net.topology.script.file.name"] {
-                match site.properties.get(key) {
-                    Some(script) if script.value.contains('/') => {
-                        file(site, key, "topology.script", document)
-                    }
-                    Some(command) => {
-                        document.set("topology.script", command.value, &command.origin)
-                    }
-                    None => {}
+            let key = "net.topology.script.file.name";
+            match site.properties.get(key) {
+                Some(script) if script.value.contains('/') => {
+                    file(site, key, "topology.script", document)
                 }
+                Some(command) => document.set("topology.script", command.value, &command.origin),
+                None => {}
             }
             site.copy(
                 "",

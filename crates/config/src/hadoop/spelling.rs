@@ -150,6 +150,11 @@ pub(super) fn millis(written: Written) -> Option<Value> {
     written.integer().map(time)
 }
 
+/// Milliseconds, for the few keys on which Hadoop also takes a unit.
+pub(super) fn millis_or_unit(written: Written) -> Option<Value> {
+    written.report.accept(written.origin, java::millis(written.text)).map(time)
+}
+
 pub(super) fn seconds(written: Written) -> Option<Value> {
     Some(time(written.integer()?.saturating_mul(1000)))
 }

@@ -41,7 +41,7 @@ pub(super) fn topology(section: &Section, context: &Context) -> Topology {
     for (rack, hosts) in section.map::<_, Vec<_>>("racks", names) {
         for host in hosts {
             if table
-                .insert(host.clone(), rack_path(&rack))
+                .insert(host.to_lowercase(), rack_path(&rack))
                 .is_some_and(|other| other != rack_path(&rack))
             {
                 section
@@ -87,10 +87,10 @@ fn named_file(section: &Section, key: &'static str, context: &Context) -> Option
     Some(File { path, bytes: bytes? })
 }
 
-/// Each line's words, up to any `#`.
-fn lines(file: &File, report: &Report) -> Vec<(Origin, Vec<String>)> {
+/// Each line's words, up to any `#`. Names are ASCII, so a comment may be in any encoding.
+fn lines(file: &File) -> Vec<(Origin, Vec<String>)> {
     let origin = bundle::origin(&file.path);
-    let text = bundle::decode(&file.bytes, &origin, report).unwrap_or_default();
+    let text = bundle::decode_lossily(&file.bytes).replace("\r\n", "\n").replace('\r', "\n");
     let words = |line: &str| {
         let line = line.split('#').next().unwrap_or_default();
         split_list(line).flat_map(str::split_whitespace).map(str::to_owned).collect()
@@ -100,7 +100,7 @@ fn lines(file: &File, report: &Report) -> Vec<(Origin, Vec<String>)> {
 
 fn host_file(file: &File, report: &Report) -> Vec<(String, Option<Duration>)> {
     if !is_xml(&file.path) {
-        return lines(file, report)
+        return lines(file)
             .into_iter()
             .flat_map(|(_, hosts)| hosts)
             .map(|host| (host, None))
@@ -133,10 +133,10 @@ fn is_xml(path: &Path) -> bool {
 
 fn rack_table(file: &File, report: &Report) -> BTreeMap<String, String> {
     let mut table = BTreeMap::new();
-    for (origin, words) in lines(file, report) {
+    for (origin, words) in lines(file) {
         match words.as_slice() {
             [] => {}
-            [host, rack] => drop(table.insert(host.clone(), rack_path(rack))),
+            [host, rack] => drop(table.insert(host.to_lowercase(), rack_path(rack))),
             _ => report.warn(&origin, "ignored: a line of a rack table is a host and its rack"),
         }
     }

@@ -37,6 +37,7 @@ pub(super) fn read(top: &Section, types: &mut Types) -> Option<NodeConfig> {
     section.read("kill_grace", &mut node.kill_grace, duration);
     section.read("enforce_memory", &mut node.enforce_memory, flag);
     section.read("switch_account", &mut node.switch_account, flag);
+    node.shared_account = section.get("shared_account", flag).unwrap_or(!node.switch_account);
     let resources = section.named("resources").iter();
     node.resources =
         resources.filter_map(|(name, entry)| resource(name.trim(), entry, types, top)).collect();

@@ -7,16 +7,20 @@ use ipnet::IpNet;
 use super::Context;
 use super::access::acl;
 use crate::document::values::{
-    duration, expected, flag, interval, name, names, or_unlimited, positive, whole,
+    duration, expected, flag, interval, name, names, one_of, or_unlimited, positive, whole,
 };
 use crate::document::{Section, Value};
-use crate::settings::{GroupsConfig, HadoopConfig, HistoryConfig, ServerConfig, TlsConfig};
+use crate::settings::{
+    GroupsConfig, HadoopConfig, HistoryConfig, ProxyUser, ServerConfig, TlsConfig, TokenAlgorithm,
+};
 
 pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
     let mut server = ServerConfig {
         listen: section.get("listen", address),
         data_dir: section.get("data_dir", context.path()),
         max_queue_metrics: section.get("max_queue_metrics", or_unlimited(whole)).flatten(),
+        max_tags: section.get("max_tags", or_unlimited(whole)).flatten(),
+        max_tag_length: section.get("max_tag_length", or_unlimited(whole)).flatten(),
         ..ServerConfig::default()
     };
     section.read("trust_networks", &mut server.trust_networks, networks);
@@ -24,6 +28,13 @@ pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
     section.read("proxy_hosts", &mut server.proxy_hosts, names);
     section.read("acls", &mut server.acls_enabled, flag);
     section.read("admins", &mut server.admins, acl);
+    section.read("rest_submissions", &mut server.rest_submissions, flag);
+    section.read("private_listings", &mut server.private_listings, flag);
+    section.read("page_actions", &mut server.page_actions, flag);
+    if server.private_listings && (!server.acls_enabled || server.admins.everybody) {
+        let message = "hides nothing while access lists are off, or everybody is an administrator";
+        section.report.warn(&section.origin_of("private_listings"), message);
+    }
     match (section.get("tls_certificate", context.path()), section.get("tls_key", context.path())) {
         (Some(certificate), Some(key)) => server.tls = Some(TlsConfig { certificate, key }),
         (Some(_), None) => {
@@ -80,13 +91,39 @@ pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
     section.read("web_address", &mut hadoop.web_address, address);
     section.read("key_roll_interval", &mut hadoop.key_roll_interval, interval);
     section.read("master_key_roll_interval", &mut hadoop.master_key_roll_interval, interval);
-    section.read("token_algorithm", &mut hadoop.token_algorithm, name);
+    let algorithms = [("hmacsha1", TokenAlgorithm::HmacSha1)];
+    section.read("token_algorithm", &mut hadoop.token_algorithm, one_of(&algorithms));
     section.read("token_key_bits", &mut hadoop.token_key_bits, positive);
     section.read("log_aggregation", &mut hadoop.log_aggregation, flag);
     section.read("decommission_timeout", &mut hadoop.decommission_timeout, or_unlimited(duration));
     section.read("max_frame_bytes", &mut hadoop.max_frame_bytes, positive);
     section.read("static_user", &mut hadoop.static_user, name);
+    let methods = [("token", false), ("simple", true)];
+    section.read("web_authentication", &mut hadoop.simple_web, one_of(&methods));
+    section.read("anonymous", &mut hadoop.anonymous, flag);
+    for (name, node) in section.named("proxy_users") {
+        let rule = proxy_user(&Section::of("proxy_user", node, section.report));
+        hadoop.proxy_users.insert(name.trim().to_owned(), rule);
+    }
     hadoop
+}
+
+fn proxy_user(section: &Section) -> ProxyUser {
+    let mut rule = ProxyUser::default();
+    section.read("users", &mut rule.users, acl);
+    for host in section.get("hosts", names).unwrap_or_default() {
+        match network(&host) {
+            Ok(network) => rule.networks.push(network),
+            Err(_) if host == "*" => {
+                rule.networks.extend(["0.0.0.0/0", "::/0"].map(network).into_iter().flatten())
+            }
+            Err(cause) if host.contains('/') => {
+                section.report.error(&section.origin_of("hosts"), cause)
+            }
+            Err(_) => rule.hosts.push(host),
+        }
+    }
+    rule
 }
 
 /// `host:port`. The name is not looked up, so that a file can be checked away from its cluster.
@@ -107,9 +144,10 @@ fn address(value: &Value) -> Result<String, String> {
 }
 
 fn networks(value: &Value) -> Result<Vec<IpNet>, String> {
-    let network = |text: String| {
-        let parsed = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-        parsed.ok_or_else(|| format!("`{text}` is not a network such as 10.0.0.0/8"))
-    };
-    names(value)?.into_iter().map(network).collect()
+    names(value)?.iter().map(|text| network(text)).collect()
+}
+
+fn network(text: &str) -> Result<IpNet, String> {
+    let parsed = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+    parsed.ok_or_else(|| format!("`{text}` is not a network such as 10.0.0.0/8"))
 }

@@ -2,6 +2,7 @@
 
 mod capacity;
 mod fair;
+mod keys;
 mod properties;
 mod reference;
 mod reload;

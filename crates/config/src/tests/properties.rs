@@ -9,10 +9,8 @@ const XI: &str = "xmlns:xi=\"http://www.w3.org/2001/XInclude\"";
 /// Loads `core-site.xml` with this body, in which `KEY` stands for the key, beside other files.
 fn load(body: &str, others: &[(&str, &str)]) -> Result<Config, Invalid> {
     let core = format!("<configuration {XI}>{}</configuration>", body.replace("KEY", KEY));
-    folder(
-        &[&[("core-site.xml", core.as_str()), ("resource-types.xml", &xml("", FAIR))], others]
-            .concat(),
-    )
+    let fair = [("resource-types.xml", &*xml("", FAIR)), ("fair-scheduler.xml", "<allocations/>")];
+    folder(&[&[("core-site.xml", core.as_str())], &fair[..], others].concat())
 }
 
 fn value(loaded: Result<Config, Invalid>) -> String {

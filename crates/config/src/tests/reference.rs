@@ -53,6 +53,7 @@ fn inside(kind: &str) -> String {
         "placement" => "[[placement]]\nqueue = \"default\"".to_owned(),
         "node.resource" => "[node.resources.x]".to_owned(),
         "resource" | "user" | "label" => format!("[{kind}s.x]"),
+        "proxy_user" => "[hadoop.proxy_users.x]".to_owned(),
         "reservations" => "[queues.q]\nreservable = true\n[reservations]".to_owned(),
         "capacity" | "capacity.preemption" => format!("policy = \"capacity\"\n[{kind}]"),
         _ => format!("[{kind}]"),
@@ -138,9 +139,7 @@ fn every_hadoop_key_on_the_page_is_known() {
             let found =
                 folder(&files).map_or_else(|invalid| invalid.diagnostics, |config| config.warnings);
             let unknown = found.iter().find(|found| {
-                ["unknown key", "unknown element", "not honour"]
-                    .iter()
-                    .any(|words| found.message.contains(words))
+                ["unknown key", "unknown element"].iter().any(|words| found.message.contains(words))
             });
             assert_eq!(unknown, None);
             tried += 1;

@@ -50,7 +50,10 @@ fn a_file_that_has_vanished_is_not_taken_for_an_empty_one() {
     fs::write(folder.path().join("fair-scheduler.xml"), "<allocations/>").unwrap();
     let config = Config::load(&Source::of(folder.path())).unwrap();
     fs::remove_file(folder.path().join("fair-scheduler.xml")).unwrap();
-    assert_says(&config.reload(), &["fair-scheduler.xml: error: no such file"]);
+    assert_says(
+        &config.reload(),
+        &["fair-scheduler.xml: error: no such file", "warning: …no queues"],
+    );
 }
 
 #[test]

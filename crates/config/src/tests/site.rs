@@ -5,7 +5,7 @@ use std::time::Duration;
 use warpline_core::Resources;
 
 use super::{FAIR, assert_says, folder, site, xml};
-use crate::Topology;
+use crate::{Bundle, Config, Source, Topology};
 
 #[test]
 fn addresses_come_from_the_host_name_unless_set_and_bind_host_overrides_only_the_listener() {
@@ -51,25 +51,6 @@ fn high_availability_resolves_to_one_member_and_warns() {
 }
 
 #[test]
-fn kerberos_and_protected_rpc_are_refused() {
-    assert_says(
-        &site("hadoop.security.authentication = Kerberos"),
-        &[":1: error: hadoop.security.authentication: Kerberos is not supported"],
-    );
-    assert_says(
-        &site("hadoop.http.authentication.type = kerberos"),
-        &[":1: error: …Kerberos is not supported"],
-    );
-    assert_says(&site("hadoop.rpc.protection = privacy"), &[":1: error: …encrypted RPC"]);
-    assert_says(
-        &site(
-            "hadoop.security.authentication = simple\nhadoop.rpc.protection = privacy,authentication",
-        ),
-        &[],
-    );
-}
-
-#[test]
 fn only_the_managers_own_keys_warn_when_they_are_not_honoured() {
     assert_says(
         &site(
@@ -81,7 +62,7 @@ fn only_the_managers_own_keys_warn_when_they_are_not_honoured() {
             ":5: warning: yarn.resourcemanager.zk-address: ignored: Warpline always keeps its state…",
             ":6: warning: …did you mean `yarn.resourcemanager.hostname`?",
             ":7: warning: …`yes` is neither true nor false",
-            ":8: warning: yarn.rm.novelty: ignored: Warpline does not honour this key",
+            ":8: warning: yarn.rm.novelty: unknown key, ignored",
         ],
     );
 }
@@ -156,4 +137,57 @@ fn a_copied_folder_finds_its_allocation_file() {
         &folder(&[("yarn-site.xml", &site), ("pools.xml", "<allocations/>")]),
         &[":2: warning: …reading /conf/pools.xml"],
     );
+}
+
+#[test]
+fn a_missing_allocation_file_is_said_with_what_is_lost() {
+    let site = xml("", FAIR);
+    let lost =
+        "fair-scheduler.xml: warning: no such file, so there are no queues, limits or access lists";
+    assert_says(&folder(&[("yarn-site.xml", &site)]), &[lost]);
+    let alone = Bundle::new(Source::HadoopFile("s.xml".into())).with_file("s.xml", site);
+    assert_says(&Config::from_bundle(&alone), &["warning: …without its allocation file, so there"]);
+}
+
+#[test]
+fn comments_in_host_lists_and_rack_tables_may_be_in_any_encoding() {
+    let site = "yarn.resourcemanager.nodes.exclude-path = out\nnet.topology.table.file.name = racks\n\
+                topology.node.switch.mapping.impl = org.apache.hadoop.net.TableMapping";
+    let bundle = Bundle::new(Source::HadoopFile("/conf/s.xml".into()))
+        .with_file("/conf/s.xml", xml("", site))
+        .with_file("/conf/out", *b"# \xcf\xc2\xcf\xdf\x81\x5c\ra # caf\xe9\nb")
+        .with_file("/conf/racks", *b"# \xbb\xfa\xbc\xdc\r\nA /r1 # \xe9\n");
+    let config = Config::from_bundle(&bundle).unwrap();
+    assert_eq!(Vec::from_iter(config.hosts.exclude.keys()), ["a", "b"]);
+    assert_eq!(config.topology, Topology::Table([("a".into(), "/r1".into())].into()));
+}
+
+#[test]
+fn times_are_spelt_and_defaulted_as_on_hadoop() {
+    let expiry = |lines: &str| site(lines).unwrap().cluster.settings.master_expiry;
+    assert_eq!(expiry("a = b"), 900_000);
+    for (text, millis) in [
+        ("15m", 900_000),
+        ("1H", 3_600_000),
+        ("2d", 172_800_000),
+        ("90s", 90_000),
+        ("700ms", 700),
+        ("700", 700),
+        ("7000us", 7),
+    ] {
+        assert_eq!(
+            expiry(&format!("yarn.am.liveness-monitor.expiry-interval-ms = {text}")),
+            millis
+        );
+    }
+    assert_says(&site("yarn.am.liveness-monitor.expiry-interval-ms = 15min"), &[":1: error: "]);
+    assert_says(&site("yarn.resourcemanager.reservation-system.planfollower.time-step = 5s"), &[]);
+
+    let roll = |kind: &str, seconds: u32| {
+        let line = format!(
+            "yarn.resourcemanager.{kind}-tokens.master-key-rolling-interval-secs = {seconds}"
+        );
+        site(&line).unwrap().hadoop.unwrap().key_roll_interval.as_secs()
+    };
+    assert_eq!([roll("nm", 3600), roll("container", 60), roll("nm", 200_000)], [3600, 60, 86_400]);
 }

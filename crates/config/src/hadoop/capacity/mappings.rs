@@ -47,13 +47,6 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
             written.ignore::<()>(format!("it is read only if mapping-rule-format is {format}"))
         });
     }
-    site.with("yarn.scheduler.queue-placement-rules", |kinds| {
-        let is_known = |kind: &&str| {
-            ["user-group", "app-name"].contains(kind) || kind.ends_with("MappingPlacementRule")
-        };
-        let other = split_list(kinds.text).find(|kind| !is_known(kind))?;
-        kinds.ignore::<()>(format!("{other} is not supported"))
-    });
     if !site.is_on(&format!("{PREFIX}queue-mappings-override.enable"), false) {
         rules.iter_mut().for_each(|(rule, origin)| rule.set("named", false, origin));
     }
