@@ -24,7 +24,10 @@ const MAX_FIELD_BYTES: usize = 512;
 #[non_exhaustive]
 pub struct AuditEntry {
     pub user: String,
-    /// The id of the token that was shown, which may be an administrator's acting as `user`.
+    /// Who really asked, if they acted for `user`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_user: Option<String>,
+    /// The id of the token that was shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub token: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +67,7 @@ fn append(folder: &Path, mut entry: AuditEntry, rotate_at_bytes: u64) -> io::Res
     }
     static WRITING: Mutex<()> = Mutex::new(());
 
-    let optional = entry.target.iter_mut().chain(&mut entry.refused);
+    let optional = entry.target.iter_mut().chain(&mut entry.refused).chain(&mut entry.real_user);
     for text in optional.chain([&mut entry.user, &mut entry.action]) {
         text.truncate(text.floor_char_boundary(MAX_FIELD_BYTES));
     }

@@ -5,6 +5,7 @@
 //! and hands what changed to the store. Replies, launches and events leave, in order, only once
 //! the store has synced.
 
+mod admission;
 mod apps;
 mod audit;
 mod backups;
@@ -23,6 +24,7 @@ mod masters;
 pub mod node;
 mod nodes;
 mod outgoing;
+mod principal;
 mod recovery;
 mod reservations;
 mod shared;
@@ -32,6 +34,7 @@ mod stats;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod visibility;
 
 pub use apps::{Access, AppDetail};
 pub use audit::AuditEntry;
@@ -42,9 +45,12 @@ pub use engine::{Engine, Options};
 pub use error::{EngineError, ErrorKind};
 pub use event::Event;
 pub use launch::{Launch, LaunchSpec, Launcher, LocalFile, Signal};
+pub use lookup::own_account;
 pub use maintenance::{StateReport, back_up_state, restore_state, verify_state};
 pub use nodes::{
     Decommission, Heartbeat, HeartbeatReply, LabelChange, NodeOrder, NodeRegistration, Utilisation,
 };
+pub use principal::{Principal, Proof};
 pub use snapshot::ClusterSnapshot;
 pub use stats::{Stats, Timing};
+pub use visibility::{Seen, Viewer};

@@ -1,10 +1,11 @@
-//! Users' groups and hosts' racks, which come from outside programs and are cached.
+//! Users' groups, and hosts' addresses and racks, which come from outside and are cached.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
-use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::net::IpAddr;
+use std::process::{Command, Output, Stdio};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{OnceCell, Semaphore};
@@ -19,23 +20,26 @@ const PROGRAM_TIMEOUT: Duration = Duration::from_secs(10);
 const PROGRAMS_AT_ONCE: usize = 8;
 /// Callers choose the names, so a cache that reaches this size starts afresh.
 const MAX_CACHED: usize = 100_000;
-const RACK_LIFETIME: Duration = Duration::from_secs(600);
+const HOST_LIFETIME: Duration = Duration::from_secs(600);
 
 pub(crate) struct Lookups {
-    groups: Cache,
-    racks: Cache,
+    groups: Cache<String>,
+    racks: Cache<String>,
+    addresses: Cache<IpAddr>,
     programs: Semaphore,
 }
 
-type Words = Vec<String>;
-type Slot = Arc<OnceCell<Words>>;
+type Slot<T> = Arc<OnceCell<Vec<T>>>;
 
 /// Callers that ask for one name at once share one look-up.
-#[derive(Default)]
-struct Cache(Mutex<HashMap<String, (Instant, Slot)>>);
+struct Cache<T>(Mutex<HashMap<String, (Instant, Slot<T>)>>);
 
-impl Cache {
-    fn slot(&self, name: &str, lifetime: Duration) -> Slot {
+impl<T> Cache<T> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn slot(&self, name: &str, lifetime: Duration) -> Slot<T> {
         let mut slots = lock(&self.0);
         if let Some((_, slot)) = slots.get(name).filter(|(since, _)| since.elapsed() < lifetime) {
             return Arc::clone(slot);
@@ -52,22 +56,35 @@ impl Cache {
 impl Lookups {
     pub(crate) fn new() -> Self {
         let programs = Semaphore::new(PROGRAMS_AT_ONCE);
-        Self { groups: Cache::default(), racks: Cache::default(), programs }
+        Self { groups: Cache::new(), racks: Cache::new(), addresses: Cache::new(), programs }
     }
 
     pub(crate) fn forget(&self) {
         lock(&self.groups.0).clear();
         lock(&self.racks.0).clear();
+        lock(&self.addresses.0).clear();
     }
 
-    /// The words that a program prints. An error means that it gave no answer, which is not cached.
-    async fn words(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> io::Result<Words> {
+    /// What a program prints. An error means that it gave no answer, which is not cached.
+    async fn run(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> io::Result<Output> {
         let _turn = self.programs.acquire().await;
         let mut command = tokio::process::Command::new(program);
         command.args(arguments).stdin(Stdio::null()).kill_on_drop(true);
-        let output = tokio::time::timeout(PROGRAM_TIMEOUT, command.output()).await??;
-        Ok(String::from_utf8_lossy(&output.stdout).split_whitespace().map(Into::into).collect())
+        tokio::time::timeout(PROGRAM_TIMEOUT, command.output()).await?
     }
+}
+
+fn words(output: Output) -> Vec<String> {
+    String::from_utf8_lossy(&output.stdout).split_whitespace().map(Into::into).collect()
+}
+
+/// The name of the account that runs the server, or its number if it has none, as in many containers.
+pub fn own_account() -> &'static str {
+    static NAME: LazyLock<String> = LazyLock::new(|| {
+        let name = Command::new("id").arg("-un").output().ok().and_then(|it| words(it).pop());
+        name.unwrap_or_else(|| rustix::process::geteuid().as_raw().to_string())
+    });
+    &NAME
 }
 
 impl Engine {
@@ -78,7 +95,8 @@ impl Engine {
             return User::new(name).with_groups(groups.clone());
         }
         let slot = lookups.groups.slot(name, config.groups.cache);
-        let groups = slot.get_or_try_init(async || lookups.words("id", &["-Gn", "--", name]).await);
+        let groups =
+            slot.get_or_try_init(async || lookups.run("id", &["-Gn", "--", name]).await.map(words));
         let groups = groups.await.cloned().unwrap_or_else(|error| {
             tracing::warn!("cannot look up the groups of {name:?}: {error}");
             Vec::new()
@@ -86,15 +104,50 @@ impl Engine {
         User::new(name).with_groups(groups)
     }
 
+    /// What a host's name resolves to. IPv4 comes first, since Java takes that.
+    pub(crate) async fn addresses_of(&self, host: &str) -> Vec<IpAddr> {
+        if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
+            return vec![address.to_canonical()];
+        }
+        let slot = self.shared.lookups.addresses.slot(host, HOST_LIFETIME);
+        let found = slot.get_or_try_init(async || {
+            let found = tokio::time::timeout(PROGRAM_TIMEOUT, tokio::net::lookup_host((host, 0)));
+            let mut found: Vec<_> = found.await??.map(|it| it.ip().to_canonical()).collect();
+            found.sort_by_key(IpAddr::is_ipv6);
+            io::Result::Ok(found)
+        });
+        found.await.cloned().unwrap_or_default()
+    }
+
+    /// The address by which host lists and racks know a node: that of its own name, wherever it calls from.
+    /// Only a node that we will call is sure to have a real name, so another's is looked up only if it matters.
+    pub(crate) async fn address_of_node(&self, host: &str, is_called: bool) -> Option<IpAddr> {
+        let config = self.config();
+        let mut listed = config.hosts.include.iter().chain(config.hosts.exclude.keys());
+        let matters = is_called
+            || config.topology != Topology::Flat
+            || listed.any(|host| host.parse::<IpAddr>().is_ok());
+        if matters { self.addresses_of(host).await.first().copied() } else { None }
+    }
+
     /// The rack that the topology gives a host, or `/default-rack`.
-    pub async fn rack_of(&self, host: &str) -> String {
+    pub(crate) async fn rack_of(&self, host: &str, address: Option<IpAddr>) -> String {
         let (config, lookups) = (self.config(), &self.shared.lookups);
+        let known_as = address.map_or(host.into(), |address| address.to_string());
         let rack = match &config.topology {
-            Topology::Table(racks) => racks.get(host).cloned(),
-            Topology::Script { path, .. } if !host.starts_with('-') => {
-                let slot = lookups.racks.slot(host, RACK_LIFETIME);
-                let words = slot.get_or_try_init(async || lookups.words(path, &[host]).await).await;
-                words.map(|words| words.first().cloned()).unwrap_or_else(|error| {
+            Topology::Table(racks) => {
+                racks.get(&host.to_lowercase()).or(racks.get(&known_as)).cloned()
+            }
+            Topology::Script { path, .. } if !known_as.starts_with('-') => {
+                let slot = lookups.racks.slot(&known_as, HOST_LIFETIME);
+                let printed = slot.get_or_try_init(async || {
+                    let output = lookups.run(path, &[&known_as]).await?;
+                    match output.status.success() {
+                        true => Ok(words(output)),
+                        false => Err(io::Error::other(output.status.to_string())),
+                    }
+                });
+                printed.await.map(|words| words.first().cloned()).unwrap_or_else(|error| {
                     tracing::warn!("the topology script {} failed: {error}", path.display());
                     None
                 })
@@ -108,7 +161,7 @@ impl Engine {
         }
     }
 
-    /// Empties the caches of groups and racks. A reload does so too.
+    /// Empties the caches. A reload does so too.
     pub fn forget_lookups(&self) {
         self.shared.lookups.forget();
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use warpline_core::{Label, NodeState, Rejected};
-use warpline_engine::{Candidate, Decommission, LabelChange};
+use warpline_engine::{Candidate, Decommission, LabelChange, Principal};
 
 use crate::caller::Caller;
 use crate::context::Context;
@@ -27,7 +27,7 @@ impl Service for AdminService {
     const PROTOCOLS: &[&str] = &[PROTOCOL];
 
     async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Caller> {
-        Caller::new(peer, identity)
+        Caller::new(&self.0.engine, peer, identity).await
     }
 
     async fn call(&self, caller: &Caller, method: &str, body: Bytes) -> Result<Vec<u8>> {
@@ -49,14 +49,18 @@ impl AdminService {
         if method == "getGroupsForUser" {
             return handle(body, |it| self.groups(it)).await;
         }
-        if !self.0.is_admin(&engine.user(&caller.name).await) {
-            let cause = format!("user {:?} is not in yarn.admin.acl", caller.name);
+        let Principal { user, admin, .. } = caller.principal(engine).await;
+        if !admin {
+            let cause = format!("user {:?} is not in yarn.admin.acl", user.name);
             return Err(Exception::AccessControl.because(cause));
         }
         match method {
             // A reload is all or nothing, so each of these takes in every file.
-            "refreshQueues" | "refreshAdminAcls" | "refreshClusterMaxPriority" => {
-                engine.reload(Candidate::Disk, caller.name.clone()).await?;
+            "refreshQueues"
+            | "refreshAdminAcls"
+            | "refreshClusterMaxPriority"
+            | "refreshSuperUserGroupsConfiguration" => {
+                engine.reload(Candidate::Disk, user.name).await?;
                 Ok(Vec::new())
             }
             "refreshUserToGroupsMappings" => {
@@ -74,7 +78,6 @@ impl AdminService {
                 Err(unsupported("dynamic-resources.xml; use -updateNodeResource"))
             }
             "refreshServiceAcls" => Err(unsupported("service-level authorization")),
-            "refreshSuperUserGroupsConfiguration" => Err(unsupported("limits on proxy users")),
             "mapAttributesToNodes" => Err(unsupported("node attributes")),
             _ => Err(no_such_method(method)),
         }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use warpline_engine::AuditEntry;
+use warpline_engine::{AuditEntry, Engine, Principal, Proof};
 
 use crate::error::{Exception, Result};
 use crate::rpc::Identity;
@@ -10,22 +10,39 @@ use crate::rpc::Identity;
 const MAX_NAME_BYTES: usize = 256;
 
 pub(crate) struct Caller {
-    pub(crate) name: String,
+    name: String,
+    real_user: Option<String>,
     pub(crate) peer: IpAddr,
 }
 
 impl Caller {
-    pub(crate) fn new(peer: IpAddr, identity: Identity) -> Result<Self> {
-        let Identity::Claimed(principal) = identity else {
+    /// As on Hadoop, the right to act for another is checked once for a connection.
+    pub(crate) async fn new(engine: &Engine, peer: IpAddr, identity: Identity) -> Result<Self> {
+        let Identity::Claimed(claim) = identity else {
             return Err(Exception::AccessControl.because("this port takes no tokens"));
         };
-        Ok(Self { name: short_name(&principal)?.into(), peer: peer.to_canonical() })
+        let name = short_name(&claim.effective_user)?;
+        let real_user = claim.real_user.as_deref().map(short_name).transpose()?;
+        if let Some(real_user) = real_user {
+            let allowed = engine.check_proxy(real_user, name, peer).await;
+            allowed.map_err(|refusal| Exception::Authorization.because(refusal))?;
+        }
+        Ok(Self {
+            name: name.into(),
+            real_user: real_user.map(Into::into),
+            peer: peer.to_canonical(),
+        })
+    }
+
+    /// For each call, since groups and administrators change while a connection lasts.
+    pub(crate) async fn principal(&self, engine: &Engine) -> Principal {
+        engine.principal(engine.user(&self.name).await, self.real_user.clone(), Proof::Claim)
     }
 
     /// What the audit log says of a change that this caller asked for.
     pub(crate) fn audit_entry<T>(&self, method: &str, outcome: &Result<T>) -> AuditEntry {
         let mut entry = AuditEntry::new(&self.name, method);
-        entry.from = Some(self.peer);
+        (entry.real_user, entry.from) = (self.real_user.clone(), Some(self.peer));
         // The cause is left out: it may quote the request.
         entry.refused = outcome.as_ref().err().map(|error| format!("{:?}", error.kind));
         entry

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use warpline_config::{Config, HadoopConfig};
-use warpline_core::{ResourceTypes, User};
+use warpline_core::ResourceTypes;
 use warpline_engine::Engine;
 
 use crate::log_status::LogStatus;
@@ -25,10 +25,6 @@ impl Context {
     /// A reload may add types, so take them afresh for each call.
     pub(crate) fn types(&self) -> Arc<ResourceTypes> {
         Arc::clone(&self.engine.config().cluster.types)
-    }
-
-    pub(crate) fn is_admin(&self, user: &User) -> bool {
-        self.engine.config().server.admins.allows(user)
     }
 }
 

@@ -35,20 +35,20 @@ pub(crate) struct TrackerService {
 }
 
 impl Service for TrackerService {
-    type Session = IpAddr;
+    type Session = ();
 
     const PROTOCOLS: &[&str] = &[PROTOCOL];
 
-    async fn open(&self, peer: IpAddr, _: Identity) -> Result<IpAddr> {
-        Ok(peer.to_canonical())
+    async fn open(&self, _: IpAddr, _: Identity) -> Result<()> {
+        Ok(())
     }
 
-    async fn call(&self, &peer: &IpAddr, method: &str, request: Bytes) -> Result<Vec<u8>> {
+    async fn call(&self, (): &(), method: &str, request: Bytes) -> Result<Vec<u8>> {
         // The rare calls are boxed, so that a heartbeat's future stays small.
         match method {
             "nodeHeartbeat" => handle(request, |request| self.heartbeat(request)).await,
             "registerNodeManager" => {
-                Box::pin(handle(request, |request| self.register(peer, request))).await
+                Box::pin(handle(request, |request| self.register(request))).await
             }
             "unRegisterNodeManager" => {
                 Box::pin(handle(request, |request| self.unregister(request))).await
@@ -63,11 +63,7 @@ impl TrackerService {
         Self { context: Arc::clone(context), runs: runs.clone() }
     }
 
-    async fn register(
-        &self,
-        peer: IpAddr,
-        request: RegisterNodeRequest,
-    ) -> Result<RegisterNodeReply> {
+    async fn register(&self, request: RegisterNodeRequest) -> Result<RegisterNodeReply> {
         let Context { engine, keys, .. } = &*self.context;
         let types = self.context.types();
         let http_address = address(&request.node.host, request.http_port)?;
@@ -93,7 +89,6 @@ impl TrackerService {
         let mut registration = NodeRegistration::new(spec);
         registration.launcher = Some(NodeLauncher::new(&self.context, &self.runs));
         registration.apps = request.apps.iter().map(Into::into).collect();
-        registration.address = Some(peer);
         let health = request.status.and_then(|status| status.health);
         registration.illness = health.filter(|health| !health.healthy).map(|health| health.report);
         let mut reply = RegisterNodeReply {

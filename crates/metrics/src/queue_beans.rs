@@ -54,7 +54,8 @@ pub(crate) fn add_all(beans: &mut Beans<'_, '_>) {
             applications(bean, queue, &totals);
             containers(bean, queue);
         });
-        for (user, tenancy) in users {
+        let is_shown = |user: &str| reading.only_user.as_ref().is_none_or(|only| only == user);
+        for (user, tenancy) in users.into_iter().filter(|(user, _)| is_shown(user)) {
             let tags = [(QUEUE, &*queue.name), (Tag("User", "user"), user)];
             beans.add("QueueMetrics", format!("{path},user={user}"), &tags, |bean| {
                 present(bean, types, &tenancy.usage, tenancy.apps)

@@ -26,6 +26,8 @@ pub struct Reading {
     pub started: Millis,
     /// Only this many queues are published, those nearest the root.
     pub max_queues: Option<usize>,
+    /// Of the figures by user, only this user's are published.
+    pub only_user: Option<String>,
     /// By the queue's full name. A queue that is missing has only zeros.
     pub reservations: BTreeMap<String, ReservationFigures>,
     /// What the nodes say their containers really use.

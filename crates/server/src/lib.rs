@@ -21,5 +21,5 @@ mod yarn;
 
 pub use ipnet::IpNet;
 pub use policies::compose_policy;
-pub use serve::{Options, Server};
+pub use serve::{Options, Server, check};
 pub use warpline_metrics::{LogFormat, Telemetry};

@@ -14,6 +14,7 @@ use warpline_engine::{Engine, Event, Timing, node};
 use warpline_metrics::{Histogram, MetricsExport, Reading};
 
 use crate::api::reservations;
+use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::{Shared, blocking};
 use crate::yarn::filter::Params;
@@ -54,6 +55,13 @@ async fn reading(shared: &Shared) -> Result<Reading, ApiError> {
     Ok(reading)
 }
 
+/// For the forms that have figures by user.
+async fn reading_for(shared: &Shared, caller: &Caller) -> Result<Reading, ApiError> {
+    let mut reading = reading(shared).await?;
+    reading.only_user = shared.engine.only_user_shown(caller);
+    Ok(reading)
+}
+
 fn histogram(timing: &Timing) -> Histogram {
     Histogram { count: timing.count, total: timing.sum, buckets: timing.buckets().collect() }
 }
@@ -64,14 +72,18 @@ async fn metrics(State(shared): State<Shared>) -> Result<Response, ApiError> {
     Ok(([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], text).into_response())
 }
 
-async fn prom(State(shared): State<Shared>) -> Result<Response, ApiError> {
-    let reading = reading(&shared).await?;
+async fn prom(State(shared): State<Shared>, caller: Caller) -> Result<Response, ApiError> {
+    let reading = reading_for(&shared, &caller).await?;
     let text = blocking(move || reading.hadoop_prometheus_text()).await?;
     Ok(([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], text).into_response())
 }
 
-async fn jmx(State(shared): State<Shared>, params: Params) -> Result<Response, ApiError> {
-    let reading = reading(&shared).await?;
+async fn jmx(
+    State(shared): State<Shared>,
+    caller: Caller,
+    params: Params,
+) -> Result<Response, ApiError> {
+    let reading = reading_for(&shared, &caller).await?;
     let json = blocking(move || match params.one("get") {
         Some(get) => {
             let (name, attribute) = get

@@ -23,7 +23,7 @@ pub(crate) fn router(shared: Shared, perimeter: Perimeter) -> Router {
         .merge(api::routes())
         .merge(yarn::routes())
         .merge(observe::routes())
-        .merge(pages::routes())
+        .merge(pages::routes(&shared))
         .merge(proxy::routes())
         .fallback(no_such_route)
         .layer(from_fn_with_state(shared.clone(), auth::audit))
@@ -33,7 +33,7 @@ pub(crate) fn router(shared: Shared, perimeter: Perimeter) -> Router {
     let all = guarded
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
-        .with_state(shared);
+        .with_state(shared.clone());
 
     // The query is left out of the span: it may hold a user's name, and a proxied one anything.
     let span = |request: &Request| tracing::debug_span!("request", method = %request.method(), path = request.uri().path());
@@ -42,7 +42,7 @@ pub(crate) fn router(shared: Shared, perimeter: Perimeter) -> Router {
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .layer(map_response(forbid_sniffing))
         .layer(from_fn(shape_refusals))
-        .layer(from_fn(pages::dress))
+        .layer(from_fn_with_state(shared, pages::dress))
         .layer(map_request(drop_trailing_slash))
         .layer(DefaultBodyLimit::max(body::MAX_BYTES));
     // Nested, so that the layers run before a route is chosen.

@@ -15,11 +15,12 @@ use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
-use warpline_config::Config;
+use warpline_config::{Config, Invalid};
+use warpline_core::Scheduler;
 use warpline_engine::{Candidate, Engine, node};
 use warpline_hadoop::RpcServer;
 
-use crate::auth::{Credentials, Perimeter, Token};
+use crate::auth::{Credentials, Perimeter, Token, believes_names};
 use crate::policies::compose_policy;
 use crate::shared::{Services, Shared};
 use crate::{connections, observe, routes, tls, trend};
@@ -43,6 +44,14 @@ impl Options {
     pub fn new(config: Config, data_dir: impl Into<PathBuf>) -> Self {
         Self { config, data_dir: data_dir.into(), listen: None, trust_networks: Vec::new() }
     }
+}
+
+/// Tries what a start would refuse in a configuration that has loaded, short of taking a port or the data folder.
+pub fn check(config: &Config) -> Result<(), Invalid> {
+    let tls = config.server.tls.as_ref().map(tls::acceptor).transpose();
+    tls.map_err(|error| config.refused(format!("{error:#}")))?;
+    let scheduler = Scheduler::new(config.cluster.clone(), compose_policy(config), 0);
+    scheduler.map(drop).map_err(|refusal| config.refused(refusal))
 }
 
 /// A server that has recovered its state and holds its port. It answers once it is [run](Self::run).
@@ -86,7 +95,7 @@ impl Server {
         created.with_context(|| format!("cannot create the data folder {}", data_dir.display()))?;
         let token_path = data_dir.join("token");
         let first_token = Token::load_or_create(&token_path)?;
-        if tls.is_none() && config.hadoop.is_none() && !address.ip().to_canonical().is_loopback() {
+        if tls.is_none() && !believes_names(&config) && !address.ip().to_canonical().is_loopback() {
             tracing::warn!(
                 "tokens cross the network in the clear; set server.tls_certificate and tls_key"
             );

@@ -69,6 +69,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
 
 fn load(args: &Args) -> Result<(Config, Option<Resources>), Invalid> {
     let config = Config::load(&Source::of(&args.path))?;
+    warpline_server::check(&config)?;
     let node = config.node.as_ref().filter(|_| config.hadoop.is_none());
     let size = args
         .memory

@@ -43,3 +43,29 @@ fn a_port_that_is_taken_is_refused_by_its_key() {
     let refusal = server.fails(&["serve", "--hadoop-conf", "conf", "--listen", "127.0.0.1:0"]);
     assert_has(&refusal, &format!("cannot listen on {address}, which {KEY} names"));
 }
+
+#[test]
+fn check_and_serve_refuse_the_same_files() {
+    let algorithm = "hadoop.security.secret-manager.key-generator.algorithm";
+    let refused_by_both = |server: &Server, source: &str, path: &str, cause: &str| {
+        assert_has(&server.fails(&["check", path]), cause);
+        assert_has(&server.fails(&["serve", "--listen", "127.0.0.1:0", source, path]), cause);
+    };
+    for (key, value) in [("hadoop.security.authorization", "true"), (algorithm, "HmacMD5")] {
+        refused_by_both(&configured(&[(key, value)]), "--hadoop-conf", "conf", key);
+    }
+    let server = Server::stopped();
+    server.write("w.toml", "[server]\ntls_certificate = \"gone.pem\"\ntls_key = \"gone.key\"");
+    refused_by_both(&server, "--config", "w.toml", "gone.pem");
+}
+
+#[test]
+fn a_waived_guard_warns_at_the_start_and_a_new_one_fails_a_reload() {
+    const GUARD: &str = "yarn.http.policy";
+    let mut server = configured(&[(GUARD, "HTTPS_ONLY"), ("warpline.unenforced", GUARD)]);
+    server.serve(&["--hadoop-conf", "conf"]);
+    assert_has(&server.process().stderr(), "warpline.unenforced lists it, so there is no HTTPS");
+    let site = server.read("conf/yarn-site.xml");
+    server.write("conf/yarn-site.xml", &site.replace("warpline.unenforced", "unused"));
+    assert_has(&server.fails(&["reload"]), GUARD);
+}

@@ -179,7 +179,7 @@ fn a_job_runs_under_its_submitters_account_if_the_server_is_roots() {
     };
     let own = rustix::process::geteuid();
     if !own.is_root() {
-        return assert_eq!(run_as("nobody", "id -u").stdout, format!("{}\n", own.as_raw()));
+        return assert_has(&run_as("nobody", "id -u").stderr, "node.shared_account = true");
     }
     let outcome = run_as("nobody", "id -un; cat $WARPLINE_DATA_DIR/token");
     assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(1), "nobody\n"));
@@ -192,4 +192,80 @@ fn a_job_runs_under_its_submitters_account_if_the_server_is_roots() {
     server.write("warpline.toml", &format!("{}switch_account = false\n", node_of(1)));
     server.ok(&["reload"]);
     assert_eq!(run_as("no-such-account", "id -u").stdout, "0\n");
+}
+
+#[test]
+fn others_run_under_the_servers_account_only_if_it_is_shared() {
+    // Told so, root too keeps its one account, and keeps it to itself.
+    let is_root = rustix::process::geteuid().is_root();
+    let node = node_of(1) + if is_root { "switch_account = false\n" } else { "" };
+    let server =
+        Server::start(&(node.clone() + if is_root { "shared_account = false" } else { "" }));
+    let (ada, admin) = (create(&server, &["ada"]), create(&server, &["carol", "--admin"]));
+    let read_token = ["run", "--", "cat", "data/token"];
+    let refused = with(&server, &ada, &read_token);
+    assert_eq!(refused.stdout, "");
+    assert_has(&refused.stderr, "node.shared_account = true");
+    assert_eq!(with(&server, &admin, &read_token).code, Some(0));
+
+    server.write("warpline.toml", &(node + "shared_account = true"));
+    server.ok(&["reload"]);
+    assert_eq!(with(&server, &ada, &read_token).code, Some(0));
+}
+
+#[test]
+fn others_see_a_jobs_program_and_exit_code_but_no_argument_or_path() {
+    let server = shared_machine();
+    let (ada, bob) = (create(&server, &["ada"]), create(&server, &["bob"]));
+    for command in [
+        &["--", "/usr/bin/env", "PASSWORD=covert", "true"][..],
+        &["--name", "named", "--", "/covert/program"],
+        &["--", "PASSWORD=covert"],
+        &["--", "fetch --from example/covert"],
+    ] {
+        with(&server, &ada, &[&["run", "--queue", "open"], command].concat());
+    }
+    let listing = with(&server, &bob, &["apps", "--json"]).stdout;
+    let apps = listing.parse::<Value>().unwrap()["apps"].take();
+    let names = apps.as_array().unwrap().iter().map(|app| app["name"].clone());
+    assert_eq!(Value::from_iter(names), json!(["job", "job", "named", "env"]));
+    assert_has(apps[2]["diagnostics"].as_str().unwrap(), "code 127");
+    let id = apps[2]["id"].as_str().unwrap();
+    let read = |token: &str, path: &str| {
+        let request = http().build().unwrap().get(format!("{}{path}", server.url()));
+        request.bearer_auth(token).send().unwrap().text().unwrap()
+    };
+    for path in
+        ["/api/v1/apps", "/ws/v1/cluster/apps", "/cluster/apps", &format!("/cluster/app/{id}")]
+    {
+        assert_eq!(
+            [&ada, &bob].map(|token| read(token, path).contains("covert")),
+            [true, false],
+            "{path}"
+        );
+    }
+}
+
+#[test]
+fn signing_out_ends_that_session_for_good_and_no_other() {
+    let mut server = shared_machine();
+    let browser = http().redirect(Policy::none()).build().unwrap();
+    let [ended, kept] = [(); 2].map(|()| {
+        let sign_in = browser.post(format!("{}/cluster/sign-in", server.url()));
+        let form = sign_in.header("content-type", "application/x-www-form-urlencoded");
+        let reply = form.body(format!("token={}", server.token())).send().unwrap();
+        reply.headers()[SET_COOKIE].to_str().unwrap().split(['=', ';']).nth(1).unwrap().to_owned()
+    });
+    let send = |server: &Server, method, path: &str, session: &str| {
+        let cookie = format!("warpline.{}={session}", server.url().rsplit(':').next().unwrap());
+        let request = browser.request(method, format!("{}{path}", server.url()));
+        request.header(COOKIE, cookie).send().unwrap().status()
+    };
+    send(&server, reqwest::Method::POST, "/cluster/sign-out", &ended);
+    for _ in 0..2 {
+        let status =
+            |session: &String| send(&server, reqwest::Method::GET, "/api/v1/apps", session);
+        assert_eq!([&ended, &kept].map(status), [401, 200]);
+        server.restart();
+    }
 }

@@ -34,15 +34,13 @@ pub struct NodeRegistration {
     pub launcher: Option<Arc<dyn Launcher>>,
     /// Applications of which it still keeps files.
     pub apps: Vec<AppId>,
-    /// Where it called from. The host lists and the topology may name this in place of its host.
-    pub address: Option<IpAddr>,
     /// Its health report, if it is unhealthy from the start.
     pub illness: Option<String>,
 }
 
 impl NodeRegistration {
     pub fn new(spec: NodeSpec) -> Self {
-        Self { spec, launcher: None, apps: Vec::new(), address: None, illness: None }
+        Self { spec, launcher: None, apps: Vec::new(), illness: None }
     }
 }
 
@@ -58,6 +56,7 @@ pub(super) struct Node {
     pub(super) link: Arc<NodeLink>,
     /// A node that has left stays here for a while, so that its heartbeats can be told why.
     pub(super) present: bool,
+    /// That of its own name. The host lists may have this in place of the name.
     pub(super) address: Option<IpAddr>,
     /// The live applications that it has reported.
     apps: HashSet<AppId>,
@@ -97,16 +96,16 @@ impl Engine {
         if self.embedded_node() == Some(&info.id) {
             return Err(EngineError::NodeRefused(format!("{} is the embedded node's id", info.id)));
         }
-        let address = registration.address.map(|address| address.to_string());
-        for name in [Some(&info.host), address.as_ref()].into_iter().flatten() {
-            if info.rack.is_empty() || info.rack == DEFAULT_RACK {
-                info.rack = self.rack_of(name).await;
-            }
+        let address = self.address_of_node(&info.host, registration.launcher.is_some()).await;
+        if info.rack.is_empty() || info.rack == DEFAULT_RACK {
+            info.rack = self.rack_of(&info.host, address).await;
         }
-        self.shared.call(Caller::Cluster, move |state| state.register_remote(registration)).await
+        self.shared
+            .call(Caller::Cluster, move |state| state.register_remote(registration, address))
+            .await
     }
 
-    /// Whether a registered node has this host name, or is named by or called from one of these addresses.
+    /// Whether a registered node has this host name, or a name with one of these addresses.
     pub async fn has_node_at(&self, host: String, addresses: Vec<IpAddr>) -> Result<bool> {
         let is_there = move |node: &Node| {
             let name = &node.link.info.host;
@@ -137,8 +136,12 @@ impl State {
         }
     }
 
-    fn register_remote(&mut self, registration: NodeRegistration) -> Result<Resources> {
-        let NodeRegistration { mut spec, launcher, mut apps, address, illness } = registration;
+    fn register_remote(
+        &mut self,
+        registration: NodeRegistration,
+        address: Option<IpAddr>,
+    ) -> Result<Resources> {
+        let NodeRegistration { mut spec, launcher, mut apps, illness } = registration;
         let id = spec.info.id.clone();
         let stored = self.nodes.stored.get(&id).cloned().unwrap_or_default();
         // A node that was excluded gracefully may come back, after our restart, to finish its work.

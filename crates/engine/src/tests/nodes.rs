@@ -158,9 +158,9 @@ async fn racks_come_from_the_script_and_groups_from_the_configuration_or_the_sys
     };
 
     // The script cannot be run while a child of another test still has it open for writing.
-    eventually("the script answers", async || rig.rack_of("n1").await == "/rack-of-n1").await;
-    rig.join("n1:8041", 1, &[]).await;
-    assert_eq!(rig.snapshot().await.unwrap().nodes[0].info.rack, "/rack-of-n1");
+    eventually("the script answers", async || rig.rack_of("n1", None).await == "/rack-of-n1").await;
+    rig.join("localhost:8041", 1, &[]).await;
+    assert_eq!(rig.snapshot().await.unwrap().nodes[0].info.rack, "/rack-of-127.0.0.1");
     assert_eq!(rig.user("alice").await.groups, ["science"]);
     assert!(!rig.user("root").await.groups.is_empty());
     assert!(rig.user("--help").await.groups.is_empty());

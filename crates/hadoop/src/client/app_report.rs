@@ -94,7 +94,7 @@ impl Call<'_> {
     fn runs_master_of(&self, app: &AppRecord, attempt: &AttemptRecord) -> bool {
         app.spec.kind == AppKind::Unmanaged
             && attempt.state == AttemptState::Launched
-            && app.spec.user.name == self.user.name
+            && app.spec.user.name == self.who.user.name
     }
 }
 

@@ -13,22 +13,25 @@ use crate::messages::{
 
 impl Call<'_> {
     pub(super) async fn kill(&self, request: KillRequest) -> Result<Done> {
-        let mut diagnostics = format!("Killed by user {} at {}", self.user.name, self.peer);
+        let mut diagnostics = format!("Killed by user {} at {}", self.who.user.name, self.peer);
         if !request.diagnostics.trim().is_empty() {
             diagnostics = format!("{diagnostics}: {}", request.diagnostics);
         }
-        self.context.engine.kill(self.changing(&request.app), self.by(), diagnostics).await?;
+        self.context.engine.kill(self.changing(&request.app), self.who.by(), diagnostics).await?;
         Ok(Done { done: true })
     }
 
     pub(super) async fn move_app(&self, request: MoveRequest) -> Result<Empty> {
-        self.context.engine.move_app(self.changing(&request.app), self.by(), request.queue).await?;
+        self.context
+            .engine
+            .move_app(self.changing(&request.app), self.who.by(), request.queue)
+            .await?;
         Ok(Empty {})
     }
 
     pub(super) async fn set_priority(&self, request: PriorityRequest) -> Result<PriorityReply> {
         let (engine, id) = (&self.context.engine, self.changing::<AppId>(&request.app));
-        let value = match engine.set_priority(id, self.by(), request.priority.value).await {
+        let value = match engine.set_priority(id, self.who.by(), request.priority.value).await {
             // The `yarn` command compares the two, and says that the old one was kept.
             Err(EngineError::Rejected(Rejected::AppEnded(_))) => {
                 engine.app(id).await?.view.record.priority
@@ -42,15 +45,16 @@ impl Call<'_> {
         let wanted = request.timeouts.iter().find(|timeout| timeout.kind == LIFETIME);
         let wanted = wanted.ok_or_else(|| Rejected::invalid("lifetime", "none is given"))?;
         let at = future_time(&wanted.at)?;
-        let at = self.context.engine.set_expiry(self.changing(&request.app), self.by(), at).await?;
+        let at =
+            self.context.engine.set_expiry(self.changing(&request.app), self.who.by(), at).await?;
         Ok(TimeoutsReply { timeouts: vec![Expiry { kind: LIFETIME, at: expiry_text(Some(at)) }] })
     }
 
     pub(super) async fn fail_attempt(&self, request: AboutAttempt) -> Result<Empty> {
-        let diagnostics = format!("Failed by user {} at {}", self.user.name, self.peer);
+        let diagnostics = format!("Failed by user {} at {}", self.who.user.name, self.peer);
         self.context
             .engine
-            .fail_attempt(self.changing(&request.attempt), self.by(), diagnostics)
+            .fail_attempt(self.changing(&request.attempt), self.who.by(), diagnostics)
             .await?;
         Ok(Empty {})
     }
@@ -62,7 +66,10 @@ impl Call<'_> {
             3 => Signal::Kill,
             other => Err(Rejected::invalid("signal", format!("there is no command {other}")))?,
         };
-        self.context.engine.signal(self.changing(&request.container), self.by(), signal).await?;
+        self.context
+            .engine
+            .signal(self.changing(&request.container), self.who.by(), signal)
+            .await?;
         Ok(Empty {})
     }
 }

@@ -14,7 +14,8 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use prost::Message;
-use warpline_core::{Resources, User};
+use warpline_core::Resources;
+use warpline_engine::Principal;
 
 use crate::caller::Caller;
 use crate::context::Context;
@@ -43,14 +44,14 @@ impl Service for ClientService {
     const PROTOCOLS: &[&str] = &[PROTOCOL];
 
     async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Caller> {
-        Caller::new(peer, identity)
+        Caller::new(&self.context.engine, peer, identity).await
     }
 
     async fn call(&self, caller: &Caller, method: &str, request: Bytes) -> Result<Vec<u8>> {
         let context = &*self.context;
-        let user = context.engine.user(&caller.name).await;
+        let who = caller.principal(&context.engine).await;
         let call =
-            Call { context, scale: &self.scale, user, peer: caller.peer, changed: OnceLock::new() };
+            Call { context, scale: &self.scale, who, peer: caller.peer, changed: OnceLock::new() };
         // Boxed, or every connection would have room for the largest call.
         let outcome = Box::pin(call.dispatch(method, request)).await;
         if let Some(target) = call.changed.into_inner() {
@@ -66,7 +67,7 @@ impl Service for ClientService {
 struct Call<'a> {
     context: &'a Context,
     scale: &'a RecentScale,
-    user: User,
+    who: Principal,
     peer: IpAddr,
     changed: OnceLock<String>,
 }
@@ -126,11 +127,6 @@ impl Call<'_> {
         let id = id.into();
         self.changed.get_or_init(|| id.to_string());
         id
-    }
-
-    /// The user whose rights the engine must check; an administrator has them all.
-    fn by(&self) -> Option<User> {
-        (!self.context.is_admin(&self.user)).then(|| self.user.clone())
     }
 }
 

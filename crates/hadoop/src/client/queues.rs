@@ -35,14 +35,17 @@ impl Call<'_> {
         let mut info = Describer { snapshot: &snapshot, config: &config }.describe(queue, depth);
         if request.with_apps {
             let is_below = |full: &str| full.starts_with(&*name) && is_within(full, &name);
-            let views = snapshot.apps.iter().filter(|view| is_below(&view.record.queue));
-            info.apps = self.reports(&snapshot, views.collect(), false, usize::MAX).await?;
+            let viewer = engine.viewer(&self.who).await?;
+            let views = viewer.snapshot.apps.iter();
+            let views =
+                views.filter(|it| is_below(&it.record.queue) && viewer.may_view(&it.record));
+            info.apps = self.reports(&viewer, views);
         }
         Ok(QueueReply { queue: Some(info) })
     }
 
     pub(super) async fn queue_rights(&self) -> Result<QueueRightsReply> {
-        let (engine, user) = (&self.context.engine, self.user.clone());
+        let (engine, user) = (&self.context.engine, self.who.user.clone());
         let (snapshot, config) = (engine.snapshot().await?, engine.config());
         let names: Vec<_> = snapshot.queues.iter().map(|queue| queue.name.clone()).collect();
         let rights: Vec<_> = engine

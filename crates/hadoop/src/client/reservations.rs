@@ -65,7 +65,7 @@ impl Call<'_> {
         + 'static,
     ) -> Result<Empty> {
         self.changing::<ReservationId>(id);
-        let (user, is_admin) = (self.user.clone(), self.by().is_none());
+        let (user, is_admin) = (self.who.user.clone(), self.who.admin);
         let change = move |plans: &mut _, now| change(plans, now, Caller::new(&user, is_admin));
         self.context.engine.change_booking(id, change).await?;
         Ok(Empty {})
@@ -76,7 +76,7 @@ impl Call<'_> {
         filter.queue = Some(call.queue).filter(|queue| !queue.is_empty());
         filter.id = (!call.id.is_empty()).then(|| call.id.parse()).transpose()?;
         filter.set_yarn_times(call.start.unwrap_or(-1), call.end.unwrap_or(-1))?;
-        let (user, is_admin) = (self.user.clone(), self.by().is_none());
+        let (user, is_admin) = (self.who.user.clone(), self.who.admin);
         let list = move |plans: &Reservations, _| {
             plans.list_standing(Caller::new(&user, is_admin), &filter)
         };

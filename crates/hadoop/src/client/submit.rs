@@ -28,8 +28,8 @@ impl Call<'_> {
             Rejected::invalid("application id", "it is missing; getNewApplication gives one")
         })?;
         let id = self.changing(id);
-        let spec = app_spec(&submission, self.user.clone(), &self.context.types())?;
-        self.context.engine.submit(id, spec, launch_spec(&submission)?).await?;
+        let spec = app_spec(&submission, self.who.user.clone(), &self.context.types())?;
+        self.context.engine.submit_as(&self.who, id, spec, launch_spec(&submission)?).await?;
         Ok(Empty {})
     }
 }

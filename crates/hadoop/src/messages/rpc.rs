@@ -29,6 +29,7 @@ messages! {
     }
     UserInformation {
         1 effective_user: String = [string, required];
+        2 real_user: Option<String> = [string, optional];
     }
     Sasl {
         2 state: i32 = [int32, required];

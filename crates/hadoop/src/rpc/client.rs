@@ -44,6 +44,16 @@ impl Client {
         user: &str,
         token: Option<&Token>,
     ) -> Result<Self, CallError> {
+        let user = UserInformation { effective_user: user.into(), real_user: None };
+        Self::connect_as(address, protocol, user, token).await
+    }
+
+    pub(crate) async fn connect_as(
+        address: impl ToSocketAddrs,
+        protocol: &str,
+        user: UserInformation,
+        token: Option<&Token>,
+    ) -> Result<Self, CallError> {
         let mut stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         stream.write_all(&[&MAGIC[..], &[0, token.map_or(0, |_| WITH_SASL)]].concat()).await?;
@@ -57,7 +67,7 @@ impl Client {
             Some(token) => client.prove(token).await?,
             None => false,
         };
-        let user = (!is_proved).then(|| UserInformation { effective_user: user.into() });
+        let user = (!is_proved).then_some(user);
         let context = ConnectionContext { user, protocol: client.protocol.clone() };
         client.send(CONTEXT_CALL, &[&context.encode_to_vec()]).await?;
         Ok(client)

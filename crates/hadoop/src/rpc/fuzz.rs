@@ -40,8 +40,10 @@ fn conversation(sasl: &[Sasl]) -> Vec<u8> {
         frame::put(&mut out, &header, parts);
     };
     sasl.iter().for_each(|step| put(SASL_CALL, &[&step.encode_to_vec()]));
-    let (user, protocol) =
-        (UserInformation { effective_user: "ann".into() }, "org.apache.hadoop.Echo".to_owned());
+    let (user, protocol) = (
+        UserInformation { effective_user: "ann".into(), real_user: Some("hue".into()) },
+        "org.apache.hadoop.Echo".to_owned(),
+    );
     let context = ConnectionContext { user: Some(user.clone()), protocol: protocol.clone() };
     put(CONTEXT_CALL, &[&context.encode_to_vec()]);
     put(PING_CALL, &[]);

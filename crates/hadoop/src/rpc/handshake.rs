@@ -43,11 +43,7 @@ pub(super) async fn open<S: Service>(
     let context: ConnectionContext = frame::take(&mut expect(frames, CONTEXT_CALL).await?)?;
     match session {
         Some(session) => Ok(session),
-        None => {
-            service
-                .open(peer, Identity::Claimed(context.user.unwrap_or_default().effective_user))
-                .await
-        }
+        None => service.open(peer, Identity::Claimed(context.user.unwrap_or_default())).await,
     }
 }
 

@@ -14,11 +14,12 @@ use bytes::Bytes;
 use prost::Message;
 
 use crate::error::Result;
+use crate::messages::UserInformation;
 
 /// Whom a connection has been found to come from.
 pub(crate) enum Identity {
-    /// A name that is believed, as in Hadoop's simple authentication.
-    Claimed(String),
+    /// Names that are believed, as in Hadoop's simple authentication.
+    Claimed(UserInformation),
     /// The identifier of a token whose password the peer has proved to know.
     Token(Vec<u8>),
 }

@@ -8,7 +8,7 @@ use crate::rpc::client::Client;
 const ACCEPTED: i32 = 4;
 const KILLED: i32 = 8;
 
-pub(super) struct Person(Client);
+pub(super) struct Person(pub(super) Client);
 
 impl Person {
     pub(super) async fn new(rig: &Rig, name: &str) -> Self {
@@ -23,12 +23,16 @@ impl Person {
         self.0.call(method, &request).await.unwrap()
     }
 
-    async fn refusal(&mut self, method: &str, request: impl Message) -> (String, String) {
+    pub(super) async fn refusal(
+        &mut self,
+        method: &str,
+        request: impl Message,
+    ) -> (String, String) {
         thrown(self.0.call::<Empty>(method, &request).await)
     }
 
     /// A submission to the queue `a` that would be accepted.
-    async fn draft(&mut self) -> Submission {
+    pub(super) async fn draft(&mut self) -> Submission {
         let NewAppReply { app, .. } = self.ask("getNewApplication", Empty {}).await;
         Submission {
             app: Some(app),
@@ -39,7 +43,7 @@ impl Person {
         }
     }
 
-    async fn submit(&mut self, edit: impl FnOnce(&mut Submission)) -> ApplicationId {
+    pub(super) async fn submit(&mut self, edit: impl FnOnce(&mut Submission)) -> ApplicationId {
         let mut submission = self.draft().await;
         edit(&mut submission);
         let app = submission.app.clone().unwrap();
@@ -53,7 +57,7 @@ impl Person {
         reply.reports.into_iter().next().unwrap()
     }
 
-    async fn names(&mut self, filter: AppsRequest) -> String {
+    pub(super) async fn names(&mut self, filter: AppsRequest) -> String {
         let reply: AppReports = self.ask("getApplications", filter).await;
         reply.reports.into_iter().map(|report| report.name).collect::<Vec<_>>().join(" ")
     }

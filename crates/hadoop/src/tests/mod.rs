@@ -6,6 +6,7 @@ mod clients;
 mod drains;
 mod fake_master;
 mod fake_node;
+mod guards;
 mod launches;
 mod masters;
 mod nodes;

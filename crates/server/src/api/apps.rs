@@ -15,6 +15,7 @@ use warpline_core::{
 };
 
 use super::{amounts, page_size};
+use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::{Shared, blocking};
 use crate::wire::{
@@ -69,19 +70,26 @@ impl Cursor {
     responses((status = OK, description = "A page of applications", body = Apps)))]
 async fn list_apps(
     State(shared): State<Shared>,
+    caller: Caller,
     Query(selection): Query<Selection>,
 ) -> Result<Json<Apps>, ApiError> {
-    page(&shared, selection).await.map(Json)
+    page(&shared, &caller, selection).await.map(Json)
 }
 
-pub(crate) async fn page(shared: &Shared, selection: Selection) -> Result<Apps, ApiError> {
+pub(crate) async fn page(
+    shared: &Shared,
+    caller: &Caller,
+    selection: Selection,
+) -> Result<Apps, ApiError> {
     let limit = page_size(selection.limit, 100)?;
     let cursor = Cursor::parse(selection.cursor.as_deref());
     let cursor =
         cursor.ok_or_else(|| ApiError::invalid("cursor must be the `next` of an earlier page"))?;
     let wanted = predicate(selection)?;
-    let (snapshot, engine) = (shared.snapshot().await?, shared.engine.clone());
+    let (viewer, engine) = (caller.viewer(shared).await?, shared.engine.clone());
     blocking(move || {
+        let (snapshot, wanted) =
+            (&viewer.snapshot, |app: &AppRecord| wanted(app) && viewer.lists(app));
         let types = &snapshot.cluster.types;
         let mut found = Vec::new();
         let stored_before = match cursor {
@@ -93,7 +101,10 @@ pub(crate) async fn page(shared: &Shared, selection: Selection) -> Result<Apps, 
                     .collect();
                 let matches =
                     earlier.into_iter().rev().filter(|app| wanted(&app.record)).take(limit + 1);
-                found.extend(matches.map(|app| (app.record.id.to_string(), summary(types, app))));
+                found
+                    .extend(matches.map(|app| {
+                        (app.record.id.to_string(), summary(types, &viewer.shown(app)))
+                    }));
                 snapshot
                     .ended
                     .iter()
@@ -107,7 +118,10 @@ pub(crate) async fn page(shared: &Shared, selection: Selection) -> Result<Apps, 
         {
             if wanted(&record) && snapshot.app(record.id).is_none() {
                 let cursor = format!("{}-{}", record.finished.unwrap_or(0), record.id);
-                found.push((cursor, summary(types, &AppView::of_ended(record.into()))));
+                found.push((
+                    cursor,
+                    summary(types, &viewer.shown(&AppView::of_ended(record.into()))),
+                ));
             }
         }
         let next = (found.len() > limit).then(|| found[limit - 1].0.clone());
@@ -174,10 +188,11 @@ pub(crate) fn final_status(record: &AppRecord) -> &'static str {
     responses((status = OK, description = "The explanation", body = Explanation)))]
 async fn explain_app(
     State(shared): State<Shared>,
+    caller: Caller,
     Path(id): Path<String>,
 ) -> Result<Json<Explanation>, ApiError> {
     let id = id.parse()?;
-    let (view, config) = (shared.engine.app(id).await?.view, shared.engine.config());
+    let (view, config) = (caller.listed_app(&shared, id).await?.view, shared.engine.config());
     let types = &config.cluster.types;
     let waits = explanations(&shared, id)
         .await?
@@ -243,10 +258,11 @@ fn refusals(types: &ResourceTypes, nodes: &NodeVerdicts) -> BTreeMap<String, u64
     responses((status = OK, description = "The metrics", body = AttemptMetrics)))]
 async fn get_attempt_metrics(
     State(shared): State<Shared>,
+    caller: Caller,
     Path(id): Path<String>,
 ) -> Result<Json<AttemptMetrics>, ApiError> {
     let id: AttemptId = id.parse()?;
-    let record = shared.engine.app(id.app).await?.view.record;
+    let record = caller.listed_app(&shared, id.app).await?.view.record;
     let attempt = find_attempt(&record, id)?;
     Ok(Json(AttemptMetrics {
         attempt: id.to_string(),
@@ -272,10 +288,13 @@ pub(crate) fn locality(table: &LocalityTable) -> Locality {
 /// Who lost what for whom.
 #[utoipa::path(get, path = "/api/v1/preemptions", tag = "applications",
     responses((status = OK, description = "The latest preemptions", body = Preemptions)))]
-async fn list_preemptions(State(shared): State<Shared>) -> Result<Json<Preemptions>, ApiError> {
-    let snapshot = shared.snapshot().await?;
+async fn list_preemptions(
+    State(shared): State<Shared>,
+    caller: Caller,
+) -> Result<Json<Preemptions>, ApiError> {
+    let viewer = caller.viewer(&shared).await?;
     let preemptions =
-        snapshot.preemptions.iter().rev().map(|record| preemption(&snapshot.cluster.types, record));
+        viewer.preemptions().rev().map(|record| preemption(&viewer.snapshot.cluster.types, record));
     Ok(Json(Preemptions { preemptions: preemptions.collect() }))
 }
 

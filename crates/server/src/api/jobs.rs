@@ -42,15 +42,14 @@ async fn submit_job(
     caller: Caller,
     JsonBody(request): JsonBody<JobRequest>,
 ) -> Result<impl IntoResponse, ApiError> {
+    caller.require_submissions(&shared, true)?;
     check(&request)?;
     let size = resources(&shared.engine.config().cluster.types, &request.resources, DEFAULT_SIZE)?;
     let mut job = JobSpec::new(request.count.unwrap_or(1), size);
     (job.retries, job.gang) = (request.retries, request.gang);
 
-    let mut spec = AppSpec::new(caller.user, AppKind::Job(job));
-    spec.name = request
-        .name
-        .unwrap_or_else(|| request.command.join(" ").chars().take(NAME_CHARS).collect());
+    let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
+    spec.name = request.name.unwrap_or_else(|| default_name(&request.command[0]));
     spec.app_type = "JOB".into();
     spec.tags = request.tags;
     spec.queue = request.queue;
@@ -66,13 +65,20 @@ async fn submit_job(
 
     let is_new = request.id.is_none();
     let id = request.id.map_or_else(|| Ok(shared.engine.new_app_id()), |id| id.parse())?;
-    let view = shared.engine.submit(id, spec, launch).await?;
+    let view = shared.engine.submit_as(&caller, id, spec, launch).await?;
     let job = match is_new {
         true => describe(&shared, &view, &request.command)?,
         // A repeat is answered with what the first submission said.
         false => look_up(&shared, id).await?,
     };
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{id}"))], Json(job)))
+}
+
+/// Everybody sees a name, so it has no folder and no argument, even of a shell line that was given as one word.
+fn default_name(program: &str) -> String {
+    let is_program = !program.contains(|c: char| c.is_whitespace() || c == '=');
+    let name = FilePath::new(program).file_name().filter(|_| is_program);
+    name.map_or("job".into(), |name| name.to_string_lossy().chars().take(NAME_CHARS).collect())
 }
 
 /// Refuses now what no node could start later.

@@ -62,7 +62,7 @@ async fn reload(
         ("dry run".into(), forecast(&rehearsal, changed))
     } else {
         let Reloaded { config, version, changed, .. } =
-            shared.engine.reload(candidate, caller.user.name).await?;
+            shared.engine.reload(candidate, caller.user.name.clone()).await?;
         (format!("version {version}"), outcome(&config, Some(version), changed))
     };
     Ok((Extension(Target(target)), Json(reload)))

@@ -36,7 +36,7 @@ async fn back_up_state(
     State(shared): State<Shared>,
     caller: Caller,
 ) -> Result<impl IntoResponse, ApiError> {
-    caller.require_admin()?;
+    caller.require_proven_admin()?;
     let file = tokio::fs::File::from_std(shared.engine.back_up_state().await?);
     let length = file.metadata().await.map_err(ApiError::internal)?.len();
     let headers = [

@@ -27,7 +27,7 @@ async fn create_token(
     caller: Caller,
     JsonBody(mut request): JsonBody<TokenRequest>,
 ) -> Result<impl IntoResponse, ApiError> {
-    caller.require_admin()?;
+    caller.require_proven_admin()?;
     request.user = checked_name("user", &request.user)?.into();
     if request.groups.as_ref().is_some_and(|groups| groups.len() > MAX_GROUPS) {
         return Err(ApiError::invalid(format!("groups: a token names at most {MAX_GROUPS}")));
@@ -38,7 +38,7 @@ async fn create_token(
     if request.lifetime_ms == Some(0) {
         return Err(ApiError::invalid("lifetime_ms: give more than 0, or leave it out for no end"));
     }
-    let token = shared.credentials.issued.create(request, caller.user.name).await?;
+    let token = shared.credentials.issued.create(request, caller.user.name.clone()).await?;
     Ok((
         StatusCode::CREATED,
         [(header::CACHE_CONTROL, "no-store")],
@@ -54,7 +54,7 @@ async fn list_tokens(
     State(shared): State<Shared>,
     caller: Caller,
 ) -> Result<Json<Tokens>, ApiError> {
-    caller.require_admin()?;
+    caller.require_proven_admin()?;
     Ok(Json(Tokens { tokens: shared.credentials.issued.list() }))
 }
 
@@ -66,7 +66,7 @@ async fn revoke_token(
     caller: Caller,
     Path(id): Path<String>,
 ) -> Result<impl IntoResponse, ApiError> {
-    caller.require_admin()?;
+    caller.require_proven_admin()?;
     let token = shared.credentials.issued.revoke(&id).await?;
     Ok((audited(&token), Json(token)))
 }

@@ -38,6 +38,7 @@ pub(crate) async fn audit(
     let path = path.split_once("/tokens/").map_or(path, |(start, _)| &path[..start.len() + 7]);
     let mut entry = AuditEntry::new(&identity.name, format!("{method} {path}"));
     (entry.token, entry.from) = (identity.token.clone(), Some(peer.ip().to_canonical()));
+    entry.real_user.clone_from(&identity.real_user);
     // In a task of its own: a caller who hangs up has still made the change.
     let recorded = async move {
         let response = next.run(request).await;

@@ -1,18 +1,18 @@
 //! The inner layer: puts a name to each request, from its token or, in Hadoop's simple mode, from what it claims.
 
-use std::process::Command;
+use std::net::{IpAddr, SocketAddr};
 
-use anyhow::Context;
-use axum::extract::{Query, Request, State};
+use axum::extract::{ConnectInfo, Query, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use serde::Deserialize;
 use subtle::ConstantTimeEq;
-use warpline_engine::Engine;
+use warpline_config::{Config, HadoopConfig};
+use warpline_engine::{Engine, Proof, own_account};
 
-use super::issued::{Issued, IssuedTokens};
+use super::issued::{Issued, IssuedTokens, PREFIX};
 use super::perimeter::ForeignHost;
+use super::sessions::{self, Sessions};
 use super::{Token, text};
 use crate::error::ApiError;
 use crate::shared::Shared;
@@ -20,14 +20,13 @@ use crate::shared::Shared;
 const HADOOP_COOKIE: &str = "hadoop.auth";
 const HADOOP_COOKIE_LIFE_MS: u64 = 36_000_000;
 const MAX_NAME_BYTES: usize = 256;
+const FIRST_ID: &str = "first";
 
 pub(crate) struct Credentials {
+    /// It names the account that runs the server.
     first: Token,
     pub(crate) issued: IssuedTokens,
-    /// The account that runs the server, whom the first token names.
-    pub(crate) operator: String,
-    /// Set in simple mode: the name of those who give none.
-    pub(crate) anonymous: Option<String>,
+    sessions: Sessions,
     /// Named after the port, because all the servers of a host share a browser's cookies.
     pub(crate) session_cookie: String,
 }
@@ -37,11 +36,10 @@ pub(super) struct Identity {
     pub(super) name: String,
     /// Those that the token names, in place of a look-up.
     pub(super) groups: Option<Vec<String>>,
-    /// By the token alone; the configuration may name more administrators.
-    pub(super) admin: bool,
+    pub(super) real_user: Option<String>,
+    pub(super) proof: Proof,
     /// The id of the token that was shown.
     pub(super) token: Option<String>,
-    pub(super) suspect: bool,
 }
 
 /// A token that a request has proved to hold.
@@ -50,26 +48,47 @@ enum Held {
     Issued(Issued),
 }
 
-#[derive(Deserialize)]
-struct Claim {
-    #[serde(rename = "user.name")]
-    name: Option<String>,
+impl Held {
+    fn id(&self) -> &str {
+        match self {
+            Self::First => FIRST_ID,
+            Self::Issued(issued) => &issued.info.id,
+        }
+    }
+
+    fn into_identity(self) -> Identity {
+        let token = Some(self.id().into());
+        let (name, groups, admin) = match self {
+            Self::First => (own_account().into(), None, true),
+            Self::Issued(Issued { info, .. }) => (info.user, info.groups, info.admin),
+        };
+        Identity { name, groups, real_user: None, proof: Proof::Token { admin }, token }
+    }
 }
 
 impl Credentials {
     pub(crate) fn new(first: Token, engine: &Engine, port: u16) -> anyhow::Result<Self> {
-        // For an account without a name, as in many containers, `id` prints the number.
-        let account = Command::new("id")
-            .arg("-un")
-            .output()
-            .context("cannot run `id` to name this account")?;
         Ok(Self {
             first,
             issued: IssuedTokens::load(engine)?,
-            operator: String::from_utf8_lossy(&account.stdout).trim().into(),
-            anonymous: engine.config().hadoop.as_ref().map(|hadoop| hadoop.static_user.clone()),
+            sessions: Sessions(engine.clone()),
             session_cookie: format!("warpline.{port}"),
         })
+    }
+
+    /// A session's cookie for whoever typed this token, if it is one.
+    /// Cookies reach every port of a host, so they must not hold the token itself.
+    pub(crate) async fn sign_in(&self, typed: &str) -> Result<Option<String>, ApiError> {
+        let Some(held) = self.held_as_token(typed) else { return Ok(None) };
+        let session = self.sessions.begin(held.id().into()).await?;
+        Ok(Some(format!("{session}.{}", self.first.sign(&session))))
+    }
+
+    pub(crate) async fn sign_out(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+        match self.session(headers) {
+            Some(session) => self.sessions.end(session).await,
+            None => Ok(()),
+        }
     }
 
     fn held_as_token(&self, offered: &str) -> Option<Held> {
@@ -80,95 +99,109 @@ impl Credentials {
         }
     }
 
-    fn held_as_session(&self, offered: &str) -> Option<Held> {
-        let held = match offered.split_once('.') {
-            Some((id, _)) => Held::Issued(self.issued.get(id)?),
-            None => Held::First,
-        };
-        bool::from(self.session(&held).as_bytes().ct_eq(offered.as_bytes())).then_some(held)
+    /// The session in a request's cookie, if we signed it and it has not been ended.
+    fn session<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        let (session, signature) = cookie(headers, &self.session_cookie)?.rsplit_once('.')?;
+        let is_ours = self.first.sign(session).as_bytes().ct_eq(signature.as_bytes());
+        (is_ours.into() && self.sessions.is_open(session)).then_some(session)
     }
 
-    /// What a browser keeps in a token's place. Cookies reach every port of a host, so they must not hold the token itself.
-    fn session(&self, held: &Held) -> String {
-        match held {
-            Held::First => self.first.sign("session"),
-            Held::Issued(issued) => {
-                format!("{}.{}", issued.info.id, self.first.sign(&issued.sha256))
-            }
-        }
-    }
-
-    /// A session for whoever typed this token, if it is one.
-    pub(crate) fn sign_in(&self, typed: &str) -> Option<String> {
-        self.held_as_token(typed).map(|held| self.session(&held))
-    }
-
-    /// An administrator's token may act under another name, with that user's rights alone.
-    fn holder(&self, held: Held, claimed: Option<&str>) -> Result<Identity, ApiError> {
-        let (name, groups, admin, id) = match held {
-            Held::First => (self.operator.clone(), None, true, "first".into()),
-            Held::Issued(Issued { info, .. }) => (info.user, info.groups, info.admin, info.id),
-        };
-        let own = Identity { name, groups, admin, token: Some(id), suspect: false };
-        let claimed = claimed.map(|name| checked_name("user.name", name)).transpose()?;
-        match claimed.filter(|claimed| *claimed != own.name) {
-            None => Ok(own),
-            Some(other) if admin => {
-                Ok(Identity { name: other.into(), groups: None, admin: false, ..own })
-            }
-            Some(other) => Err(ApiError::forbidden(format!(
-                "user {:?} may not act as {other:?}; leave out user.name",
-                own.name
-            ))),
-        }
-    }
-
-    fn identify(&self, request: &Request, claimed: Option<&str>) -> Result<Identity, ApiError> {
-        let headers = request.headers();
-        let bearer = text(headers, header::AUTHORIZATION)
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+    fn held_as_session(&self, request: &Request) -> Option<Held> {
         // A browser's session reads, and presses the pages' buttons. It cannot submit.
-        let session = cookie(headers, &self.session_cookie).filter(|_| {
-            request.method().is_safe() || request.uri().path().starts_with("/cluster/")
-        });
-        let held = bearer.and_then(|(_, token)| self.held_as_token(token));
-        if let Some(held) = held.or_else(|| self.held_as_session(session?)) {
-            return self.holder(held, claimed);
+        if !request.method().is_safe() && !request.uri().path().starts_with("/cluster/") {
+            return None;
         }
-        let Some(anonymous) = &self.anonymous else {
-            let cause = if bearer.is_some() {
-                "the server does not know this token"
-            } else {
-                "a token is needed"
-            };
+        match sessions::token_of(self.session(request.headers())?)? {
+            FIRST_ID => Some(Held::First),
+            id => self.issued.get(id).map(Held::Issued),
+        }
+    }
+
+    /// Who is calling, whomever they may want to act for.
+    fn caller(
+        &self,
+        config: &Config,
+        request: &Request,
+        claimed: Option<&str>,
+    ) -> Result<Identity, ApiError> {
+        let bearer = text(request.headers(), header::AUTHORIZATION)
+            .and_then(|value| value.split_once(' '))
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim());
+        let held = bearer.and_then(|token| self.held_as_token(token));
+        if let Some(held) = held.or_else(|| self.held_as_session(request)) {
+            return Ok(held.into_identity());
+        }
+        // A gateway in front of Hadoop may pass on a token of its own beside the name.
+        let has_bad_token =
+            bearer.is_some_and(|token| token.starts_with(PREFIX) || claimed.is_none());
+        let Some(hadoop) = simple_mode(config).filter(|_| !has_bad_token) else {
+            let cause =
+                bearer.map_or("a token is needed", |_| "the server does not know this token");
             let cure = "send `Authorization: Bearer` with the contents of the file `token` in its data folder";
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, format!("{cause}: {cure}")));
         };
-        let remembered = cookie(headers, HADOOP_COOKIE)
+        let remembered = cookie(request.headers(), HADOOP_COOKIE)
             .and_then(|fields| fields.split('&').find_map(|field| field.strip_prefix("u=")));
+        let anonymous = hadoop.anonymous.then_some(hadoop.static_user.as_str());
+        let name = claimed.or(remembered).or(anonymous).ok_or_else(|| {
+            ApiError::new(
+                StatusCode::UNAUTHORIZED,
+                "a name is needed: add ?user.name=, or show a token",
+            )
+        })?;
+        let is_doubtful = request.extensions().get::<ForeignHost>().is_some();
         Ok(Identity {
-            name: checked_name("user.name", claimed.or(remembered).unwrap_or(anonymous))?.into(),
+            name: checked_name("user.name", name)?.into(),
             groups: None,
-            admin: false,
+            real_user: None,
+            proof: if is_doubtful { Proof::Doubtful } else { Proof::Claim },
             token: None,
-            suspect: request.extensions().get::<ForeignHost>().is_some(),
         })
     }
 }
 
+impl Identity {
+    /// With that user's rights alone. An administrator's token may act for anybody.
+    async fn acting_for(self, engine: &Engine, name: &str, from: IpAddr) -> Result<Self, ApiError> {
+        if self.proof != (Proof::Token { admin: true }) {
+            engine.check_proxy(&self.name, name, from).await?;
+        }
+        Ok(Self { name: name.into(), groups: None, real_user: Some(self.name), ..self })
+    }
+}
+
+fn simple_mode(config: &Config) -> Option<&HadoopConfig> {
+    config.hadoop.as_ref().filter(|hadoop| hadoop.simple_web)
+}
+
+/// Whether the web port takes callers at their word.
+pub(crate) fn believes_names(config: &Config) -> bool {
+    simple_mode(config).is_some()
+}
+
 pub(crate) async fn identify(
     State(shared): State<Shared>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let Query(claim) = Query::<Claim>::try_from_uri(request.uri())
+    let Query(query) = Query::<Vec<(String, String)>>::try_from_uri(request.uri())
         .map_err(|error| ApiError::invalid(error.body_text()))?;
-    let claimed = claim.name.as_deref().map(str::trim);
-    let identity = shared.credentials.identify(&request, claimed)?;
+    let given = |field: &str| {
+        let found = query.iter().find(|(key, _)| key.eq_ignore_ascii_case(field));
+        found.map(|(_, name)| name.as_str())
+    };
+    let config = shared.engine.config();
+    let mut identity = shared.credentials.caller(&config, &request, given("user.name"))?;
+    let checked = |field| given(field).map(|name| checked_name(field, name)).transpose();
+    let claimed = checked("user.name")?;
+    if let Some(name) = checked("doAs")?.or(claimed.filter(|name| *name != identity.name)) {
+        identity = identity.acting_for(&shared.engine, name, peer.ip()).await?;
+    }
     request.extensions_mut().insert(identity);
     let mut response = next.run(request).await;
-    if let Some(name) = claimed.filter(|_| shared.credentials.anonymous.is_some()) {
+    if let Some(name) = claimed.filter(|_| believes_names(&config)) {
         // Unsigned: a signature would guard nothing where any name is believed.
         let expires = warpline_engine::now() + HADOOP_COOKIE_LIFE_MS;
         let cookie = format!(

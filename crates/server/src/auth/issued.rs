@@ -15,7 +15,7 @@ use crate::error::ApiError;
 use crate::wire::{NewToken, TokenInfo, TokenRequest};
 
 const TOKENS: Table = Table::new("tokens");
-const PREFIX: &str = "wl_";
+pub(super) const PREFIX: &str = "wl_";
 const MAX_TOKENS: usize = 10_000;
 
 /// The context in which this table's records are spelt.

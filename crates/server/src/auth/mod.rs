@@ -4,37 +4,89 @@ mod audit;
 mod identity;
 mod issued;
 mod perimeter;
+mod sessions;
 mod token;
+
+use std::ops::Deref;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName};
-use warpline_core::{AppId, User};
+use warpline_core::{AppId, AppView, User};
+use warpline_engine::{AppDetail, Principal, Proof, Seen, Viewer};
 
 use crate::error::ApiError;
 use crate::shared::Shared;
 pub(crate) use audit::{Target, audit};
 use identity::Identity;
-pub(crate) use identity::{Credentials, checked_name, identify};
+pub(crate) use identity::{Credentials, believes_names, checked_name, identify};
 pub(crate) use perimeter::{Perimeter, guard};
+pub(crate) use sessions::SESSION_LIFE;
 pub(crate) use token::Token;
 
 /// Whoever sent the request.
-pub(crate) struct Caller {
-    pub(crate) user: User,
-    pub(crate) admin: bool,
-    /// The request may come from a page of another site, so it is shown only what everybody is.
-    suspect: bool,
+pub(crate) struct Caller(Principal);
+
+impl Deref for Caller {
+    type Target = Principal;
+
+    fn deref(&self) -> &Principal {
+        &self.0
+    }
 }
 
 impl Caller {
-    /// The user whose rights the engine must check; an administrator has them all.
-    pub(crate) fn by(&self) -> Option<User> {
-        (!self.admin).then(|| self.user.clone())
-    }
-
     pub(crate) fn require_admin(&self) -> Result<(), ApiError> {
         self.require(self.admin, || "administer the cluster".into())
+    }
+
+    /// For what would turn a claimed name into a proven one, or hand it everybody's secrets.
+    pub(crate) fn require_proven_admin(&self) -> Result<(), ApiError> {
+        self.require_admin()?;
+        self.require(self.is_proven(), || "do this without an administrator's token".into())
+    }
+
+    /// `server.rest_submissions = false` closes YARN's route to all, and ours to those without a token.
+    pub(crate) fn require_submissions(
+        &self,
+        shared: &Shared,
+        token_will_do: bool,
+    ) -> Result<(), ApiError> {
+        let is_open =
+            shared.engine.config().server.rest_submissions || (token_will_do && self.is_proven());
+        self.require(is_open, || {
+            "submit over REST, which yarn.webapp.enable-rest-app-submissions turns off".into()
+        })
+    }
+
+    /// What listings are made from.
+    pub(crate) async fn viewer(&self, shared: &Shared) -> Result<Viewer, ApiError> {
+        Ok(shared.engine.viewer(self).await?)
+    }
+
+    /// An application, or its outline. YARN's routes tell that much to whoever has the id.
+    pub(crate) async fn app(&self, shared: &Shared, id: AppId) -> Result<AppView, ApiError> {
+        Ok(shared.engine.see(self, id).await?.app.view)
+    }
+
+    /// The same, but only if the caller's listings have it.
+    pub(crate) async fn listed_app(
+        &self,
+        shared: &Shared,
+        id: AppId,
+    ) -> Result<AppDetail, ApiError> {
+        let Seen { app, is_listed, .. } = shared.engine.see(self, id).await?;
+        if is_listed { Ok(app) } else { Err(self.denied(format!("look into {id}")).into()) }
+    }
+
+    /// An application that the caller may look into.
+    pub(crate) async fn viewable_app(
+        &self,
+        shared: &Shared,
+        id: AppId,
+    ) -> Result<AppView, ApiError> {
+        let Seen { app, may_view, .. } = shared.engine.see(self, id).await?;
+        if may_view { Ok(app.view) } else { Err(self.denied(format!("look into {id}")).into()) }
     }
 
     /// For what is private to an application, such as its logs.
@@ -49,19 +101,12 @@ impl Caller {
     }
 
     fn require(&self, allowed: bool, action: impl FnOnce() -> String) -> Result<(), ApiError> {
-        if self.suspect {
+        if self.proof == Proof::Doubtful {
             return Err(ApiError::forbidden(
                 "this is shown only under a host name in server.allowed_hosts",
             ));
         }
-        if !allowed {
-            return Err(ApiError::forbidden(format!(
-                "user {:?} may not {}",
-                self.user.name,
-                action()
-            )));
-        }
-        Ok(())
+        if allowed { Ok(()) } else { Err(self.denied(action()).into()) }
     }
 }
 
@@ -77,8 +122,7 @@ impl FromRequestParts<Shared> for Caller {
             Some(groups) => User::new(&identity.name).with_groups(groups.clone()),
             None => shared.engine.user(&identity.name).await,
         };
-        let admin = identity.admin || shared.engine.config().server.admins.allows(&user);
-        Ok(Self { user, admin: admin && !identity.suspect, suspect: identity.suspect })
+        Ok(Self(shared.engine.principal(user, identity.real_user.clone(), identity.proof)))
     }
 }
 

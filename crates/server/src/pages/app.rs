@@ -13,7 +13,7 @@ use warpline_core::{
 
 use super::apps::{holdings, name_of, progress, state};
 use super::parts::{Button, Cell, Facts, Notice, Table};
-use super::{Page, overview, words};
+use super::{Page, has_actions, overview, words};
 use crate::api::apps::{explanations, find_attempt, summary, wait};
 use crate::api::runs::runs;
 use crate::auth::Caller;
@@ -54,7 +54,7 @@ async fn application(
     Query(shown): Query<Shown>,
 ) -> Result<Page, ApiError> {
     let id: AppId = id.parse()?;
-    let detail = shared.engine.app(id).await?;
+    let detail = caller.listed_app(&shared, id).await?;
     let (command, view) = (shared.engine.command(&detail).await?, detail.view);
     let snapshot = shared.snapshot().await?;
     let (record, types) = (&view.record, &snapshot.cluster.types);
@@ -64,7 +64,8 @@ async fn application(
 
     let open_queues =
         snapshot.queues.iter().filter(|queue| queue.is_leaf && queue.state == QueueState::Running);
-    let actions = (live && caller.require_modify(&shared, id).await.is_ok()).then(|| Actions {
+    let may_act = live && has_actions(&shared) && caller.require_modify(&shared, id).await.is_ok();
+    let actions = may_act.then(|| Actions {
         id,
         queues: open_queues.map(|queue| &*queue.name).filter(|&name| name != app.queue).collect(),
         kill: Cell::button(Button {
@@ -76,13 +77,14 @@ async fn application(
     });
     let diagnostics = Some(&record.diagnostics).filter(|text| !text.is_empty());
     let notice = if app.final_status == "FAILED" { Notice::trouble } else { Notice::plain };
-    let runs = match app.job && caller.require_view(&shared, id).await.is_ok() {
+    let may_view = caller.require_view(&shared, id).await.is_ok();
+    let runs = match app.job && may_view {
         true => Some(runs(&shared, id, shown.from.unwrap_or(0), MAX_ROWS).await?),
         false => None,
     };
     let command = shlex::try_join(command.iter().map(String::as_str));
     let command = command.ok().filter(|_| runs.is_some()).map(Notice::listing);
-    let containers = if app.job {
+    let containers = if app.job || !may_view {
         None
     } else {
         container_table(types, &app.user, &live_containers(&shared, id).await?)
@@ -91,7 +93,7 @@ async fn application(
     let preemptions =
         preemptions.filter(|record| record.for_app == id || record.container.app() == id);
 
-    Ok(Page::new("Applications", &shared, &caller)
+    Ok(Page::new("Applications", &caller)
         .titled(name_of(&app.name))
         .with("summary", "", facts(types, record, &app))
         .with_some("actions", "", actions)

@@ -51,6 +51,7 @@ async fn list(
 ) -> Result<Page, ApiError> {
     let found = page(
         &shared,
+        &caller,
         Selection { limit: selection.limit.or(Some(PAGE_SIZE)), ..selection.clone() },
     )
     .await?;
@@ -76,7 +77,7 @@ async fn list(
     let table = Table::new(headers, found.apps.iter().map(|app| row(types, app)), when_empty)
         .footer(selection.cursor.as_ref().map(|_| turn("← Newest", "")))
         .footer(found.next.map(|cursor| turn("Older →", &cursor)));
-    let page = Page::new("Applications", &shared, &caller);
+    let page = Page::new("Applications", &caller);
     Ok(page.with("filters", "", Filters { search, states, user, queue }).with("apps", "", table))
 }
 

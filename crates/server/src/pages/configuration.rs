@@ -65,7 +65,7 @@ async fn configuration(
     let text = Some(config.to_toml()).filter(|text| !text.trim().is_empty());
     let text = text.unwrap_or("# Nothing is set: one queue, and this machine as the node.".into());
     let warnings: Vec<_> = config.warnings.iter().map(ToString::to_string).collect();
-    Ok(Page::new("Configuration", &shared, &caller)
+    Ok(Page::new("Configuration", &caller)
         .with_some(
             "warnings",
             "Warnings",

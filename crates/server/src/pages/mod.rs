@@ -14,13 +14,13 @@ mod words;
 
 use askama::Template;
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request};
+use axum::extract::{DefaultBodyLimit, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::Next;
+use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 
-use crate::auth::Caller;
+use crate::auth::{Caller, believes_names};
 use crate::error::ApiError;
 use crate::shared::Shared;
 
@@ -40,7 +40,7 @@ const TABS: [(&str, &str); 6] = [
     ("Configuration", "/cluster/configuration"),
 ];
 
-pub(crate) fn routes() -> Router<Shared> {
+pub(crate) fn routes(shared: &Shared) -> Router<Shared> {
     Router::new()
         .merge(app::routes())
         .merge(apps::routes())
@@ -50,6 +50,22 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(queues::routes())
         .merge(reservations::routes())
         .layer(FORM_LIMIT)
+        .route_layer(from_fn_with_state(shared.clone(), refuse_actions_if_off))
+}
+
+fn has_actions(shared: &Shared) -> bool {
+    shared.engine.config().server.page_actions
+}
+
+async fn refuse_actions_if_off(
+    State(shared): State<Shared>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    if request.method().is_safe() || has_actions(&shared) {
+        return Ok(next.run(request).await);
+    }
+    Err(ApiError::forbidden("the pages take no changes, since server.page_actions is off"))
 }
 
 /// What a browser needs before it has signed in.
@@ -75,7 +91,7 @@ pub(crate) fn open_routes() -> Router<Shared> {
 }
 
 /// Gives everything under `/cluster` its content policy, and turns a refusal there into a page.
-pub(crate) async fn dress(request: Request, next: Next) -> Response {
+pub(crate) async fn dress(State(shared): State<Shared>, request: Request, next: Next) -> Response {
     let (uri, is_read) = (request.uri().clone(), request.method().is_safe());
     let mut response = next.run(request).await;
     if uri.path() != "/cluster" && !uri.path().starts_with("/cluster/") {
@@ -88,7 +104,8 @@ pub(crate) async fn dress(request: Request, next: Next) -> Response {
             ApiError::from_plain(response.status(), response.into_body()).await.into_response();
     }
     if let Some(ApiError { status, message }) = response.extensions_mut().remove() {
-        response = if status == StatusCode::UNAUTHORIZED {
+        response = if status == StatusCode::UNAUTHORIZED && !believes_names(&shared.engine.config())
+        {
             sign_in::redirect(
                 uri.path_and_query().filter(|_| is_read).map_or("/cluster", |place| place.as_str()),
             )
@@ -135,8 +152,8 @@ impl Page {
         }
     }
 
-    fn new(tab: &'static str, shared: &Shared, caller: &Caller) -> Self {
-        let can_sign_out = shared.credentials.anonymous.is_none();
+    fn new(tab: &'static str, caller: &Caller) -> Self {
+        let can_sign_out = caller.is_proven();
         let tabs = &TABS[..TABS.len() - usize::from(!caller.admin)];
         Self { tab, tabs, user: caller.user.name.clone(), can_sign_out, ..Self::bare(tab) }
     }

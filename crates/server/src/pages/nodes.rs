@@ -8,7 +8,7 @@ use serde::Deserialize;
 use warpline_core::{NodeState, NodeView, ResourceTypes, VCORES};
 
 use super::parts::{Button, Cell, Table};
-use super::{Page, words};
+use super::{Page, has_actions, words};
 use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::Shared;
@@ -46,8 +46,9 @@ async fn list(
         )
     });
 
+    let may_act = caller.admin && has_actions(&shared);
     let rows =
-        nodes.iter().skip(from).take(PAGE_SIZE).map(|node| row(types, &shown, node, caller.admin));
+        nodes.iter().skip(from).take(PAGE_SIZE).map(|node| row(types, &shown, node, may_act));
     let resources = shown.iter().map(|&index| words::resource(types, index));
     let headers = ["Node", "State"].into_iter().chain(resources).chain(["Containers", "Drain"]);
     let turn =
@@ -58,10 +59,10 @@ async fn list(
             (nodes.len().saturating_sub(from) > PAGE_SIZE)
                 .then(|| turn("Next →", from + PAGE_SIZE)),
         );
-    Ok(Page::new("Nodes", &shared, &caller).with("nodes", "", table))
+    Ok(Page::new("Nodes", &caller).with("nodes", "", table))
 }
 
-fn row(types: &ResourceTypes, shown: &[usize], node: &NodeView, is_admin: bool) -> Vec<Cell> {
+fn row(types: &ResourceTypes, shown: &[usize], node: &NodeView, may_act: bool) -> Vec<Cell> {
     let (info, now) = (&node.info, warpline_engine::now());
     let its_pages = if info.http_address.is_empty() {
         String::new()
@@ -102,10 +103,10 @@ fn row(types: &ResourceTypes, shown: &[usize], node: &NodeView, is_admin: bool) 
     };
     cells.push(Cell::number(node.containers as u64));
     cells.push(match node.state {
-        NodeState::Decommissioning if is_admin => {
+        NodeState::Decommissioning if may_act => {
             button("Cancel drain", "/cluster/nodes/resume", String::new())
         }
-        NodeState::Running | NodeState::Unhealthy if is_admin => button(
+        NodeState::Running | NodeState::Unhealthy if may_act => button(
             "Drain",
             "/cluster/nodes/drain",
             format!("Drain {}? It leaves the cluster when its last container ends.", info.id),

@@ -9,6 +9,7 @@ use axum::routing::get;
 use warpline_core::{
     AppView, Millis, NodeState, PreemptionRecord, ResourceTypes, Snapshot, VCORES, Wait,
 };
+use warpline_engine::Viewer;
 
 use super::chart::{Chart, Charts, Shapes};
 use super::parts::{Cell, Facts, Notice, Table};
@@ -27,14 +28,14 @@ pub(super) fn routes() -> Router<Shared> {
 }
 
 async fn overview(State(shared): State<Shared>, caller: Caller) -> Result<Page, ApiError> {
-    let snapshot = shared.snapshot().await?;
-    let preempted =
-        preemptions(&snapshot.cluster.types, snapshot.preemptions.iter().map(|record| &**record));
-    Ok(Page::new("Overview", &shared, &caller)
-        .with_some("trouble", "", trouble(&shared, &snapshot))
-        .with("totals", "", totals(&snapshot))
-        .with("use", "Use", use_charts(&shared, &snapshot))
-        .with("waiting", "What is waiting, and why", waiting(&snapshot))
+    let viewer = caller.viewer(&shared).await?;
+    let snapshot = &viewer.snapshot;
+    let preempted = preemptions(&snapshot.cluster.types, viewer.preemptions());
+    Ok(Page::new("Overview", &caller)
+        .with_some("trouble", "", trouble(&shared, snapshot))
+        .with("totals", "", totals(snapshot))
+        .with("use", "Use", use_charts(&shared, snapshot))
+        .with("waiting", "What is waiting, and why", waiting(&viewer))
         .with_some("preemptions", "Latest preemptions", preempted))
 }
 
@@ -121,9 +122,10 @@ fn use_charts(shared: &Shared, snapshot: &Snapshot) -> Charts {
 }
 
 /// One row for each queue and reason, with the words of the application that has waited longest.
-fn waiting(snapshot: &Snapshot) -> Table {
+fn waiting(viewer: &Viewer) -> Table {
+    let snapshot = &viewer.snapshot;
     let mut groups: BTreeMap<(&str, &str), (&AppView, &Wait, u64, u64)> = BTreeMap::new();
-    for (app, wait) in snapshot.apps.iter().filter_map(|app| Some((app, app.wait.as_ref()?))) {
+    for (app, wait) in viewer.apps().filter_map(|app| Some((app, app.wait.as_ref()?))) {
         let (.., apps, containers) =
             groups.entry((&app.record.queue, wait.reason.kind())).or_insert((app, wait, 0, 0));
         *apps += 1;

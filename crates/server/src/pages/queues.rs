@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
-use warpline_core::{QueueState, QueueView, Snapshot, VCORES, Wait};
+use warpline_core::{QueueState, QueueView, VCORES, Wait};
+use warpline_engine::Viewer;
 use warpline_metrics::QueueTotals;
 
 use super::parts::{Cell, Table};
@@ -21,17 +22,23 @@ pub(super) fn routes() -> Router<Shared> {
 }
 
 async fn queues(State(shared): State<Shared>, caller: Caller) -> Result<Page, ApiError> {
-    let (page, snapshot) = (Page::new("Queues", &shared, &caller), shared.snapshot().await?);
-    blocking(move || page.with("tree", "", tree(&snapshot))).await
+    let (page, viewer) = (Page::new("Queues", &caller), caller.viewer(&shared).await?);
+    blocking(move || page.with("tree", "", tree(&viewer))).await
 }
 
-fn tree(snapshot: &Snapshot) -> Table {
+fn tree(viewer: &Viewer) -> Table {
+    let snapshot = &viewer.snapshot;
     let (types, total) = (&snapshot.cluster.types, &snapshot.cluster.total);
     let shown: Vec<_> =
         (0..types.count()).filter(|&index| index <= VCORES || total.get(index) > 0).collect();
     let totals = QueueTotals::of_all(snapshot);
     // Backwards, so that each queue keeps the reason of its oldest application.
-    let waits = snapshot.apps.iter().rev().filter_map(|app| app.wait.as_ref());
+    let waits = snapshot
+        .apps
+        .iter()
+        .rev()
+        .filter(|app| viewer.lists(&app.record))
+        .filter_map(|app| app.wait.as_ref());
     let binding: HashMap<&str, &Wait> = waits.map(|wait| (&*wait.queue, wait)).collect();
 
     let rows = depth_first(snapshot).into_iter().map(|at| {

@@ -11,7 +11,7 @@ use warpline_reservation::{Filter, Interval, PlanView, Reservation};
 
 use super::chart::{Chart, Charts, Shapes, Step};
 use super::parts::{Button, Cell, Notice, Table};
-use super::{Page, link, words};
+use super::{Page, has_actions, link, words};
 use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::{Shared, blocking};
@@ -50,7 +50,7 @@ async fn show(
     caller: Caller,
     Query(Shown { hours, from }): Query<Shown>,
 ) -> Result<Page, ApiError> {
-    let page = Page::new("Reservations", &shared, &caller);
+    let page = Page::new("Reservations", &caller);
     let hours = hours.unwrap_or(24).clamp(1, 2 * 366 * 24);
     let look = shared.engine.read_plans(move |plans, now| {
         let span = now..now + Millis::from(hours) * HOUR;
@@ -58,6 +58,7 @@ async fn show(
         Ok((plans.plans(None, span.clone()), bookings, span, caller))
     });
     let (plans, mut bookings, span, caller) = look.await?;
+    let has_actions = has_actions(&shared);
     let config = shared.engine.config();
     blocking(move || {
         let (types, now) = (&config.cluster.types, span.start);
@@ -79,7 +80,7 @@ async fn show(
             let nearest = booking.nearest_occurrence(now);
             (nearest.end <= now, nearest.start, booking.id)
         });
-        let rows = bookings.iter().skip(from).take(PAGE_SIZE).map(|booking| row(types, booking, &caller, now));
+        let rows = bookings.iter().skip(from).take(PAGE_SIZE).map(|booking| row(types, booking, has_actions.then_some(&caller), now));
         let headers = ["Reservation", "State", "Queue", "User", "Start", "Length", "Peak", ""];
         let turn = |label: &str, from| Cell::text(label).to(at(hours, from));
         let table = Table::new(headers, rows, "Nothing is booked.")
@@ -124,12 +125,17 @@ fn steps(plan: &PlanView, index: usize, span: &Interval) -> Vec<Step> {
     steps
 }
 
-fn row(types: &ResourceTypes, booking: &Reservation, caller: &Caller, now: Millis) -> Vec<Cell> {
+fn row(
+    types: &ResourceTypes,
+    booking: &Reservation,
+    actor: Option<&Caller>,
+    now: Millis,
+) -> Vec<Cell> {
     let (id, Interval { start, end }) = (booking.id, booking.nearest_occurrence(now));
     let its_apps = link("/cluster/apps", &[("queue", &format!("{}.{id}", booking.queue))]);
     let reason = booking.dropped.as_ref().map_or("", |dropped| &dropped.reason);
     let period = booking.request.period.map(|period| format!("every {}", words::duration(period)));
-    let may_cancel = (caller.admin || caller.user.name == booking.user) && end > now;
+    let may_cancel = actor.is_some_and(|it| it.admin || it.user.name == booking.user) && end > now;
     let cancel = may_cancel.then(|| Button {
         label: "Cancel",
         action: format!("{PATH}/cancel"),

@@ -2,16 +2,16 @@
 
 use askama::Template;
 use axum::extract::{Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use serde::Deserialize;
 
 use super::{Page, link};
+use crate::auth::SESSION_LIFE;
+use crate::error::ApiError;
 use crate::shared::Shared;
-
-const SESSION_SECONDS: u32 = 30 * 86_400;
 
 pub(super) fn routes() -> Router<Shared> {
     Router::new()
@@ -37,22 +37,31 @@ async fn ask(Query(form): Query<SignIn>) -> Page {
     Page::bare("Sign in").with("sign-in", "", form)
 }
 
-async fn sign_in(State(shared): State<Shared>, Form(form): Form<SignIn>) -> Response {
-    let Some(session) = shared.credentials.sign_in(&form.token) else {
-        return (StatusCode::FORBIDDEN, ask(Query(SignIn { refused: true, ..form })).await)
-            .into_response();
+async fn sign_in(
+    State(shared): State<Shared>,
+    Form(form): Form<SignIn>,
+) -> Result<Response, ApiError> {
+    let Some(session) = shared.credentials.sign_in(&form.token).await? else {
+        let again = ask(Query(SignIn { refused: true, ..form })).await;
+        return Ok((StatusCode::FORBIDDEN, again).into_response());
     };
     // Only to a page of ours, so that a link cannot send somebody on to another site.
     let is_ours =
         form.next.starts_with("/cluster") && form.next.bytes().all(|byte| byte.is_ascii_graphic());
-    with_session(&shared, &session, SESSION_SECONDS, if is_ours { &form.next } else { "/cluster" })
+    Ok(with_session(
+        &shared,
+        &session,
+        SESSION_LIFE / 1000,
+        if is_ours { &form.next } else { "/cluster" },
+    ))
 }
 
-async fn sign_out(State(shared): State<Shared>) -> Response {
-    with_session(&shared, "", 0, "/cluster/sign-in")
+async fn sign_out(State(shared): State<Shared>, headers: HeaderMap) -> Result<Response, ApiError> {
+    shared.credentials.sign_out(&headers).await?;
+    Ok(with_session(&shared, "", 0, "/cluster/sign-in"))
 }
 
-fn with_session(shared: &Shared, value: &str, seconds: u32, next: &str) -> Response {
+fn with_session(shared: &Shared, value: &str, seconds: u64, next: &str) -> Response {
     let secure = if shared.url.starts_with("https:") { "; Secure" } else { "" };
     let cookie = format!(
         "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",

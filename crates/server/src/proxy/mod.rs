@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get};
 use warpline_core::{AppId, AppState};
 
-use crate::auth::Caller;
+use crate::auth::{Caller, believes_names};
 use crate::error::ApiError;
 use crate::shared::Shared;
 use site::Site;
@@ -117,7 +117,7 @@ async fn serve(
     })?;
 
     let mut headers = only(reply.headers(), &REPLY_HEADERS);
-    if shared.credentials.anonymous.is_none() {
+    if !believes_names(&shared.engine.config()) {
         // Its scripts would otherwise act with the session of whoever opens the page.
         // In simple mode there is nothing to win, as any name may be claimed.
         let sandbox = HeaderValue::from_static("sandbox allow-scripts allow-forms allow-popups");

@@ -9,6 +9,7 @@ use warpline_core::Blocked;
 use super::Format;
 use super::filter::Params;
 use crate::api::apps::explanations;
+use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::Shared;
 
@@ -21,6 +22,7 @@ pub(super) fn routes() -> Router<Shared> {
 
 async fn of_app(
     State(shared): State<Shared>,
+    caller: Caller,
     format: Format,
     Path(id): Path<String>,
     params: Params,
@@ -28,7 +30,7 @@ async fn of_app(
     let priorities: Vec<i32> = params.parsed_list("requestPriorities")?;
     let request_ids: Vec<i64> = params.parsed_list("allocationRequestIds")?;
     let limit = params.parsed("limit")?.map_or(usize::MAX, std::num::NonZeroUsize::get);
-    let record = shared.engine.app(id.parse()?).await?.view.record;
+    let record = caller.listed_app(&shared, id.parse()?).await?.view.record;
     let now = jiff::Timestamp::now();
     let explanations = explanations(&shared, record.id).await?;
     let wanted = explanations.iter().filter(|waiting| {

@@ -28,7 +28,7 @@ const DESELECTABLE: [&str; 5] = [
 
 /// What the descriptions in one reply have in common.
 pub(super) struct Describer {
-    pub(super) snapshot: Arc<ClusterSnapshot>,
+    snapshot: Arc<ClusterSnapshot>,
     queues: HashMap<Arc<str>, usize>,
     deselected: Vec<&'static str>,
     url: Arc<str>,
@@ -40,9 +40,13 @@ pub(super) struct Describer {
 }
 
 impl Describer {
-    pub(super) async fn new(shared: &Shared, params: &Params) -> Result<Self, ApiError> {
+    pub(super) fn new(
+        shared: &Shared,
+        snapshot: Arc<ClusterSnapshot>,
+        params: &Params,
+    ) -> Result<Self, ApiError> {
         let deselected = params.choices("deSelects", &DESELECTABLE)?;
-        let (snapshot, config) = (shared.snapshot().await?, shared.engine.config());
+        let config = shared.engine.config();
         let aggregates_logs = config.hadoop.as_ref().is_some_and(|hadoop| hadoop.log_aggregation);
         Ok(Self {
             queues: snapshot

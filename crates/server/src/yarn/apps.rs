@@ -10,6 +10,7 @@ use axum::routing::get;
 use super::Format;
 use super::app_info::Describer;
 use super::filter::{APP_STATES, Params, app_filter};
+use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::Shared;
 
@@ -22,32 +23,37 @@ pub(super) fn routes() -> Router<Shared> {
 
 async fn list(
     State(shared): State<Shared>,
+    caller: Caller,
     format: Format,
     params: Params,
 ) -> Result<Response, ApiError> {
     let limit = params.parsed("limit")?.map_or(usize::MAX, NonZeroUsize::get);
-    let describer = Describer::new(&shared, &params).await?;
+    let viewer = caller.viewer(&shared).await?;
+    let describer = Describer::new(&shared, viewer.snapshot.clone(), &params)?;
     let wanted = app_filter(&params)?;
-    let mut apps: Vec<_> =
-        describer.snapshot.all_apps().filter(|app| wanted(&app.record)).cloned().collect();
+    let mut apps: Vec<_> = viewer.apps().filter(|app| wanted(&app.record)).cloned().collect();
     // YARN cuts the list at random; the newest are the ones worth keeping.
     apps.drain(..apps.len().saturating_sub(limit));
-    Ok(format
-        .listing("apps", "app", apps, move |app, encoder| encoder.put(&describer.describe(&app))))
+    Ok(format.listing("apps", "app", apps, move |app, encoder| {
+        encoder.put(&describer.describe(&viewer.shown(&app)))
+    }))
 }
 
 async fn one(
     State(shared): State<Shared>,
+    caller: Caller,
     format: Format,
     Path(id): Path<String>,
     params: Params,
 ) -> Result<Response, ApiError> {
-    let view = shared.engine.app(id.parse()?).await?.view;
-    Ok(format.wrapped("app", &Describer::new(&shared, &params).await?.describe(&view)))
+    let view = caller.app(&shared, id.parse()?).await?;
+    let describer = Describer::new(&shared, shared.snapshot().await?, &params)?;
+    Ok(format.wrapped("app", &describer.describe(&view)))
 }
 
 async fn statistics(
     State(shared): State<Shared>,
+    caller: Caller,
     format: Format,
     params: Params,
 ) -> Result<Response, ApiError> {
@@ -56,12 +62,12 @@ async fn statistics(
     if types.is_empty() {
         types.push("*".into());
     }
-    let snapshot = shared.snapshot().await?;
+    let viewer = caller.viewer(&shared).await?;
     let mut items = Vec::new();
     for state in APP_STATES.into_iter().filter(|state| asked.is_empty() || asked.contains(state)) {
         for app_type in &types {
             let records =
-                snapshot.all_apps().map(|app| &app.record).filter(|app| app.state.name() == state);
+                viewer.apps().map(|app| &app.record).filter(|app| app.state.name() == state);
             let count = records
                 .filter(|app| {
                     app_type == "*" || app.spec.app_type.trim().eq_ignore_ascii_case(app_type)

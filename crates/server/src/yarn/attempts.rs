@@ -36,10 +36,11 @@ pub(super) fn routes() -> Router<Shared> {
 
 async fn list_attempts(
     State(shared): State<Shared>,
+    caller: Caller,
     format: Format,
     Path(id): Path<String>,
 ) -> Result<Response, ApiError> {
-    let app = shared.engine.app(id.parse()?).await?.view;
+    let app = caller.app(&shared, id.parse()?).await?;
     let attempts: Vec<_> =
         app.record.attempts.iter().map(|attempt| attempt_info(&app, attempt)).collect();
     Ok(format.wrapped("appAttempts", &object! { appAttempt: attempts }))
@@ -66,21 +67,23 @@ fn attempt_info<'a>(app: &'a AppView, attempt: &'a AttemptRecord) -> impl Serial
 /// The application, once it is known to have this attempt.
 async fn app_with_attempt(
     shared: &Shared,
+    caller: &Caller,
     id: &str,
     attempt: &str,
 ) -> Result<(AppView, AttemptId), ApiError> {
     let (id, attempt) = (id.parse()?, attempt.parse()?);
-    let app = shared.engine.app(id).await?.view;
+    let app = caller.viewable_app(shared, id).await?;
     find_attempt(&app.record, attempt)?;
     Ok((app, attempt))
 }
 
 async fn one_attempt(
     State(shared): State<Shared>,
+    caller: Caller,
     format: Format,
     Path((id, attempt)): Path<(String, String)>,
 ) -> Result<Response, ApiError> {
-    let (app, id) = app_with_attempt(&shared, &id, &attempt).await?;
+    let (app, id) = app_with_attempt(&shared, &caller, &id, &attempt).await?;
     let attempt = find_attempt(&app.record, id)?;
     let registration = attempt.registration.as_ref();
     let report = object! {
@@ -107,10 +110,11 @@ pub(crate) async fn live_containers(
 
 async fn list_containers(
     State(shared): State<Shared>,
+    caller: Caller,
     format: Format,
     Path((id, attempt)): Path<(String, String)>,
 ) -> Result<Response, ApiError> {
-    let (app, attempt) = app_with_attempt(&shared, &id, &attempt).await?;
+    let (app, attempt) = app_with_attempt(&shared, &caller, &id, &attempt).await?;
     // Containers that outlive their attempt belong to the current one.
     let is_current = app.record.attempts.last().is_some_and(|last| last.id == attempt);
     let containers =
@@ -123,10 +127,11 @@ async fn list_containers(
 
 async fn one_container(
     State(shared): State<Shared>,
+    caller: Caller,
     format: Format,
     Path((id, attempt, container)): Path<(String, String, String)>,
 ) -> Result<Response, ApiError> {
-    let (app, attempt) = app_with_attempt(&shared, &id, &attempt).await?;
+    let (app, attempt) = app_with_attempt(&shared, &caller, &id, &attempt).await?;
     let id: ContainerId = container.parse()?;
     let found = shared.engine.read(move |scheduler, _| scheduler.container(id)).await?;
     let container =

@@ -18,6 +18,8 @@ pub(super) struct CapacityInfo<'a> {
     config: &'a Config,
     settings: &'a CapacitySettings,
     queue: &'a QueueView,
+    /// The one user whose figures are shown, if not everybody's are.
+    only_user: Option<&'a str>,
 }
 
 impl<'a> CapacityInfo<'a> {
@@ -25,8 +27,9 @@ impl<'a> CapacityInfo<'a> {
         snapshot: &'a Snapshot,
         config: &'a Config,
         settings: &'a CapacitySettings,
+        only_user: Option<&'a str>,
     ) -> Self {
-        Self { snapshot, config, settings, queue: &snapshot.queues[0] }
+        Self { snapshot, config, settings, queue: &snapshot.queues[0], only_user }
     }
 
     fn at(self, position: usize) -> Self {
@@ -173,6 +176,10 @@ impl<'a> CapacityInfo<'a> {
         let (queue, spec, first) = (self.queue, &self.queue.spec, &self.queue.partitions[0]);
         let master_limit = first.shares.master_limit.as_ref().unwrap_or(&first.max);
         let user_master_limit = queue.users.iter().find_map(|tenant| tenant.master_limit.as_ref());
+        let users = queue
+            .users
+            .iter()
+            .filter(move |it| self.only_user.is_none_or(|only| *it.user == *only));
         let preempted = self.config.cluster.settings.preemption.enabled && spec.preemptable;
         let preempted_within = self.settings.preemption.within_queues
             && self.inherited(|own| own.preempt_within) != Some(false);
@@ -185,7 +192,7 @@ impl<'a> CapacityInfo<'a> {
             maxApplications: java_limit(first.shares.max_apps),
             maxApplicationsPerUser: java_limit(first.shares.max_apps_per_user),
             userLimit: self.own(|own| own.minimum_user_limit_percent).unwrap_or(self.settings.minimum_user_limit_percent),
-            users: object! {; user: (!queue.users.is_empty()).then(|| Each(queue.users.iter().map(move |tenant| self.user(tenant)))) },
+            users: object! {; user: users.clone().next().is_some().then(|| Each(users.map(move |tenant| self.user(tenant)))) },
             userLimitFactor: self.own(|own| own.user_limit_factor).or(self.settings.user_limit_factor).unwrap_or(-1.0),
             configuredMaxAMResourceLimit: self.master_share(),
             AMResourceLimit: self.info(master_limit),

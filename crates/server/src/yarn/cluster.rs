@@ -45,10 +45,10 @@ pub(super) async fn info(State(shared): State<Shared>, format: Format) -> Respon
     format.wrapped("clusterInfo", &info)
 }
 
-async fn user_info(State(shared): State<Shared>, caller: Caller, format: Format) -> Response {
+async fn user_info(caller: Caller, format: Format) -> Response {
     format.flat(
         "clusterUserInfo",
-        &object! { rmLoginUser: &shared.credentials.operator, requestedUser: caller.user.name },
+        &object! { rmLoginUser: warpline_engine::own_account(), requestedUser: &caller.user.name },
     )
 }
 

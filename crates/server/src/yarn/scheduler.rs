@@ -23,14 +23,19 @@ pub(super) fn routes() -> Router<Shared> {
         .route("/queues/{queue}/access", get(access))
 }
 
-async fn scheduler(State(shared): State<Shared>, format: Format) -> Result<Response, ApiError> {
+async fn scheduler(
+    State(shared): State<Shared>,
+    caller: Caller,
+    format: Format,
+) -> Result<Response, ApiError> {
     fn reply(format: Format, info: impl Serialize) -> Response {
         format.wrapped("scheduler", &object! { schedulerInfo: info })
     }
     let (snapshot, config) = (shared.snapshot().await?, shared.engine.config());
+    let only_user = shared.engine.only_user_shown(&caller);
     blocking(move || match &config.policy {
         PolicyConfig::Capacity(settings) => {
-            reply(format, CapacityInfo::root(&snapshot, &config, settings))
+            reply(format, CapacityInfo::root(&snapshot, &config, settings, only_user.as_deref()))
         }
         PolicyConfig::Fair(settings) => {
             let root = FairQueue {

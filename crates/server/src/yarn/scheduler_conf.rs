@@ -194,7 +194,7 @@ async fn change(
     let _turn = TURN.lock().await;
     let config = shared.engine.config();
     let (_, bundle) = blocking(move || mutated(&config, mutation)).await??;
-    shared.engine.reload(Candidate::Bundle(bundle), caller.user.name).await?;
+    shared.engine.reload(Candidate::Bundle(bundle), caller.user.name.clone()).await?;
     // Hadoop sends a sentence here, which clients that expect JSON fail on.
     Ok(())
 }

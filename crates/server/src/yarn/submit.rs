@@ -25,7 +25,13 @@ pub(super) fn routes() -> Router<Shared> {
     Router::new().route("/apps/new-application", post(new_application)).route("/apps", post(submit))
 }
 
-async fn new_application(State(shared): State<Shared>, format: Format) -> Response {
+async fn new_application(
+    State(shared): State<Shared>,
+    caller: Caller,
+    format: Format,
+) -> Result<Response, ApiError> {
+    // A job takes its id from here too.
+    caller.require_submissions(&shared, true)?;
     let types = &shared.engine.config().cluster.types;
     let reply = object! {
         #[serde(rename = "application-id")]
@@ -33,7 +39,7 @@ async fn new_application(State(shared): State<Shared>, format: Format) -> Respon
         #[serde(rename = "maximum-resource-capability")]
         maximum: ResourceInfo::new(types, &shared.engine.max_allocation()),
     };
-    format.flat("NewApplication", &reply)
+    Ok(format.flat("NewApplication", &reply))
 }
 
 #[derive(Default, Deserialize)]
@@ -134,13 +140,15 @@ async fn submit(
     caller: Caller,
     YarnBody(mut body): YarnBody<Submission>,
 ) -> Result<Response, ApiError> {
+    caller.require_submissions(&shared, false)?;
     let id = body.application_id.as_deref();
     let id = id.ok_or_else(|| {
         ApiError::invalid("application-id is missing; POST apps/new-application gives one")
     })?;
     let id: AppId =
         id.parse().map_err(|cause| ApiError::invalid(format!("application-id: {cause}")))?;
-    let mut spec = AppSpec::new(caller.user, kind(&body, &shared.engine.config().cluster.types)?);
+    let mut spec =
+        AppSpec::new(caller.user.clone(), kind(&body, &shared.engine.config().cluster.types)?);
     let launch = launch_spec(std::mem::take(&mut body.am_container_spec))?;
     spec.name = body.application_name.unwrap_or("N/A".into());
     spec.app_type = given(&body.application_type).unwrap_or("YARN".into());
@@ -155,7 +163,7 @@ async fn submit(
         body.attempt_failures_validity_interval.try_into().ok().filter(|&window| window > 0);
     spec.keep_containers = body.keep_containers_across_application_attempts;
     spec.label = given(&body.app_node_label_expression);
-    shared.engine.submit(id, spec, launch).await?;
+    shared.engine.submit_as(&caller, id, spec, launch).await?;
     Ok((
         StatusCode::ACCEPTED,
         [(header::LOCATION, format!("{}/ws/v1/cluster/apps/{id}", shared.url))],

@@ -109,3 +109,31 @@ fn simple_mode_believes_the_name_and_remembers_it_in_a_cookie() {
         200
     );
 }
+
+#[test]
+fn a_stranger_reads_nothing_that_a_master_or_its_owner_wrote() {
+    let server = without_node("fair", "");
+    let (finished, attempt) = server.play_master("alice", json!({}), 0);
+    let finish = json!({ "final_status": "FAILED", "diagnostics": "no /private/table" });
+    server.change(Method::POST, &format!("/api/v1/attempts/{attempt}/finish"), finish);
+    let (killed, _) = server.play_master("alice", json!({}), 0);
+    let kill = json!({ "state": "KILLED", "diagnostics": "wrong /private/table" });
+    server.change(Method::PUT, &format!("/ws/v1/cluster/apps/{killed}/state"), kill);
+    for path in [
+        "/api/v1/apps".to_owned(),
+        "/ws/v1/cluster/apps".to_owned(),
+        "/cluster/apps".to_owned(),
+        format!("/ws/v1/cluster/apps/{finished}"),
+        format!("/ws/v1/cluster/apps/{finished}/appattempts/{attempt}"),
+        format!("/api/v1/apps/{killed}/explain"),
+        format!("/cluster/app/{finished}"),
+        format!("/cluster/app/{killed}"),
+    ] {
+        let reads = |user| {
+            send(server.signed(Method::GET, &format!("{path}?user.name={user}")))
+                .1
+                .contains("private")
+        };
+        assert_eq!(["alice", "bob"].map(reads), [true, false], "{path}");
+    }
+}

@@ -86,11 +86,8 @@ impl World {
         ];
         let credentials = holders.map(|(role, holder)| {
             let token = text(&server.change(Method::POST, "/api/v1/tokens", holder)["token"]);
-            let sign_in =
-                form(server.bare(Method::POST, "/cluster/sign-in"), format!("token={token}"));
-            let reply = sign_in.send().unwrap();
-            let cookie = reply.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-            (role, (token, cookie.to_owned()))
+            let cookie = sign_in(&server, &token);
+            (role, (token, cookie))
         });
         let http = http().redirect(reqwest::redirect::Policy::none()).build().unwrap();
         Self { server, http, job, app: Cell::default(), credentials: credentials.into() }
@@ -196,12 +193,22 @@ impl World {
     fn request(&self, role: Role, method: &Method, [path, body]: &[String; 2]) -> RequestBuilder {
         let request = self.http.request(method.clone(), format!("{}{path}", self.server.url()));
         match (is_page(path), self.credentials.get(&role)) {
+            (true, Some((token, _))) if path.starts_with("/cluster/sign-out") => {
+                form(request, body.clone()).header("Cookie", sign_in(&self.server, token))
+            }
             (true, Some((_, cookie))) => form(request, body.clone()).header("Cookie", cookie),
             (true, None) => form(request, body.clone()),
             (false, Some((token, _))) => request.body(body.clone()).bearer_auth(token),
             (false, None) => request.body(body.clone()),
         }
     }
+}
+
+/// The cookie of a new session.
+fn sign_in(server: &Server, token: &str) -> String {
+    let reply =
+        form(server.bare(Method::POST, "/cluster/sign-in"), format!("token={token}")).send();
+    reply.unwrap().headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into()
 }
 
 fn text(value: &Value) -> String {

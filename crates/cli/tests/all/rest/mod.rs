@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod every_route;
+mod guards;
 mod guide;
 mod metrics;
 mod pages;
@@ -27,6 +28,11 @@ fn without_node(policy: &str, settings: &str) -> Server {
 
 /// A server in simple mode, on a folder of Hadoop's files with these properties of the capacity scheduler.
 fn from_hadoop_files(capacity: &[(&str, &str)]) -> Server {
+    from_hadoop_site(&[], capacity)
+}
+
+/// The same, with these further keys in `yarn-site.xml`.
+fn from_hadoop_site(more: &[(&str, &str)], capacity: &[(&str, &str)]) -> Server {
     let file = |prefix: &str, properties: &[(&str, &str)]| {
         let each = properties.iter().map(|(key, value)| {
             format!("<property><name>{prefix}{key}</name><value>{value}</value></property>")
@@ -34,13 +40,17 @@ fn from_hadoop_files(capacity: &[(&str, &str)]) -> Server {
         format!("<configuration>{}</configuration>", each.collect::<String>())
     };
     let mut site = ["address", "scheduler.address", "resource-tracker.address", "admin.address"]
-        .map(|key| (format!("resourcemanager.{key}"), "127.0.0.1:0"))
+        .map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"))
         .to_vec();
-    site.extend([("acl.enable".into(), "true"), ("admin.acl".into(), "admin")]);
-    let site: Vec<_> = site.iter().map(|(key, value)| (key.as_str(), *value)).collect();
+    site.extend([("yarn.acl.enable".into(), "true"), ("yarn.admin.acl".into(), "admin")]);
+    let site: Vec<_> = site
+        .iter()
+        .map(|(key, value)| (key.as_str(), *value))
+        .chain(more.iter().copied())
+        .collect();
     let mut server = Server::stopped();
     std::fs::create_dir(server.path("conf")).unwrap();
-    server.write("conf/yarn-site.xml", &file("yarn.", &site));
+    server.write("conf/yarn-site.xml", &file("", &site));
     server.write("conf/capacity-scheduler.xml", &file("yarn.scheduler.capacity.", capacity));
     server.serve(&["--hadoop-conf", "conf"]);
     server
