@@ -4,7 +4,9 @@ use smallvec::SmallVec;
 
 use crate::line::{Lane, Mask, Position};
 use crate::wishes::Wishes;
-use crate::{AppKey, AskKey, HoldKey, Locality, PartitionId, Rank, Resources, ShapeKey, TenantId};
+use crate::{
+    AppKey, AskKey, HoldKey, Locality, Millis, PartitionId, Rank, Resources, ShapeKey, TenantId,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Purpose {
@@ -29,6 +31,7 @@ pub(crate) struct Ask {
     pub(crate) request_id: i64,
     pub(crate) purpose: Purpose,
     pub(crate) gang: bool,
+    pub(crate) time_limit: Option<Millis>,
     /// Does not try to hold a node until the next periodic update.
     pub(crate) resting: bool,
     pub(crate) holds: Vec<HoldKey>,

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Dialect, Millis, QueueId, ResourceTypes, Resources, Setting};
+use crate::{Dialect, Millis, OffEmbedded, QueueId, ResourceTypes, Resources, Setting};
+
+pub(crate) const NEVER: &str = "it cannot start as things are configured";
 
 /// A limit that binds, in one resource type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +60,13 @@ pub enum Blocked {
     NoNodes,
     /// No usable node is large enough, even when empty.
     NodesTooSmall,
+    /// No node of a kind that may launch the application could take it.
+    OffEmbedded(OffEmbedded),
+    /// All usable nodes together are too small for the gang, even when empty.
+    GangTooLarge {
+        asked: u32,
+        room_for: u32,
+    },
     /// No node has room now, mostly for lack of the type at this index.
     NoRoom {
         resource: usize,
@@ -87,6 +96,14 @@ pub enum Blocked {
     GrantRate,
     /// The nodes with room have missed their heartbeats.
     NodesOverdue,
+    /// The only room is on nodes on which this application, or several others, have failed at once.
+    NodesFailing {
+        until: Millis,
+    },
+    /// A run has failed, and is not asked for again before this time.
+    RetryPause {
+        until: Millis,
+    },
     AwaitingReservation {
         until: Millis,
     },
@@ -113,6 +130,10 @@ impl Blocked {
             Self::Recovering => "recovering",
             Self::NoNodes => "no_nodes",
             Self::NodesTooSmall => "nodes_too_small",
+            Self::OffEmbedded(_) => "no_suitable_node",
+            Self::GangTooLarge { .. } => "gang_too_large",
+            Self::NodesFailing { .. } => "nodes_failing",
+            Self::RetryPause { .. } => "retry_pause",
             Self::NoRoom { .. } => "no_room",
             Self::RoomHeld => "room_held",
             Self::Holding { .. } => "holding",
@@ -152,6 +173,7 @@ impl Blocked {
             Self::UserRunningApps { .. } => Some(Setting::UserMaxRunningApps),
             Self::AwaitingLocality { .. } => Some(Setting::LocalityDelay),
             Self::GrantRate => Some(Setting::GrantRate),
+            Self::NodesFailing { .. } => Some(Setting::AvoidFailingNodes),
             _ => self.limit().map(|limit| limit.setting),
         }
     }
@@ -182,6 +204,8 @@ pub struct Wait {
     pub(crate) lacks_preemption: bool,
     /// There is no room, and all that runs is masters, which may well wait for room themselves.
     pub(crate) masters_fill: bool,
+    /// Set if this keeps it from some of the nodes.
+    pub(crate) off_embedded: Option<OffEmbedded>,
     pub(crate) now: Millis,
     pub(crate) types: Arc<ResourceTypes>,
     pub(crate) dialect: Dialect,
@@ -224,6 +248,21 @@ impl Wait {
             }
             Blocked::NoNodes => write!(f, "the cluster has no {node}"),
             Blocked::NodesTooSmall => write!(f, "no usable {node} is large enough for {size}"),
+            Blocked::OffEmbedded(why) => {
+                write!(f, "{}, and no {node} that it may use could take {size}", why.explanation())
+            }
+            Blocked::GangTooLarge { asked, room_for } => write!(
+                f,
+                "{NEVER}: the gang needs {asked} containers of {size} at once, and the usable nodes together hold {room_for}"
+            ),
+            Blocked::NodesFailing { until } => write!(
+                f,
+                "every {node} with room for {size} is avoided for {} s more, since work has failed there at once",
+                seconds(until)
+            ),
+            Blocked::RetryPause { until } => {
+                write!(f, "a run has failed, and is tried again in {} s", seconds(until))
+            }
             Blocked::NoRoom { resource } => {
                 write!(
                     f,
@@ -275,6 +314,14 @@ impl Wait {
             Blocked::UserRunningApps { limit } => {
                 write!(f, "the user is at their limit of {limit} running applications")
             }
+            Blocked::QueueMax(limit) if limit.asked > limit.limit => {
+                let [asked, most] = [limit.asked, limit.limit]
+                    .map(|amount| self.types.describe_amount(limit.resource, amount));
+                write!(
+                    f,
+                    "{NEVER}: it needs {asked} at once, and queue {queue} has a maximum of {most}"
+                )
+            }
             Blocked::QueueMax(limit) => {
                 write!(f, "queue {queue} is at its maximum: {}", figures(limit))
             }
@@ -306,6 +353,9 @@ impl fmt::Display for Wait {
         }
         if let Some(key) = self.setting_key() {
             write!(f, " (set by {key})")?;
+        }
+        if let Some(why) = self.off_embedded {
+            write!(f, "; {}", why.explanation())?;
         }
         let Some(key) = self.preemption_key() else { return Ok(()) };
         match self.preemption_threshold {

@@ -120,6 +120,19 @@ impl Exit {
         self.code == 0 && self.reason == ExitReason::Exited
     }
 
+    /// The reason's name, or `lost` for a run whose end nobody saw. Such a run may have done its work, so unlike one that
+    /// is lost with its node it counts as a failure.
+    pub fn cause(&self) -> &'static str {
+        let is_unseen =
+            self.reason == ExitReason::Exited && self.code == ExitReason::Lost.yarn_status();
+        if is_unseen { ExitReason::Lost.name() } else { self.reason.name() }
+    }
+
+    /// Whether it uses up a retry.
+    pub(crate) fn is_failure(&self) -> bool {
+        !self.is_success() && !self.reason.is_blameless()
+    }
+
     /// The diagnostics, or else the reason in words.
     pub fn message(&self) -> &str {
         self.diagnostics.as_deref().unwrap_or(match self.reason {

@@ -144,6 +144,18 @@ pub struct RunCounts {
     pub killed: u32,
 }
 
+impl RunCounts {
+    pub(crate) fn of(&mut self, state: RunState) -> &mut u32 {
+        match state {
+            RunState::Waiting => &mut self.waiting,
+            RunState::Running => &mut self.running,
+            RunState::Succeeded => &mut self.succeeded,
+            RunState::Failed => &mut self.failed,
+            RunState::Killed => &mut self.killed,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RunState {
     /// Waiting to be tried again.

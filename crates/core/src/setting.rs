@@ -21,6 +21,7 @@ pub enum Setting {
     MinimumUserLimit,
     LocalityDelay,
     GrantRate,
+    AvoidFailingNodes,
     Preemption,
     PreemptionThreshold,
     /// A key of a policy that the core does not know.
@@ -52,6 +53,7 @@ impl Setting {
                 "node-locality-delay",
             ],
             Self::GrantRate => ["scheduler.grants_per_heartbeat"; 3],
+            Self::AvoidFailingNodes => ["scheduler.avoid_failing_nodes"; 3],
             Self::Preemption => [
                 "preemption.enabled",
                 "yarn.scheduler.fair.preemption",

@@ -31,6 +31,11 @@ impl<K: Key, T> Slab<K, T> {
         K::from_index(self.slots.len() - 1)
     }
 
+    /// The key that the next insertion gets.
+    pub(crate) fn next_key(&self) -> K {
+        self.vacant.last().copied().unwrap_or_else(|| K::from_index(self.slots.len()))
+    }
+
     #[inline]
     pub(crate) fn remove(&mut self, key: K) -> T {
         self.vacant.push(key);

@@ -205,6 +205,8 @@ pub struct NodeView {
     pub held: Resources,
     pub containers: usize,
     pub health_report: Arc<str>,
+    /// It gets no work for now, since work fails there. The health report says so too.
+    pub is_avoided: bool,
     /// When it entered its state.
     pub since: Millis,
     pub drain_deadline: Option<Millis>,
@@ -215,6 +217,8 @@ pub struct NodeView {
 pub struct ContainerView {
     pub container: Container,
     pub state: ContainerState,
+    /// The end of its time limit, if it has one, and of its node's grace after that.
+    pub latest_end: Option<Millis>,
     /// When it will be preempted, if it has been warned.
     pub preempt_at: Option<Millis>,
 }
@@ -236,8 +240,12 @@ pub struct NodeVerdicts {
     /// Unhealthy or draining.
     pub unusable: u32,
     pub other_label: u32,
+    /// Of a kind that does not launch this application.
+    pub other_kind: u32,
     pub too_small: u32,
     pub blocklisted: u32,
+    /// Nodes on which this application, or several others, have failed at once.
+    pub failing: u32,
     pub not_local: u32,
     /// Nodes without room, by the first resource type that they lack.
     pub lacking: Resources,

@@ -75,6 +75,7 @@ impl Engine {
         if let Some(name) = self.config().cluster.settings.placed_for(&spec) {
             spec.placed_as = Some(self.user(name).await);
         }
+        launch.confine(&mut spec);
         self.admit_to_reservation(id, &mut spec).await?;
         let encoded = stored::encode(&launch, &ResourceTypes::default());
         shared

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use warpline_core::{AppKind, AppSpec, Container, ContainerId, Millis, NodeInfo, Role};
+use warpline_core::{
+    AppKind, AppSpec, Container, ContainerId, Millis, NodeInfo, OffEmbedded, Role,
+};
 
 /// How to start an application's master, or each of a job's runs.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -14,8 +16,6 @@ pub struct LaunchSpec {
     pub commands: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: Option<String>,
-    /// For each run.
-    pub time_limit: Option<Millis>,
     /// What a NodeManager fetches first, by the name that it gets there.
     pub files: BTreeMap<String, LocalFile>,
     pub service_data: BTreeMap<String, Vec<u8>>,
@@ -31,18 +31,38 @@ pub struct LaunchSpec {
 }
 
 impl LaunchSpec {
+    /// Keeps an application on NodeManagers if it came over Hadoop's RPC, or has what only they act on.
+    pub(crate) fn confine(&self, app: &mut AppSpec) {
+        let mut texts = self.commands.iter().chain(self.env.values());
+        let is_hadoops = !self.native.is_empty()
+            || !self.files.is_empty()
+            || !self.service_data.is_empty()
+            || !self.tokens.is_empty()
+            || !self.secrets.is_empty()
+            || texts.any(|text| has_placeholder(text));
+        if is_hadoops && !matches!(app.kind, AppKind::Job(_)) {
+            app.off_embedded = Some(OffEmbedded::HadoopLaunch);
+        }
+    }
+
     /// What history keeps: no environment and no credentials.
     pub(crate) fn for_history(&self, app: &AppSpec) -> Self {
         let is_job = matches!(app.kind, AppKind::Job(_));
         Self {
             commands: if is_job { self.commands.clone() } else { Vec::new() },
             cwd: self.cwd.clone(),
-            time_limit: self.time_limit,
             view_acl: self.view_acl.clone(),
             modify_acl: self.modify_acl.clone(),
             ..Self::default()
         }
     }
+}
+
+/// Whether the text names a variable as a NodeManager spells one: `{{JAVA_HOME}}`.
+fn has_placeholder(text: &str) -> bool {
+    let mut names = text.split("{{").skip(1).filter_map(|rest| Some(rest.split_once("}}")?.0));
+    names
+        .any(|name| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
 }
 
 /// Leaves out whatever may hold a secret.
@@ -91,6 +111,11 @@ impl Launch {
             None => variables.push(("WARPLINE_ATTEMPT", self.container.id.attempt.to_string())),
         }
         variables
+    }
+
+    /// How long it may run.
+    pub fn time_limit(&self) -> Option<Millis> {
+        self.app.kind.time_limit()
     }
 
     /// Its index and the job's count, if this is a run.

@@ -90,7 +90,9 @@ impl State {
             apps.push((record, launch, lost_types));
         }
         apps.sort_by_key(|(record, ..)| (record.submitted, record.id));
-        for (record, launch, lost_types) in apps {
+        for (mut record, launch, lost_types) in apps {
+            // Records of format 1 do not say it.
+            launch.confine(Arc::make_mut(&mut record.spec));
             let id = record.id;
             let runs = match record.spec.kind {
                 AppKind::Job(_) => latest_tries(history::tries(&store, id, 0))?,

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use warpline_core::{ContainerId, NodeSpec, Rejected, ReportedContainer, ResourceTypes};
+use warpline_core::{ContainerId, NodeKind, NodeSpec, Rejected, ReportedContainer, ResourceTypes};
 use warpline_engine::{
     EngineError, Heartbeat, HeartbeatReply, NodeOrder, NodeRegistration, Signal, Utilisation,
 };
@@ -76,6 +76,8 @@ impl TrackerService {
         spec.info.http_address = http_address;
         spec.info.version = request.version;
         spec.info.awaits_acknowledgement = true;
+        (spec.info.kind, spec.kill_grace) =
+            (NodeKind::NodeManager, crate::runs::GRACE.as_millis() as u64);
         let containers =
             request.containers.into_iter().map(|container| reported(container, &types));
         spec.containers = containers.collect::<Result<_>>()?;

@@ -31,7 +31,7 @@ fn a_gang_that_would_pass_its_queues_maximum_waits_whole() {
     for mut stage in under_each("[queues.a]\nmax = '50%'\n[queues.b]") {
         stage.play("node 8192,8").play(RIVALS).play("want a 6 1024,1 gang");
         assert_eq!(stage.tasks(), [0, 0]);
-        stage.expect_told("a", &["root.a is at its maximum"]);
+        stage.expect_told("a", &["cannot start as things are configured", "root.a has a maximum"]);
         assert_eq!(stage.play("node 4096,4").tasks(), [6, 0]);
     }
 }

@@ -2,8 +2,11 @@
 
 mod asks;
 mod delay;
+mod failing_nodes;
 mod holds;
+mod job_gangs;
 mod lifecycles;
+mod limits;
 mod locality;
 mod nodes;
 mod rig;

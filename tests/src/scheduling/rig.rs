@@ -5,8 +5,8 @@ use std::sync::Arc;
 use warpline_config::Config;
 use warpline_core::{
     AllocateReply, AllocateRequest, AppId, AppKind, AppRecord, AppSpec, AskUpdate, AttemptId,
-    AttemptRecord, Blocked, Container, ContainerId, Effect, Exit, Millis, NodeSpec, Registration,
-    Rejected, Resources, Scheduler, User,
+    AttemptRecord, Blocked, Container, ContainerId, Effect, Exit, JobSpec, Millis, NodeSpec,
+    Registration, Rejected, ReportedContainer, Resources, RunRecord, Scheduler, User,
 };
 
 use crate::compose::policy_of;
@@ -41,6 +41,10 @@ pub(super) fn managed() -> AppKind {
     AppKind::Managed { master: slots(1), label: None }
 }
 
+pub(super) fn job(runs: u32, size: u64) -> JobSpec {
+    JobSpec::new(runs, slots(size))
+}
+
 pub(super) fn spec(kind: AppKind) -> AppSpec {
     AppSpec::new(User::new("user"), kind)
 }
@@ -59,6 +63,39 @@ impl Rig {
         self.submitted += 1;
         let id = AppId::new(1, self.submitted);
         self.scheduler.submit(self.now, id, spec).map(|()| id.attempt(1))
+    }
+
+    pub(super) fn run(&mut self, job: JobSpec) -> AttemptId {
+        self.submit(spec(AppKind::Job(job))).unwrap()
+    }
+
+    /// A new scheduler with these applications, and no nodes.
+    pub(super) fn restart(&mut self, apps: &[AttemptId]) {
+        let stored =
+            |it: &AttemptId| (self.record(it.app).clone(), self.scheduler.runs(it.app).to_vec());
+        let stored: Vec<(AppRecord, Vec<RunRecord>)> = apps.iter().map(stored).collect();
+        self.scheduler =
+            Scheduler::new(self.config.cluster.clone(), policy_of(&self.config), 1).unwrap();
+        for (record, runs) in stored {
+            self.scheduler.restore_app(self.now, record, runs).unwrap();
+        }
+    }
+
+    /// A node that reports these containers, and not when they began.
+    pub(super) fn rejoin(&mut self, id: &str, size: u64, running: &[Container]) {
+        let mut node = NodeSpec::new(id, slots(size));
+        node.containers =
+            running.iter().map(|it| ReportedContainer::new(it.id, it.size.clone())).collect();
+        self.scheduler.register_node(self.now, node).unwrap();
+    }
+
+    /// The containers that nodes have been told to stop.
+    pub(super) fn stopped(&self) -> Vec<ContainerId> {
+        let stop = |effect: &Effect| match effect {
+            Effect::Stop { container, .. } => Some(*container),
+            _ => None,
+        };
+        self.effects.iter().filter_map(stop).collect()
     }
 
     /// An unmanaged master that has registered.

@@ -8,10 +8,11 @@ use smallvec::SmallVec;
 
 use super::NO_USAGE;
 use crate::line::{Line, Position};
+use crate::nodes::Node;
 use crate::{
-    AllocateReply, AppId, AppKey, AppRecord, AskKey, AskUpdate, AttemptRecord, ContainerGroup,
-    ContainerId, ContainerKey, Exit, Millis, NodeInfo, NodeKey, PartitionId, PlaceKey, QueueId,
-    Rank, Resources, RunRecord, TenantId, Usage,
+    AllocateReply, AppId, AppKey, AppKind, AppRecord, AskKey, AskUpdate, AttemptRecord,
+    ContainerGroup, ContainerId, ContainerKey, Exit, JobSpec, Millis, NodeInfo, NodeKey,
+    OffEmbedded, PartitionId, PlaceKey, QueueId, Rank, Resources, RunRecord, TenantId, Usage,
 };
 
 #[derive(Clone, Debug)]
@@ -38,10 +39,21 @@ pub struct App {
     pub(crate) session: Session,
     pub(crate) job: JobState,
     pub(crate) gate: Option<Gate>,
-    /// Nodes on which its master or runs failed to start, tried last.
-    pub(crate) shunned: Vec<NodeKey>,
+    /// As in its spec.
+    pub(crate) off_embedded: Option<OffEmbedded>,
+    pub(crate) track_record: TrackRecord,
     /// Whether an `AppChanged` for it waits among the effects.
     pub(crate) announced: bool,
+}
+
+/// How an application's runs, or its masters, have fared on each node.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TrackRecord {
+    /// Failures since the last success there. Such nodes are tried last.
+    pub(crate) failures: BTreeMap<NodeKey, u32>,
+    pub(crate) successes: BTreeSet<NodeKey>,
+    /// Nodes that it does not take at all, each until this time.
+    pub(crate) barred: BTreeMap<NodeKey, Millis>,
 }
 
 /// What keeps an application from being active.
@@ -93,7 +105,10 @@ pub(crate) struct Session {
 pub(crate) struct JobState {
     /// By index; runs start in order.
     pub(crate) runs: Vec<RunRecord>,
+    /// Runs that are asked for again.
     pub(crate) retries: VecDeque<u32>,
+    /// Runs that have failed, by when they will be.
+    pub(crate) paused: BTreeSet<(Millis, u32)>,
 }
 
 impl JobState {
@@ -168,12 +183,13 @@ impl App {
             asks: BTreeMap::new(),
             wishes: 0,
             accrued: now,
+            off_embedded: record.spec.off_embedded,
             record,
             view: None,
             session: Session::default(),
             job: JobState::default(),
             gate: None,
-            shunned: Vec::new(),
+            track_record: TrackRecord::default(),
             announced: false,
         }
     }
@@ -220,6 +236,35 @@ impl App {
             total.add(usage);
             total
         })
+    }
+
+    /// Whether it rules out any node, or tries any last.
+    #[inline]
+    pub(crate) fn is_choosy(&self) -> bool {
+        !self.session.blocklist.is_empty()
+            || self.off_embedded.is_some()
+            || !self.track_record.failures.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_blocklisted(&self, node: &Node) -> bool {
+        let blocklist = &self.session.blocklist;
+        !blocklist.is_empty() && (blocklist.contains(&node.host) || blocklist.contains(&node.rack))
+    }
+
+    /// Whether none of its containers may be on this node now.
+    #[inline]
+    pub(crate) fn rules_out(&self, node: &Node) -> bool {
+        self.has_blocklisted(node)
+            || self.off_embedded.is_some_and(|why| why.rules_out(node.kind))
+            || self.track_record.barred.contains_key(&node.key)
+    }
+
+    pub(crate) fn job_spec(&self) -> Option<&JobSpec> {
+        match &self.record.spec.kind {
+            AppKind::Job(job) => Some(job),
+            AppKind::Managed { .. } | AppKind::Unmanaged => None,
+        }
     }
 
     /// By priority, then arrival.

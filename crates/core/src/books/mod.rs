@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use app::App;
-pub(crate) use app::{Gate, Session, ViewParts};
+pub(crate) use app::{Gate, Session, TrackRecord, ViewParts};
 pub use queue::Queue;
 pub use tenant::Tenant;
 

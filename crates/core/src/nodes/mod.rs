@@ -13,8 +13,8 @@ pub(crate) use room::Room;
 
 use crate::slab::Slab;
 use crate::{
-    ContainerKey, HoldKey, Millis, NodeInfo, NodeKey, NodeState, NodeView, PartitionId, PlaceKey,
-    Resources,
+    ContainerKey, HoldKey, Millis, NodeInfo, NodeKey, NodeKind, NodeState, NodeView, PartitionId,
+    PlaceKey, Resources,
 };
 
 /// In this order, what a grant or a release touches lies together.
@@ -38,12 +38,17 @@ pub(crate) struct Node {
     pub(crate) overdue: bool,
     /// As in `info`.
     pub(crate) awaits_acknowledgement: bool,
+    pub(crate) kind: NodeKind,
+    /// Work fails there at once, so it gets none for now.
+    pub(crate) is_avoided: bool,
+    pub(crate) key: NodeKey,
     pub(crate) holds: Vec<HoldKey>,
     pub(crate) info: Arc<NodeInfo>,
     pub(crate) view: Option<Arc<NodeView>>,
     pub(crate) containers: SmallVec<[ContainerKey; 20]>,
     pub(crate) masters: Resources,
     pub(crate) capacity: Resources,
+    pub(crate) kill_grace: Millis,
     /// What it adds to its partition's total.
     pub(crate) contributed: Resources,
     /// The label that it gave itself.
@@ -61,7 +66,7 @@ pub(crate) struct Node {
 
 impl Node {
     /// A node without a size that has not joined yet.
-    pub(crate) fn new(info: Arc<NodeInfo>, host: PlaceKey, rack: PlaceKey) -> Self {
+    pub(crate) fn new(key: NodeKey, info: Arc<NodeInfo>, host: PlaceKey, rack: PlaceKey) -> Self {
         Self {
             used: Resources::ZERO,
             held: Resources::ZERO,
@@ -75,6 +80,10 @@ impl Node {
             throttled: false,
             overdue: false,
             awaits_acknowledgement: false,
+            kind: info.kind,
+            is_avoided: false,
+            key,
+            kill_grace: 0,
             containers: SmallVec::new(),
             holds: Vec::new(),
             info,
@@ -104,7 +113,7 @@ impl Node {
 
     #[inline]
     pub(crate) fn is_responsive(&self) -> bool {
-        self.state == NodeState::Running && !self.overdue
+        self.state == NodeState::Running && !self.overdue && !self.is_avoided
     }
 
     #[inline]

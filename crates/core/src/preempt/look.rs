@@ -5,8 +5,8 @@ use super::ledger::{Account, Ledger};
 use crate::scheduler::State;
 use crate::slab::{Key, Slab};
 use crate::{
-    AppCensus, Census, MEMORY, Millis, PartitionId, QueueCensus, QueueId, Resources, Scheduler,
-    Scope, TenantCensus, Usage,
+    AppCensus, Census, Millis, PartitionId, QueueCensus, QueueId, Resources, Scheduler, Scope,
+    TenantCensus, Usage,
 };
 
 /// Up to this many containers are copied for every analysis; more, only once somebody has been found starved.
@@ -163,13 +163,8 @@ fn table<K: Key, T, R>(slab: &Slab<K, T>, row: impl Fn(K, &T) -> Option<R>) -> V
 impl State {
     pub(crate) fn is_above_threshold(&self, partition: PartitionId) -> bool {
         let (settings, total) = (&self.books.settings, self.books.total(partition));
-        let counted = if settings.memory_only {
-            &Resources::ZERO.with(MEMORY, total.memory())
-        } else {
-            total
-        };
         let charged = &self.books.queues[QueueId::ROOT].usage(partition).charged;
-        charged.dominant_share(counted) > settings.preemption.utilisation_threshold
+        charged.dominant_share(&settings.counted(total)) > settings.preemption.utilisation_threshold
     }
 
     fn is_contested(&self, partition: PartitionId) -> bool {

@@ -312,6 +312,8 @@ fn accepts(want: &Want, node: &NodeStock) -> bool {
     want.size.fits_in(&node.limit)
         && !want.blocklist.contains(&node.host)
         && !want.blocklist.contains(&node.rack)
+        && !want.off_embedded.is_some_and(|why| why.rules_out(node.kind))
+        && !want.barred.contains(&node.key)
         && want
             .wishes
             .as_ref()

@@ -7,8 +7,8 @@ use crate::ask::{Ask, Purpose};
 use crate::scheduler::State;
 use crate::wishes::Wishes;
 use crate::{
-    AppKey, AskKey, Blocked, ContainerId, Millis, NodeKey, PartitionId, PlaceKey, QueueId,
-    Resources, Role, Scheduler, Scope,
+    AppKey, AskKey, Blocked, ContainerId, Millis, NodeKey, NodeKind, OffEmbedded, PartitionId,
+    PlaceKey, QueueId, Resources, Role, Scheduler, Scope,
 };
 
 /// The most containers copied for one analysis. A larger partition is gone over in turns.
@@ -30,6 +30,7 @@ pub(super) struct NodeStock {
     pub(super) key: NodeKey,
     pub(super) host: PlaceKey,
     pub(super) rack: PlaceKey,
+    pub(super) kind: NodeKind,
     pub(super) limit: Resources,
     /// Less the containers that have been warned, plus the holds made for them.
     pub(super) used: Resources,
@@ -60,6 +61,8 @@ pub(super) struct Want {
     /// Only if they rule nodes out for good.
     pub(super) wishes: Option<Wishes>,
     pub(super) blocklist: BTreeSet<PlaceKey>,
+    pub(super) off_embedded: Option<OffEmbedded>,
+    pub(super) barred: Vec<NodeKey>,
 }
 
 impl Scheduler {
@@ -74,6 +77,7 @@ impl Scheduler {
             key,
             host: node.host,
             rack: node.rack,
+            kind: node.kind,
             limit: node.limit.clone(),
             used: outlook.balance(Account::Node(key)),
         });
@@ -116,7 +120,7 @@ impl Scheduler {
 
     fn want(&self, key: AskKey, partition: PartitionId) -> Option<Want> {
         let ask = &self.state.asks[key];
-        let count = self.startable(key, partition);
+        let (app, count) = (&self.state.books.apps[ask.app], self.startable(key, partition));
         let at_user_limit = match self.policy_verdict(key) {
             Ok(()) => false,
             Err(Blocked::UserLimit(_)) => true,
@@ -132,7 +136,9 @@ impl Scheduler {
             gang: ask.gang,
             at_user_limit,
             wishes: ask.binding_wishes().filter(is_strict).cloned(),
-            blocklist: self.state.books.apps[ask.app].session.blocklist.clone(),
+            blocklist: app.session.blocklist.clone(),
+            off_embedded: app.off_embedded,
+            barred: app.track_record.barred.keys().copied().collect(),
         })
     }
 

@@ -75,7 +75,9 @@ impl Scheduler {
         state.set_app_state(key, AppState::Running);
         state.expect_master(key);
         state.announce(key);
+        self.master_did_well(key);
 
+        let state = &self.state;
         let app = &state.books.apps[key];
         let is_kept = |&&key: &&ContainerKey| {
             let live = &state.containers[key];
@@ -274,10 +276,7 @@ impl Scheduler {
             }
         }
         self.state.books.apps[app].view = None;
-        for key in self.state.asks_of(app) {
-            self.stop_watching(key);
-            self.state.holds.review(&self.state.asks[key], key);
-        }
+        self.reconsider_nodes(app);
     }
 
     fn update_asks(&mut self, app: AppKey, updates: &[AskUpdate], totals: Vec<Option<Total>>) {
@@ -355,12 +354,9 @@ impl State {
             (&self.books.queues[app.queue].spec, app.record.spec.label.as_deref());
         let check = |update: &AskUpdate| match &update.location {
             // Withdrawing an ask is always allowed, whatever its size and label have become.
-            Location::Anywhere if update.count == 0 => Ok(Some(Total {
-                size: Resources::ZERO,
-                partition: crate::PartitionId::DEFAULT,
-                count: 0,
-                gang: false,
-            })),
+            Location::Anywhere if update.count == 0 => {
+                Ok(Some(Total::new(Resources::ZERO, crate::PartitionId::DEFAULT, 0)))
+            }
             Location::Anywhere => self
                 .check_total(
                     queue,
@@ -369,10 +365,16 @@ impl State {
                     update.count,
                     update.gang,
                 )
-                .map(Some),
+                .map(|total| Some(Total { time_limit: update.time_limit, ..total })),
             place => check_length("resource name", place.name(), MAX_NAME).map(|()| None),
         };
-        request.asks.iter().map(check).collect()
+        let totals: Vec<_> = request.asks.iter().map(check).collect::<Result<_, _>>()?;
+        let restated = || {
+            let updates = request.asks.iter().filter(|it| it.location == Location::Anywhere);
+            updates.filter_map(|it| app.asks.get(&(it.priority, it.request_id))).copied().collect()
+        };
+        self.check_tiny(totals.iter().flatten().map(|it| (&it.size, it.count)), restated)?;
+        Ok(totals)
     }
 
     pub(super) fn set_tracking_url(

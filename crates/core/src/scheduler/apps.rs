@@ -168,10 +168,10 @@ impl State {
     ) {
         self.set_app_state(key, state);
         let diagnostics = self.clip(diagnostics);
-        let app = &mut self.books.apps[key];
+        let (ended, app) = (self.end_time(), &mut self.books.apps[key]);
         app.attempt_mut().diagnostics = diagnostics.clone();
         (app.record.outcome, app.record.finished, app.record.diagnostics) =
-            (Some(outcome), Some(self.now), diagnostics);
+            (Some(outcome), Some(ended), diagnostics);
         self.books.count_app(key, Some(state));
     }
 
@@ -232,6 +232,7 @@ impl State {
                 );
             }
         }
+        self.check_app_can_go_on(key, target, entered(books, app.queue, target).count())?;
         let mut asked = app.asks.values().map(|&ask| &self.asks[ask]).filter(|ask| ask.count > 0);
         asked.try_for_each(|ask| {
             self.partition_for(&books.queues[target].spec, [Some(books.label(ask.partition)), None])

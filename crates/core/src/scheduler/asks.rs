@@ -6,8 +6,8 @@ use super::State;
 use crate::ask::{Ask, Purpose, Seat, SeatState};
 use crate::line::{Lane, Mask};
 use crate::{
-    AppKey, AskKey, AskUpdate, Change, Location, PartitionId, PlaceKey, Resources, Scheduler,
-    ShapeKey,
+    AppKey, AskKey, AskUpdate, Change, Location, Millis, PartitionId, PlaceKey, Resources,
+    Scheduler, ShapeKey,
 };
 
 /// An ask's entry for anywhere, checked and rounded.
@@ -16,6 +16,13 @@ pub(super) struct Total {
     pub(super) partition: PartitionId,
     pub(super) count: u32,
     pub(super) gang: bool,
+    pub(super) time_limit: Option<Millis>,
+}
+
+impl Total {
+    pub(super) fn new(size: Resources, partition: PartitionId, count: u32) -> Self {
+        Self { size, partition, count, gang: false, time_limit: None }
+    }
 }
 
 impl Scheduler {
@@ -45,6 +52,7 @@ impl Scheduler {
             request_id,
             purpose,
             gang: false,
+            time_limit: None,
             resting: false,
             holds: Vec::new(),
             wishes: None,
@@ -76,10 +84,15 @@ impl Scheduler {
             let ask = &mut self.state.asks[key];
             let old = std::mem::replace(&mut ask.shape, shape);
             (ask.size, ask.partition, ask.gang) = (total.size, total.partition, total.gang);
+            self.state.tiny.resize_ask(key, Some(&ask.size));
             self.state.release_shape(old);
             self.state.lay_seats(key);
         }
-        self.state.asks[key].count = count;
+        let ask = &mut self.state.asks[key];
+        ask.count = count;
+        if total.count > 0 {
+            ask.time_limit = total.time_limit;
+        }
     }
 
     /// Applies a master's entry for a host or a rack to an open ask.
@@ -166,6 +179,7 @@ impl Scheduler {
     pub(super) fn remove_ask(&mut self, key: AskKey) {
         let state = &mut self.state;
         let ask = state.asks.remove(key);
+        state.tiny.resize_ask(key, None);
         let app = &mut state.books.apps[ask.app];
         app.asks.remove(&(ask.priority, ask.request_id));
         for &place in ask

@@ -12,7 +12,6 @@ use crate::{
 };
 
 const KEPT_ATTEMPTS: usize = 100;
-const MAX_SHUNNED: usize = 64;
 
 impl Scheduler {
     /// The master has done its work. Its tasks are stopped; it is left to exit by itself.
@@ -98,11 +97,7 @@ impl Scheduler {
         match &spec.kind {
             AppKind::Managed { master, label } if app.attempt().master.is_none() => {
                 let partition = self.state.own_partition(key, label.as_deref());
-                self.set_own_ask(
-                    key,
-                    Purpose::Master,
-                    Total { size: master.clone(), partition, count: 1, gang: false },
-                );
+                self.set_own_ask(key, Purpose::Master, Total::new(master.clone(), partition, 1));
             }
             AppKind::Job(_) => self.ask_for_runs(key),
             _ => self.state.expect_master(key),
@@ -111,7 +106,9 @@ impl Scheduler {
 
     /// The master's container has ended and is out of the books.
     pub(super) fn master_ended(&mut self, key: AppKey, node: Option<NodeKey>, exit: Exit) {
-        let attempt = self.state.books.apps[key].attempt_mut();
+        let app = &mut self.state.books.apps[key];
+        let has_registered = app.attempt().registration.is_some();
+        let attempt = app.attempt_mut();
         if let Some(master) = &mut attempt.master {
             master.exit = Some(exit.clone());
         }
@@ -119,7 +116,12 @@ impl Scheduler {
             self.end_attempt(key, AttemptState::Finished, false);
             return self.remove_app(key);
         }
-        self.state.shun(key, node, &exit);
+        if let Some(node) = node.filter(|_| !exit.is_success()) {
+            // One that has registered did not fail at once.
+            let delay = attempt.first_container_delay.unwrap_or(0);
+            let granted = if has_registered { 0 } else { attempt.started + delay };
+            self.judge_end(key, node, granted, &exit);
+        }
         let diagnostics = match (exit.reason, exit.message()) {
             (ExitReason::Exited, "") => {
                 format!("The master exited with code {} without unregistering.", exit.code)
@@ -151,7 +153,7 @@ impl Scheduler {
 
     fn attempt_failed(&mut self, key: AppKey, diagnostics: &str, counts: bool) {
         let diagnostics = self.state.clip(diagnostics);
-        let (now, books) = (self.state.now, &mut self.state.books);
+        let (now, books) = (self.state.end_time(), &mut self.state.books);
         let app = &mut books.apps[key];
         let attempt = app.attempt_mut();
         (attempt.counts_as_failure, attempt.diagnostics, attempt.finished) =
@@ -194,12 +196,12 @@ impl Scheduler {
         let state = &mut self.state;
         state.abandon_runs(key);
         state.unwarn_app(key);
-        let app = &mut state.books.apps[key];
+        let (ended, app) = (state.end_time(), &mut state.books.apps[key]);
         let session = std::mem::take(&mut app.session);
         let Session { summary, blocklist, finished, unacknowledged, silence_timer, .. } = session;
         let attempt = app.attempt_mut();
         (attempt.state, attempt.finished, attempt.containers) =
-            (ending, Some(state.now), summary.0.into());
+            (ending, Some(ended), summary.0.into());
         let id = attempt.id;
         if keep_containers {
             (app.session.finished, app.session.unacknowledged) = (finished, unacknowledged);
@@ -286,14 +288,5 @@ impl State {
     fn arm_silence_timer(&mut self, key: AppKey, at: Millis) {
         self.books.apps[key].session.silence_timer = Some(at);
         self.timers.insert((at, Timer::Silence(key)));
-    }
-
-    /// Has the application try other nodes first if this one could not start its container.
-    pub(super) fn shun(&mut self, key: AppKey, node: Option<NodeKey>, exit: &Exit) {
-        let shunned = &mut self.books.apps[key].shunned;
-        let failed_to_start = matches!(exit.reason, ExitReason::LaunchFailed | ExitReason::Expired);
-        shunned.extend(node.filter(|node| {
-            failed_to_start && !shunned.contains(node) && shunned.len() < MAX_SHUNNED
-        }));
     }
 }

@@ -27,6 +27,8 @@ pub(crate) struct Live {
     pub(crate) request_id: i64,
     pub(crate) role: Role,
     pub(crate) granted: Millis,
+    /// When its time limit ends; never, if it has none.
+    pub(crate) limit_at: Millis,
     pub(crate) phase: Phase,
     /// Once it has been warned: the node whose holds it is to make room for.
     pub(crate) warned_for: Option<NodeKey>,
@@ -96,6 +98,31 @@ impl Scheduler {
         Ok(())
     }
 
+    /// As [`Self::container_finished`], for an end that the node has dated.
+    pub fn container_finished_at(
+        &mut self,
+        now: Millis,
+        ended: Millis,
+        id: ContainerId,
+        exit: Exit,
+    ) -> Result<(), Rejected> {
+        self.advance(now);
+        let state = &mut self.state;
+        let live = &state.containers[state.delivered_container(id)?];
+        let ended = ended.clamp(live.granted, state.now);
+        // Of the containers from before a restart, only runs are charged for the time since their start.
+        if matches!(live.role, Role::Run(_)) || id.serial >> EPOCH_SHIFT == state.epoch.into() {
+            let app = &mut state.books.apps[live.app];
+            app.accrue(state.now);
+            let overcharged = live.size.times(state.now - ended);
+            app.record.resource_millis = app.record.resource_millis.saturating_sub(&overcharged);
+        }
+        state.ended = Some(ended);
+        let outcome = self.container_finished(now, id, exit);
+        self.state.ended = None;
+        outcome
+    }
+
     /// As [`Self::container_finished`] for each, and quicker. Empties `ends`, and returns the containers that are unknown.
     pub fn containers_finished(
         &mut self,
@@ -146,6 +173,7 @@ impl Scheduler {
             request_id: ask.request_id,
             role,
             granted: state.now,
+            limit_at: state.now.saturating_add(ask.time_limit.unwrap_or(Millis::MAX)),
             phase,
             warned_for: None,
         };
@@ -214,6 +242,9 @@ impl Scheduler {
             (by == EndedBy::Node && host.awaits_acknowledgement).then(|| host.info.clone());
         match role {
             Role::Task => {
+                if exit.is_success() {
+                    self.state.clear_suspicion(node);
+                }
                 let session = &mut self.state.books.apps[app].session;
                 session.finished.push((id, exit));
                 return session.unacknowledged.extend(to_acknowledge.map(|node| (id, node)));
@@ -248,7 +279,8 @@ impl Scheduler {
             state.unwarn(key);
         }
         let live = state.containers.remove(key);
-        let (size, is_master) = (&live.size, live.role == Role::Master);
+        let (size, is_master, ended) = (&live.size, live.role == Role::Master, state.end_time());
+        state.tiny.count_container(size, false);
 
         let node = &mut state.nodes.all[live.node];
         let at = node.containers.iter().position(|&other| other == key);
@@ -277,7 +309,7 @@ impl Scheduler {
                 live.priority,
                 is_master,
                 live.granted,
-                state.now - live.granted,
+                ended.saturating_sub(live.granted),
             );
             if by == EndedBy::Manager {
                 state.effects.push(Effect::Stop {
@@ -364,6 +396,12 @@ impl State {
         app.containers.find(hash(id), |&key| self.containers[key].id == id).copied()
     }
 
+    /// When the container will be gone at the latest; never, if it has no time limit.
+    #[inline]
+    pub(super) fn latest_end(&self, live: &Live) -> Millis {
+        live.limit_at.saturating_add(self.nodes.all[live.node].kill_grace)
+    }
+
     /// No node can know of a container that has not been delivered.
     #[inline]
     fn delivered_container(&self, id: ContainerId) -> Result<ContainerKey, Rejected> {
@@ -394,6 +432,7 @@ impl State {
         let node = &mut self.nodes.all[live.node];
         let (size, is_master) = (&live.size, live.role == Role::Master);
 
+        self.tiny.count_container(size, true);
         node.used += size;
         if is_master {
             node.masters += size;

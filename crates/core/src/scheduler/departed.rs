@@ -49,6 +49,7 @@ impl State {
         self.leave_places(key);
         let node = self.nodes.all.remove(key);
         self.nodes.by_id.remove(&node.info.id);
+        self.suspicions.remove(&key);
         self.nodes.grown.retain(|&other| other != key);
         self.nodes.recount_largest();
     }

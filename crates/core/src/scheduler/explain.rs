@@ -3,19 +3,31 @@
 use std::collections::BTreeMap;
 
 use super::State;
-use super::node_choice::is_blocklisted;
 use crate::ask::{Ask, SeatState};
 use crate::nodes::Node;
 use crate::{
-    AppId, AppKey, AskKey, Blocked, Explanation, Locality, Millis, NodeState, NodeVerdicts,
-    PartitionId, QueueId, Rejected, Resources, Scheduler, ShapeKey, Wait,
+    AppId, AppKey, AskKey, AskUpdate, Blocked, Explanation, Millis, NodeKey, NodeState,
+    NodeVerdicts, OffEmbedded, PartitionId, QueueId, Rejected, Resources, Scheduler, ShapeKey,
+    Wait,
 };
 
 /// What the nodes say to each shape, kept until any node's room changes, so that a snapshot goes over them once per shape.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Shortages {
     version: u64,
-    by_shape: BTreeMap<(PartitionId, ShapeKey), (Resources, NodeVerdicts, u64)>,
+    by_shape: BTreeMap<(PartitionId, ShapeKey, Option<OffEmbedded>), Judgement>,
+}
+
+/// What the nodes say to one size.
+#[derive(Clone, Debug, Default)]
+struct Judgement {
+    size: Resources,
+    nodes: NodeVerdicts,
+    /// For how many there is room now, and for how many there would be if nothing ran.
+    room_for: u64,
+    room_if_empty: u64,
+    /// One of the avoided nodes that have room.
+    avoided: Option<NodeKey>,
 }
 
 impl Scheduler {
@@ -37,13 +49,21 @@ impl Scheduler {
         asks.retain(|key| self.state.asks[*key].count > 0);
         let explain = |key| {
             let (reason, ask) = (self.reason(key), &self.state.asks[key]);
-            let nodes = self.state.judge_nodes(ask.partition, &ask.size, Some(ask)).0;
+            let nodes = self.state.judge_nodes(ask, true).nodes;
             let mut wait = self.wait_for(app, Some(key), reason);
             wait.lacks_preemption = !self.state.books.settings.preemption.enabled
                 && self.is_owed_room(app, ask.partition, reason);
             Explanation { ask: self.state.total_of(key), wait, nodes }
         };
-        Ok(asks.into_iter().take(MOST).map(explain).collect())
+        let mut explanations: Vec<_> = asks.into_iter().take(MOST).map(explain).collect();
+        if explanations.is_empty()
+            && let Some((size, count)) = self.state.books.apps[app].record.spec.kind.first_need()
+            && let Some(reason) = self.state.pause_of(app)
+        {
+            let (ask, nodes) = (AskUpdate::new(0, size.clone(), count), NodeVerdicts::default());
+            explanations.push(Explanation { ask, wait: self.wait_for(app, None, reason), nodes });
+        }
+        Ok(explanations)
     }
 
     pub(super) fn first_wait(&mut self, key: AppKey) -> Option<Wait> {
@@ -51,7 +71,7 @@ impl Scheduler {
         let ask = app.asks.values().copied().find(|&ask| self.state.asks[ask].count > 0);
         let reason = match ask {
             Some(ask) => self.reason(ask),
-            None if app.active => return None,
+            None if app.active => self.state.pause_of(key)?,
             None => self.state.shut_gate(key)?.1,
         };
         Some(self.wait_for(key, ask, reason))
@@ -76,6 +96,17 @@ impl Scheduler {
             masters_fill: matches!(reason, Blocked::NoRoom { .. })
                 && !all.masters.is_zero()
                 && all.masters == all.allocated(),
+            off_embedded: books.apps[app].off_embedded.filter(|_| {
+                let judgement =
+                    ask.and_then(|ask| self.state.shortages.by_shape.get(&self.state.case_of(ask)));
+                matches!(
+                    reason,
+                    Blocked::NoRoom { .. }
+                        | Blocked::Holding { .. }
+                        | Blocked::RoomHeld
+                        | Blocked::GangIncomplete { .. }
+                ) && judgement.is_some_and(|it| it.nodes.other_kind > 0)
+            }),
             now: self.state.now,
             types: books.types.clone(),
             dialect: books.settings.dialect,
@@ -86,7 +117,7 @@ impl Scheduler {
     fn is_owed_room(&self, app: AppKey, partition: PartitionId, reason: Blocked) -> bool {
         let (books, leaf) = (&self.state.books, self.state.books.apps[app].queue);
         let others_have_it = match reason {
-            Blocked::QueueMax(limit) => limit.queue != leaf,
+            Blocked::QueueMax(limit) => limit.queue != leaf && limit.asked <= limit.limit,
             Blocked::NoRoom { .. } | Blocked::Holding { .. } | Blocked::GangIncomplete { .. } => {
                 true
             }
@@ -128,27 +159,43 @@ impl Scheduler {
 }
 
 impl State {
+    /// Why an application that is free to ask does not.
+    fn pause_of(&self, key: AppKey) -> Option<Blocked> {
+        let &(until, _) = self.books.apps[key].job.paused.first()?;
+        Some(Blocked::RetryPause { until })
+    }
+
+    /// Asks that are the same case get the same judgement.
+    fn case_of(&self, ask: &Ask) -> (PartitionId, ShapeKey, Option<OffEmbedded>) {
+        (ask.partition, ask.shape, self.books.apps[ask.app].off_embedded)
+    }
+
     fn shortage(&mut self, key: AskKey) -> Blocked {
         if std::mem::replace(&mut self.shortages.version, self.nodes.version) != self.nodes.version
         {
             self.shortages.by_shape.clear();
         }
         let ask = &self.asks[key];
-        let place = (ask.partition, ask.shape);
+        let (app, case) = (&self.books.apps[ask.app], self.case_of(ask));
         // A shape's key may have passed to another size.
-        if self.shortages.by_shape.get(&place).is_none_or(|(size, ..)| *size != ask.size) {
-            let (verdicts, room_for) = self.judge_nodes(ask.partition, &ask.size, None);
-            self.shortages.by_shape.insert(place, (ask.size.clone(), verdicts, room_for));
+        if self.shortages.by_shape.get(&case).is_none_or(|known| known.size != ask.size) {
+            self.shortages.by_shape.insert(case, self.judge_nodes(ask, false));
         }
-        let (_, nodes, room_for) = &self.shortages.by_shape[&place];
+        let Judgement { nodes, room_for, room_if_empty, avoided, .. } =
+            &self.shortages.by_shape[&case];
+        let barred_until = app.track_record.barred.values().copied().min();
         let scarcest =
             nodes.lacking.iter().max_by_key(|&(index, nodes)| (nodes, std::cmp::Reverse(index)));
         let is_passed_over =
             ask.pending == 0 || matches!(ask.seats[0].state, SeatState::Watching { .. });
         let wishes = ask.binding_wishes();
         match scarcest {
-            None if nodes.with_room + nodes.held + nodes.overdue + nodes.rate_limited == 0 => {
-                Blocked::NodesTooSmall
+            _ if *room_if_empty == 0 => match app.off_embedded.filter(|_| nodes.other_kind > 0) {
+                Some(why) => Blocked::OffEmbedded(why),
+                None => Blocked::NodesTooSmall,
+            },
+            _ if *room_if_empty < ask.unit().into() => {
+                Blocked::GangTooLarge { asked: ask.count, room_for: *room_if_empty as u32 }
             }
             _ if !ask.holds.is_empty() => {
                 let held: std::collections::BTreeSet<_> =
@@ -159,11 +206,16 @@ impl State {
                 Blocked::GangIncomplete { asked: ask.count, room_for: *room_for as u32 }
             }
             _ if nodes.with_room > 0 && !is_passed_over => Blocked::NextInLine,
+            _ if nodes.with_room > 0
+                && let Some(until) = barred_until =>
+            {
+                Blocked::NodesFailing { until }
+            }
             _ if nodes.with_room > 0 => {
                 match wishes.and_then(|wishes| wishes.next_relaxation(ask.count, self.now)) {
                     Some(until) => Blocked::AwaitingLocality { until },
                     None if wishes.is_some_and(|wishes| wishes.strict)
-                        || self.books.apps[ask.app].session.blocklist.is_empty() =>
+                        || app.session.blocklist.is_empty() =>
                     {
                         Blocked::StrictLocality
                     }
@@ -172,45 +224,56 @@ impl State {
             }
             _ if nodes.rate_limited > 0 => Blocked::GrantRate,
             _ if nodes.overdue > 0 => Blocked::NodesOverdue,
+            _ if let Some(node) = avoided => {
+                Blocked::NodesFailing { until: self.suspicions[node].until }
+            }
             Some((resource, _)) if nodes.held == 0 => Blocked::NoRoom { resource },
             _ => Blocked::RoomHeld,
         }
     }
 
-    /// What each node says to a size, and to the ask's wishes if one is given; and for how many there is room.
-    fn judge_nodes(
-        &self,
-        partition: PartitionId,
-        size: &Resources,
-        ask: Option<&Ask>,
-    ) -> (NodeVerdicts, u64) {
-        let (mut verdicts, mut room_for) = (NodeVerdicts::default(), 0u64);
-        let level = ask.map_or(Locality::Any, |ask| self.level(ask));
-        for (_, node) in self.nodes.all.iter().filter(|(_, node)| node.state.is_present()) {
+    /// What each node says to the ask's size, and `in_full` also to what the ask and its application rule out.
+    fn judge_nodes(&self, ask: &Ask, in_full: bool) -> Judgement {
+        let mut judgement = Judgement { size: ask.size.clone(), ..Judgement::default() };
+        let Judgement { size, nodes: verdicts, room_for, room_if_empty, avoided } = &mut judgement;
+        let (app, level) = (&self.books.apps[ask.app], self.level(ask));
+        for (key, node) in self.nodes.all.iter().filter(|(_, node)| node.state.is_present()) {
+            let unfit = match node {
+                Node { state, .. } if *state != NodeState::Running => Some(&mut verdicts.unusable),
+                _ if node.partition != ask.partition => Some(&mut verdicts.other_label),
+                _ if app.off_embedded.is_some_and(|why| why.rules_out(node.kind)) => {
+                    Some(&mut verdicts.other_kind)
+                }
+                _ if !size.fits_in(&node.limit) => Some(&mut verdicts.too_small),
+                _ => None,
+            };
+            if let Some(count) = unfit {
+                *count += 1;
+                continue;
+            }
+            *room_if_empty = room_if_empty.saturating_add(size.times_in(&node.limit));
             let count = match node {
-                Node { state, .. } if *state != NodeState::Running => &mut verdicts.unusable,
-                _ if node.partition != partition => &mut verdicts.other_label,
-                _ if !size.fits_in(&node.limit) => &mut verdicts.too_small,
-                _ if ask.is_some_and(|ask| is_blocklisted(&self.books.apps[ask.app], node)) => {
-                    &mut verdicts.blocklisted
-                }
-                _ if ask.is_some_and(|ask| !self.accepts(ask, node, level)) => {
-                    &mut verdicts.not_local
-                }
+                _ if in_full && app.has_blocklisted(node) => &mut verdicts.blocklisted,
+                _ if in_full && app.rules_out(node) => &mut verdicts.failing,
+                _ if in_full && !self.accepts(ask, node, level) => &mut verdicts.not_local,
                 _ if let Some(index) = size.first_above(&node.free()) => {
                     verdicts.lacking.set(index, verdicts.lacking.get(index) + 1);
                     continue;
                 }
                 _ if node.overdue => &mut verdicts.overdue,
+                _ if node.is_avoided => {
+                    *avoided = Some(key);
+                    &mut verdicts.failing
+                }
                 _ if node.throttled => &mut verdicts.rate_limited,
                 _ if !size.fits_in(&node.available()) => &mut verdicts.held,
                 _ => {
-                    room_for = room_for.saturating_add(size.times_in(&node.available()));
+                    *room_for = room_for.saturating_add(size.times_in(&node.available()));
                     &mut verdicts.with_room
                 }
             };
             *count += 1;
         }
-        (verdicts, room_for)
+        judgement
     }
 }

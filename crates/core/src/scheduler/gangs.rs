@@ -4,7 +4,6 @@
 //! can each keep part of what the other needs.
 
 use super::State;
-use super::node_choice::is_blocklisted;
 use crate::line::Lane;
 use crate::{AskKey, NodeChoice, NodeKey, Resources, Scheduler};
 
@@ -31,7 +30,7 @@ impl Scheduler {
         }
         let app = &state.books.apps[ask.app];
         let usable =
-            state.nodes.in_partition(ask.partition).filter(|(_, node)| !is_blocklisted(app, node));
+            state.nodes.in_partition(ask.partition).filter(|(_, node)| !app.rules_out(node));
         // Room that is free now, then room on the nodes that are nearest to having more.
         let mut nodes: Vec<_> =
             usable.map(|(key, node)| (key, node.available(), node.attainable())).collect();
@@ -79,13 +78,25 @@ impl State {
     ) -> Option<Vec<NodeKey>> {
         let ask = &self.asks[key];
         let (app, wanted) = (&self.books.apps[ask.app], ask.count as usize);
-        let rooms = rooms.filter(|(node, _)| !is_blocklisted(app, &self.nodes.all[*node]));
+        let rooms = rooms.filter(|(node, _)| !app.rules_out(&self.nodes.all[*node]));
         let counts = rooms
             .map(|(node, room)| (node, ask.size.times_in(&room)))
             .filter(|&(_, count)| count > 0);
-        let mut counts: Vec<_> = counts.take(wanted).collect();
-        if counts.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count)) < wanted as u64 {
+        let room_in = |counts: &[(NodeKey, u64)]| {
+            counts.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count))
+        };
+        let has_mistrust = self.has_mistrust(app);
+        let mut counts: Vec<_> =
+            counts.take(if has_mistrust { usize::MAX } else { wanted }).collect();
+        if room_in(&counts) < wanted as u64 {
             return None;
+        }
+        if has_mistrust {
+            counts.sort_by_key(|&(node, _)| self.mistrust(ask, node));
+            let trusted = counts.partition_point(|&(node, _)| self.mistrust(ask, node) == 0);
+            if room_in(&counts[..trusted]) >= wanted as u64 {
+                counts.truncate(trusted);
+            }
         }
         let mut nodes = Vec::with_capacity(wanted);
         let at_a_time =

@@ -9,6 +9,8 @@ mod audit;
 mod containers;
 mod departed;
 mod explain;
+mod failing_nodes;
+mod feasibility;
 mod gangs;
 mod holds;
 mod jobs;
@@ -24,10 +26,11 @@ mod sizes;
 mod snapshot;
 mod submit;
 mod timers;
+mod tiny;
 mod views;
 mod waiting;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use self::departed::MAX_DEPARTED_NODES;
@@ -47,8 +50,8 @@ use crate::shapes::Shapes;
 use crate::slab::Slab;
 use crate::{
     AppId, AppKey, AskKey, AttemptId, Books, ClusterSpec, ContainerKey, Dirty, EPOCH_SHIFT, Effect,
-    Label, Millis, PartitionId, PlacementRule, Policy, Preemptor, QueueId, Rejected, ResourceTypes,
-    Settings,
+    Label, Millis, NodeKey, PartitionId, PlacementRule, Policy, Preemptor, QueueId, Rejected,
+    ResourceTypes, Settings,
 };
 
 /// The whole scheduler: commands in, effects out.
@@ -66,6 +69,8 @@ pub struct Scheduler {
 pub(crate) struct State {
     /// The latest time that any command gave.
     pub(crate) now: Millis,
+    /// Set while the end of a container that its node has dated is followed.
+    ended: Option<Millis>,
     pub(crate) epoch: u32,
     pub(crate) books: Books,
     /// Set while the policy's cache and the queues' lines are out of date. Neither is touched until `settle`.
@@ -79,6 +84,8 @@ pub(crate) struct State {
     pub(crate) asks: Slab<AskKey, Ask>,
     pub(crate) containers: Slab<ContainerKey, Live>,
     pub(crate) holds: Holds,
+    tiny: tiny::Tiny,
+    suspicions: BTreeMap<NodeKey, failing_nodes::Suspicion>,
     pub(crate) app_keys: FxHashMap<AppId, AppKey>,
     pub(crate) arrivals: u64,
     users: HashMap<Arc<str>, activation::UserApps>,
@@ -166,6 +173,12 @@ impl State {
     #[inline]
     fn app_key(&self, id: AppId) -> Result<AppKey, Rejected> {
         self.app_keys.get(&id).copied().ok_or(Rejected::UnknownApp(id))
+    }
+
+    /// The time to record for whatever ends now.
+    #[inline]
+    fn end_time(&self) -> Millis {
+        self.ended.unwrap_or(self.now)
     }
 
     /// Notes a change to the application's record that must survive a restart.

@@ -1,9 +1,14 @@
 //! Chooses the node for one container: by locality and blocklist first, then by room.
 
+use std::cmp::Reverse;
+
 use super::State;
 use crate::ask::{Ask, Purpose};
 use crate::nodes::{Node, Nodes};
 use crate::{App, AskKey, Locality, NodeKey, PartitionId};
+
+/// Nodes with room that are compared in search of one on which the work has not failed.
+const MAX_COMPARED: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Miss {
@@ -13,14 +18,8 @@ pub(super) enum Miss {
 }
 
 #[inline]
-pub(crate) fn is_blocklisted(app: &App, node: &Node) -> bool {
-    let blocklist = &app.session.blocklist;
-    !blocklist.is_empty() && (blocklist.contains(&node.host) || blocklist.contains(&node.rack))
-}
-
-#[inline]
 fn accepts(app: &App, ask: &Ask, node: &Node, level: Locality) -> bool {
-    !is_blocklisted(app, node)
+    !app.rules_out(node)
         && ask.binding_wishes().is_none_or(|wishes| wishes.accepts(node.host, node.rack, level))
 }
 
@@ -53,7 +52,7 @@ impl State {
             |_| true,
         );
         let any = any.ok_or(Miss::NoRoom)?;
-        if ask.wishes.is_none() && app.session.blocklist.is_empty() && app.shunned.is_empty() {
+        if ask.wishes.is_none() && !app.is_choosy() && self.suspicions.is_empty() {
             return Ok(any);
         }
         self.choose_with_care(key, partition, any).ok_or(Miss::Declined)
@@ -102,18 +101,18 @@ impl State {
         let ask = &self.asks[key];
         let (app, nodes) = (&self.books.apps[ask.app], &self.nodes.all);
         let takes = |node: NodeKey| accepts(app, ask, &nodes[node], Locality::Any);
-        let prefers = |node: NodeKey| {
-            takes(node) && (ask.purpose == Purpose::Task || !app.shunned.contains(&node))
-        };
-        if prefers(any) {
+        let mistrust = |node: NodeKey| self.mistrust(ask, node);
+        if takes(any) && mistrust(any) == 0 {
             return Some(any);
         }
+        if ask.purpose != Purpose::Task && self.has_mistrust(app) {
+            let fitting = self.nodes.rooms[partition.index()].fitting(&ask.size);
+            let taken = fitting.filter(|&(node, _)| takes(node)).take(MAX_COMPARED);
+            let best = taken.min_by_key(|&(node, room)| (mistrust(node), Reverse(room.memory())));
+            return best.map(|(node, _)| node);
+        }
         let (room, shape) = (&mut self.nodes.rooms[partition.index()], &self.shapes.all[ask.shape]);
-        let choice = self.books.settings.node_choice;
-        let preferred = room.find(ask.shape, shape, choice, prefers);
-        preferred.or_else(|| {
-            room.find(ask.shape, shape, choice, takes).filter(|_| !app.shunned.is_empty())
-        })
+        room.find(ask.shape, shape, self.books.settings.node_choice, takes)
     }
 
     /// Starts the locality delays of an ask that has just declined a node, unless they are running.
@@ -147,7 +146,7 @@ impl State {
                 .filter(|&(_, host, rack)| may_name(if is_host { host } else { rack }))
                 .filter(|&(_, host, rack)| wishes.accepts(host, rack, level))
                 .map(|(node, ..)| node)
-                .find(|&node| !is_blocklisted(app, &nodes[node]));
+                .find(|&node| !app.rules_out(&nodes[node]));
         }
         named.open().find_map(|key| {
             // A large job's remaining hosts are mostly full, and are passed again at every grant.
@@ -162,7 +161,7 @@ impl State {
             let start = place.cursor.min(place.nodes.len());
             let found = (start..place.nodes.len()).chain(0..start).find(|&at| {
                 let node = place.nodes[at];
-                room.fits_on(node, &ask.size) && !is_blocklisted(app, &nodes[node])
+                room.fits_on(node, &ask.size) && !app.rules_out(&nodes[node])
             })?;
             place.cursor = found + 1;
             Some(place.nodes[found])

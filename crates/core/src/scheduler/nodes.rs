@@ -21,7 +21,7 @@ impl Scheduler {
     /// Containers that ran there and are not reported are lost. After a restart, reported containers are adopted.
     pub fn register_node(&mut self, now: Millis, spec: NodeSpec) -> Result<(), Rejected> {
         self.advance(now);
-        let NodeSpec { info, capacity, label, containers } = spec;
+        let NodeSpec { info, capacity, kill_grace, label, containers } = spec;
         self.state.check_node(&info, &capacity, label.as_deref())?;
         containers
             .iter()
@@ -42,7 +42,9 @@ impl Scheduler {
         });
         self.change_node(key, |state| {
             state.set_places(key, &info);
+            state.suspicions.remove(&key);
             let node = &mut state.nodes.all[key];
+            (node.kind, node.kill_grace, node.is_avoided) = (info.kind, kill_grace, false);
             node.awaits_acknowledgement = info.awaits_acknowledgement;
             (node.info, node.capacity, node.own_label, node.healthy) =
                 (Arc::new(info), capacity, label, true);
@@ -114,6 +116,14 @@ impl Scheduler {
         if self.state.nodes.all[key].own_label.as_ref() != Some(&label) {
             self.change_node(key, |state| state.nodes.all[key].own_label = Some(label));
         }
+        Ok(())
+    }
+
+    /// Changes [`NodeSpec::kill_grace`] for a node that is registered.
+    pub fn set_kill_grace(&mut self, id: &str, grace: Millis) -> Result<(), Rejected> {
+        let key = self.state.present_node(id)?;
+        self.state.nodes.all[key].kill_grace = grace;
+        self.state.nodes.shrank(key);
         Ok(())
     }
 
@@ -317,7 +327,8 @@ impl State {
     /// Adds a node that is not there yet, in any sense: it has no size, and has left.
     pub(super) fn add_node(&mut self, info: &NodeInfo) -> NodeKey {
         let [host, rack] = info.locations().map(|location| self.nodes.places.acquire(&location));
-        let key = self.nodes.all.insert(Node::new(Arc::new(info.clone()), host, rack));
+        let key = self.nodes.all.next_key();
+        self.nodes.all.insert(Node::new(key, Arc::new(info.clone()), host, rack));
         self.nodes.by_id.insert(info.id.clone(), key);
         [host, rack].into_iter().for_each(|place| self.nodes.places.all[place].nodes.push(key));
         key

@@ -61,10 +61,7 @@ impl Scheduler {
         record.queue = state.books.queues[leaf].name.clone();
 
         let key = state.enter(record, leaf);
-        let job = &mut state.books.apps[key].job;
-        job.retries =
-            runs.iter().filter(|run| run.state == RunState::Waiting).map(|run| run.index).collect();
-        job.runs = runs;
+        state.restore_runs(key, runs);
         // Limits that were lowered meanwhile stop nothing that already runs.
         if has_started {
             self.activate(key)
@@ -146,7 +143,14 @@ impl Scheduler {
     fn adopt(&mut self, app: AppKey, node: NodeKey, role: Role, container: ReportedContainer) {
         let state = &mut self.state;
         let ReportedContainer { id, size, priority, request_id, started, .. } = container;
+        let owner = &mut state.books.apps[app];
+        let started =
+            if let Role::Run(at) = role { owner.job.runs[at as usize].started } else { started };
         let granted = if (1..=state.now).contains(&started) { started } else { state.now };
+        let time_limit = owner.record.spec.kind.time_limit();
+        if let Role::Run(_) = role {
+            owner.record.resource_millis += &size.times(state.now - granted);
+        }
         let live = Live {
             id,
             app,
@@ -156,6 +160,7 @@ impl Scheduler {
             request_id,
             role,
             granted,
+            limit_at: granted.saturating_add(time_limit.unwrap_or(Millis::MAX)),
             phase: Phase::Running,
             warned_for: None,
         };
@@ -213,6 +218,11 @@ impl State {
         !self.recovery.awaited.is_empty()
     }
 
+    /// Whether nodes that ran something before the restart are still to report.
+    pub(super) fn expects_nodes(&self) -> bool {
+        !self.recovery.expected.is_empty()
+    }
+
     /// The application that still has a use for a container from before the restart.
     fn owner_of(&self, id: ContainerId, role: Role) -> Option<AppKey> {
         let key =
@@ -220,7 +230,12 @@ impl State {
         let app = &self.books.apps[key];
         let (spec, current) = (&app.record.spec, app.attempt().id);
         let is_wanted = match role {
-            Role::Master | Role::Run(_) => id.attempt == current,
+            Role::Master => id.attempt == current,
+            // Its gang may have been stopped meanwhile.
+            Role::Run(index) => {
+                let run = &app.job.runs[index as usize];
+                run.state == RunState::Running && run.container == id
+            }
             Role::Task => {
                 id.serial >> EPOCH_SHIFT < self.epoch.into()
                     && !matches!(spec.kind, AppKind::Job(_))
@@ -267,13 +282,7 @@ impl State {
 fn count_runs(runs: &[RunRecord], total: usize) -> RunCounts {
     let mut counts = RunCounts { waiting: (total - runs.len()) as u32, ..RunCounts::default() };
     for run in runs {
-        *match run.state {
-            RunState::Waiting => &mut counts.waiting,
-            RunState::Running => &mut counts.running,
-            RunState::Succeeded => &mut counts.succeeded,
-            RunState::Failed => &mut counts.failed,
-            RunState::Killed => &mut counts.killed,
-        } += 1;
+        *counts.of(run.state) += 1;
     }
     counts
 }

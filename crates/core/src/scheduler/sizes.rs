@@ -7,6 +7,20 @@ use crate::{MEMORY, PartitionId, QueueSpec, Rejected, Resources, Scheduler};
 /// What stands for "no limit" on YARN's wire, where amounts have been 32 bits wide.
 const ANY_SIZE: u64 = i32::MAX as u64;
 const MAX_GANG: u32 = 100_000;
+const MAX_COUNT: u32 = 10_000_000;
+
+/// Whether these rooms together hold `count` containers.
+pub(super) fn can_hold<'a>(
+    mut rooms: impl Iterator<Item = &'a Resources>,
+    size: &Resources,
+    count: u32,
+) -> bool {
+    let mut left = u64::from(count);
+    rooms.any(|room| {
+        left = left.saturating_sub(size.times_in(room));
+        left == 0
+    })
+}
 
 impl Scheduler {
     /// The largest container that would be accepted.
@@ -134,14 +148,17 @@ impl State {
                 "a gang may have {MAX_GANG} containers, not {count}"
             )));
         }
-        if count > i32::MAX as u32
-            || size.times(count.into()).iter().any(|(_, amount)| amount > Resources::LARGEST)
-        {
+        if count > MAX_COUNT {
+            return Err(Rejected::OverLimit(format!(
+                "an ask may be for {MAX_COUNT} containers, not {count}"
+            )));
+        }
+        if size.times(count.into()).iter().any(|(_, amount)| amount > Resources::LARGEST) {
             return Err(Rejected::invalid(
                 "count",
                 format!("{count} containers of this size are more than can be counted"),
             ));
         }
-        Ok(Total { size, partition: self.partition_for(queue, labels)?, count, gang })
+        Ok(Total { gang, ..Total::new(size, self.partition_for(queue, labels)?, count) })
     }
 }

@@ -10,6 +10,7 @@ use crate::{
 };
 
 const MAX_RUNS: u32 = 1_000_000;
+const MAX_RETRIES: u32 = 1000;
 const MAX_TEXT: usize = 64 << 10;
 
 /// A leaf that exists, or the queues to create under `anchor` to get one.
@@ -30,6 +31,10 @@ impl Scheduler {
         let queue = missing.last().unwrap_or(&state.books.queues[anchor].spec);
         state.check_entry(anchor, &missing, &name, Some(&spec.user))?;
         state.round_kind(queue, &mut spec)?;
+        if let AppKind::Job(job) = &spec.kind {
+            state.check_tiny(std::iter::once((&job.size, job.runs)), Default::default)?;
+            state.check_job_can_start(&spec, anchor, &missing)?;
+        }
         let by_tag = spec.tags.iter().find_map(|tag| queue.tag_priorities.get(&tag.to_lowercase()));
         let priority = state.priority_in(queue, by_tag.copied().or(spec.priority), &spec.user)?;
         let lifetime = [spec.lifetime.or(queue.default_lifetime), queue.max_lifetime]
@@ -210,6 +215,12 @@ impl State {
                 return Err(Rejected::invalid(
                     "count",
                     format!("a job has from 1 to {MAX_RUNS} runs, not {}", job.runs),
+                ));
+            }
+            AppKind::Job(job) if job.retries > MAX_RETRIES => {
+                return Err(Rejected::invalid(
+                    "retries",
+                    format!("a run may be retried {MAX_RETRIES} times, not {}", job.retries),
                 ));
             }
             AppKind::Job(job) => {

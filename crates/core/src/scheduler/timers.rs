@@ -15,6 +15,12 @@ pub(crate) enum Timer {
     Lifetime(AppKey),
     Silence(AppKey),
     IdleQueue(QueueId),
+    /// A job's pause before a retry ends.
+    Retry(AppKey),
+    /// An application takes a node again on which it failed.
+    Pardon(AppKey),
+    /// What is held against a node is forgotten.
+    Suspicion(NodeKey),
     /// Grants resume, whether or not all nodes have come back.
     EndRecovery,
     /// The containers of nodes that have not come back are lost.
@@ -74,7 +80,14 @@ impl Scheduler {
                 state.nodes.grew(node);
             }
             Timer::Evict(node) if state.nodes.all.get(node).is_some() => self.evict_for(node),
-            Timer::Relax(_) | Timer::Unthrottle(_) | Timer::Evict(_) => {}
+            Timer::Retry(app) if state.books.apps.get(app).is_some() => self.end_pauses(app),
+            Timer::Pardon(app) if state.books.apps.get(app).is_some() => self.pardon_nodes(app),
+            Timer::Relax(_)
+            | Timer::Unthrottle(_)
+            | Timer::Evict(_)
+            | Timer::Retry(_)
+            | Timer::Pardon(_) => {}
+            Timer::Suspicion(node) => self.end_suspicion(node),
             Timer::Drain(node) => self.review_drain(node),
             Timer::Lifetime(app) => {
                 let (now, record) = (state.now, &state.books.apps[app].record);

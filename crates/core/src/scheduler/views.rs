@@ -11,6 +11,9 @@ use crate::{
     Usage,
 };
 
+const AVOIDED: &str =
+    "avoided for now, since applications that do well elsewhere fail here at once";
+
 impl Scheduler {
     pub fn cluster_view(&mut self, now: Millis) -> ClusterView {
         self.advance(now);
@@ -187,7 +190,12 @@ impl State {
                 used: node.used.clone(),
                 held: node.held.clone(),
                 containers: node.containers.len(),
-                health_report: node.health_report.clone(),
+                health_report: match (node.is_avoided, &*node.health_report) {
+                    (false, _) => node.health_report.clone(),
+                    (true, "") => AVOIDED.into(),
+                    (true, own) => format!("{AVOIDED}; {own}").into(),
+                },
+                is_avoided: node.is_avoided,
                 since: node.since,
                 drain_deadline: node.drain_deadline,
             })
@@ -228,6 +236,7 @@ impl State {
             relax_locality: ask.wishes.as_ref().is_none_or(|wishes| !wishes.strict),
             label: (!label.is_empty()).then(|| label.into()),
             gang: ask.gang,
+            time_limit: ask.time_limit,
             ..AskUpdate::new(ask.priority, ask.size.clone(), ask.count)
         }
     }
@@ -250,9 +259,11 @@ impl State {
     }
 
     fn container_view(&self, key: ContainerKey) -> ContainerView {
+        let live = &self.containers[key];
         ContainerView {
             container: self.describe(key),
-            state: self.containers[key].phase.state(),
+            state: live.phase.state(),
+            latest_end: Some(self.latest_end(live)).filter(|&end| end < Millis::MAX),
             preempt_at: self.kill_time(key),
         }
     }

@@ -1,6 +1,6 @@
 //! Applications as they are submitted. Commands and credentials stay outside the core.
 
-use crate::{Millis, Resources, User};
+use crate::{Millis, NodeKind, Resources, User};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AppSpec {
@@ -27,6 +27,8 @@ pub struct AppSpec {
     pub keep_containers: bool,
     /// The application is killed this long after it was submitted.
     pub lifetime: Option<Millis>,
+    /// Set if none of its containers may be on the embedded node.
+    pub off_embedded: Option<OffEmbedded>,
 }
 
 impl AppSpec {
@@ -52,19 +54,74 @@ pub enum AppKind {
     Job(JobSpec),
 }
 
+impl AppKind {
+    /// For each run of a job.
+    pub fn time_limit(&self) -> Option<Millis> {
+        match self {
+            Self::Job(job) => job.time_limit,
+            Self::Managed { .. } | Self::Unmanaged => None,
+        }
+    }
+
+    /// The size and the number of the containers that the manager must find at once to start it.
+    pub(crate) fn first_need(&self) -> Option<(&Resources, u32)> {
+        match self {
+            Self::Managed { master, .. } => Some((master, 1)),
+            Self::Unmanaged => None,
+            Self::Job(job) => Some((&job.size, if job.gang { job.runs } else { 1 })),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobSpec {
     pub runs: u32,
     pub size: Resources,
     /// How often a failed run is tried again. A run that loses its container through no fault of its own always is.
     pub retries: u32,
-    /// All runs start together or not at all.
+    /// All runs start together or not at all, and if one fails or is taken away they all start again.
     pub gang: bool,
+    /// Each run is stopped after this long. Its node does that; the core plans with it.
+    pub time_limit: Option<Millis>,
 }
 
 impl JobSpec {
     pub fn new(runs: u32, size: Resources) -> Self {
         Self { runs, size, ..Self::default() }
+    }
+}
+
+/// Why an application is kept off the embedded node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OffEmbedded {
+    /// It is launched in Hadoop's way, which only a NodeManager knows.
+    HadoopLaunch,
+    /// Its user's name was only claimed, and must not become an account on the server's machine.
+    ClaimedName,
+    /// It would run under the server's own account, which is not its user's.
+    SharedAccount,
+}
+
+impl OffEmbedded {
+    #[inline]
+    pub(crate) fn rules_out(self, node: NodeKind) -> bool {
+        match self {
+            Self::HadoopLaunch => node != NodeKind::NodeManager,
+            Self::ClaimedName | Self::SharedAccount => node == NodeKind::Embedded,
+        }
+    }
+
+    pub(crate) fn explanation(self) -> &'static str {
+        match self {
+            Self::HadoopLaunch => {
+                "it is launched in Hadoop's way, so it runs only on a NodeManager"
+            }
+            Self::ClaimedName => "the embedded node runs nothing for a name that was only claimed",
+            Self::SharedAccount => {
+                "the embedded node would run it under the server's own account \
+                 (allowed by node.shared_account = true)"
+            }
+        }
     }
 }
 

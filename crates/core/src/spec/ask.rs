@@ -1,6 +1,6 @@
 //! What a master asks for.
 
-use crate::{ContainerId, Resources};
+use crate::{ContainerId, Millis, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -47,6 +47,8 @@ pub struct AskUpdate {
     pub label: Option<String>,
     /// The whole count is granted at once or not at all. Hosts and racks are then ignored.
     pub gang: bool,
+    /// The longest that each container will run, for a caller that itself sees to that.
+    pub time_limit: Option<Millis>,
 }
 
 impl AskUpdate {
@@ -62,6 +64,7 @@ impl AskUpdate {
             relax_locality: true,
             label: None,
             gang: false,
+            time_limit: None,
         }
     }
 

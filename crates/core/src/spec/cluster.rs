@@ -52,6 +52,8 @@ pub struct Settings {
     pub grants_per_heartbeat: Option<u32>,
     /// The fraction of a partition's nodes that one attempt may hold, rounded up. Zero turns holds off.
     pub hold_fraction: f64,
+    /// How long work keeps away from a node on which it fails at once. Zero never keeps it away.
+    pub avoid_failing_nodes: Millis,
     /// How often shares are brought up to date and starvation is looked for.
     pub update_interval: Millis,
     /// A container that is not launched in this time is taken back.
@@ -97,6 +99,7 @@ impl Default for Settings {
             heartbeat_interval: 1000,
             grants_per_heartbeat: None,
             hold_fraction: 0.05,
+            avoid_failing_nodes: 600_000,
             update_interval: 500,
             container_expiry: 600_000,
             master_expiry: 600_000,
@@ -122,6 +125,11 @@ impl Settings {
     pub fn placed_for<'a>(&self, app: &'a AppSpec) -> Option<&'a str> {
         let tagged = app.tags.iter().find_map(|tag| tag.strip_prefix("userid="));
         tagged.filter(|name| !name.is_empty() && self.placement_proxies.contains(&app.user.name))
+    }
+
+    /// The part of `resources` that placement counts.
+    pub(crate) fn counted(&self, resources: &Resources) -> Resources {
+        if self.memory_only { Resources::new(resources.memory(), 0) } else { resources.clone() }
     }
 
     /// The label that an ask runs under, given its own and its application's.

@@ -7,9 +7,9 @@ mod node;
 mod queue;
 mod quota;
 
-pub use app::{AppKind, AppSpec, JobSpec, Outcome, Registration};
+pub use app::{AppKind, AppSpec, JobSpec, OffEmbedded, Outcome, Registration};
 pub use ask::{AllocateRequest, AskUpdate, Location};
 pub use cluster::{ClusterSpec, Delay, Label, NodeChoice, PreemptionSettings, Settings};
-pub use node::{NodeInfo, NodeSpec, NodeState, ReportedContainer};
+pub use node::{NodeInfo, NodeKind, NodeSpec, NodeState, ReportedContainer};
 pub use queue::{AppOrder, Booking, Extensions, PartitionQuota, PriorityAcl, QueueSpec, Template};
 pub use quota::{Amount, Quota};

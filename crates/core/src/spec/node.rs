@@ -12,8 +12,19 @@ pub struct NodeInfo {
     pub rack: String,
     pub http_address: String,
     pub version: String,
+    pub kind: NodeKind,
     /// The node remembers a finished container until [`Effect::Acknowledge`](crate::Effect::Acknowledge) names it.
     pub awaits_acknowledgement: bool,
+}
+
+/// What launches a node's containers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NodeKind {
+    /// Any other program that registers as a node.
+    #[default]
+    Agent,
+    Embedded,
+    NodeManager,
 }
 
 impl NodeInfo {
@@ -27,6 +38,8 @@ impl NodeInfo {
 pub struct NodeSpec {
     pub info: NodeInfo,
     pub capacity: Resources,
+    /// How long a run may go on there after its time limit, from TERM to KILL.
+    pub kill_grace: Millis,
     /// `None` keeps the label that an operator gave the node or its host.
     pub label: Option<String>,
     /// What the node runs, or has finished and not had acknowledged.

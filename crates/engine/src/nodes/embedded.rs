@@ -10,8 +10,8 @@ use arc_swap::ArcSwap;
 use rustix::process::Signal as UnixSignal;
 use warpline_config::{Config, NodeConfig};
 use warpline_core::{
-    AppKind, ContainerId, Exit, ExitReason, NodeInfo, NodeSpec, ReportedContainer, ResourceTypes,
-    Resources, RunState, VCORES,
+    AppKind, ContainerId, Exit, ExitReason, Millis, NodeInfo, NodeKind, NodeSpec,
+    ReportedContainer, ResourceTypes, Resources, RunState, VCORES,
 };
 
 use crate::error::Result;
@@ -65,7 +65,7 @@ impl Launcher for Embedded {
         run.env = self.env.clone();
         run.env.extend(spec.env.clone());
         run.cwd = spec.cwd.as_ref().map(PathBuf::from);
-        run.time_limit = spec.time_limit.map(Duration::from_millis);
+        run.time_limit = launch.time_limit().map(Duration::from_millis);
         run.attempt = launch.try_number;
         if self.switch_account.load(Ordering::Relaxed) {
             run.account = node::account_for(&launch.app.user.name);
@@ -169,6 +169,8 @@ impl State {
         let mut spec = NodeSpec::new(id, capacity(node, self.scheduler.types()));
         spec.info.version = env!("CARGO_PKG_VERSION").into();
         spec.info.awaits_acknowledgement = true;
+        (spec.info.kind, spec.kill_grace) =
+            (NodeKind::Embedded, node.kill_grace.as_millis() as Millis);
         spec.containers = containers;
         let launcher = self.nodes.embedded.clone().map(|node| node as Arc<dyn Launcher>);
         self.register(spec, launcher, None, None).map(drop)
@@ -235,6 +237,7 @@ impl State {
             // It is refused only while the node is decommissioned.
             let _ = self.scheduler.resize_node(self.now, id, size.clone());
         }
+        let _ = self.scheduler.set_kill_grace(id, node.kill_grace.as_millis() as Millis);
         embedded.types.store(types);
         embedded.node.enforce(node.kill_grace, node.enforce_memory);
         embedded.switch_account.store(node.switch_account, Ordering::Relaxed);

@@ -7,8 +7,8 @@ use warpline_config::{Bundle, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
     ContainerGroup, ContainerId, Exit, ExitReason, JobSpec, Label, Locality, LocalityTable,
-    MasterRecord, Outcome, PreemptedWork, Registration, ResourceTypes, Resources, RunCounts,
-    RunRecord, RunState, User, VCORES,
+    MasterRecord, OffEmbedded, Outcome, PreemptedWork, Registration, ResourceTypes, Resources,
+    RunCounts, RunRecord, RunState, User, VCORES,
 };
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
 
@@ -42,11 +42,11 @@ records! { Names<'_>;
     AttemptId { 1 app, 2 number }
     ContainerId { 1 attempt, 2 serial }
     User { 1 name, 2 groups }
-    // Tag 5 is the time limit, which the migration from format 1 fills in.
-    JobSpec { 1 runs, 2 size, 3 retries, 4 gang }
+    JobSpec { 1 runs, 2 size, 3 retries, 4 gang, 5 time_limit }
     AppSpec {
         1 name, 2 app_type, 3 tags, 4 user, 5 queue, 6 reservation, 7 priority, 8 kind, 9 label,
-        10 max_attempts, 11 failure_window, 12 keep_containers, 13 lifetime;
+        10 max_attempts, 11 failure_window, 12 keep_containers, 13 lifetime,
+        14 off_embedded;
         placed_as
     }
     AppRecord {
@@ -70,8 +70,9 @@ records! { Names<'_>;
         1 index, 2 state, 3 tries, 4 failures, 5 container, 6 node, 7 started, 8 finished, 9 exit,
     }
 
+    // Tag 4 was the time limit in format 1.
     LaunchSpec {
-        1 commands, 2 env, 3 cwd, 4 time_limit, 5 files, 6 service_data, 7 tokens, 8 secrets,
+        1 commands, 2 env, 3 cwd, 5 files, 6 service_data, 7 tokens, 8 secrets,
         9 view_acl, 10 modify_acl, 11 native,
     }
     LocalFile { 1 url, 2 kind, 3 visibility, 4 size, 5 timestamp, 6 pattern }
@@ -84,6 +85,7 @@ enums! { Names<'_>;
     }
     RunState { 0 Waiting, 1 Running, 2 Succeeded, 3 Failed, 4 Killed }
     Outcome { 0 Succeeded, 1 Failed, 2 Killed, 3 Undefined, 4 Ended }
+    OffEmbedded { 0 HadoopLaunch, 1 ClaimedName, 2 SharedAccount }
     ExitReason {
         0 Exited, 1 LaunchFailed, 2 MemoryLimit, 3 TimeLimit, 4 Released, 5 Killed, 6 Preempted,
         7 Expired, 8 Lost, 9 Drained,

@@ -226,3 +226,27 @@ async fn a_snapshot_has_each_application_once_though_they_end_while_it_is_taken(
         assert_eq!(snapshot.all_apps().map(|app| app.record.id).collect::<Vec<_>>(), ids);
     }
 }
+
+#[tokio::test]
+async fn a_master_with_hadoops_launch_context_waits_for_a_node_manager_also_after_a_restart() {
+    let mut rig = Rig::new(QUEUES);
+    let command = |text: &str| LaunchSpec { commands: vec![text.into()], ..LaunchSpec::default() };
+    let launches = [
+        (LaunchSpec { native: vec![1], ..launch_spec() }, true),
+        (LaunchSpec { files: [("jar".into(), Default::default())].into(), ..launch_spec() }, true),
+        (command("{{JAVA_HOME}}/bin/java Main"), true),
+        (command("docker inspect -f '{{.Id}}' x > <LOG_DIR>/out"), false),
+    ];
+    let mut apps = Vec::new();
+    for (launch, is_hadoops) in launches {
+        let (id, kind) = (rig.new_app_id(), AppKind::Managed { master: SLOT, label: None });
+        rig.submit(id, AppSpec::new(User::new("alice"), kind).in_queue("a"), launch).await.unwrap();
+        apps.push((id, is_hadoops));
+    }
+    rig.restart();
+    rig.join("n1", 64, &[]).await;
+    for (id, is_hadoops) in apps {
+        let told = rig.app(id).await.unwrap().view.diagnostics();
+        assert_eq!(told.contains("runs only on a NodeManager"), is_hadoops, "{told}");
+    }
+}

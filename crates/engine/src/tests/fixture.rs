@@ -31,7 +31,7 @@ fn start(folder: TempDir) -> Rig {
 
 fn job_spec() -> AppSpec {
     let mut job = JobSpec::new(3, SLOT.with(2, 1));
-    job.retries = 1;
+    (job.retries, job.time_limit) = (1, Some(60_000));
     let mut spec =
         AppSpec::new(User::new("alice").with_groups(vec!["science".into()]), AppKind::Job(job))
             .in_queue("a");
@@ -50,7 +50,6 @@ fn full_launch_spec() -> LaunchSpec {
         commands: vec!["train".into(), "--fast".into()],
         env: [("MODE".into(), "full".into())].into(),
         cwd: Some("/home/alice".into()),
-        time_limit: Some(60_000),
         files: [("job".into(), file)].into(),
         service_data: [("shuffle".into(), vec![1, 2])].into(),
         tokens: [("token".into(), "AAAA".into())].into(),

@@ -88,7 +88,7 @@ impl NodeLauncher {
         let (engine, id, node) =
             (&self.context.engine, launch.container.id, &launch.container.node);
         if matches!(launch.container.role, Role::Run(_)) {
-            self.runs.watch(id, node, &launch.app.user.name, launch.spec.time_limit);
+            self.runs.watch(id, node, &launch.app.user.name, launch.time_limit());
         }
         let outcome = self.start(&launch).await;
         let is_wanted = lock(&self.starting).remove(&id);

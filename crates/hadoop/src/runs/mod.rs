@@ -21,7 +21,7 @@ use crate::lock;
 use output::Output;
 
 /// From TERM to KILL, and for a run that we stopped to write its last words.
-const GRACE: Duration = Duration::from_secs(5);
+pub(crate) const GRACE: Duration = Duration::from_secs(5);
 /// However many read a run, its node is asked no more often than this.
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 /// For how long readers wait for a slow node.
@@ -122,8 +122,11 @@ impl RemoteRuns {
         for (id, started) in self.engine.read(find_runs).await? {
             let app = self.engine.app(id.app()).await?;
             let time_left = app
-                .launch
-                .time_limit
+                .view
+                .record
+                .spec
+                .kind
+                .time_limit()
                 .map(|limit| started.saturating_add(limit).saturating_sub(now()));
             self.watch(id, node, &app.view.record.spec.user.name, time_left);
         }

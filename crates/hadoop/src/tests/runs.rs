@@ -40,8 +40,8 @@ async fn node_with_output(rig: &Rig) -> (FakeNode, Arc<Mutex<String>>) {
 
 async fn start_run(rig: &Rig, node: &mut FakeNode, time_limit: Option<u64>) -> ContainerId {
     let mut launch = LaunchSpec::default();
-    (launch.commands, launch.time_limit) = (vec!["work".into()], time_limit);
-    rig.submit(app(AppKind::Job(JobSpec::new(1, SLOT))), launch).await;
+    launch.commands = vec!["work".into()];
+    rig.submit(app(AppKind::Job(JobSpec { time_limit, ..JobSpec::new(1, SLOT) })), launch).await;
     node.launched().await.id
 }
 

@@ -238,8 +238,10 @@ fn refusals(types: &ResourceTypes, nodes: &NodeVerdicts) -> BTreeMap<String, u64
     let causes = [
         ("unhealthy or draining", nodes.unusable),
         ("another label", nodes.other_label),
+        ("of a kind that cannot launch it", nodes.other_kind),
         ("too small", nodes.too_small),
         ("blocklisted", nodes.blocklisted),
+        ("avoided after failures", nodes.failing),
         ("not a host or rack asked for", nodes.not_local),
         ("held for another ask", nodes.held),
         ("heartbeats overdue", nodes.overdue),

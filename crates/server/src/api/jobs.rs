@@ -47,6 +47,7 @@ async fn submit_job(
     let size = resources(&shared.engine.config().cluster.types, &request.resources, DEFAULT_SIZE)?;
     let mut job = JobSpec::new(request.count.unwrap_or(1), size);
     (job.retries, job.gang) = (request.retries, request.gang);
+    job.time_limit = request.time_limit_ms;
 
     let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
     spec.name = request.name.unwrap_or_else(|| default_name(&request.command[0]));
@@ -61,7 +62,6 @@ async fn submit_job(
     launch.commands = request.command.clone();
     launch.env = request.env;
     launch.cwd = request.cwd;
-    launch.time_limit = request.time_limit_ms;
 
     let is_new = request.id.is_none();
     let id = request.id.map_or_else(|| Ok(shared.engine.new_app_id()), |id| id.parse())?;

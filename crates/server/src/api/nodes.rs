@@ -138,6 +138,6 @@ fn launch(types: &ResourceTypes, launch: &engine::Launch) -> Launch {
         },
         env,
         cwd: spec.cwd.clone(),
-        time_limit_ms: spec.time_limit,
+        time_limit_ms: launch.time_limit(),
     }
 }

@@ -34,7 +34,7 @@ impl Client {
             1 | 2 => AppKind::Managed { master: SLOT, label: None },
             _ => {
                 let mut job = JobSpec::new(random.u32(1..=4), SLOT.times(random.u64(1..=2)));
-                (job.retries, job.gang) = (u32::MAX, random.u8(..4) == 0);
+                (job.retries, job.gang) = (1000, random.u8(..4) == 0);
                 AppKind::Job(job)
             }
         };

@@ -70,11 +70,14 @@ impl Seen {
         self.count("containers");
     }
 
-    fn launch(&mut self, Launch { container, try_number, .. }: &Launch) {
+    fn launch(&mut self, Launch { container, try_number, app: spec, .. }: &Launch) {
         self.container(container.id);
         if let (app, Role::Run(index)) = (container.id.app(), container.role) {
             assert!(self.tries.insert((app, index, *try_number)), "{} repeats a try", container.id);
-            assert!(!self.succeeded.contains(&(app, index)), "{} repeats a success", container.id);
+            // A gang starts again whole.
+            let is_gang = matches!(&spec.kind, AppKind::Job(job) if job.gang);
+            let is_repeat = self.succeeded.remove(&(app, index));
+            assert!(is_gang || !is_repeat, "{} repeats a success", container.id);
         }
     }
 }
