@@ -99,6 +99,14 @@ impl Bundle {
         self.files.iter().any(|(path, kept)| read_disk(path, MAX_BYTES).ok().flatten() != *kept)
     }
 
+    /// These files, but with `changed`'s copy of each that is still as it was in `base`.
+    #[must_use]
+    pub fn with_changes(&self, base: &Self, changed: &Self) -> Self {
+        let is_untouched = |path: &Path| self.files.get(path) == base.files.get(path);
+        let kept = changed.files().filter(|(path, _)| is_untouched(path));
+        kept.fold(self.clone(), |bundle, (path, contents)| bundle.with_file(path, contents))
+    }
+
     /// The files that `earlier` had and that this bundle looked for in vain.
     pub(crate) fn lost_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a Path> {
         earlier.files().map(|(path, _)| path).filter(|path| self.files.get(*path) == Some(&None))

@@ -175,6 +175,8 @@ pub struct HadoopConfig {
     pub token_algorithm: TokenAlgorithm,
     pub token_key_bits: u32,
     pub log_aggregation: bool,
+    /// Whether NodeManagers choose their own labels.
+    pub own_labels: bool,
     /// For a graceful drain that names no deadline. `None`: wait for ever.
     pub decommission_timeout: Option<Duration>,
     pub max_frame_bytes: usize,
@@ -206,6 +208,7 @@ impl Default for HadoopConfig {
             token_algorithm: TokenAlgorithm::HmacSha1,
             token_key_bits: 64,
             log_aggregation: false,
+            own_labels: false,
             decommission_timeout: Some(Duration::from_secs(3600)),
             max_frame_bytes: 128 << 20,
             simple_web: false,
@@ -221,6 +224,8 @@ impl Default for HadoopConfig {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenAlgorithm {
     HmacSha1,
+    HmacSha256,
+    HmacSha512,
 }
 
 /// For whom one user may act, and from where.

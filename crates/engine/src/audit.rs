@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use serde::Serialize;
@@ -48,17 +49,40 @@ impl AuditEntry {
     }
 }
 
+/// Counts the lines written and synced, so that callers who wait together share one sync.
+#[derive(Default)]
+pub(crate) struct AuditLog {
+    written: AtomicU64,
+    synced: tokio::sync::Mutex<u64>,
+}
+
+impl AuditLog {
+    async fn record(&self, folder: &Path, entry: AuditEntry) -> io::Result<()> {
+        let file = append(folder, entry, ROTATE_AT_BYTES)?;
+        let line = self.written.fetch_add(1, Ordering::AcqRel) + 1;
+        let mut synced = self.synced.lock().await;
+        if *synced < line {
+            let (written, path) = (self.written.load(Ordering::Acquire), folder.join(FILE));
+            // Later lines are in a new file if this one has been moved meanwhile.
+            let sync = move || File::open(path).iter().chain([&file]).try_for_each(File::sync_data);
+            tokio::task::spawn_blocking(sync).await??;
+            *synced = written;
+        }
+        Ok(())
+    }
+}
+
 impl Engine {
-    /// Appends to `audit.log` in the data folder. A failure is logged, and stops nothing.
-    pub fn audit(&self, entry: AuditEntry) {
-        if let Err(error) = append(&self.shared.data_dir, entry, ROTATE_AT_BYTES) {
+    /// Appends to `audit.log` in the data folder, and syncs it. A failure is logged, and stops nothing.
+    pub async fn audit(&self, entry: AuditEntry) {
+        if let Err(error) = self.shared.audit_log.record(&self.shared.data_dir, entry).await {
             tracing::error!("cannot write {FILE}: {error}");
         }
     }
 }
 
 /// Opens the file each time, so that whoever collects it may move it away at any moment.
-fn append(folder: &Path, mut entry: AuditEntry, rotate_at_bytes: u64) -> io::Result<()> {
+fn append(folder: &Path, mut entry: AuditEntry, rotate_at_bytes: u64) -> io::Result<File> {
     #[derive(Serialize)]
     struct Line {
         time: String,
@@ -76,14 +100,20 @@ fn append(folder: &Path, mut entry: AuditEntry, rotate_at_bytes: u64) -> io::Res
     let _turn = lock(&WRITING);
     let mut file = File::options().create(true).append(true).mode(0o600).open(folder.join(FILE))?;
     file.write_all(line.as_bytes())?;
-    if file.metadata()?.len() < rotate_at_bytes {
-        return Ok(());
+    let length = file.metadata()?.len();
+    if length == line.len() as u64 {
+        File::open(folder)?.sync_all()?;
     }
+    if length < rotate_at_bytes {
+        return Ok(file);
+    }
+    file.sync_data()?;
     let old = |age: u32| folder.join(format!("{FILE}.{age}"));
     for age in (1..OLD_FILES_KEPT).rev().filter(|&age| old(age).exists()) {
         fs::rename(old(age), old(age + 1))?;
     }
-    fs::rename(folder.join(FILE), old(1))
+    fs::rename(folder.join(FILE), old(1))?;
+    Ok(file)
 }
 
 #[cfg(test)]

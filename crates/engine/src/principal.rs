@@ -81,7 +81,7 @@ impl Engine {
         let mut entry = AuditEntry::new(name, "act for another user");
         (entry.real_user, entry.from) = (Some(real_user.into()), Some(from));
         entry.refused = Some("not a proxy user of theirs from there".into());
-        self.audit(entry);
+        self.audit(entry).await;
         Err(Rejected::Denied { user: real_user.into(), action }.into())
     }
 }

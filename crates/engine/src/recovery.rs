@@ -57,6 +57,7 @@ pub(crate) fn recover(
         links: Default::default(),
         embedded_node: config.node.as_ref().map(nodes::embedded_id),
         lookups: Lookups::new(),
+        audit_log: Default::default(),
         events: broadcast::Sender::new(EVENTS_KEPT),
         published: Default::default(),
         config: ArcSwap::new(Arc::clone(&config)),

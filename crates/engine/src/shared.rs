@@ -15,6 +15,7 @@ use warpline_config::Config;
 use warpline_core::{Policy, Resources};
 use warpline_store::{Batch, Store, StoreError};
 
+use crate::audit::AuditLog;
 use crate::clock::Clock;
 use crate::configuration::Versions;
 use crate::error::Result;
@@ -86,6 +87,7 @@ pub(crate) struct Shared {
     pub(crate) embedded_node: Option<String>,
     pub(crate) logs: Logs,
     pub(crate) lookups: Lookups,
+    pub(crate) audit_log: AuditLog,
     pub(crate) events: broadcast::Sender<Event>,
     pub(crate) published: Mutex<Published>,
 }

@@ -33,7 +33,7 @@ impl Service for AdminService {
     async fn call(&self, caller: &Caller, method: &str, body: Bytes) -> Result<Vec<u8>> {
         let outcome = self.dispatch(caller, method, body).await;
         if !["getGroupsForUser", "checkForDecommissioningNodes"].contains(&method) {
-            self.0.engine.audit(caller.audit_entry(method, &outcome));
+            self.0.engine.audit(caller.audit_entry(method, &outcome)).await;
         }
         outcome
     }
@@ -56,11 +56,14 @@ impl AdminService {
         }
         match method {
             // A reload is all or nothing, so each of these takes in every file.
-            "refreshQueues"
-            | "refreshAdminAcls"
+            "refreshQueues" => {
+                engine.reload(Candidate::Disk, user.name).await?;
+                Ok(Vec::new())
+            }
+            "refreshAdminAcls"
             | "refreshClusterMaxPriority"
             | "refreshSuperUserGroupsConfiguration" => {
-                engine.reload(Candidate::Disk, user.name).await?;
+                engine.reload(Candidate::DiskAndChanges, user.name).await?;
                 Ok(Vec::new())
             }
             "refreshUserToGroupsMappings" => {

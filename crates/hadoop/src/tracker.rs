@@ -151,9 +151,7 @@ impl TrackerService {
 
     /// `None` unless nodes choose their own labels. A node whose label is refused goes on as it was.
     async fn own_label(&self, labels: Option<OwnLabels>) -> Result<Option<LabelVerdict>> {
-        let config = self.context.engine.config();
-        let mode = settings(&config).properties.get("yarn.node-labels.configuration-type");
-        let is_distributed = mode.is_some_and(|mode| mode.eq_ignore_ascii_case("distributed"));
+        let is_distributed = settings(&self.context.engine.config()).own_labels;
         let Some(OwnLabels { labels }) = labels.filter(|_| is_distributed) else { return Ok(None) };
         let known = self.context.engine.read(|core, _| core.labels()).await?;
         Ok(Some(match &*labels {

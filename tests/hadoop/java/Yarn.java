@@ -7,8 +7,10 @@ import java.io.PipedInputStream;
 import java.io.PipedOutputStream;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
+import java.security.PrivilegedExceptionAction;
 import java.util.Arrays;
 import java.util.Map;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.util.ToolRunner;
 import org.apache.hadoop.yarn.client.cli.ApplicationCLI;
@@ -64,7 +66,16 @@ public final class Yarn {
     System.exit(0);
   }
 
+  /** A command may follow "as USER", and that may be followed by "as-proxy USER". */
   private static int run(String[] words) throws Exception {
+    if (words[0].equals("as") || words[0].equals("as-proxy")) {
+      var user =
+          words[0].equals("as")
+              ? UserGroupInformation.createRemoteUser(words[1])
+              : UserGroupInformation.createProxyUser(words[1], UserGroupInformation.getCurrentUser());
+      PrivilegedExceptionAction<Integer> rest = () -> run(Arrays.copyOfRange(words, 2, words.length));
+      return user.doAs(rest);
+    }
     Tool tool =
         switch (words[0]) {
           case "application", "applicationattempt", "container" -> {
@@ -81,6 +92,7 @@ public final class Yarn {
           }
           case "rmadmin" -> new RMAdminCLI();
           case "outcomes" -> new Outcomes();
+          case "join" -> new Join();
           case "present" -> new Present();
           case "reserve" -> new Reserve();
           case "submit" -> new Submit();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use reqwest::Method;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -57,11 +58,7 @@ impl<'a> Cluster<'a> {
         let web = setup.write(home.path(), &class_path)?;
         let mut cluster =
             Self { suite, web, nodes: Vec::new(), manager: None, class_path, http, home };
-        cluster.start_manager(if suite.warpline.is_some() {
-            Manager::Warpline
-        } else {
-            Manager::Hadoop
-        })?;
+        cluster.start_manager(suite.manager())?;
         Ok(cluster)
     }
 
@@ -101,6 +98,11 @@ impl<'a> Cluster<'a> {
         let mut manager = self.manager.take().context("the manager is not running")?;
         manager.terminate()?;
         manager.wait().map(drop)
+    }
+
+    pub(super) fn restart_manager(&mut self) -> Result<()> {
+        self.crash_manager()?;
+        self.start_manager(self.suite.manager())
     }
 
     pub(super) fn crash_manager(&mut self) -> Result<()> {
@@ -178,16 +180,29 @@ impl<'a> Cluster<'a> {
     /// The JSON at a path under `/ws/v1/cluster/`.
     pub(super) fn get(&self, path: &str) -> Result<Value> {
         let request = self.http.get(format!("http://{}/ws/v1/cluster/{path}", self.web));
+        // By name, for a cluster that serves no anonymous request.
+        let request = request.query(&[("user.name", "dr.who")]);
         Ok(request.header("Accept", "application/json").send()?.error_for_status()?.json()?)
+    }
+
+    /// The status and the text of the answer at a path of the manager's web address.
+    pub(super) fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<(u16, String)> {
+        let request = self.http.request(method, format!("http://{}{path}", self.web));
+        let request = request.header("Accept", "application/json");
+        let reply = body.into_iter().fold(request, |request, body| request.json(body)).send()?;
+        Ok((reply.status().as_u16(), reply.text()?))
     }
 
     /// Posts as the user `alice` to a path under `/ws/v1/cluster/`, and returns the reply.
     pub(super) fn post(&self, path: &str, body: &Value) -> Result<String> {
-        let request =
-            self.http.post(format!("http://{}/ws/v1/cluster/{path}?user.name=alice", self.web));
-        let reply = request.header("Accept", "application/json").json(body).send()?;
-        let (status, text) = (reply.status(), reply.text()?);
-        ensure!(status.is_success(), "{path} answered {status}: {text}");
+        let path = format!("/ws/v1/cluster/{path}?user.name=alice");
+        let (status, text) = self.send(Method::POST, &path, Some(body))?;
+        ensure!((200..300).contains(&status), "{path} answered {status}: {text}");
         Ok(text)
     }
 

@@ -58,6 +58,10 @@ struct Suite {
 }
 
 impl Suite {
+    fn manager(&self) -> Manager {
+        if self.warpline.is_some() { Manager::Warpline } else { Manager::Hadoop }
+    }
+
     /// Runs a case and prints its outcome. It has a process of its own, because it ends by killing all descendants.
     fn passes(&self, case: &Case) -> bool {
         let started = Instant::now();

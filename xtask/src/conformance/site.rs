@@ -38,7 +38,8 @@ pub(crate) struct Setup {
     /// Folders of jars that follow Hadoop's on every class path.
     pub(super) jars: Vec<PathBuf>,
     properties: BTreeMap<String, String>,
-    files: BTreeMap<String, String>,
+    core_properties: Vec<(&'static str, &'static str)>,
+    files: BTreeMap<String, Vec<u8>>,
 }
 
 impl Setup {
@@ -52,12 +53,23 @@ impl Setup {
     }
 
     fn new(scheduler: &str) -> Self {
-        Self { jars: Vec::new(), properties: BTreeMap::new(), files: BTreeMap::new() }
-            .set("yarn.resourcemanager.scheduler.class", &format!("{SCHEDULERS}.{scheduler}"))
+        Self {
+            jars: Vec::new(),
+            properties: BTreeMap::new(),
+            core_properties: Vec::new(),
+            files: BTreeMap::new(),
+        }
+        .set("yarn.resourcemanager.scheduler.class", &format!("{SCHEDULERS}.{scheduler}"))
     }
 
     pub(super) fn with_jars(mut self, folder: &Path) -> Self {
         self.jars.push(folder.into());
+        self
+    }
+
+    /// Sets a key of `core-site.xml`.
+    pub(super) fn set_core(mut self, key: &'static str, value: &'static str) -> Self {
+        self.core_properties.push((key, value));
         self
     }
 
@@ -68,8 +80,8 @@ impl Setup {
     }
 
     /// Adds a file to the configuration folder, or replaces one.
-    pub(crate) fn file(mut self, name: &str, text: &str) -> Self {
-        self.files.insert(name.into(), text.into());
+    pub(crate) fn file(mut self, name: &str, contents: impl AsRef<[u8]>) -> Self {
+        self.files.insert(name.into(), contents.as_ref().into());
         self
     }
 
@@ -132,7 +144,10 @@ impl Setup {
         let conf = home.join("conf");
         fs::create_dir_all(&conf)?;
         fs::write(conf.join("yarn-site.xml"), xml(yarn))?;
-        fs::write(conf.join("core-site.xml"), xml(core))?;
+        fs::write(
+            conf.join("core-site.xml"),
+            xml(core.into_iter().chain(self.core_properties.iter().copied())),
+        )?;
         fs::write(conf.join("mapred-site.xml"), xml(mapreduce))?;
         fs::write(conf.join("log4j.properties"), LOG4J)?;
         fs::write(&exclude, "")?;

@@ -30,6 +30,13 @@ const KEYS: &[Key] = &[
     ),
     ("hadoop.security.secret-manager.key-generator.algorithm", "hadoop.token_algorithm", text),
     ("hadoop.security.secret-manager.key-length", "hadoop.token_key_bits", integer),
+    ("yarn.node-labels.configuration-type", "hadoop.own_labels", |mode| {
+        match mode.text.to_lowercase().as_str() {
+            "centralized" => None,
+            "distributed" => Some(true.into()),
+            _ => mode.ignore("labels are centralized or distributed"),
+        }
+    }),
     ("yarn.log-aggregation-enable", "hadoop.log_aggregation", flag),
     (
         "yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs",
@@ -74,6 +81,7 @@ const KEYS: &[Key] = &[
 ];
 
 pub(super) fn translate(site: &Site, document: &mut Table) {
+    site.written("dr.who=", &site.origin).put(document, "groups.users", static_groups);
     site.copy("", KEYS, document);
     if let Some(admins) = site.properties.raw("yarn.admin.acl") {
         site.written(&admins.value, &admins.origin).put(document, "server.admins", acl);
@@ -85,11 +93,6 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
     site.defaults(document, &[("scheduler.master_expiry", "15m")]);
     site.defaults(document, &[("server.max_tags", 10), ("server.max_tag_length", 100i64)]);
     key_roll_interval(site, document);
-    // The tracker takes this from the properties.
-    site.with("yarn.node-labels.configuration-type", |mode| {
-        let is_known = ["centralized", "distributed"].contains(&mode.text.to_lowercase().as_str());
-        if is_known { None::<()> } else { mode.ignore("labels are centralized or distributed") }
-    });
     site.defaults(document, &[("scheduler.max_attempts", 2), ("scheduler.max_priority", 0i64)]);
     file(site, "yarn.resourcemanager.nodes.include-path", "hosts.include_file", document);
     file(site, "yarn.resourcemanager.nodes.exclude-path", "hosts.exclude_file", document);

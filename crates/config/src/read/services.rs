@@ -91,10 +91,15 @@ pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
     section.read("web_address", &mut hadoop.web_address, address);
     section.read("key_roll_interval", &mut hadoop.key_roll_interval, interval);
     section.read("master_key_roll_interval", &mut hadoop.master_key_roll_interval, interval);
-    let algorithms = [("hmacsha1", TokenAlgorithm::HmacSha1)];
+    let algorithms = [
+        ("hmacsha1", TokenAlgorithm::HmacSha1),
+        ("hmacsha256", TokenAlgorithm::HmacSha256),
+        ("hmacsha512", TokenAlgorithm::HmacSha512),
+    ];
     section.read("token_algorithm", &mut hadoop.token_algorithm, one_of(&algorithms));
     section.read("token_key_bits", &mut hadoop.token_key_bits, positive);
     section.read("log_aggregation", &mut hadoop.log_aggregation, flag);
+    section.read("own_labels", &mut hadoop.own_labels, flag);
     section.read("decommission_timeout", &mut hadoop.decommission_timeout, or_unlimited(duration));
     section.read("max_frame_bytes", &mut hadoop.max_frame_bytes, positive);
     section.read("static_user", &mut hadoop.static_user, name);

@@ -19,6 +19,8 @@ use crate::{Engine, Event};
 pub enum Candidate {
     /// The files that the server was started with, as they are now.
     Disk,
+    /// The same, but a change that was made without the files stays, unless its own file has been edited.
+    DiskAndChanges,
     /// Other contents. The files are left alone, and overridden until they change or are reloaded.
     Bundle(Bundle),
     /// An earlier version, likewise.
@@ -48,9 +50,9 @@ pub(crate) fn load(shared: &Shared, candidate: Candidate) -> Result<Config> {
 fn load_given(shared: &Shared, versions: &Versions, candidate: Candidate) -> Result<Config> {
     let current = shared.config.load_full();
     let mut config = match (candidate, versions.overridden()) {
-        (Candidate::Disk, None) => current.reload(),
+        (Candidate::Disk | Candidate::DiskAndChanges, None) => current.reload(),
         // The version in force may have come from other files than those of this start.
-        (Candidate::Disk, Some(files)) => {
+        (Candidate::Disk | Candidate::DiskAndChanges, Some(files)) => {
             current.reload_from(&Config::load(files.source())?.bundle)
         }
         (Candidate::Bundle(bundle), _) => current.reload_from(&bundle),
@@ -84,10 +86,19 @@ pub(crate) fn reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<
 
 fn try_reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<Reloaded> {
     let mut versions = lock(&shared.versions);
-    let config = Arc::new(load_given(shared, &versions, candidate.clone())?);
+    let mut config = load_given(shared, &versions, candidate.clone())?;
+    let kept = versions.keeping_changes(&config.bundle);
+    let (base, candidate) = match (candidate, kept) {
+        (Candidate::DiskAndChanges, Some((base, bundle))) => {
+            config = load_given(shared, &base, Candidate::Bundle(bundle.clone()))?;
+            (base, Candidate::Bundle(bundle))
+        }
+        (candidate, _) => (versions.clone(), candidate),
+    };
+    let config = Arc::new(config);
     let policy = (shared.compose)(&config);
     let mut records = Batch::new();
-    let next = versions.accept(&shared.store, &config, &candidate, by, &mut records)?;
+    let next = base.accept(&shared.store, &config, &candidate, by, &mut records)?;
     let reloaded = Reloaded {
         version: next.latest(),
         changed: next.latest() != versions.latest(),

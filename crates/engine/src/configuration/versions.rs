@@ -67,6 +67,13 @@ impl Versions {
             let config = config.reload_from(&last.version.bundle)?;
             return Ok((last, config));
         }
+        if let Some((last, bundle)) = last.keeping_changes(&config.bundle) {
+            let config = config.reload_from(&bundle)?;
+            return Ok((
+                last.accept(store, &config, &Candidate::Bundle(bundle), "start", records)?,
+                config,
+            ));
+        }
         Ok((last.accept(store, &config, &Candidate::Disk, "start", records)?, config))
     }
 
@@ -92,6 +99,16 @@ impl Versions {
         self.overridden().unwrap_or(&self.version.bundle)
     }
 
+    /// A change that was made without the files outlives edits to other files than its own.
+    /// Returns this version as if made over `disk`, and `disk` with the change.
+    pub(super) fn keeping_changes(&self, disk: &Bundle) -> Option<(Self, Bundle)> {
+        let is_change = self.version.restored_from.is_none();
+        let base = self.overridden().filter(|base| is_change && base.source() == disk.source())?;
+        let changed = disk.with_changes(base, &self.version.bundle);
+        let version = StoredVersion { overrides: Some(disk.clone()), ..self.version.clone() };
+        (changed != *disk).then_some((Self { number: self.number, version }, changed))
+    }
+
     /// What will be in force once `records` are stored. The same contents make no new version.
     pub(super) fn accept(
         &self,
@@ -101,7 +118,8 @@ impl Versions {
         by: &str,
         records: &mut Batch,
     ) -> Result<Self> {
-        let from_files = matches!(candidate, Candidate::Disk) || *self.files() == config.bundle;
+        let from_files = matches!(candidate, Candidate::Disk | Candidate::DiskAndChanges)
+            || *self.files() == config.bundle;
         let overrides = (!from_files).then(|| self.files().clone());
         let mut next = self.clone();
         if self.number == 0 || self.version.bundle != config.bundle {

@@ -57,7 +57,7 @@ impl Service for ClientService {
         if let Some(target) = call.changed.into_inner() {
             let mut entry = caller.audit_entry(method, &outcome);
             entry.target = Some(target);
-            context.engine.audit(entry);
+            context.engine.audit(entry).await;
         }
         outcome
     }

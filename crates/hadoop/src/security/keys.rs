@@ -6,11 +6,14 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use hmac::{Hmac, KeyInit, Mac};
 use sha1::Sha1;
+use sha2::{Sha256, Sha512};
+use warpline_config::TokenAlgorithm;
 use warpline_core::Millis;
 use warpline_engine::{Engine, EngineError, now};
 use warpline_store::{Batch, Field, Garbled, Reader, Table, Writer, encode, records};
 
 use super::random_bytes;
+use crate::context::settings;
 use crate::messages::MasterKey;
 
 const TABLE: Table = Table::new("hadoop");
@@ -19,20 +22,46 @@ const RECORD: &str = "keys";
 #[derive(Clone)]
 pub(crate) struct Key {
     pub(crate) wire: MasterKey,
-    signer: Hmac<Sha1>,
+    signer: Signer,
+}
+
+#[derive(Clone)]
+enum Signer {
+    Sha1(Hmac<Sha1>),
+    Sha256(Hmac<Sha256>),
+    Sha512(Hmac<Sha512>),
 }
 
 impl Key {
-    fn new(wire: MasterKey) -> Self {
-        Self { signer: Hmac::new_from_slice(&wire.secret).expect("any length will do"), wire }
+    fn new(wire: MasterKey, algorithm: TokenAlgorithm) -> Self {
+        let signer = match algorithm {
+            TokenAlgorithm::HmacSha1 => Hmac::new_from_slice(&wire.secret).map(Signer::Sha1),
+            TokenAlgorithm::HmacSha256 => Hmac::new_from_slice(&wire.secret).map(Signer::Sha256),
+            TokenAlgorithm::HmacSha512 => Hmac::new_from_slice(&wire.secret).map(Signer::Sha512),
+        };
+        Self { signer: signer.expect("any length will do"), wire }
     }
 
     pub(crate) fn id(&self) -> i32 {
         self.wire.id
     }
 
-    pub(super) fn sign(&self, identifier: &[u8]) -> [u8; 20] {
-        self.signer.clone().chain_update(identifier).finalize().into_bytes().into()
+    pub(super) fn sign(&self, identifier: &[u8]) -> Vec<u8> {
+        let mut password = Vec::new();
+        self.sign_into(identifier, &mut password);
+        password
+    }
+
+    /// Overwrites `password`.
+    pub(super) fn sign_into(&self, identifier: &[u8], password: &mut Vec<u8>) {
+        fn with(mac: &(impl Mac + Clone), identifier: &[u8], password: &mut Vec<u8>) {
+            mac.clone().chain_update(identifier).finalize().into_bytes()[..].clone_into(password);
+        }
+        match &self.signer {
+            Signer::Sha1(mac) => with(mac, identifier, password),
+            Signer::Sha256(mac) => with(mac, identifier, password),
+            Signer::Sha512(mac) => with(mac, identifier, password),
+        }
     }
 }
 
@@ -51,14 +80,20 @@ struct Schedule {
     interval: Millis,
     overlap: Millis,
     key_bytes: usize,
+    algorithm: TokenAlgorithm,
+}
+
+impl Schedule {
+    fn new_key(self, id: i32) -> Key {
+        Key::new(MasterKey { id, secret: random_bytes(self.key_bytes) }, self.algorithm)
+    }
 }
 
 impl Ring {
     fn new(now: Millis, schedule: Schedule) -> Self {
         // A random first id: nodes may remember the ids of the manager that we replace.
         let id = i32::from_be_bytes(random_bytes(4).try_into().expect("four bytes"));
-        let current = Key::new(MasterKey { id, secret: random_bytes(schedule.key_bytes) });
-        Self { current, next: None, made: now }
+        Self { current: schedule.new_key(id), next: None, made: now }
     }
 
     pub(crate) fn newest(&self) -> &Key {
@@ -75,9 +110,7 @@ impl Ring {
         {
             Some(next) => self.current = next,
             None if self.next.is_none() && now.saturating_sub(self.made) >= schedule.interval => {
-                let id = self.current.id().wrapping_add(1);
-                self.next =
-                    Some(Key::new(MasterKey { id, secret: random_bytes(schedule.key_bytes) }));
+                self.next = Some(schedule.new_key(self.current.id().wrapping_add(1)));
                 self.made = now;
             }
             None => return false,
@@ -93,40 +126,43 @@ pub(crate) struct Keys {
     pub(crate) master: Ring,
 }
 
-records! { ();
+records! { TokenAlgorithm;
     Keys { 1 container, 2 node, 3 master }
     Ring { 1 current, 2 next, 3 made }
     MasterKey { 1 id, 2 secret }
 }
 
-impl Field<()> for Key {
-    fn write(&self, tag: u32, out: &mut Writer<'_, ()>) {
+impl Field<TokenAlgorithm> for Key {
+    fn write(&self, tag: u32, out: &mut Writer<'_, TokenAlgorithm>) {
         self.wire.write(tag, out);
     }
 
-    fn read(tag: u32, input: &mut Reader<'_, ()>) -> Result<Self, Garbled> {
-        MasterKey::read(tag, input).map(Self::new)
+    fn read(tag: u32, input: &mut Reader<'_, TokenAlgorithm>) -> Result<Self, Garbled> {
+        Ok(Self::new(MasterKey::read(tag, input)?, *input.context))
     }
 }
 
 pub(crate) struct KeyStore {
     engine: Engine,
     keys: ArcSwap<Keys>,
+    /// That of the start: the nodes too change theirs only when they restart.
+    algorithm: TokenAlgorithm,
 }
 
 impl KeyStore {
     pub(crate) async fn open(engine: Engine) -> Result<Self, EngineError> {
+        let algorithm = settings(&engine.config()).token_algorithm;
         let keys = match engine.store().get(TABLE, RECORD)? {
-            Some(record) => engine.store().decode(&record, &())?,
+            Some(record) => engine.store().decode(&record, &algorithm)?,
             None => {
                 let [container, node, master] =
-                    schedules(&engine).map(|schedule| Ring::new(now(), schedule));
+                    schedules(&engine, algorithm).map(|schedule| Ring::new(now(), schedule));
                 let keys = Keys { container, node, master };
-                store(&engine, &keys).await?;
+                store(&engine, &keys, algorithm).await?;
                 keys
             }
         };
-        Ok(Self { engine, keys: ArcSwap::from_pointee(keys) })
+        Ok(Self { engine, keys: ArcSwap::from_pointee(keys), algorithm })
     }
 
     pub(crate) fn get(&self) -> arc_swap::Guard<Arc<Keys>> {
@@ -146,29 +182,34 @@ impl KeyStore {
         let mut keys = Keys::clone(&self.get());
         let rings = [&mut keys.container, &mut keys.node, &mut keys.master];
         let mut changed = false;
-        for (ring, schedule) in rings.into_iter().zip(schedules(&self.engine)) {
+        for (ring, schedule) in rings.into_iter().zip(schedules(&self.engine, self.algorithm)) {
             changed |= ring.advance(now, started, schedule);
         }
-        if changed && store(&self.engine, &keys).await.is_ok() {
+        if changed && store(&self.engine, &keys, self.algorithm).await.is_ok() {
             self.keys.store(Arc::new(keys));
         }
     }
 }
 
-async fn store(engine: &Engine, keys: &Keys) -> Result<(), EngineError> {
+async fn store(engine: &Engine, keys: &Keys, algorithm: TokenAlgorithm) -> Result<(), EngineError> {
     let mut batch = Batch::new();
-    batch.put(TABLE, RECORD, encode(keys, &()));
+    batch.put(TABLE, RECORD, encode(keys, &algorithm));
     engine.write(batch).await
 }
 
 /// For container, node and master keys. Whoever is silent for longer than the overlap has been given up already.
-fn schedules(engine: &Engine) -> [Schedule; 3] {
+fn schedules(engine: &Engine, algorithm: TokenAlgorithm) -> [Schedule; 3] {
     let config = engine.config();
-    let hadoop = crate::context::settings(&config);
+    let hadoop = settings(&config);
     let schedule = |interval: Duration, expiry: Millis| {
         let interval = interval.as_millis() as Millis;
         let key_bytes = hadoop.token_key_bits.div_ceil(8).clamp(8, 1024) as usize;
-        Schedule { interval, overlap: (expiry.saturating_mul(3) / 2).min(interval / 2), key_bytes }
+        Schedule {
+            interval,
+            overlap: (expiry.saturating_mul(3) / 2).min(interval / 2),
+            key_bytes,
+            algorithm,
+        }
     };
     let for_nodes =
         schedule(hadoop.key_roll_interval, config.liveness.node_expiry.as_millis() as Millis);
@@ -183,7 +224,12 @@ fn schedules(engine: &Engine) -> [Schedule; 3] {
 mod tests {
     use super::*;
 
-    const SCHEDULE: Schedule = Schedule { interval: 1000, overlap: 100, key_bytes: 8 };
+    const SCHEDULE: Schedule = Schedule {
+        interval: 1000,
+        overlap: 100,
+        key_bytes: 8,
+        algorithm: TokenAlgorithm::HmacSha256,
+    };
 
     #[test]
     fn a_new_key_is_handed_round_before_the_old_one_expires() {
@@ -198,12 +244,28 @@ mod tests {
         assert!(ring.current.id() == new && ring.find(old).is_none());
     }
 
+    /// The second case of RFC 2202 and of RFC 4231.
+    #[test]
+    fn a_key_signs_by_the_configured_algorithm() {
+        for (algorithm, start, length) in [
+            (TokenAlgorithm::HmacSha1, [0xef, 0xfc, 0xdf, 0x6a], 20),
+            (TokenAlgorithm::HmacSha256, [0x5b, 0xdc, 0xc1, 0x46], 32),
+            (TokenAlgorithm::HmacSha512, [0x16, 0x4b, 0x7a, 0x7b], 64),
+        ] {
+            let key = Key::new(MasterKey { id: 1, secret: b"Jefe".into() }, algorithm);
+            let password = key.sign(b"what do ya want for nothing?");
+            assert_eq!((&password[..4], password.len()), (&start[..], length));
+        }
+    }
+
     #[test]
     fn a_restart_keeps_the_keys_and_downtime_does_not_expire_them() {
         let mut master = Ring::new(0, SCHEDULE);
         master.advance(1000, 0, SCHEDULE);
         let keys = Keys { container: Ring::new(0, SCHEDULE), node: Ring::new(0, SCHEDULE), master };
-        let mut read: Keys = warpline_store::decode(&encode(&keys, &()), &()).unwrap();
+        let mut read: Keys =
+            warpline_store::decode(&encode(&keys, &SCHEDULE.algorithm), &SCHEDULE.algorithm)
+                .unwrap();
         assert!(!read.master.advance(9050, 9000, SCHEDULE));
         assert_eq!(read.master.current.sign(b"id"), keys.master.current.sign(b"id"));
         assert_eq!(read.master.newest().sign(b"id"), keys.master.newest().sign(b"id"));

@@ -33,7 +33,7 @@ impl Keys {
 
     pub(crate) fn master_password(&self, identifier: &[u8]) -> Option<Vec<u8>> {
         let key_id = MasterTokenIdentifier::decode(identifier).ok()?.key_id;
-        Some(self.master.find(key_id)?.sign(identifier).into())
+        Some(self.master.find(key_id)?.sign(identifier))
     }
 
     /// Lets a master, or us on its behalf, call a node.
@@ -94,7 +94,7 @@ impl ContainerSigner<'_> {
         token.identifier.clear();
         self.head.encode(&mut token.identifier).expect("a vector grows");
         token.identifier.extend_from_slice(&self.tail);
-        self.key.sign(&token.identifier)[..].clone_into(&mut token.password);
+        self.key.sign_into(&token.identifier, &mut token.password);
         "ContainerToken".clone_into(&mut token.kind);
         token.service.clone_from(&container.node.id);
     }
@@ -116,7 +116,7 @@ impl ContainerSigner<'_> {
 fn sign(key: &Key, kind: &str, service: &str, identifier: &impl Message) -> Token {
     let identifier = identifier.encode_to_vec();
     Token {
-        password: key.sign(&identifier).into(),
+        password: key.sign(&identifier),
         identifier,
         kind: kind.into(),
         service: service.into(),

@@ -123,3 +123,26 @@ async fn a_label_on_a_host_reaches_its_nodes() {
         matches!(&found.labels[..], [only] if only.label == "gpu" && only.nodes.contains(&node.id))
     );
 }
+
+#[tokio::test]
+async fn only_a_refresh_of_the_queues_undoes_a_change_that_was_made_without_the_files() {
+    let rig = Rig::new().await;
+    let (queues, site) =
+        (rig.folder.path().join("fair-scheduler.xml"), rig.folder.path().join("yarn-site.xml"));
+    let changed =
+        rig.engine.config().bundle.clone().with_file(queues, QUEUES.replace("\"b\"", "\"c\""));
+    rig.engine.reload(warpline_engine::Candidate::Bundle(changed), "admin".into()).await.unwrap();
+    let limit =
+        "<property><name>yarn.cluster.max-application-priority</name><value>7</value></property>";
+    let text = fs::read_to_string(&site).unwrap();
+    fs::write(&site, text.replace("<configuration>", &format!("<configuration>{limit}"))).unwrap();
+    let mut admin = Admin::new(&rig, "admin").await;
+    for (method, has_c) in
+        [("refreshClusterMaxPriority", true), ("refreshAdminAcls", true), ("refreshQueues", false)]
+    {
+        admin.order(method, Empty {}).await.unwrap();
+        let cluster = &rig.engine.config().cluster;
+        let found = cluster.root.children.iter().any(|queue| queue.name == "c");
+        assert_eq!((found, cluster.settings.max_priority), (has_c, 7), "{method}");
+    }
+}

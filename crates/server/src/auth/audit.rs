@@ -48,7 +48,7 @@ pub(crate) async fn audit(
         });
         // The cause is left out: it may quote the request's body.
         entry.refused = (status.as_u16() >= 400).then(|| status.to_string());
-        shared.engine.audit(entry);
+        shared.engine.audit(entry).await;
         response
     };
     tokio::spawn(recorded.in_current_span()).await.map_err(ApiError::internal)

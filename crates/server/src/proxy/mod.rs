@@ -14,7 +14,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get};
 use warpline_core::{AppId, AppState};
 
-use crate::auth::{Caller, believes_names};
+use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::Shared;
 use site::Site;
@@ -117,9 +117,9 @@ async fn serve(
     })?;
 
     let mut headers = only(reply.headers(), &REPLY_HEADERS);
-    if !believes_names(&shared.engine.config()) {
+    if caller.is_proven() {
         // Its scripts would otherwise act with the session of whoever opens the page.
-        // In simple mode there is nothing to win, as any name may be claimed.
+        // Under a claimed name there is nothing to win, as its owner could claim that name too.
         let sandbox = HeaderValue::from_static("sandbox allow-scripts allow-forms allow-popups");
         headers.append(header::CONTENT_SECURITY_POLICY, sandbox);
     }

@@ -18,8 +18,10 @@ const ROLL_INTERVALS: [&str; 2] = [
     "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs",
 ];
 
+/// Every kind of token is shown on the way, so this also tries them under another algorithm.
 pub(super) fn master_killed(suite: &Suite) -> Result<()> {
-    let cluster = Cluster::start(suite, Setup::capacity())?;
+    let algorithm = "hadoop.security.secret-manager.key-generator.algorithm";
+    let cluster = Cluster::start(suite, Setup::capacity().set_core(algorithm, "HmacSHA256"))?;
     let mut app = App::start(&cluster, "gate", 2, &["keep=true"])?;
     let tasks = app.gate.marks("task-")?;
     let attempts = cluster.attempts(&app.id)?;

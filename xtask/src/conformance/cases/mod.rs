@@ -2,6 +2,7 @@
 
 mod commands;
 mod frameworks;
+mod guards;
 mod jobs;
 mod masters;
 mod openapi;
@@ -37,6 +38,8 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("reservation-fair", reservations::under_fair),
     on_warpline("reservation-capacity", reservations::under_capacity),
     on_warpline("reservation-fifo", reservations::under_fifo),
+    on_both("guards", guards::guards),
+    on_both("key-table", guards::keys),
     on_both("python-checks", |suite| suite.tools.check_python()),
     on_warpline("web-rest-client", web::rest_client),
     on_warpline("web-schemathesis", openapi::schemathesis),

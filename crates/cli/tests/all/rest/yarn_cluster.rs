@@ -128,4 +128,14 @@ fn the_capacity_configuration_is_checked_changed_and_kept_across_a_restart() {
         &server.text(CONF),
         r#"{"name":"yarn.scheduler.capacity.root.queues","value":"a,c"}"#,
     );
+
+    // An edit to another file is taken in at the next start, and does not undo the change.
+    let site = server.read("conf/yarn-site.xml");
+    server.write("conf/yarn-site.xml", &site.replace(">admin<", ">ops<"));
+    for _ in 0..2 {
+        server.serve(&["--hadoop-conf", "conf"]);
+        assert_has(&server.text(&format!("{CONF}?user.name=ops")), r#""value":"a,c""#);
+    }
+    server.ok(&["reload"]);
+    assert_has(&server.text(CONF), r#""value":"a,b""#);
 }

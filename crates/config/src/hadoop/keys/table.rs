@@ -1,4 +1,4 @@
-//! Every key that Hadoop 3.5.0's manager reads. `cargo xtask conformance keys` holds this against Hadoop's jars.
+//! Every key that Hadoop 3.5.0's manager reads. `cargo xtask conformance key-table` holds this against Hadoop's jars.
 //!
 //! Once a guard has a reader, make its row `honoured`.
 
