@@ -7,6 +7,9 @@ use crate::{
     Registration, Resources,
 };
 
+/// The most failed attempts that any setting allows. A record has the time of each.
+pub const MAX_ATTEMPTS: u32 = 10_000;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum AppState {
     /// Waiting for its master to register, or for its first run.
@@ -56,6 +59,8 @@ pub struct AppRecord {
     pub expires: Option<Millis>,
     /// Oldest first; never empty. Only the last 100 are kept.
     pub attempts: Vec<AttemptRecord>,
+    /// When those that are no longer kept failed, for as long as that counts towards the limit.
+    pub earlier_failures: Vec<Millis>,
     /// Each container's size times how long it was held. A view adds the containers that are still live.
     pub resource_millis: Resources,
     pub preempted: PreemptedWork,

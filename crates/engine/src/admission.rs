@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use warpline_config::{NodeConfig, ServerConfig};
-use warpline_core::{AppId, AppKind, AppSpec, AppView, Rejected};
+use warpline_core::{AppId, AppKind, AppSpec, AppView, OffEmbedded, Rejected};
 
 use crate::error::Result;
 use crate::{Engine, LaunchSpec, Principal, Proof, own_account};
@@ -14,44 +14,45 @@ impl Engine {
         &self,
         by: &Principal,
         id: AppId,
-        spec: AppSpec,
+        mut spec: AppSpec,
         launch: LaunchSpec,
     ) -> Result<AppView> {
         let config = self.config();
         check_tags(&config.server, &spec.tags)?;
-        if self.embedded_node().is_some() && spec.kind != AppKind::Unmanaged {
-            // The node outlasts a reload that turns it off.
+        if spec.kind != AppKind::Unmanaged {
+            // Decided with no embedded node too, since a restart may bring one.
             let node = config.node.clone().unwrap_or_default();
             let is_root = rustix::process::geteuid().is_root();
-            if let Some(action) = bar_from_this_machine(by, &node, own_account(), is_root) {
-                return Err(by.denied(action).into());
-            }
+            spec.off_embedded = bar_from_this_machine(by, &node, own_account(), is_root);
+        }
+        let has_only_this_machine = self.embedded_node().is_some() && config.hadoop.is_none();
+        if has_only_this_machine && spec.off_embedded == Some(OffEmbedded::SharedAccount) {
+            let action = format!(
+                "run commands under the server's account, {}, which can read every token, environment \
+                 and output; run the server as root to give each user their own, or allow it with \
+                 node.shared_account = true",
+                own_account()
+            );
+            return Err(by.denied(action).into());
         }
         self.submit(id, spec, launch).await
     }
 }
 
-/// What `by` may not do, if the embedded node would give their commands more than their own account has.
+/// Why the embedded node would give the commands of `by` more than their own account has.
 fn bar_from_this_machine(
     by: &Principal,
     node: &NodeConfig,
     own_account: &str,
     is_root: bool,
-) -> Option<String> {
+) -> Option<OffEmbedded> {
     match by.proof {
-        Proof::Claim | Proof::Doubtful => {
-            Some("run commands on the server's machine under a name that no token proves".into())
-        }
+        Proof::Claim | Proof::Doubtful => Some(OffEmbedded::ClaimedName),
         Proof::Token { admin } => {
             let switches = is_root && node.switch_account;
             let has_the_account = admin || by.admin || by.user.name == own_account;
-            (!switches && !has_the_account && !node.shared_account).then(|| {
-                format!(
-                    "run commands under the server's account, {own_account}, which can read every token, \
-                     environment and output; run the server as root to give each user their own, or \
-                     allow it with node.shared_account = true"
-                )
-            })
+            (!switches && !has_the_account && !node.shared_account)
+                .then_some(OffEmbedded::SharedAccount)
         }
     }
 }

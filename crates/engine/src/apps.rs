@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use warpline_core::{
-    Acl, AppId, AppRecord, AppSpec, AppView, AttemptId, ContainerId, Millis, Rejected,
-    ResourceTypes, Scheduler, User,
+    AppId, AppRecord, AppSpec, AppView, AttemptId, ContainerId, Millis, Rejected, ResourceTypes,
+    Scheduler, User,
 };
 
 use crate::effects::Progress;
@@ -14,6 +14,7 @@ use crate::nodes::Order;
 use crate::shared::{Caller, unblock};
 use crate::state::State;
 use crate::stored::{self, LAUNCHES};
+use crate::visibility::allows;
 use crate::{Engine, EngineError, Event, LaunchSpec, Signal, history};
 
 /// Below this, submissions are refused, which leaves room to record the end of what runs.
@@ -213,18 +214,15 @@ impl State {
 
     fn access(&mut self, app: &AppDetail, user: &User) -> Access {
         let record = &app.view.record;
-        let listed = |acl: &Option<String>| {
-            acl.as_ref().is_some_and(|acl| Acl::from_hadoop(acl).allows(user))
-        };
         let settings = self.scheduler.settings();
         let modify = !settings.acls_enabled
             || record.spec.user.name == user.name
             || settings.admin_acl.as_ref().is_some_and(|admins| admins.allows(user))
-            || listed(&app.launch.modify_acl)
+            || allows(&app.launch.modify_acl, user)
             || self
                 .scheduler
                 .queue_rights(&record.queue, user)
                 .is_ok_and(|(_, administer)| administer);
-        Access { view: modify || listed(&app.launch.view_acl), modify }
+        Access { view: modify || allows(&app.launch.view_acl, user), modify }
     }
 }

@@ -160,8 +160,12 @@ fn can_have_lists(app: &AppRecord) -> bool {
 }
 
 fn names(launch: &LaunchSpec, user: &User) -> bool {
-    let mut lists = [&launch.view_acl, &launch.modify_acl].into_iter().flatten();
-    lists.any(|list| Acl::from_hadoop(list).allows(user))
+    allows(&launch.view_acl, user) || allows(&launch.modify_acl, user)
+}
+
+/// Whether one of an application's own lists has the user.
+pub(crate) fn allows(list: &Option<String>, user: &User) -> bool {
+    list.as_ref().is_some_and(|list| Acl::from_hadoop(list).allows(user))
 }
 
 /// What anybody may know: how it ended, but nothing that a command, a master, a node or a user wrote.

@@ -24,6 +24,27 @@ fn a_master_that_fails_is_tried_again_up_to_the_limit() {
 }
 
 #[test]
+fn failures_count_beyond_the_attempts_that_are_kept_until_they_leave_the_window() {
+    for (window, attempts) in [(None, 150), (Some(1000), 270)] {
+        under_each_policy("scheduler.default_max_attempts = 150", |rig| {
+            rig.node("n1", "/r", 4);
+            let mut patient = spec(managed());
+            patient.failure_window = window;
+            let app = rig.submit(patient).unwrap().app;
+            for number in 1..=attempts {
+                let master = rig.at(if number <= 120 { 0 } else { 2000 })[0].id;
+                rig.finish(master, Exit::code(9));
+            }
+            assert!(rig.settle().is_empty());
+            assert_eq!(
+                (rig.record(app).state, rig.record(app).attempts.len()),
+                (AppState::Failed, 100)
+            );
+        });
+    }
+}
+
+#[test]
 fn losing_a_masters_node_uses_up_no_attempt() {
     under_each_policy("scheduler.default_max_attempts = 1", |rig| {
         rig.submit(spec(managed())).unwrap();

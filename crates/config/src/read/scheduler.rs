@@ -1,6 +1,8 @@
 //! `[scheduler]`, `[preemption]`, `[users]` and `[labels]`: what holds for the whole cluster under any policy.
 
-use warpline_core::{Delay, Label, NodeChoice, PreemptionSettings, Resources, Settings};
+use warpline_core::{
+    Delay, Label, MAX_ATTEMPTS, NodeChoice, PreemptionSettings, Resources, Settings,
+};
 
 use super::amounts::Types;
 use super::millis;
@@ -36,6 +38,11 @@ pub(super) fn read(top: &Section, types: &Types) -> (Settings, LivenessConfig) {
     section.read("default_max_attempts", &mut settings.default_max_attempts, positive);
     settings.max_attempts = settings.max_attempts.max(settings.default_max_attempts);
     section.read("max_attempts", &mut settings.max_attempts, positive);
+    if settings.max_attempts > MAX_ATTEMPTS {
+        let message =
+            format!("an application ends after {MAX_ATTEMPTS} failures that count, at the most");
+        section.report.warn(&section.origin_of("max_attempts"), message);
+    }
     section.read("max_priority", &mut settings.max_priority, whole);
     section.read("whole_app_labels", &mut settings.whole_app_labels, names);
     section.read("placement_proxies", &mut settings.placement_proxies, names);

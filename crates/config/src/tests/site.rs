@@ -191,3 +191,9 @@ fn times_are_spelt_and_defaulted_as_on_hadoop() {
     };
     assert_eq!([roll("nm", 3600), roll("container", 60), roll("nm", 200_000)], [3600, 60, 86_400]);
 }
+
+#[test]
+fn a_limit_on_attempts_is_never_lowered_in_silence() {
+    assert_says(&site("yarn.resourcemanager.am.max-attempts = 10000"), &[]);
+    assert_says(&site("yarn.resourcemanager.am.max-attempts = 10001"), &[":1: warning: …10000"]);
+}

@@ -7,8 +7,8 @@ use crate::ask::Purpose;
 use crate::books::Session;
 use crate::{
     AppKey, AppKind, AppState, AttemptId, AttemptRecord, AttemptState, Container, Effect, Exit,
-    ExitReason, MasterRecord, Millis, NodeKey, Outcome, PartitionId, Rejected, Role, Scheduler,
-    Timer,
+    ExitReason, MAX_ATTEMPTS, MasterRecord, Millis, NodeKey, Outcome, PartitionId, Rejected, Role,
+    Scheduler, Timer,
 };
 
 const KEPT_ATTEMPTS: usize = 100;
@@ -74,10 +74,8 @@ impl Scheduler {
             }
         };
         if record.attempts.len() >= KEPT_ATTEMPTS {
-            // Failures that count are dropped last, so that the limit on attempts still holds.
-            record.attempts.remove(
-                record.attempts.iter().position(|attempt| !attempt.counts_as_failure).unwrap_or(0),
-            );
+            let dropped = record.attempts.remove(0);
+            record.earlier_failures.extend(dropped.finished.filter(|_| dropped.counts_as_failure));
         }
         record.attempts.push(AttemptRecord {
             id,
@@ -160,17 +158,20 @@ impl Scheduler {
             (counts, diagnostics.clone(), Some(now));
         let (number, spec) = (attempt.id.number, &app.record.spec);
         let since = now.saturating_sub(spec.failure_window.unwrap_or(Millis::MAX));
+        app.record.earlier_failures.retain(|&at| at >= since);
         let failures = app
             .record
             .attempts
             .iter()
-            .filter(|attempt| attempt.counts_as_failure && attempt.finished >= Some(since));
+            .filter(|attempt| attempt.counts_as_failure && attempt.finished >= Some(since))
+            .count()
+            + app.record.earlier_failures.len();
         let wanted = spec
             .max_attempts
             .filter(|&most| most > 0)
             .unwrap_or(books.settings.default_max_attempts);
-        let allowed = wanted.min(books.settings.max_attempts).clamp(1, KEPT_ATTEMPTS as u32);
-        if matches!(spec.kind, AppKind::Managed { .. }) && failures.count() < allowed as usize {
+        let allowed = wanted.min(books.settings.max_attempts).clamp(1, MAX_ATTEMPTS);
+        if matches!(spec.kind, AppKind::Managed { .. }) && failures < allowed as usize {
             let keep_containers = spec.keep_containers;
             self.end_attempt(key, AttemptState::Failed, keep_containers);
             self.state.books.apps[key].record.diagnostics =

@@ -52,6 +52,7 @@ records! { Names<'_>;
     AppRecord {
         1 id, 2 spec, 3 queue, 4 priority, 5 state, 6 outcome, 7 diagnostics, 8 submitted,
         9 launched, 10 finished, 11 expires, 12 attempts, 13 resource_millis, 14 preempted, 15 runs,
+        16 earlier_failures,
     }
     AttemptRecord {
         1 id, 2 state, 3 started, 4 finished, 5 master, 6 registration, 7 diagnostics,

@@ -99,7 +99,9 @@ impl Follower {
             return is_listed;
         }
         let Ok(seen) = self.engine.see(&self.caller, id).await else { return false };
-        self.listed.insert(id, seen.is_listed);
+        if !seen.app.view.record.state.is_final() {
+            self.listed.insert(id, seen.is_listed);
+        }
         seen.is_listed
     }
 }

@@ -186,7 +186,7 @@ fn the_embedded_node_runs_nothing_for_a_claimed_name() {
     server.write("warpline.toml", &format!("{config}web_authentication = \"simple\""));
     server.ok(&["reload"]);
     assert_eq!(read(&server, "root", "/api/v1/apps").0, 200);
-    claim(&server, "root", Method::POST, "/api/v1/jobs", job);
+    assert_has(&claim(&server, "root", Method::POST, "/api/v1/jobs", job).1, "only claimed");
     // The node has one slot, and the claimed job came first.
     server.ok(&["run", "--", "true"]);
     assert!(!server.path("ran").exists());
