@@ -2,7 +2,7 @@
 
 use jiff::civil::{Date, Time};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use crate::words;
 
@@ -128,6 +128,24 @@ impl Calendar {
                 ))
             }
         }
+    }
+
+    /// The zone in which a time is meant: the one that it names, or else the local one.
+    pub(crate) fn zone_of(&self, text: &str) -> TimeZone {
+        let text = text.trim().to_lowercase();
+        let written = jiff::fmt::temporal::Pieces::parse(&text).ok();
+        let offset = written.and_then(|pieces| pieces.to_numeric_offset()).map(TimeZone::fixed);
+        let named = || Said::read(&text).ok().filter(|said| said.time.is_some())?.zone;
+        offset.or_else(named).unwrap_or_else(|| self.zone.clone())
+    }
+
+    /// The moment at which the clocks show `period` more, if that is whole days.
+    pub(crate) fn repeat(&self, moment: u64, period: u64) -> u64 {
+        let shown = self.zone.to_datetime(timestamp(moment));
+        let days = i64::try_from(period).ok().filter(|_| period.is_multiple_of(86_400_000));
+        let later = days.and_then(|it| shown.checked_add(SignedDuration::from_millis(it)).ok());
+        let later = later.and_then(|later| self.zone.to_timestamp(later).ok());
+        later.map_or(moment.saturating_add(period), |later| later.as_millisecond() as u64)
     }
 
     pub(crate) fn zoned(&self, moment: u64) -> ZonedDateTime {

@@ -53,10 +53,10 @@ impl Contract {
         check_outline(&request)?;
         if let Some(period) = request.period {
             check_period(&request, period, terms)?;
-            let missed =
-                now.checked_sub(request.deadline).map_or(0, |past| (past / period + 1) * period);
-            request.arrival += missed;
-            request.deadline += missed;
+            let deadline = request.deadline;
+            let end_of = |repeat| deadline.saturating_add(request.shift(deadline, repeat));
+            let missed = request.first_repeat_after(now, end_of).unwrap_or(0);
+            (request.arrival, request.deadline) = request.window_at(missed);
         }
         if request.deadline <= now {
             let cause = format!("{} is in the past", moment(request.deadline));

@@ -1,12 +1,13 @@
 //! The sum of some bookings over time, with the recurring ones left rolled up.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use warpline_core::Millis;
 
 use crate::effort::{Effort, Exhausted, KEPT};
-use crate::{Interval, Reservation, ReservationId, Timeline};
+use crate::recurrence::DAY;
+use crate::{Interval, Request, Reservation, ReservationId, Timeline};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Load {
@@ -51,25 +52,49 @@ impl Load {
         Ok(load)
     }
 
-    /// For each moment of `range`, the highest load at that moment and at every repeat of it.
+    /// For each moment of `range`, the highest load at that moment and at each of the request's repeats of it.
     pub(crate) fn worst_over(
         &self,
         range: Interval,
-        period: Option<Millis>,
+        request: &Request,
         without: Option<&Reservation>,
         effort: &mut Effort,
     ) -> Result<Timeline, Exhausted> {
         let mut worst = self.over(range.clone(), without, effort)?;
-        let Some(period) = period else { return Ok(worst) };
-        let reach = self.nothing_new_after(range.start, period)? - range.start;
-        for offset in (1..reach.div_ceil(period)).map(|repeat| repeat * period) {
-            let later = self.over(range.start + offset..range.end + offset, without, effort)?;
-            if later.len() > 0 {
-                effort.spend(worst.len())?;
-                worst.raise_to(&later.moved_earlier(offset));
+        for repeat in self.telling_repeats(range.start, request)? {
+            for (part, shift) in request.shifts_within(range.clone(), repeat) {
+                let later = self.over(part.start + shift..part.end + shift, without, effort)?;
+                if later.len() > 0 {
+                    effort.spend(worst.len())?;
+                    worst.raise_to(&later.moved_earlier(shift));
+                }
             }
         }
         Ok(worst)
+    }
+
+    /// The repeats of a request from `start` in which it meets all that it ever will: those until the
+    /// load only repeats, and a cycle's worth around each change of anybody's clocks for a year more.
+    fn telling_repeats(
+        &self,
+        start: Millis,
+        request: &Request,
+    ) -> Result<impl Iterator<Item = u64> + use<>, Exhausted> {
+        let Some(period) = request.period else { return Ok(Vec::new().into_iter().flatten()) };
+        let (end, cycle) = (self.nothing_new_after(start, period)?, self.cycle(period)?);
+        let requests = self.recurring.values().map(|other| &other.request).chain([request]);
+        let zones: BTreeMap<_, _> =
+            requests.filter_map(Request::calendar).map(|zone| (zone.name(), zone)).collect();
+        let changes: BTreeSet<_> =
+            zones.values().flat_map(|zone| zone.changes(start..end + 366 * DAY)).collect();
+        let stretches = changes.into_iter().map(|at| (at.saturating_sub(DAY), at + DAY + cycle));
+        let mut next = 1;
+        let repeats = [(start, end)].into_iter().chain(stretches).map(|(from, until)| {
+            let first = next.max(from.saturating_sub(start) / period);
+            next = first.max((until - start).div_ceil(period));
+            first..next
+        });
+        Ok(repeats.collect::<Vec<_>>().into_iter().flatten())
     }
 
     /// A booking that recurs from `start` has met everything that it ever will by this time: the one-off bookings

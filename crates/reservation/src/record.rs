@@ -8,7 +8,7 @@ use warpline_store::{
 };
 
 use crate::reservation::allocation_of;
-use crate::{Block, Dropped, Interpreter, Request, Reservation, ReservationId, Stage};
+use crate::{Block, Dropped, Interpreter, Request, Reservation, ReservationId, Stage, Zone};
 
 pub(crate) const TABLE: Table = Table::new("reservations");
 
@@ -29,13 +29,23 @@ struct Names<'a> {
 records! { Names<'_>;
     Reservation { 1 id, 2 queue, 3 user, 4 accepted_at, 5 request, 6 blocks, 7 dropped; allocation }
     ReservationId { 1 cluster, 2 sequence }
-    Request { 1 name, 2 arrival, 3 deadline, 4 interpreter, 5 period, 6 priority, 7 stages }
+    Request { 1 name, 2 arrival, 3 deadline, 4 interpreter, 5 period, 6 priority, 7 stages, 8 zone }
     Stage { 1 size, 2 containers, 3 gang, 4 duration }
     Block { 1 stage, 2 during, 3 containers, 4 amount }
     Dropped { 1 at, 2 reason }
 }
 
 enums! { Names<'_>; Interpreter { 0 Any, 1 All, 2 Order, 3 OrderNoGap } }
+
+impl Field<Names<'_>> for Zone {
+    fn write(&self, tag: u32, out: &mut Writer<'_, Names<'_>>) {
+        out.bytes(tag, self.name().as_bytes());
+    }
+
+    fn read(tag: u32, input: &mut Reader<'_, Names<'_>>) -> Result<Self, Garbled> {
+        String::read(tag, input).map(Self::stored)
+    }
+}
 
 /// Each type's name, unit and amount.
 type Amounts = Vec<(String, String, u64)>;

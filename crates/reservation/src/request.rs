@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use warpline_core::{Millis, Resources};
 
-use crate::Refused;
+use crate::{Refused, Zone};
 
 /// The most stages in one request.
 pub const MAX_STAGES: usize = 1000;
@@ -21,6 +21,8 @@ pub struct Request {
     pub stages: Vec<Stage>,
     /// Repeats the booking this often, without end.
     pub period: Option<Millis>,
+    /// A period of whole days follows this zone's clocks.
+    pub zone: Option<Zone>,
     /// When the plan shrinks, bookings of a lower priority go first.
     pub priority: i32,
 }
@@ -34,6 +36,7 @@ impl Request {
             interpreter: Interpreter::All,
             stages,
             period: None,
+            zone: None,
             priority: 0,
         }
     }

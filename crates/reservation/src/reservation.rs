@@ -20,7 +20,7 @@ pub struct Reservation {
     pub blocks: Vec<Block>,
     /// The sum of the blocks.
     pub allocation: Timeline,
-    /// Set once the replanner has taken the booking out of the plan.
+    /// Set while the replanner has the booking out of the plan.
     pub dropped: Option<Dropped>,
 }
 
@@ -65,8 +65,12 @@ pub(crate) fn allocation_of(blocks: &[Block]) -> Timeline {
 
 impl Reservation {
     pub fn state(&self, now: Millis) -> State {
+        if self.dropped.is_some() { State::Dropped } else { self.phase(now) }
+    }
+
+    /// Its state, were it not dropped.
+    pub(crate) fn phase(&self, now: Millis) -> State {
         match self.occurrence(now) {
-            _ if self.dropped.is_some() => State::Dropped,
             Some(occurrence) if occurrence.start <= now => State::Active,
             Some(_) => State::Upcoming,
             None => State::Ended,
@@ -75,8 +79,7 @@ impl Reservation {
 
     /// The occurrence that is running at `time`, or else the next one.
     pub fn occurrence(&self, time: Millis) -> Option<Interval> {
-        let (first, offset) = (self.allocation.span(), self.offset(time)?);
-        Some(first.start.saturating_add(offset)..first.end.saturating_add(offset))
+        self.repeat_at(time).map(|repeat| self.nth(repeat))
     }
 
     /// The occurrence that is running at `time`, or else the next one, or else the one that has ended.
@@ -85,37 +88,49 @@ impl Reservation {
     }
 
     pub fn amount_at(&self, time: Millis) -> Resources {
-        let within_first = self.offset(time).and_then(|offset| time.checked_sub(offset));
-        within_first.map_or(Resources::ZERO, |time| self.allocation.at(time).clone())
+        let running = self.occurrence(time).filter(|next| next.start <= time);
+        running.map_or(Resources::ZERO, |now| self.allocation.at(time - self.offset(&now)).clone())
     }
 
-    /// How far the occurrence that is running at `time`, or else the next one, lies after the first.
-    fn offset(&self, time: Millis) -> Option<Millis> {
-        match time.checked_sub(self.allocation.span().end) {
-            None => Some(0),
-            Some(past) => {
-                self.request.period.map(|period| (past / period + 1).saturating_mul(period))
-            }
-        }
+    /// The number of the occurrence that is running at `time`, or else of the next.
+    fn repeat_at(&self, time: Millis) -> Option<u64> {
+        self.request.first_repeat_after(time, |repeat| self.nth(repeat).end)
+    }
+
+    /// On a day that the clocks shorten, one that lasts all day ends when the next begins.
+    fn nth(&self, repeat: u64) -> Interval {
+        let first = self.allocation.span();
+        let start_of = |repeat| first.start.saturating_add(self.request.shift(first.start, repeat));
+        let start = start_of(repeat);
+        let next = self.request.calendar().map(|_| start_of(repeat.saturating_add(1)));
+        start..start.saturating_add(first.end - first.start).min(next.unwrap_or(Millis::MAX))
+    }
+
+    /// How far an occurrence lies after the first.
+    fn offset(&self, occurrence: &Interval) -> Millis {
+        occurrence.start - self.allocation.span().start
     }
 
     pub(crate) fn next_change(&self, after: Millis) -> Option<Millis> {
-        let offset = self.offset(after)?;
-        let next = after.checked_sub(offset).and_then(|time| self.allocation.next_change(time));
-        Some(next.unwrap_or(self.allocation.span().start) + offset)
+        let next = self.occurrence(after)?;
+        let offset = self.offset(&next);
+        let within = after.checked_sub(offset).and_then(|time| self.allocation.next_change(time));
+        Some(within.map_or(next.start, |change| next.end.min(change + offset)))
     }
 
     /// What it holds within `range`, over all its occurrences there.
     pub fn parts_within(&self, range: Interval) -> impl Iterator<Item = (Interval, &Resources)> {
         let Interval { start, end } = range;
-        let first = self.allocation.span().start;
-        std::iter::successors(self.offset(start), |offset| offset.checked_add(self.request.period?))
-            .take_while(move |offset| first.saturating_add(*offset) < end)
-            .flat_map(move |offset| {
-                let parts = self.allocation.cover(start.saturating_sub(offset)..end - offset);
-                parts.filter(|(_, amount)| !amount.is_zero()).map(move |(during, amount)| {
-                    (during.start + offset..during.end + offset, amount)
-                })
+        let following = |repeat: &u64| self.request.period.and(repeat.checked_add(1));
+        std::iter::successors(self.repeat_at(start), following)
+            .map(|repeat| self.nth(repeat))
+            .take_while(move |occurrence| occurrence.start < end)
+            .flat_map(move |occurrence| {
+                let offset = self.offset(&occurrence);
+                let within = start.saturating_sub(offset)..end.min(occurrence.end) - offset;
+                self.allocation.cover(within).filter(|(_, amount)| !amount.is_zero()).map(
+                    move |(during, amount)| (during.start + offset..during.end + offset, amount),
+                )
             })
     }
 
@@ -136,14 +151,6 @@ impl Reservation {
 
     /// When it stopped mattering, if it ever does.
     pub(crate) fn over_at(&self) -> Option<Millis> {
-        let end = self.allocation.span().end;
-        match (&self.dropped, self.request.period) {
-            (None, Some(_)) => None,
-            (None, None) => Some(end),
-            // Its owner should still find the reason when they come to use it.
-            (Some(dropped), _) => {
-                Some(self.occurrence(dropped.at).map_or(end, |missed| missed.end))
-            }
-        }
+        self.request.period.is_none().then(|| self.allocation.span().end)
     }
 }

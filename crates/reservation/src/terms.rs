@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warpline_core::{Acl, ClusterSpec, PartitionQuota, QueueSpec, ResourceTypes, Resources, User};
 
-use crate::{PlanSettings, Refused};
+use crate::{PlanSettings, Refused, Sharing};
 
 pub(crate) struct Terms {
     pub(crate) queue: Arc<str>,
@@ -146,6 +146,16 @@ impl Terms {
     pub(crate) fn largest_container(&self) -> Resources {
         let limit = lesser_limit(self.max_allocation.clone(), &self.largest_on_nodes);
         lesser_limit(limit, &Resources::from_fn(self.types.count(), |_| Resources::LARGEST))
+    }
+
+    /// One user's part of a plan of this size.
+    pub(crate) fn user_cap(&self, capacity: &Resources, fraction: f64) -> Resources {
+        match self.settings.sharing {
+            Sharing::NoOverCommit => capacity.clone(),
+            Sharing::CapacityOverTime => {
+                capacity.map(|amount| amount.min((amount as f64 * fraction + 1e-3) as u64))
+            }
+        }
     }
 
     pub(crate) fn allows(&self, by: Caller<'_>, right: Right) -> bool {

@@ -16,7 +16,7 @@ use crate::words;
 pub(crate) struct Args {
     /// A node's id, or its host if that has only one
     node: String,
-    /// Kill what still runs there after this long, such as 30m [default: wait for it]
+    /// Kill what still runs there after this long, such as 30m [default: wait for it, or keep the deadline it has]
     #[arg(short, long, value_name = "TIME", value_parser = words::parse_duration)]
     timeout: Option<Duration>,
     /// Put the node back to work
@@ -46,6 +46,10 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let left = words::count(drain["containers"].as_u64().unwrap_or(0), "container");
     let until = drain["deadline"].as_u64().map(|at| format!(", until {}", words::moment(at)));
     say!("{node} takes no new work, and has {left} left{}.", until.unwrap_or_default());
+    for id in drain["endangered_reservations"].as_array().into_iter().flatten() {
+        let id = one_line(id.as_str().unwrap_or_default());
+        say!("{id} does not fit without it, and is dropped for as long as that is so.");
+    }
     say!("To undo this: warpline drain --cancel {}", words::command_line(&[node]));
     Ok(ExitCode::SUCCESS)
 }

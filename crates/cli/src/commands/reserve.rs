@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use jiff::fmt::temporal::DateTimePrinter;
 use serde_json::{Value, json};
 use warpline_server::wire::{Plans, Preview, Reservation};
 
@@ -158,7 +159,7 @@ fn preview(preview: Preview, calendar: &Calendar, as_json: bool) -> Result<ExitC
 }
 
 impl Args {
-    /// YARN's `reservation-definition`. What the options leave out of the name, priority and period is kept from `old`.
+    /// YARN's `reservation-definition`. What the options leave out of the name, priority, period and zone is kept from `old`.
     fn definition(
         &self,
         calendar: &Calendar,
@@ -168,6 +169,19 @@ impl Args {
         let length = self.length.map_or(0, millis);
         let period = self.every.map(millis).or(old.and_then(|old| old.period_ms));
         let (arrival, deadline) = self.window(calendar, step, length, period, old)?;
+        let zone = match (
+            self.at.as_ref().or(self.by.as_ref()),
+            old.and_then(|old| old.time_zone.clone()),
+        ) {
+            (None, Some(kept)) => Some(kept),
+            (time, _) => {
+                let zone = calendar.zone_of(time.map_or("", |time| time));
+                DateTimePrinter::new()
+                    .time_zone_to_string(&zone)
+                    .ok()
+                    .filter(|_| !zone.is_unknown())
+            }
+        };
         let others =
             self.resources.iter().map(|(name, value)| json!({ "name": name, "value": value }));
         let stage = json!({
@@ -186,6 +200,7 @@ impl Args {
             "reservation-name": self.name.as_ref().or(old.map(|old| &old.name)),
             "priority": self.priority.or(old.map(|old| old.priority)),
             "recurrence-expression": period,
+            "time-zone": period.and(zone),
             "reservation-requests": { "reservation-request": [stage] },
         }))
     }
@@ -212,7 +227,7 @@ impl Args {
                 return Ok((after.unwrap_or(now), deadline));
             };
             if deadline < soon.saturating_add(length) {
-                deadline = deadline.saturating_add(period);
+                deadline = calendar.repeat(deadline, period);
             }
             return Ok((now.max(deadline.saturating_sub(period)), deadline));
         }

@@ -1,5 +1,6 @@
 //! Reservations from the command line and over REST, on the embedded node.
 
+use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use reqwest::Method;
@@ -301,6 +302,49 @@ fn when_the_node_shrinks_the_owner_of_a_dropped_booking_sees_why() {
         &server.ok(&["reservations"]),
         &format!("{newer} was dropped: the plan of root.data.etl shrank"),
     );
+}
+
+#[test]
+fn a_booking_and_its_jobs_outlast_a_short_drain_and_a_mistaken_reload() {
+    let server = start(&config("fair", 4, "on_expiry = 'kill'"));
+    let node = json!({ "id": "second", "resources": { "memory-mb": 4096, "vcores": 4 } });
+    assert!(server.request(Method::POST, "/api/v1/nodes", Some(&node)).0 < 300);
+    let id = reserve(&server, "--count 4 --at +30m --for 1h");
+    let job = server.submit(&["--reservation", &id], "true");
+    let becomes = |state: &str| wait_until(state, || booking(&server, &id)["state"] == state);
+
+    let own = server.json(&["nodes"])["nodes"].as_array().unwrap().clone();
+    let own =
+        own.iter().map(|node| node["id"].as_str().unwrap()).find(|id| *id != "second").unwrap();
+    assert_has(&server.ok(&["drain", own]), &format!("{id} does not fit without it"));
+    becomes("dropped");
+    server.ok(&["drain", "--cancel", own]);
+    becomes("upcoming");
+    assert_has(&server.ok(&["explain", &job]), "its reservation starts in");
+
+    server.ok(&["kill", &job]);
+    let whole = server.read("warpline.toml");
+    server.write("warpline.toml", &whole.replace("reservable = true", ""));
+    server.ok(&["reload"]);
+    becomes("dropped");
+    assert_eq!(booking(&server, &id)["reason"], "root.data.etl is no longer reservable");
+    server.write("warpline.toml", &whole);
+    server.ok(&["reload"]);
+    becomes("upcoming");
+}
+
+#[test]
+fn a_daily_booking_follows_the_clocks_of_the_zone_that_it_was_made_in() {
+    let (mut server, paris) = (start(&config("fair", 4, "")), "CET-1CEST,M3.5.0,M10.5.0/3");
+    let reserve = ["reserve", "--at", "06:00", "--for", "1h", "--every", "day"];
+    let id = Process::spawn(server.command(&reserve).env("TZ", paris)).finish().stdout;
+    server.restart();
+    assert_eq!(booking(&server, id.trim())["time_zone"], paris);
+    let year = server.get(&format!("/api/v1/plans?to={}", now() + 365 * 24 * HOUR));
+    let ends =
+        year["plans"][0]["booked"].as_array().unwrap().iter().map(|part| part["end"].as_u64());
+    let hours: BTreeSet<_> = ends.rev().skip(1).map(|end| end.unwrap() / HOUR % 24).collect();
+    assert_eq!(hours, [5, 6].into());
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam_channel::Sender;
 use tokio::sync::oneshot;
-use warpline_core::{AppId, AppSpec, Millis};
+use warpline_core::{AppId, AppSpec, Millis, NodeState, Resources};
 use warpline_reservation::{Metrics, Refused, Reservation, ReservationId, Reservations};
 
 pub(crate) use self::planner::Planner;
@@ -88,6 +88,17 @@ impl Engine {
             planner.hand_over(Vec::new(), answer, outcome);
         })
         .await
+    }
+
+    /// The bookings that do not fit on the nodes that remain once the present drains have ended.
+    pub async fn endangered_bookings(&self) -> Result<Vec<ReservationId>> {
+        let snapshot = self.snapshot().await?;
+        let staying = snapshot
+            .nodes
+            .iter()
+            .filter(|node| node.state == NodeState::Running && node.label.is_empty());
+        let total = staying.fold(Resources::ZERO, |total, node| &total + &node.capacity);
+        self.read_plans(move |plans, now| Ok(plans.endangered(now, &total))).await
     }
 
     /// By the queue's full name. A queue that is missing has only zeros.

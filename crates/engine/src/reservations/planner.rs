@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, select_biased};
 use warpline_config::Config;
 use warpline_core::{AppRecord, Millis};
-use warpline_reservation::{Instruction, Nodes, Refused, Reservations};
+use warpline_reservation::{Dropped, Instruction, Nodes, Refused, Reservations};
 use warpline_store::Store;
 
 use super::PlannerLink;
@@ -76,6 +76,7 @@ impl Planner {
 
     /// Gives the running bookings their queues before anything is granted.
     pub(crate) fn resume(&mut self, state: &mut State) {
+        self.replan(state.now);
         let instructions = self.plans.follow(state.now);
         self.changes(instructions)(state);
     }
@@ -111,14 +112,23 @@ impl Planner {
     pub(super) fn step(&mut self) {
         self.last_step = self.wall();
         let (began, now) = (Instant::now(), self.catch_up());
-        for booking in self.plans.replan(now) {
-            let reason = booking.dropped.as_ref().map(|dropped| dropped.reason.as_str());
-            tracing::warn!(id = %booking.id, user = booking.user, reason, "reservation dropped");
-        }
+        self.replan(now);
         let instructions = self.plans.follow(now);
         let changes = self.changes(instructions);
         self.wait_for_scheduler(changes);
         self.plans.followed(now, began.elapsed());
+    }
+
+    fn replan(&mut self, now: Millis) {
+        for booking in self.plans.replan(now) {
+            let (id, user) = (booking.id, &booking.user);
+            match &booking.dropped {
+                Some(Dropped { reason, .. }) => {
+                    tracing::warn!(%id, user, reason, "reservation dropped")
+                }
+                None => tracing::info!(%id, user, "reservation restored"),
+            }
+        }
     }
 
     /// Takes up the configuration and the nodes as the scheduler has them, and returns its time.

@@ -25,15 +25,15 @@ pub(super) struct Room {
 
 impl Search<'_> {
     pub(super) fn room(&self, window: Interval, effort: &mut Effort) -> Result<Room, Exhausted> {
-        let (capacity, period) = (&self.plan.capacity, self.contract.request.period);
+        let (capacity, request) = (&self.plan.capacity, &self.contract.request);
         let load =
-            Arc::new(self.plan.load().worst_over(window.clone(), period, self.old, effort)?);
+            Arc::new(self.plan.load().worst_over(window.clone(), request, self.old, effort)?);
         let beyond_cap = capacity.saturating_sub(&self.user_max());
         let mut closed = load.clone();
         if !beyond_cap.is_zero() {
             let mut own = Timeline::sum([(window.clone(), &beyond_cap)]);
             if let Some(booked) = self.plan.load_of(self.user) {
-                own.add(&booked.worst_over(window, period, self.old, effort)?);
+                own.add(&booked.worst_over(window, request, self.old, effort)?);
             }
             Arc::make_mut(&mut closed).raise_to(&own);
         }

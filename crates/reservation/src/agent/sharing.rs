@@ -16,22 +16,12 @@ pub(super) struct Breach {
 }
 
 impl Search<'_> {
-    fn cap(&self, fraction: f64) -> Resources {
-        match self.terms.settings.sharing {
-            Sharing::NoOverCommit => self.plan.capacity.clone(),
-            Sharing::CapacityOverTime => self
-                .plan
-                .capacity
-                .map(|amount| amount.min((amount as f64 * fraction + 1e-3) as u64)),
-        }
-    }
-
     pub(super) fn user_max(&self) -> Resources {
-        self.cap(self.terms.settings.user_max)
+        self.terms.user_cap(&self.plan.capacity, self.terms.settings.user_max)
     }
 
     pub(super) fn user_average(&self) -> Resources {
-        self.cap(self.terms.settings.user_average)
+        self.terms.user_cap(&self.plan.capacity, self.terms.settings.user_average)
     }
 
     pub(super) fn average_breach(

@@ -173,6 +173,7 @@ impl Reservations {
     fn remove(&mut self, booking: Arc<Reservation>) {
         self.plans.entry(booking.queue.clone()).or_default().remove(booking.id);
         self.unsaved.insert(booking.id);
+        self.next_retry = 0;
         self.deleted.truncate(REMEMBERED_DELETIONS - 1);
         self.deleted.push_front((booking.id, booking.queue.clone()));
     }
@@ -207,8 +208,7 @@ impl Reservations {
 /// Whether `request` is the one that made `booking`, whose window may have been moved on by whole periods.
 fn is_repeat(booking: &Reservation, request: &Request) -> bool {
     let moved = booking.request.arrival.saturating_sub(request.arrival);
-    let (arrival, deadline) = (request.arrival + moved, request.deadline.saturating_add(moved));
-    booking.dropped.is_none()
-        && moved.is_multiple_of(request.period.unwrap_or(0))
-        && booking.request == Request { arrival, deadline, ..request.clone() }
+    let repeat = request.period.and_then(|period| (moved + period / 2).checked_div(period));
+    let (arrival, deadline) = request.window_at(repeat.unwrap_or(0));
+    booking.dropped.is_none() && booking.request == Request { arrival, deadline, ..request.clone() }
 }

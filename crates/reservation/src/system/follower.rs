@@ -8,7 +8,6 @@ use warpline_core::{Booking, Millis, QueueSpec, User};
 use super::Reservations;
 use crate::instruction::{Instruction, Leftovers};
 use crate::refused::moment;
-use crate::replanner::replan;
 use crate::settings::default_queue_name;
 use crate::terms::Terms;
 use crate::{OnExpiry, PlanSettings, Refused, Reservation, ReservationId, State, Timed};
@@ -27,11 +26,12 @@ impl OpenQueue {
         self.told = None;
     }
 
-    /// Why the queue's applications have lost their booking, if they have.
+    /// Why the queue's applications have lost their booking, if they have. One that is dropped may
+    /// come back, so they stay until its time is over.
     fn why_over(&self, booking: Option<&Reservation>, now: Millis) -> Option<String> {
         let Some(booking) = booking else { return Some("was deleted or has expired".into()) };
         let has_begun = self.told.as_ref().is_some_and(|told| told.waits_until.is_none());
-        match booking.state(now) {
+        match booking.phase(now) {
             State::Dropped | State::Ended => why_unusable(booking, now),
             _ if booking.request.period.is_some() && self.ends <= now => {
                 Some(format!("ended at {}", moment(self.ends)))
@@ -120,19 +120,6 @@ impl Reservations {
         Some(instruction)
     }
 
-    /// Drops the bookings that no longer fit, and returns them. Call it before each step.
-    pub fn replan(&mut self, now: Millis) -> Vec<Arc<Reservation>> {
-        // With no node at all nothing can run, and dropping bookings would help nobody.
-        if self.nodes.recovering || self.nodes.total.is_zero() {
-            return Vec::new();
-        }
-        let victims =
-            self.terms.values().flat_map(|terms| replan(&self.plans[&terms.queue], terms, now));
-        let victims: Vec<_> = victims.map(Arc::new).collect();
-        victims.iter().for_each(|victim| self.put(victim.clone()));
-        victims
-    }
-
     /// Takes up a change to one booking without waiting for the next step.
     pub fn follow_one(&mut self, now: Millis, id: ReservationId) -> Vec<Instruction> {
         let mut instructions = Vec::new();
@@ -149,8 +136,8 @@ impl Reservations {
         for id in self.open.keys().copied().collect::<Vec<_>>() {
             self.close_if_over(now, id, &mut instructions);
         }
-        let standing = self.terms.keys().flat_map(|queue| self.plans[queue].standing());
-        let wanted = standing.filter(|booking| self.needs_queue(booking, now));
+        let all = self.terms.keys().flat_map(|queue| self.plans[queue].bookings());
+        let wanted = all.filter(|booking| self.needs_queue(booking, now));
         for booking in wanted.cloned().collect::<Vec<_>>() {
             self.open_or_resize(now, &booking, &mut instructions);
         }
@@ -177,8 +164,8 @@ impl Reservations {
 
     /// When a booking next starts, ends or changes size. A caller in virtual time need not take the steps between.
     pub fn next_change(&self, now: Millis) -> Option<Millis> {
-        let standing = self.terms.keys().flat_map(|queue| self.plans[queue].standing());
-        standing.filter_map(|booking| booking.next_change(now)).min()
+        let all = self.terms.keys().flat_map(|queue| self.plans[queue].bookings());
+        all.filter_map(|booking| booking.next_change(now)).min()
     }
 
     fn needs_queue(&self, booking: &Reservation, now: Millis) -> bool {
@@ -237,10 +224,10 @@ impl Reservations {
 fn room_of(booking: &Reservation, terms: &Terms, now: Millis) -> Booking {
     let mut room = Booking::default();
     room.kill_after = terms.settings.kill_after;
-    match booking.state(now) {
-        State::Active => room.amount = booking.amount_at(now),
+    match booking.phase(now) {
+        State::Active if booking.dropped.is_none() => room.amount = booking.amount_at(now),
         State::Upcoming => room.waits_until = booking.occurrence(now).map(|next| next.start),
-        State::Ended | State::Dropped => {}
+        State::Active | State::Ended | State::Dropped => {}
     }
     room
 }

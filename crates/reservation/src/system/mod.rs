@@ -3,6 +3,7 @@
 mod booking;
 mod follower;
 mod listing;
+mod replanning;
 mod storage;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -51,10 +52,12 @@ pub struct Reservations {
     nodes: Nodes,
     /// Of the queues that are reservable now.
     terms: BTreeMap<Arc<str>, Terms>,
-    /// A plan whose queue is no longer reservable lies dormant, so that undoing a mistaken reload loses nothing.
+    /// A plan whose queue is no longer reservable lies dormant with its bookings dropped, so that undoing a mistaken reload loses nothing.
     plans: BTreeMap<Arc<str>, Plan>,
     open: BTreeMap<ReservationId, OpenQueue>,
     unsaved: BTreeSet<ReservationId>,
+    /// When dropped bookings are next tried. Whatever may have made room sets it to zero.
+    next_retry: Millis,
     /// The latest deletions, so that a call that comes too late counts as a failure in the right queue.
     deleted: VecDeque<(ReservationId, Arc<str>)>,
     recorder: Recorder,
@@ -71,6 +74,7 @@ impl Reservations {
             plans: BTreeMap::new(),
             open: BTreeMap::new(),
             unsaved: BTreeSet::new(),
+            next_retry: 0,
             deleted: VecDeque::new(),
             recorder: Recorder::default(),
             stopwatch: Box::new(Duration::default),
@@ -102,6 +106,7 @@ impl Reservations {
     }
 
     fn resize_plans(&mut self) {
+        self.next_retry = 0;
         for (queue, terms) in &mut self.terms {
             terms.largest_on_nodes = self.nodes.largest_container.clone();
             self.plans.entry(queue.clone()).or_default().capacity =
@@ -150,7 +155,11 @@ impl Reservations {
 
     fn put(&mut self, booking: Arc<Reservation>) {
         self.unsaved.insert(booking.id);
-        self.plans.entry(booking.queue.clone()).or_default().put(booking);
+        let plan = self.plans.entry(booking.queue.clone()).or_default();
+        if plan.get(booking.id).is_some() {
+            self.next_retry = 0;
+        }
+        plan.put(booking);
     }
 }
 

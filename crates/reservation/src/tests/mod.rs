@@ -1,6 +1,7 @@
 //! Tests of the plans alone. Those that need a scheduler are the engine's and the binary's.
 
 mod agents;
+mod clocks;
 mod model;
 mod refusals;
 mod system;

@@ -114,6 +114,36 @@ fn a_plan_is_its_queues_due_in_every_resource_type() {
 }
 
 #[test]
+fn a_dropped_booking_comes_back_unless_its_room_has_been_booked_meanwhile() {
+    let mut desk = Desk::new(12, greedy());
+    let daily = Request { period: Some(DAY), ..request(0, 1, [stage(4, 1)]) };
+    for request in [request(0, 1, [stage(4, 1)]), daily, request(0, 1, [stage(4, 1)])] {
+        desk.now += 1;
+        desk.book(request).unwrap();
+    }
+    let ids =
+        |numbers: &[u64]| numbers.iter().map(|&it| ReservationId::new(1, it)).collect::<Vec<_>>();
+    assert_eq!(desk.system.endangered(T0, &containers(12)), []);
+    assert_eq!(desk.system.endangered(T0, &containers(4)), ids(&[2, 3]));
+    let dropped_with = |desk: &mut Desk, size, now| {
+        desk.system.set_nodes(nodes(containers(size)));
+        desk.system.replan(now);
+        desk.system.follow(now);
+        all(&desk.system)
+            .iter()
+            .filter(|it| it.dropped.is_some())
+            .map(|it| it.id)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(dropped_with(&mut desk, 4, T0), ids(&[2, 3]));
+    assert_eq!(dropped_with(&mut desk, 8, T0), ids(&[3]));
+    assert_eq!(dropped_with(&mut desk, 4, T0), ids(&[2, 3]));
+    desk.book(request(48, 49, [stage(4, 1)])).unwrap();
+    assert_eq!(dropped_with(&mut desk, 4, T0 + 47 * HOUR), ids(&[2]));
+    assert_eq!(dropped_with(&mut desk, 4, T0 + 49 * HOUR), []);
+}
+
+#[test]
 fn when_the_plan_shrinks_the_newest_bookings_of_the_lowest_priority_go_in_time() {
     let mut desk = Desk::new(12, greedy());
     for (from, priority) in [(0, 0), (0, 0), (0, 1), (5, 0), (5, 0), (5, 0)] {

@@ -20,7 +20,7 @@ pub(super) fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new().routes(routes!(drain_node, cancel_drain)).routes(routes!(list_drains))
 }
 
-/// Starts a drain, or moves its deadline.
+/// Starts a drain, or moves its deadline if one is given.
 #[utoipa::path(put, path = "/api/v1/nodes/{id}/drain", tag = "nodes", params(("id" = String, Path)),
     request_body = DrainRequest, responses((status = OK, description = "The drain", body = Drain)))]
 async fn drain_node(
@@ -31,10 +31,11 @@ async fn drain_node(
 ) -> Result<Json<Drain>, ApiError> {
     caller.require_admin()?;
     shared.engine.drain_node(id.clone(), body.timeout_ms.map(Duration::from_millis)).await?;
+    let endangered = endangered(&shared).await?;
     let drain = shared.engine.read(move |scheduler, _| {
         scheduler
             .node_view(&id)
-            .map(|node| describe(scheduler, &node))
+            .map(|node| describe(scheduler, &node, &endangered))
             .ok_or(Rejected::UnknownNode(id))
     });
     Ok(Json(drain.await??))
@@ -56,15 +57,20 @@ async fn cancel_drain(
 /// The drains that are under way.
 #[utoipa::path(get, path = "/api/v1/drains", tag = "nodes", responses((status = OK, description = "The drains", body = Drains)))]
 async fn list_drains(State(shared): State<Shared>) -> Result<Json<Drains>, ApiError> {
-    let drains = shared.engine.read(|scheduler, _| {
+    let endangered = endangered(&shared).await?;
+    let drains = shared.engine.read(move |scheduler, _| {
         let nodes = scheduler.node_views();
         let draining = nodes.iter().filter(|node| node.state == NodeState::Decommissioning);
-        draining.map(|node| describe(scheduler, node)).collect()
+        draining.map(|node| describe(scheduler, node, &endangered)).collect()
     });
     Ok(Json(Drains { drains: drains.await? }))
 }
 
-fn describe(scheduler: &Scheduler, node: &NodeView) -> Drain {
+async fn endangered(shared: &Shared) -> Result<Vec<String>, ApiError> {
+    Ok(shared.engine.endangered_bookings().await?.iter().map(ToString::to_string).collect())
+}
+
+fn describe(scheduler: &Scheduler, node: &NodeView, endangered: &[String]) -> Drain {
     let containers = scheduler.node_containers(&node.info.id);
     let apps: BTreeSet<_> = containers.iter().map(|view| view.container.id.app()).collect();
     Drain {
@@ -73,5 +79,6 @@ fn describe(scheduler: &Scheduler, node: &NodeView) -> Drain {
         deadline: node.drain_deadline,
         containers: containers.len(),
         apps: apps.iter().map(ToString::to_string).collect(),
+        endangered_reservations: endangered.to_vec(),
     }
 }

@@ -142,6 +142,7 @@ fn describe(types: &ResourceTypes, booking: &Reservation, now: Millis) -> wire::
         accepted_at: booking.accepted_at,
         priority: booking.request.priority,
         period_ms: booking.request.period,
+        time_zone: booking.request.calendar().map(|zone| zone.name().into()),
         start,
         end,
         peak: amounts(types, &booking.allocation.peak()),

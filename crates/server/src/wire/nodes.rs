@@ -122,6 +122,8 @@ pub struct Drain {
     /// The work that remains.
     pub containers: usize,
     pub apps: Vec<String>,
+    /// The bookings that do not fit once all the drains under way have ended.
+    pub endangered_reservations: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

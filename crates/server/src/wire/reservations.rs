@@ -61,11 +61,13 @@ pub struct Reservation {
     pub user: String,
     /// `upcoming`, `active`, `ended` or `dropped`.
     pub state: String,
-    /// Why the replanner dropped it.
+    /// Why it is dropped. It is restored when it fits again.
     pub reason: Option<String>,
     pub accepted_at: u64,
     pub priority: i32,
     pub period_ms: Option<u64>,
+    /// The zone whose clocks a period of whole days follows.
+    pub time_zone: Option<String>,
     /// The occurrence that is running, or else the next, or else the last.
     pub start: u64,
     pub end: u64,

@@ -81,6 +81,8 @@ struct Definition {
     #[serde(default)]
     reservation_name: String,
     recurrence_expression: Option<Value>,
+    /// Not one of YARN's.
+    time_zone: Option<String>,
     #[serde(default)]
     priority: i32,
 }
@@ -128,6 +130,7 @@ impl Submission {
         if let Some(expression) = &definition.recurrence_expression {
             request.period = Request::parse_period(&spelling(expression))?;
         }
+        request.zone = definition.time_zone.as_deref().map(str::parse).transpose()?;
         Ok(request)
     }
 }
