@@ -103,4 +103,6 @@ pub(crate) struct Group {
     pub(crate) shape: ShapeKey,
     pub(crate) unit: u32,
     pub(crate) is_master: bool,
+    /// Set for an ask that is judged by itself.
+    pub(crate) alone: Option<AskKey>,
 }

@@ -118,6 +118,10 @@ pub enum Blocked {
     UserLimit(Limit),
     MasterShare(Limit),
     UserMasterShare(Limit),
+    /// The work could not be preempted, and might still have the room when a booking needs it.
+    BookedRoom(Limit),
+    /// There is no room, and the ask's booking is used up.
+    BeyondBooking(Limit),
     /// Any other limit of a policy.
     PolicyLimit(Limit),
 }
@@ -151,6 +155,8 @@ impl Blocked {
             Self::UserLimit(_) => "user_limit",
             Self::MasterShare(_) => "master_share",
             Self::UserMasterShare(_) => "user_master_share",
+            Self::BookedRoom(_) => "booked_room",
+            Self::BeyondBooking(_) => "beyond_booking",
             Self::PolicyLimit(_) => "policy_limit",
         }
     }
@@ -161,6 +167,8 @@ impl Blocked {
             | Self::UserLimit(limit)
             | Self::MasterShare(limit)
             | Self::UserMasterShare(limit)
+            | Self::BookedRoom(limit)
+            | Self::BeyondBooking(limit)
             | Self::PolicyLimit(limit) => Some(limit),
             _ => None,
         }
@@ -335,6 +343,18 @@ impl Wait {
                 write!(
                     f,
                     "the user's masters in queue {queue} are at their share: {}",
+                    figures(limit)
+                )
+            }
+            Blocked::BookedRoom(limit) => write!(
+                f,
+                "the room is booked for a time when it may still run, and work in queue {queue} cannot be preempted: {}",
+                figures(limit)
+            ),
+            Blocked::BeyondBooking(limit) => {
+                write!(
+                    f,
+                    "its reservation is used up, and there is no room beyond it: {}",
                     figures(limit)
                 )
             }

@@ -10,6 +10,7 @@ mod books;
 mod container;
 mod effect;
 mod fifo;
+mod forecast;
 mod ids;
 mod line;
 mod metrics;
@@ -37,6 +38,7 @@ pub use books::*;
 pub use container::*;
 pub use effect::*;
 pub use fifo::Fifo;
+pub use forecast::*;
 pub use ids::*;
 pub use metrics::*;
 pub use placement::*;
@@ -48,7 +50,9 @@ pub use rejected::*;
 pub use resource_types::*;
 pub use resources::*;
 use scheduler::Timer;
-pub use scheduler::{MAX_DEPARTED_NODES, Scheduler, SnapshotDraft};
+pub use scheduler::{
+    BookedAhead, CopyDraft, MAX_DEPARTED_NODES, Scheduler, SnapshotDraft, StateCopy, Unpreemptable,
+};
 pub use setting::*;
 pub use spec::*;
 pub use units::*;

@@ -24,6 +24,9 @@ pub enum Setting {
     AvoidFailingNodes,
     Preemption,
     PreemptionThreshold,
+    Preemptable,
+    /// What decides a queue's due.
+    QueueShare,
     /// A key of a policy that the core does not know.
     Other(&'static str),
 }
@@ -64,6 +67,8 @@ impl Setting {
                 "yarn.scheduler.fair.preemption.cluster-utilization-threshold",
                 "preemption.utilisation_threshold",
             ],
+            Self::Preemptable => ["preemptable", "allowPreemptionFrom", "disable_preemption"],
+            Self::QueueShare => ["weight and guarantee", "weight and minResources", "capacity"],
             Self::Other(key) => [key; 3],
         };
         match dialect {

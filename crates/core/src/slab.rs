@@ -12,19 +12,30 @@ pub(crate) trait Key: Copy {
 pub(crate) struct Slab<K, T> {
     slots: Vec<Option<T>>,
     vacant: Vec<K>,
+    /// While a copy is under way, a bit for each slot that has changed since it was copied.
+    changed: Vec<u64>,
 }
 
 impl<K, T> Default for Slab<K, T> {
     fn default() -> Self {
-        Self { slots: Vec::new(), vacant: Vec::new() }
+        Self { slots: Vec::new(), vacant: Vec::new(), changed: Vec::new() }
     }
 }
 
 impl<K: Key, T> Slab<K, T> {
     #[inline]
+    #[track_caller]
+    fn slot_mut(&mut self, key: K) -> &mut Option<T> {
+        if let Some(word) = self.changed.get_mut(key.to_index() / 64) {
+            *word |= 1 << (key.to_index() % 64);
+        }
+        &mut self.slots[key.to_index()]
+    }
+
+    #[inline]
     pub(crate) fn insert(&mut self, value: T) -> K {
         if let Some(key) = self.vacant.pop() {
-            self.slots[key.to_index()] = Some(value);
+            *self.slot_mut(key) = Some(value);
             return key;
         }
         self.slots.push(Some(value));
@@ -39,7 +50,7 @@ impl<K: Key, T> Slab<K, T> {
     #[inline]
     pub(crate) fn remove(&mut self, key: K) -> T {
         self.vacant.push(key);
-        self.slots[key.to_index()].take().expect("an entity is removed once")
+        self.slot_mut(key).take().expect("an entity is removed once")
     }
 
     #[inline]
@@ -64,12 +75,47 @@ impl<K: Key, T> Slab<K, T> {
     }
 
     pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.changed.fill(u64::MAX);
         self.slots.iter_mut().flatten()
     }
 
     /// The keys in use, detached from the slab so that the caller may change it meanwhile.
     pub(crate) fn keys(&self) -> Vec<K> {
         self.iter().map(|(key, _)| key).collect()
+    }
+}
+
+impl<K: Key, T: Clone> Slab<K, T> {
+    pub(crate) fn begin_copy(&mut self) -> Self {
+        self.changed.clear();
+        Self {
+            slots: Vec::with_capacity(self.slots.len() + self.slots.len() / 8),
+            ..Self::default()
+        }
+    }
+
+    /// Brings `copy` up to date, as far as `budget` slots go.
+    pub(crate) fn extend_copy(&mut self, copy: &mut Self, budget: &mut usize) {
+        let (done, more) = (copy.slots.len(), (self.slots.len() - copy.slots.len()).min(*budget));
+        copy.slots.extend_from_slice(&self.slots[done..done + more]);
+        self.changed.resize(copy.slots.len().div_ceil(64), 0);
+        *budget -= more;
+        for (word, bits) in self.changed.iter_mut().enumerate() {
+            while *bits != 0 && *budget > 0 {
+                let index = word * 64 + bits.trailing_zeros() as usize;
+                *bits &= *bits - 1;
+                if let Some(slot) = copy.slots.get_mut(index) {
+                    slot.clone_from(&self.slots[index]);
+                    *budget -= 1;
+                }
+            }
+        }
+    }
+
+    /// For a copy that is up to date.
+    pub(crate) fn finish_copy(&mut self, copy: &mut Self) {
+        copy.vacant.clone_from(&self.vacant);
+        self.changed.clear();
     }
 }
 
@@ -87,6 +133,6 @@ impl<K: Key, T> IndexMut<K> for Slab<K, T> {
     #[inline]
     #[track_caller]
     fn index_mut(&mut self, key: K) -> &mut T {
-        self.slots[key.to_index()].as_mut().expect("a key outlived its entity")
+        self.slot_mut(key).as_mut().expect("a key outlived its entity")
     }
 }

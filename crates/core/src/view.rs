@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    AppId, AppRecord, AskUpdate, Container, ContainerState, Label, Millis, NodeInfo, NodeState,
-    PreemptionRecord, QueueMetrics, QueueSpec, ResourceTypes, Resources, Shares, Usage, Wait,
+    AppId, AppRecord, AskUpdate, Container, ContainerState, ExpectedStart, Label, Millis, NodeInfo,
+    NodeState, PreemptionRecord, QueueMetrics, QueueSpec, ResourceTypes, Resources, Shares,
+    Unforeseen, Usage, Wait,
 };
 
 /// Everything but the applications, nodes and queues themselves.
@@ -170,6 +171,8 @@ pub struct AppView {
     pub blocklist: Arc<[String]>,
     /// Why its first ask waits, if it has one.
     pub wait: Option<Wait>,
+    /// Set for one that waits by [`Forecast::annotate`](crate::Forecast::annotate).
+    pub expected: Option<Result<ExpectedStart, Unforeseen>>,
 }
 
 impl AppView {
@@ -183,13 +186,12 @@ impl AppView {
         }
     }
 
-    /// YARN's `diagnostics`: why it waits, and what went wrong before.
+    /// YARN's `diagnostics`: why it waits and until when, and what went wrong before.
     pub fn diagnostics(&self) -> String {
-        match (&self.wait, &*self.record.diagnostics) {
-            (None, past) => past.into(),
-            (Some(wait), "") => format!("Waiting: {wait}."),
-            (Some(wait), past) => format!("Waiting: {wait}. {past}"),
-        }
+        let wait = self.wait.iter().map(|wait| format!("Waiting: {wait}."));
+        let start = self.expected.iter().flatten().map(|start| format!("{start}."));
+        let past = Some(self.record.diagnostics.to_string()).filter(|past| !past.is_empty());
+        wait.chain(start).chain(past).collect::<Vec<_>>().join(" ")
     }
 }
 

@@ -21,7 +21,7 @@ enum Sufferer {
 }
 
 /// Since when each has been starved in one partition.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Clocks {
     before: BTreeMap<Sufferer, Millis>,
     now: BTreeMap<Sufferer, Millis>,
@@ -40,7 +40,7 @@ impl Clocks {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Starvation {
     settings: FairSettings,
     clocks: BTreeMap<PartitionId, Clocks>,
@@ -104,6 +104,10 @@ fn minimum_shortfall(leaf: &QueueCensus) -> Option<(Vec<Bound>, f64)> {
 }
 
 impl Preemptor for Starvation {
+    fn duplicate(&self) -> Option<Box<dyn Preemptor>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn starved(&mut self, census: &Census) -> Vec<Starved> {
         self.shares.clear();
         let mut clocks = self.clocks.remove(&census.partition).unwrap_or_default();

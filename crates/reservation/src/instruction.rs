@@ -2,21 +2,20 @@
 
 use std::sync::Arc;
 
-use warpline_core::{Millis, QueueSpec, Scheduler};
+use warpline_core::{BookedAhead, Millis, QueueSpec, Scheduler};
 
 use crate::ReservationId;
 
 /// Instructions must be applied in the order in which they were made.
 #[derive(Clone, Debug)]
-pub struct Instruction {
-    plan: Arc<str>,
-    action: Action,
-}
+pub struct Instruction(Action);
 
 #[derive(Clone, Debug)]
 enum Action {
-    Put(Box<QueueSpec>),
-    Close(ReservationId, Leftovers),
+    /// Each under the queue of its plan.
+    Put(Arc<str>, Box<QueueSpec>),
+    Close(Arc<str>, ReservationId, Leftovers),
+    Ahead(BookedAhead),
 }
 
 /// What becomes of the applications in a queue that is closed.
@@ -31,20 +30,25 @@ pub(crate) enum Leftovers {
 
 impl Instruction {
     pub(crate) fn put(plan: Arc<str>, queue: QueueSpec) -> Self {
-        Self { plan, action: Action::Put(Box::new(queue)) }
+        Self(Action::Put(plan, Box::new(queue)))
     }
 
     pub(crate) fn close(plan: Arc<str>, id: ReservationId, leftovers: Leftovers) -> Self {
-        Self { plan, action: Action::Close(id, leftovers) }
+        Self(Action::Close(plan, id, leftovers))
+    }
+
+    pub(crate) fn ahead(booked: BookedAhead) -> Self {
+        Self(Action::Ahead(booked))
     }
 
     /// Cannot fail: the core refuses only if a reload has just taken the plan's queue away, and
     /// the follower's next step takes that up.
     pub fn apply(self, scheduler: &mut Scheduler, now: Millis) {
-        match self.action {
-            Action::Put(queue) => drop(scheduler.put_queue(now, &self.plan, *queue)),
-            Action::Close(id, leftovers) => {
-                let queue = format!("{}.{id}", self.plan);
+        match self.0 {
+            Action::Ahead(booked) => scheduler.set_booked_ahead(now, booked),
+            Action::Put(plan, queue) => drop(scheduler.put_queue(now, &plan, *queue)),
+            Action::Close(plan, id, leftovers) => {
+                let queue = format!("{plan}.{id}");
                 for app in scheduler.queue_apps(&queue) {
                     // One that a limit keeps out of the default queue drains, as does one that is ending.
                     let _ = match &leftovers {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use warpline_core::{Millis, ResourceTypes, Resources};
+use warpline_core::{Dialect, Millis, ResourceTypes, Resources, Setting};
 
 use crate::{Interval, ReservationId};
 
@@ -60,7 +60,10 @@ pub struct NoRoom {
     pub shortfall: Option<Shortfall>,
     /// Where the request would land at the earliest if it had no deadline. Asking for this window succeeds.
     pub earliest: Option<Interval>,
+    /// The most of the plan that work which cannot be preempted may hold within the request's window.
+    pub unpreemptable: Resources,
     pub types: Arc<ResourceTypes>,
+    pub(crate) dialect: Dialect,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,7 +89,11 @@ impl fmt::Display for NoRoom {
         let (queue, allowed) = (&self.queue, self.types.describe(&self.allowed));
         f.write_str("the request does not fit: ")?;
         match self.limit {
-            Limit::Plan => write!(f, "the plan of {queue} has {allowed}")?,
+            Limit::Plan => write!(
+                f,
+                "the plan of {queue} has {allowed}, the queue's due when all are busy (set by {})",
+                Setting::QueueShare.key(self.dialect)
+            )?,
             Limit::UserMax => write!(
                 f,
                 "one user may hold {allowed} of {queue} at a time (user_max, instantaneous-max-capacity)"
@@ -96,6 +103,11 @@ impl fmt::Display for NoRoom {
                 "one user may hold {allowed} of {queue} on average over {} (user_average, average-capacity)",
                 span(window)
             )?,
+        }
+        if !self.unpreemptable.is_zero() {
+            let (held, key) =
+                (self.types.describe(&self.unpreemptable), Setting::Preemptable.key(self.dialect));
+            write!(f, "; work that cannot be preempted holds {held} of the plan (set by {key})")?;
         }
         if let Some(Shortfall { amount, at }) = &self.shortfall {
             write!(f, "; the shortfall is {} at {}", self.types.describe(amount), moment(*at))?;

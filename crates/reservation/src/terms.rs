@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use warpline_core::{Acl, ClusterSpec, PartitionQuota, QueueSpec, ResourceTypes, Resources, User};
+use warpline_core::{
+    Acl, ClusterSpec, Dialect, PartitionQuota, QueueSpec, ResourceTypes, Resources, User,
+};
 
 use crate::{PlanSettings, Refused, Sharing};
 
@@ -13,6 +15,7 @@ pub(crate) struct Terms {
     pub(crate) path: Vec<usize>,
     pub(crate) settings: PlanSettings,
     pub(crate) types: Arc<ResourceTypes>,
+    pub(crate) dialect: Dialect,
     pub(crate) stopped: bool,
     /// The scheduler counts no other type, so none is booked.
     pub(crate) memory_only: bool,
@@ -121,6 +124,7 @@ impl Terms {
                 .into(),
             path,
             types: cluster.types.clone(),
+            dialect: cluster.settings.dialect,
             stopped: line.iter().any(|queue| queue.stopped),
             memory_only: cluster.settings.memory_only,
             child,

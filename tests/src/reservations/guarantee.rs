@@ -69,18 +69,6 @@ fn limits_on_running_applications_do_not_keep_one_out_of_its_booking() {
 }
 
 #[test]
-fn a_queue_that_is_shielded_from_preemption_still_gives_back_what_is_booked() {
-    let queues = "[queues.other]\npreemptable = false\n[queues.plan]\nreservable = true";
-    for mut cluster in under_each_policy(queues, 2, 4) {
-        let hog = cluster.run_in("other", "bob", job(100));
-        let id = cluster.book(request(4, 10, 20));
-        let booked = cluster.run_booked(id, job(4));
-        cluster.run_until(10);
-        cluster.assert_running([hog, booked], [4, 4]);
-    }
-}
-
-#[test]
 fn victims_are_warned_for_as_long_as_the_plan_says() {
     for mut cluster in under_each_policy(&format!("{HALF}[reservations]\nkill_after = '3s'"), 2, 4)
     {

@@ -119,8 +119,9 @@ fn when_a_node_is_lost_the_newest_booking_goes_and_the_older_keeps_its_room() {
         let [older, newer] = ids.map(|id| cluster.run_booked(id, job(2)));
         cluster.scheduler.remove_node(cluster.now, "n0", NodeState::Lost).unwrap();
         cluster.run_until(10);
+        cluster.assert_running([hog, older, newer], [2, 2, 0]);
+        cluster.run_until(20);
         cluster.assert_killed(newer, "the plan of root.plan shrank");
-        cluster.assert_running([hog, older], [2, 2]);
     }
 }
 

@@ -3,6 +3,7 @@
 mod guarantee;
 mod lifecycle;
 mod seeded;
+mod unpreemptable;
 
 use std::collections::BTreeMap;
 
@@ -71,6 +72,7 @@ impl Cluster {
     }
 
     fn try_to_book(&mut self, request: Request) -> Option<ReservationId> {
+        self.plans.set_unpreemptable(self.scheduler.unpreemptable_work());
         self.last_id += 1;
         let id = ReservationId::new(1, self.last_id.into());
         self.plans.submit(self.now, id, "plan", &User::new("alice"), request).ok()?;
@@ -116,6 +118,7 @@ impl Cluster {
 
     fn follow(&mut self) {
         self.plans.set_nodes(Nodes::from(&self.scheduler.cluster_view(self.now)));
+        self.plans.set_unpreemptable(self.scheduler.unpreemptable_work());
         self.plans.replan(self.now);
         let instructions = self.plans.follow(self.now);
         self.apply(instructions);

@@ -3,6 +3,7 @@
 mod asks;
 mod delay;
 mod failing_nodes;
+mod forecasts;
 mod holds;
 mod job_gangs;
 mod lifecycles;

@@ -36,7 +36,7 @@ impl Scene<'_> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Starvation {
     settings: CapacitySettings,
     measure: Measure,
@@ -90,6 +90,10 @@ fn apart(census: &Census, leaf: QueueId, other: QueueId) -> impl Iterator<Item =
 }
 
 impl Preemptor for Starvation {
+    fn duplicate(&self) -> Option<Box<dyn Preemptor>> {
+        Some(Box::new(self.clone()))
+    }
+
     fn starved(&mut self, census: &Census) -> Vec<Starved> {
         self.measure = self.measure.with_total(&census.total);
         let scene = Scene { census, measure: &self.measure, settings: &self.settings };

@@ -13,7 +13,7 @@ use crate::users::weight_of;
 pub(super) const CAUSE: &str = "place in its queue";
 
 /// What applications and users would hold if their leaves' present room were handed out afresh.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Entitlements {
     apps: BTreeMap<AppKey, f64>,
     users: BTreeMap<TenantId, f64>,

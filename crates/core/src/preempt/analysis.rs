@@ -101,12 +101,13 @@ impl Claimant<'_> {
             (Source::Policy(_), _) => return None,
             _ if leaf.id == own_leaf.id => return None,
             // A booking takes back what its plan lent out, then what others have beyond their due, then whatever it may.
-            _ if leaf.parent == own_leaf.parent => Vec::new(),
-            (_, 1) if is_preemptable => {
-                vec![keeps(&leaf.shares.fair_share.max(&leaf.shares.guarantee))]
+            _ if leaf.parent == own_leaf.parent && (is_preemptable || victim.was_booked) => {
+                Vec::new()
             }
-            (_, 3) if is_preemptable => Vec::new(),
-            (_, 2 | 3) => vec![keeps(&leaf.shares.guarantee)],
+            _ if !is_preemptable && !victim.was_booked => return None,
+            (_, 1) => vec![keeps(&leaf.shares.fair_share.max(&leaf.shares.guarantee))],
+            (_, 2) => vec![keeps(&leaf.shares.guarantee)],
+            (_, 3) => Vec::new(),
             _ => return None,
         };
         let booking = leaf

@@ -16,6 +16,11 @@ pub trait Preemptor: Send {
     /// What must remain if `victim` loses containers to `starved`; `None` if it may lose nothing.
     /// Called after `starved`, on the same census.
     fn floors(&self, census: &Census, starved: &Starved, victim: &AppCensus) -> Option<Vec<Bound>>;
+
+    /// A copy with its clocks, for a forecast. Without one, the forecast's clocks start afresh.
+    fn duplicate(&self) -> Option<Box<dyn Preemptor>> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -110,6 +115,8 @@ pub struct AppCensus {
     pub usage: Usage,
     /// The part of its pending demand that no limit on masters holds back.
     pub startable: Resources,
+    /// Whether it was submitted to a reservation, though that may be over.
+    pub(crate) was_booked: bool,
 }
 
 impl Census {

@@ -141,6 +141,7 @@ impl Scheduler {
                 tenant: app.tenant,
                 priority: app.priority(),
                 arrival: app.arrival,
+                was_booked: app.record.spec.reservation.is_some(),
                 usage: foreseen(Scope::App(key), app.usage(partition)),
                 startable: parts.fold(Resources::ZERO, |sum, part| &sum + &part),
             })

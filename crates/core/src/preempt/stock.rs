@@ -168,7 +168,9 @@ impl Scheduler {
         if self.state.asks[key].pending == 0 {
             Ok(())
         } else {
-            self.with_claim(key, |claim| self.ask_policy(claim))
+            self.with_claim(key, |claim| {
+                self.state.check_booked_room(key, claim.size).and_then(|()| self.ask_policy(claim))
+            })
         }
     }
 }

@@ -185,7 +185,7 @@ impl Scheduler {
         Ok(reply)
     }
 
-    fn deliver(&mut self, app: AppKey) -> Vec<Container> {
+    pub(super) fn deliver(&mut self, app: AppKey) -> Vec<Container> {
         let mut undelivered = std::mem::take(&mut self.state.books.apps[app].session.undelivered);
         let State { books, containers, nodes, .. } = &self.state;
         let last_granted = books.apps[app].session.reply.granted.iter().map(|it| &it.node);

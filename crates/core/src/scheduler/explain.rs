@@ -154,7 +154,12 @@ impl Scheduler {
         {
             return limit;
         }
-        self.state.shortage(key)
+        match self.state.shortage(key) {
+            lack @ (Blocked::NoRoom { .. } | Blocked::RoomHeld | Blocked::Holding { .. }) => {
+                self.state.beyond_booking(key).unwrap_or(lack)
+            }
+            other => other,
+        }
     }
 }
 

@@ -6,7 +6,9 @@ mod apps;
 mod asks;
 mod attempts;
 mod audit;
+mod booked_ahead;
 mod containers;
+mod copy;
 mod departed;
 mod explain;
 mod failing_nodes;
@@ -22,6 +24,7 @@ mod queues;
 mod read_ahead;
 mod recovery;
 mod round;
+mod run_ahead;
 mod sizes;
 mod snapshot;
 mod submit;
@@ -33,6 +36,8 @@ mod waiting;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+pub use self::booked_ahead::{BookedAhead, Unpreemptable};
+pub use self::copy::{CopyDraft, StateCopy};
 pub use self::departed::MAX_DEPARTED_NODES;
 
 use rustc_hash::FxHashMap;
@@ -96,6 +101,9 @@ pub(crate) struct State {
     last_update: Option<Millis>,
     /// Leaves whose booking has started.
     pub(crate) booked: Vec<QueueId>,
+    booked_ahead: BookedAhead,
+    /// Worked out when first needed.
+    earmarks: Option<booked_ahead::Earmarks>,
     recovery: recovery::Recovery,
     pub(crate) preemption: Preemption,
     shortages: explain::Shortages,
@@ -116,21 +124,6 @@ impl Scheduler {
         let mut scheduler = Self { policy: Box::new(crate::Fifo), preemptor: None, state };
         scheduler.reload(0, spec, policy)?;
         Ok(scheduler)
-    }
-
-    /// A copy of the live state under another configuration, to try it out.
-    pub fn rehearse(
-        &self,
-        now: Millis,
-        spec: ClusterSpec,
-        policy: Box<dyn Policy>,
-    ) -> Result<Self, Rejected> {
-        let mut copy =
-            Self { policy: Box::new(crate::Fifo), preemptor: None, state: self.state.clone() };
-        copy.take_effects(&mut Vec::new());
-        copy.state.preemption.analysis_is_out = false;
-        copy.reload(now, spec, policy)?;
-        Ok(copy)
     }
 
     /// Appends the effects that have arisen since the last call.

@@ -52,7 +52,13 @@ impl State {
             |_| true,
         );
         let any = any.ok_or(Miss::NoRoom)?;
-        if ask.wishes.is_none() && !app.is_choosy() && self.suspicions.is_empty() {
+        let takes_any = ask.wishes.is_none() && !app.is_choosy() && self.suspicions.is_empty();
+        if self.outlasts_a_booking(ask)
+            && let Some(clear) = self.node_clear_of_bookings(key, partition)
+        {
+            return Ok(clear);
+        }
+        if takes_any {
             return Ok(any);
         }
         self.choose_with_care(key, partition, any).ok_or(Miss::Declined)

@@ -262,7 +262,7 @@ impl Scheduler {
         state.books.partitions[partition.index()].total -= &std::mem::take(&mut node.contributed);
         state.books.partitions[partition.index()].usable_nodes -=
             usize::from(node.state == NodeState::Running);
-        state.stale = true;
+        (state.stale, state.earmarks) = (true, None);
 
         change(state);
         let partition = state.partition_of_node(key);

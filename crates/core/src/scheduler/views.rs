@@ -138,6 +138,7 @@ impl Scheduler {
             asks,
             blocklist,
             wait,
+            expected: None,
         }
     }
 

@@ -111,15 +111,26 @@ impl State {
     pub(crate) fn group_of(&self, key: AskKey) -> Group {
         let ask = &self.asks[key];
         let (tenant, is_master) = (self.books.apps[ask.app].tenant, ask.purpose == Purpose::Master);
-        Group { tenant, partition: ask.partition, shape: ask.shape, unit: ask.unit(), is_master }
+        let alone = self.minds_booked_room(self.books.apps[ask.app].queue).then_some(key);
+        Group {
+            tenant,
+            partition: ask.partition,
+            shape: ask.shape,
+            unit: ask.unit(),
+            is_master,
+            alone,
+        }
     }
 
     fn note_cap(&mut self, leaf: QueueId, blocked: Blocked) {
-        if let Blocked::QueueMax(limit) = blocked {
-            let capped = &mut self.books.queues[limit.queue].capped_leaves;
-            if !capped.contains(&leaf) {
-                capped.push(leaf);
-            }
+        let under = match blocked {
+            Blocked::QueueMax(limit) => limit.queue,
+            Blocked::BookedRoom(_) => QueueId::ROOT,
+            _ => return,
+        };
+        let capped = &mut self.books.queues[under].capped_leaves;
+        if !capped.contains(&leaf) {
+            capped.push(leaf);
         }
     }
 }
@@ -133,6 +144,7 @@ impl Scheduler {
                 .books
                 .check_maximums(claim.queue, claim.partition, claim.size)
                 .map_err(Blocked::QueueMax)?;
+            self.state.check_booked_room(key, claim.size)?;
             self.ask_policy(claim)
         })
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use warpline_config::Config;
-use warpline_core::{AppId, ContainerId, Millis, Scheduler, Snapshot, Wait};
+use warpline_core::{AppId, ContainerId, Fifo, Millis, Scheduler, Snapshot, Wait};
 
 use super::load;
 use crate::error::Result;
@@ -50,9 +50,10 @@ impl Engine {
             spec.settings.master_expiry = MAX_ROUNDS * ROUND;
             spec.settings.container_expiry = MAX_ROUNDS * ROUND;
             let (before, copy) = shared.call_blocking(move |state| {
-                let copy = state.scheduler.rehearse(state.now, spec, policy)?;
-                Ok((state.scheduler.snapshot(state.now), copy))
+                Ok((state.scheduler.snapshot(state.now), state.scheduler.copy()))
             })?;
+            let mut copy = copy.resume(Box::new(Fifo));
+            copy.reload(before.cluster.now, spec, policy)?;
             Ok(forecast(config, before, copy))
         })
         .await

@@ -133,15 +133,21 @@ impl Planner {
 
     /// Takes up the configuration and the nodes as the scheduler has them, and returns its time.
     pub(super) fn catch_up(&mut self) -> Millis {
-        let (config, nodes, now) = self.wait_for_scheduler(|state| {
+        let (config, nodes, work, now) = self.wait_for_scheduler(|state| {
             let nodes = Nodes::from(&state.scheduler.cluster_view(state.now));
-            (state.shared.config.load_full(), nodes, state.now)
+            (
+                state.shared.config.load_full(),
+                nodes,
+                state.scheduler.unpreemptable_work(),
+                state.now,
+            )
         });
         if !Arc::ptr_eq(&config, &self.config) {
             self.plans.reload(&config.cluster);
             self.config = config;
         }
         self.plans.set_nodes(nodes);
+        self.plans.set_unpreemptable(work);
         now
     }
 

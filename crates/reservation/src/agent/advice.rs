@@ -15,7 +15,16 @@ impl Search<'_> {
         let effort = &mut Effort::new();
         let fits =
             self.contract.options.iter().filter_map(|work| self.earliest(work, effort).ok()?);
+        let (queue, contract) = (&self.terms.queue, &self.contract);
+        let kept = self.system.out_of_reach(
+            queue,
+            contract.window.clone(),
+            &contract.request,
+            &mut Effort::new(),
+        );
         NoRoom {
+            unpreemptable: kept.unwrap_or_default().peak(),
+            dialect: self.terms.dialect,
             queue: self.terms.queue.clone(),
             limit,
             allowed: match limit {

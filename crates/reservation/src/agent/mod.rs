@@ -15,13 +15,14 @@ use crate::effort::{Effort, Exhausted};
 use crate::plan::Plan;
 use crate::reservation::allocation_of;
 use crate::terms::Terms;
-use crate::{Agent, Block, Interval, Prefer, Refused, Reservation, ReservationId};
+use crate::{Agent, Block, Interval, Prefer, Refused, Reservation, ReservationId, Reservations};
 
 /// The most blocks in one booking.
 const MAX_BLOCKS: usize = 10_000;
 
 /// One request, and the plan that it is to go into.
 pub(crate) struct Search<'a> {
+    pub(crate) system: &'a Reservations,
     pub(crate) plan: &'a Plan,
     pub(crate) terms: &'a Terms,
     pub(crate) id: ReservationId,

@@ -17,7 +17,7 @@ pub(super) type Placed = Vec<Block>;
 pub(super) struct Room {
     pub(super) step: Millis,
     pub(super) capacity: Resources,
-    /// What everybody has booked; for a recurring request, at the worst of its repeats.
+    /// What everybody has booked, or holds beyond the reach of preemption; for a recurring request, at the worst of its repeats.
     pub(super) load: Arc<Timeline>,
     /// What is closed to this user: the load, or more where their own cap is tighter.
     pub(super) closed: Arc<Timeline>,
@@ -26,8 +26,9 @@ pub(super) struct Room {
 impl Search<'_> {
     pub(super) fn room(&self, window: Interval, effort: &mut Effort) -> Result<Room, Exhausted> {
         let (capacity, request) = (&self.plan.capacity, &self.contract.request);
-        let load =
-            Arc::new(self.plan.load().worst_over(window.clone(), request, self.old, effort)?);
+        let mut load = self.plan.load().worst_over(window.clone(), request, self.old, effort)?;
+        load.add(&self.system.out_of_reach(&self.terms.queue, window.clone(), request, effort)?);
+        let load = Arc::new(load);
         let beyond_cap = capacity.saturating_sub(&self.user_max());
         let mut closed = load.clone();
         if !beyond_cap.is_zero() {

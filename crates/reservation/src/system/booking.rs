@@ -131,7 +131,7 @@ impl Reservations {
     ) -> Result<Reservation, Refused> {
         let contract = Contract::new(request, terms, now)?;
         let plan = &self.plans[&terms.queue];
-        match (Search { plan, terms, id, user, now, contract, old }).run() {
+        match (Search { system: self, plan, terms, id, user, now, contract, old }).run() {
             Err(Refused::NoRoom(_)) if self.nodes.recovering => Err(Refused::Recovering),
             outcome => outcome,
         }
@@ -173,7 +173,7 @@ impl Reservations {
     fn remove(&mut self, booking: Arc<Reservation>) {
         self.plans.entry(booking.queue.clone()).or_default().remove(booking.id);
         self.unsaved.insert(booking.id);
-        self.next_retry = 0;
+        (self.next_retry, self.ahead_holds_until) = (0, 0);
         self.deleted.truncate(REMEMBERED_DELETIONS - 1);
         self.deleted.push_front((booking.id, booking.queue.clone()));
     }

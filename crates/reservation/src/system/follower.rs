@@ -13,6 +13,7 @@ use crate::terms::Terms;
 use crate::{OnExpiry, PlanSettings, Refused, Reservation, ReservationId, State, Timed};
 
 /// A booking that has a queue in the core: it is running, or an application waits for it.
+#[derive(Clone)]
 pub(super) struct OpenQueue {
     plan: Arc<str>,
     /// The end of the occurrence that the queue's applications belong to.
@@ -127,6 +128,10 @@ impl Reservations {
         if let Some(booking) = self.get(id).filter(|booking| self.needs_queue(booking, now)) {
             self.open_or_resize(now, &booking.clone(), &mut instructions);
         }
+        // Otherwise the next step is soon enough.
+        if self.has_unpreemptable_queue() {
+            self.tell_ahead(now, &mut instructions);
+        }
         instructions
     }
 
@@ -142,6 +147,7 @@ impl Reservations {
             self.open_or_resize(now, &booking, &mut instructions);
         }
 
+        self.tell_ahead(now, &mut instructions);
         for (queue, plan) in &mut self.plans {
             let kept_for = self.terms.get(queue).map(|terms| terms.settings.average_window);
             let kept_for = kept_for.unwrap_or_else(|| PlanSettings::default().average_window);

@@ -1,5 +1,6 @@
 //! Every plan of a cluster, behind the calls that users and the engine make.
 
+mod ahead;
 mod booking;
 mod follower;
 mod listing;
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpline_core::{ClusterSpec, ClusterView, Millis, Resources};
+use warpline_core::{BookedAhead, ClusterSpec, ClusterView, Millis, Resources, Unpreemptable};
 
 pub use self::follower::Admission;
 use self::follower::OpenQueue;
@@ -58,6 +59,10 @@ pub struct Reservations {
     unsaved: BTreeSet<ReservationId>,
     /// When dropped bookings are next tried. Whatever may have made room sets it to zero.
     next_retry: Millis,
+    unpreemptable: Vec<Unpreemptable>,
+    /// What the core was last told of the future, and until when that is true. A change to a plan sets it to zero.
+    told_ahead: BookedAhead,
+    ahead_holds_until: Millis,
     /// The latest deletions, so that a call that comes too late counts as a failure in the right queue.
     deleted: VecDeque<(ReservationId, Arc<str>)>,
     recorder: Recorder,
@@ -75,6 +80,9 @@ impl Reservations {
             open: BTreeMap::new(),
             unsaved: BTreeSet::new(),
             next_retry: 0,
+            unpreemptable: Vec::new(),
+            told_ahead: BookedAhead::default(),
+            ahead_holds_until: 0,
             deleted: VecDeque::new(),
             recorder: Recorder::default(),
             stopwatch: Box::new(Duration::default),
@@ -106,7 +114,7 @@ impl Reservations {
     }
 
     fn resize_plans(&mut self) {
-        self.next_retry = 0;
+        (self.next_retry, self.ahead_holds_until) = (0, 0);
         for (queue, terms) in &mut self.terms {
             terms.largest_on_nodes = self.nodes.largest_container.clone();
             self.plans.entry(queue.clone()).or_default().capacity =
@@ -159,6 +167,7 @@ impl Reservations {
         if plan.get(booking.id).is_some() {
             self.next_retry = 0;
         }
+        self.ahead_holds_until = 0;
         plan.put(booking);
     }
 }

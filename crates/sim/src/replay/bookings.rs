@@ -37,6 +37,7 @@ impl Bookings {
             .map(|tasks| stage(job, tasks, scheduler))
             .collect();
         let piecemeal = stages.iter().map(|stage| stage.clone().in_gangs_of(1)).collect();
+        self.plans.set_unpreemptable(scheduler.unpreemptable_work());
         let is_booked =
             [stages, piecemeal].into_iter().take(if job.gang { 1 } else { 2 }).any(|stages| {
                 let mut request = Request::new(now, deadline, stages);
@@ -45,9 +46,7 @@ impl Bookings {
             });
         let admission = is_booked.then(|| self.plans.admit(now, id, &spec.user, Some(queue)));
         let Some(Ok(admission)) = admission else { return false };
-        admission
-            .instructions
-            .into_iter()
+        (admission.instructions.into_iter().chain(self.plans.follow_one(now, id)))
             .for_each(|instruction| instruction.apply(scheduler, now));
         spec.reservation = Some(id.to_string());
         self.next_change = self.plans.next_change(now);
