@@ -12,7 +12,7 @@ use super::Reservations;
 use crate::effort::{Effort, Exhausted};
 use crate::instruction::Instruction;
 use crate::recurrence::DAY;
-use crate::{Interval, Request, Reservation, Timeline};
+use crate::{Interval, Request, Reservation, ReservationId, Timeline};
 
 /// Groups of containers that long jobs keep clear of.
 const NEXT_BLOCKS: usize = 8;
@@ -74,7 +74,15 @@ impl Reservations {
         }
     }
 
-    pub(super) fn has_unpreemptable_queue(&self) -> bool {
+    /// Whether the core must hear of a booking before the next step, which goes over them all.
+    pub(super) fn is_urgent(&self, id: ReservationId, now: Millis) -> bool {
+        let last_told =
+            self.told_ahead.next.get(NEXT_BLOCKS - 1).map_or(Millis::MAX, |(start, ..)| *start);
+        let next = self.get(id).and_then(|booking| next_block(booking, now));
+        next.is_some_and(|(start, ..)| start < last_told) || self.has_unpreemptable_queue()
+    }
+
+    fn has_unpreemptable_queue(&self) -> bool {
         fn has(queue: &QueueSpec) -> bool {
             !queue.preemptable
                 || queue.children.iter().any(has)

@@ -128,8 +128,7 @@ impl Reservations {
         if let Some(booking) = self.get(id).filter(|booking| self.needs_queue(booking, now)) {
             self.open_or_resize(now, &booking.clone(), &mut instructions);
         }
-        // Otherwise the next step is soon enough.
-        if self.has_unpreemptable_queue() {
+        if self.is_urgent(id, now) {
             self.tell_ahead(now, &mut instructions);
         }
         instructions
