@@ -91,6 +91,9 @@ enum Command {
     /// Own the embedded node's processes; the server starts this itself
     #[command(hide = true)]
     Supervise { folder: PathBuf },
+    /// Start runs and write their logs; the supervisor starts this itself
+    #[command(hide = true)]
+    Keep { folder: PathBuf },
 }
 
 fn main() -> ExitCode {
@@ -120,6 +123,9 @@ fn main() -> ExitCode {
         Command::History(args) => commands::history::run(args, &global),
         Command::Simulate(args) => commands::simulate::run(args, &global),
         Command::Completions(args) => commands::completions::run(args),
+        Command::Keep { folder } => {
+            warpline_engine::node::keep(&folder).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
         Command::Supervise { folder } => warpline_engine::node::supervise(&folder)
             .map(|()| ExitCode::SUCCESS)
             .map_err(Into::into),

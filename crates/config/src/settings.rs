@@ -56,6 +56,15 @@ pub struct NodeResource {
     pub variable: Option<String>,
 }
 
+impl NodeResource {
+    /// The variable that tells a run its GPUs.
+    pub const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
+
+    pub fn is_gpu(type_name: &str) -> bool {
+        matches!(type_name.rsplit('/').next(), Some("gpu" | "gpus"))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ServerConfig {
@@ -122,6 +131,8 @@ pub struct HistoryConfig {
     /// Finished applications in memory, and so in listings.
     pub max_in_memory: usize,
     pub max_config_versions: usize,
+    /// The bytes that are kept of each output of each try.
+    pub max_output: u64,
     /// The time between the backups that the server makes by itself.
     pub backup_interval: Option<Duration>,
 }
@@ -133,6 +144,7 @@ impl Default for HistoryConfig {
             max_applications: 100_000,
             max_in_memory: 1000,
             max_config_versions: 100,
+            max_output: 1 << 30,
             backup_interval: Some(Duration::from_secs(3600)),
         }
     }

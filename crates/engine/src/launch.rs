@@ -8,7 +8,11 @@ use warpline_core::{
     AppKind, AppSpec, Container, ContainerId, Millis, NodeInfo, OffEmbedded, Role,
 };
 
+use crate::node::Inheritance;
+
 /// How to start an application's master, or each of a job's runs.
+///
+/// A job's words, variables and folder are [escaped](crate::node::raw).
 #[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LaunchSpec {
@@ -16,6 +20,7 @@ pub struct LaunchSpec {
     pub commands: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub cwd: Option<String>,
+    pub inheritance: Inheritance,
     /// What a NodeManager fetches first, by the name that it gets there.
     pub files: BTreeMap<String, LocalFile>,
     pub service_data: BTreeMap<String, Vec<u8>>,

@@ -84,9 +84,7 @@ impl TrackerService {
         let label = self.own_label(request.labels).await?;
         spec.label = label.clone().and_then(Result::ok);
         self.runs.adopt(&spec.info, &spec.containers).await?;
-        let ended =
-            spec.containers.iter_mut().filter_map(|found| Some((found.id, found.exit.as_mut()?)));
-        self.runs.conclude(ended).await;
+        let ends = self.runs.hold_reported_ends(&mut spec.containers);
 
         let mut registration = NodeRegistration::new(spec);
         registration.launcher = Some(NodeLauncher::new(&self.context, &self.runs));
@@ -100,7 +98,9 @@ impl TrackerService {
             diagnostics: label.and_then(Result::err),
             ..Default::default()
         };
-        match engine.register_node(registration).await {
+        let registered = engine.register_node(registration).await;
+        self.runs.conclude(ends, true);
+        match registered {
             Ok(capacity) => {
                 let keys = keys.get();
                 reply.container_key = Some(keys.container.current.wire.clone());
@@ -125,21 +125,17 @@ impl TrackerService {
             None => None,
         };
         let mut beat = read_status(status);
-        if !beat.finished.is_empty() {
-            Box::pin(self.runs.conclude(beat.finished.iter_mut().map(|(id, exit)| (*id, exit))))
-                .await;
-        }
+        self.runs.hold_ends(&id, &mut beat);
         let (action, cause) = match self.context.engine.heartbeat(&id, beat)? {
             NodeOrder::Continue(orders) => {
-                if !orders.stop.is_empty() {
-                    Box::pin(self.runs.save(&orders.stop)).await;
-                }
+                let ended_apps = self.runs.ended_apps(&id, &orders);
                 let keys = self.context.keys.get();
                 return Ok(WireHeartbeatReply {
                     container_key: newer_key(&keys.container, container_key),
                     node_key: newer_key(&keys.node, node_key),
                     labels_accepted: matches!(relabelled, Some(Ok(_))),
                     diagnostics: relabelled.and_then(Result::err),
+                    ended_apps: ended_apps.into_iter().map(Into::into).collect(),
                     ..self.spell(&orders)
                 });
             }
@@ -188,7 +184,6 @@ impl TrackerService {
         WireHeartbeatReply {
             response_id: orders.response_id,
             stop: orders.stop.iter().map(|&id| id.into()).collect(),
-            ended_apps: orders.ended_apps.iter().map(|&id| id.into()).collect(),
             next_interval: settings(&config).heartbeat_interval.as_millis() as i64,
             forget: orders.forget.iter().map(|&id| id.into()).collect(),
             signals: orders.signals.iter().map(signal).collect(),

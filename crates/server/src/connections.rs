@@ -6,13 +6,13 @@ use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::extract::{ConnectInfo, Request};
 use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::from_fn;
-use axum::response::Response;
+use axum::middleware::{from_fn, map_response};
+use axum::response::{IntoResponse, Response};
 use axum::serve::Listener;
+use axum::{Extension, Router};
 use futures_util::{StreamExt, stream};
 use hyper::body::{Body as _, Incoming};
 use hyper::server::conn::http1;
@@ -31,11 +31,23 @@ use tower::ServiceExt;
 use crate::error::{ApiError, shape_refusals};
 
 const MAX_CONNECTIONS: usize = 10_000;
-/// Past the limit, this many are told so at a time. Any more are closed without a word.
+/// Past the limit, at most this many are told so at a time. Any more are closed without a word.
 const MAX_REFUSING: usize = 64;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 /// How long a refusal may take, and how long a client may go on sending after its last reply.
 const BRIEFLY: Duration = Duration::from_secs(2);
+
+/// Marks a request on one of the last connections. These are kept for requests that are answered at once,
+/// so that those who wait or follow cannot lock out a kill.
+#[derive(Clone, Copy)]
+pub(crate) struct Crowded;
+
+impl Crowded {
+    pub(crate) fn refusal() -> ApiError {
+        let cause = "the server has no connection to spare for a stream; try again in a moment";
+        ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -66,22 +78,37 @@ pub(crate) async fn serve(
     limits: Limits,
     stopping: CancellationToken,
 ) {
-    let (mut open, mut refusing) = (JoinSet::new(), JoinSet::new());
+    let (mut lasting, mut brief, mut refusing) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
+    let most_brief = limits.connections / 4;
+    let crowded = router.clone().layer(Extension(Crowded)).layer(map_response(answer_and_close));
     let full = refusal(limits.connections);
     while let Some((stream, peer)) = stopping.run_until_cancelled(listener.accept()).await {
-        while open.try_join_next().or_else(|| refusing.try_join_next()).is_some() {}
+        for connections in [&mut lasting, &mut brief, &mut refusing] {
+            while connections.try_join_next().is_some() {}
+        }
         let with = |router: &Router| {
             converse(stream, tls.clone(), peer, router.clone(), limits, stopping.clone())
         };
-        if open.len() < limits.connections {
-            open.spawn(with(&router));
-        } else if refusing.len() < MAX_REFUSING {
+        if lasting.len() < limits.connections - most_brief {
+            lasting.spawn(with(&router));
+        } else if brief.len() < most_brief {
+            brief.spawn(with(&crowded));
+        } else if refusing.len() < most_brief.clamp(1, MAX_REFUSING) {
             let conversation = with(&full);
             refusing.spawn(async { timeout(BRIEFLY, conversation).await.unwrap_or_default() });
         }
     }
     drop(listener);
-    while open.join_next().await.is_some() {}
+    while lasting.join_next().await.is_some() || brief.join_next().await.is_some() {}
+}
+
+async fn answer_and_close(response: Response) -> Response {
+    let is_endless = response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|kind| kind == "text/event-stream");
+    let response = if is_endless { Crowded::refusal().into_response() } else { response };
+    ([(header::CONNECTION, "close")], response).into_response()
 }
 
 fn refusal(limit: usize) -> Router {
@@ -267,6 +294,14 @@ mod tests {
         first.write_all(GET.as_bytes()).await.unwrap();
         assert!(rest_of(first).await.ends_with("served"));
         wait_until_served(address).await;
+    }
+
+    #[tokio::test]
+    async fn the_last_connections_are_not_kept_open() {
+        let address = start(Limits { connections: 4, sending: LONG, receiving: LONG }).await;
+        let _idle = [open(address, "").await, open(address, "").await, open(address, "").await];
+        let reply = rest_of(open(address, "GET / HTTP/1.1\r\n\r\n").await).await;
+        assert!(reply.contains("connection: close") && reply.ends_with("served"), "{reply}");
     }
 
     #[tokio::test]

@@ -7,6 +7,7 @@ mod auth;
 mod body;
 mod connections;
 mod error;
+mod followers;
 mod observe;
 mod pages;
 mod policies;

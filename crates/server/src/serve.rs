@@ -10,7 +10,6 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use axum::serve::ListenerExt;
 use ipnet::IpNet;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinSet;
@@ -78,11 +77,8 @@ impl Server {
         let tls = config.server.tls.as_ref().map(tls::acceptor).transpose()?;
         let scheme = if tls.is_some() { "https" } else { "http" };
 
-        if config.hadoop.is_some() {
-            // As the JVM does: every node and every master keeps a connection open.
-            let files = getrlimit(Resource::Nofile);
-            let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
-        }
+        // Every follower, node and master keeps a connection open.
+        node::raise_file_limit();
         let listen = listen.or(config.server.listen.clone()).unwrap_or(DEFAULT_LISTEN.into());
         let networks = [trust_networks, config.server.trust_networks.clone()].concat();
         let listener = bind(&listen, &networks).await?;
@@ -113,6 +109,7 @@ impl Server {
             remote_runs: rpc.as_ref().map(RpcServer::runs),
             log_status: rpc.as_ref().map(RpcServer::log_status).unwrap_or_default(),
             url: public_url,
+            followers: Default::default(),
             trend: Arc::default(),
             stopping: Default::default(),
         });

@@ -10,6 +10,7 @@ use warpline_hadoop::{LogStatus, RemoteRuns};
 
 use crate::auth::Credentials;
 use crate::error::ApiError;
+use crate::followers::Followers;
 use crate::trend::Trend;
 
 /// One pointer, because the layers copy it a dozen times for each request.
@@ -20,6 +21,7 @@ pub(crate) struct Services {
     pub(crate) engine: Engine,
     /// Set if runs may be on NodeManagers.
     pub(crate) remote_runs: Option<RemoteRuns>,
+    pub(crate) followers: Followers,
     pub(crate) log_status: LogStatus,
     pub(crate) credentials: Credentials,
     /// The server as others reach it, such as `http://rm.example:8088`.

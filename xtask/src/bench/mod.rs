@@ -47,7 +47,7 @@ enum Section {
     Blocked,
     /// The scheduler alone: the files named by --trace
     Trace,
-    /// The embedded node: 10,000 runs of `true`, beside xargs
+    /// The embedded node: 10,000 runs of `true` beside xargs, and a flood of output beside a file
     Node,
     /// A server with 1,000 queues and 10,000 applications: listings, scrapes and pages
     Reads,

@@ -5,12 +5,13 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
+use warpline_engine::node::cut_notice;
 use warpline_server::wire::{Job, Run};
 
 use crate::app::{self, AppArg};
 use crate::global::Global;
 use crate::output::{self, remark, say};
-use crate::tail::{Reader, Stream, Tail, tagged};
+use crate::tail::{Layout, Reader, Stream, Tail};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,19 +37,19 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     if app::state(&job.app) == "waiting" {
         remark!("{id} has not started: {}", app::reason(&job.app));
     }
-    let by_line = indexes.len() > 1 || args.prefix || global.json;
-    let mut tail = Tail::new(&client, &id, indexes, by_line);
-    let mut printer = Printer { prefix: args.prefix, json: global.json };
+    let layout = Layout::of(indexes.len(), args.prefix);
+    let mut tail = Tail::new(&client, &id, indexes, layout != Layout::AsWritten || global.json);
+    let mut printer = Printer { layout, json: global.json };
     if args.follow {
         tail.follow(&mut printer)?;
     } else {
-        tail.read(&mut printer, true)?;
+        tail.read(&mut printer)?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
 struct Printer {
-    prefix: bool,
+    layout: Layout,
     json: bool,
 }
 
@@ -58,17 +59,26 @@ impl Reader for Printer {
             let text = String::from_utf8_lossy(bytes);
             say!(
                 "{}",
-                json!({ "index": run.index, "try": run.try_number, "stream": stream, "text": text })
+                json!({ "index": run.index, "try": run.try_number, "stream": stream.name(), "text": text })
             );
             return Ok(());
         }
-        let tagged = self.prefix.then(|| tagged(run, bytes));
-        let bytes = tagged.as_deref().unwrap_or(bytes);
+        let bytes = &self.layout.apply(run, bytes);
         match stream {
             Stream::Stdout => output::bytes(bytes),
             Stream::Stderr => io::stderr().write_all(bytes)?,
         }
         Ok(())
+    }
+
+    fn cut(&mut self, run: &Run, stream: Stream, bytes: u64) -> Result<()> {
+        let notice = cut_notice(bytes);
+        let is_on_new_line = self.json || self.layout != Layout::AsWritten;
+        self.output(
+            run,
+            stream,
+            if is_on_new_line { notice.trim_start() } else { &notice }.as_bytes(),
+        )
     }
 
     fn remark(&mut self, text: &str) {

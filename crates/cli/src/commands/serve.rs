@@ -15,6 +15,9 @@ use crate::global::Global;
 use crate::output::{remark, say};
 use crate::words;
 
+/// For reads of the disk and large replies. In a burst, more wait their turn.
+const BLOCKING_THREADS: usize = 32;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// A warpline.toml [default: one queue, and this machine as the only node]
@@ -45,7 +48,10 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     options.trust_networks = args.trust_networks;
 
     let _telemetry = Telemetry::start(if global.json { LogFormat::Json } else { LogFormat::Text })?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .enable_all()
+        .build()?;
     let server = runtime.block_on(Server::start(options))?;
     let _signpost = Signpost::put_up(&data_dir, &server.url(), certificate.as_deref())?;
     announce(&server, &data_dir, &suggestion, global.json);

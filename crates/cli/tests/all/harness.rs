@@ -29,7 +29,12 @@ pub(crate) fn gate(name: &str) -> String {
 /// The binary, deaf to any server that the environment names.
 pub(crate) fn warpline(args: &[&str]) -> Command {
     let mut command = Command::new(WARPLINE);
-    command.args(args).stdin(Stdio::null());
+    deafen(command.args(args));
+    command
+}
+
+fn deafen(command: &mut Command) -> &mut Command {
+    command.stdin(Stdio::null());
     for name in [
         "WARPLINE_SERVER",
         "WARPLINE_TOKEN",
@@ -131,9 +136,18 @@ impl Server {
 
     /// Runs `serve` with these arguments on a free port, and waits until it is ready.
     pub(crate) fn serve(&mut self, args: &[&str]) {
+        self.launch(self.command(&["serve", "--listen", "127.0.0.1:0"]).args(args));
+    }
+
+    /// As [`Self::restart`], from a shell that first runs `script`.
+    pub(crate) fn serve_from(&mut self, script: &str) {
+        let serve = "exec warpline serve --listen 127.0.0.1:0 --config warpline.toml";
+        self.launch(&mut self.shell(&format!("{script}; {serve}")));
+    }
+
+    fn launch(&mut self, command: &mut Command) {
         self.crash();
-        let mut process =
-            Process::spawn(self.command(&["serve", "--listen", "127.0.0.1:0"]).args(args));
+        let mut process = Process::spawn(command);
         self.url = wait_for("the server to start", || {
             assert_eq!(process.status(), None, "the server ended");
             let stdout = process.stdout();
@@ -186,9 +200,25 @@ impl Server {
 
     /// The binary, pointed at this server.
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut command = warpline(args);
-        command.current_dir(&self.folder).env("WARPLINE_DATA_DIR", self.path("data"));
+        let mut command = Command::new(WARPLINE);
+        self.point(command.args(args));
         command
+    }
+
+    /// A shell in which `warpline` is the binary, pointed at this server.
+    pub(crate) fn shell(&self, script: &str) -> Command {
+        let folder = Path::new(WARPLINE).parent().unwrap().display();
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", script])
+            .env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+        self.point(&mut command);
+        command
+    }
+
+    /// Has any `warpline` that the command starts talk to this server.
+    pub(crate) fn point<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        deafen(command).current_dir(&self.folder).env("WARPLINE_DATA_DIR", self.path("data"))
     }
 
     pub(crate) fn spawn(&self, args: &[&str]) -> Process {

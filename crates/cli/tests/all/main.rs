@@ -1,5 +1,6 @@
 //! Tests of the real binary, one module for each topic.
 
+mod as_in_a_shell;
 mod check;
 mod commands;
 mod crash;
@@ -8,6 +9,8 @@ mod harness;
 mod limits;
 mod node;
 mod node_recovery;
+mod node_upgrade;
+mod output;
 mod reservations;
 mod rest;
 mod run;

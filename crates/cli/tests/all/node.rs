@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use tempfile::TempDir;
 use warpline_engine::node::{
-    Cause, DevicePool, Event, Exit, Logs, Node, Room, RunId, RunSpec, Settings, Stream,
+    Cause, DevicePool, Event, Exit, Logs, Node, Room, RunId, RunSpec, Settings, Stream, raw,
 };
 
 use crate::harness::{PATIENCE, WARPLINE, gate, is_alive, wait_for, wait_until};
@@ -52,7 +52,7 @@ impl Machine {
 
     pub(crate) fn shell(&self, name: &str, script: &str) -> RunSpec {
         let mut spec = RunSpec::new(id(name), ["sh", "-c", script].map(String::from).into(), 64);
-        spec.cwd = Some(self.folder.path().into());
+        spec.cwd = Some(raw::escape(self.folder.path()));
         spec
     }
 
@@ -138,7 +138,7 @@ fn a_command_that_cannot_start_says_why() {
         ("e", "nul\0byte", ".", 126, "nul byte"),
     ] {
         let mut spec = RunSpec::new(id(name), vec![program.into()], 1024);
-        spec.cwd = Some(machine.path(cwd));
+        spec.cwd = Some(raw::escape(machine.path(cwd)));
         let exit = machine.run(spec);
         assert_eq!((exit.cause, exit.code), (Cause::CannotStart, Some(code)), "{program}");
         assert!(exit.diagnostics.contains(words), "{}", exit.diagnostics);
@@ -307,7 +307,7 @@ fn only_root_can_run_a_command_under_another_account() {
     let attached = machine.attach(&[]);
     let run_as = |account: &str, name: &str, cwd: Option<PathBuf>| {
         let mut spec = machine.shell(name, "{ id -un; id -G; } >> /dev/stdout");
-        (spec.account, spec.cwd) = (Some(account.into()), cwd);
+        (spec.account, spec.cwd) = (Some(account.into()), cwd.map(raw::escape));
         attached.node.start(spec);
         attached.exit()
     };

@@ -8,6 +8,9 @@ use warpline_engine::node::{Cause, Event};
 use crate::harness::{gate, is_alive, send_signal, wait_until};
 use crate::node::{Machine, id};
 
+/// Prints the pid of a run's supervisor, which is its keeper's parent.
+const SUPERVISOR: &str = "cut -d' ' -f4 /proc/$PPID/stat";
+
 #[test]
 fn a_run_outlives_the_server_and_is_adopted() {
     let machine = Machine::new();
@@ -30,7 +33,7 @@ fn a_run_outlives_the_server_and_is_adopted() {
 fn an_exit_that_no_server_saw_is_kept_until_it_is_forgotten() {
     let machine = Machine::new();
     let server = machine.attach(&[]);
-    server.node.start(machine.shell("a", &format!("echo $PPID; {}; exit 9", gate("go"))));
+    server.node.start(machine.shell("a", &format!("{SUPERVISOR}; {}; exit 9", gate("go"))));
     let [supervisor] = machine.pids("a");
     drop(server);
     machine.touch("go");
@@ -72,9 +75,10 @@ fn the_runs_of_a_killed_supervisor_are_ended_and_reported_lost() {
     for signal in [Signal::KILL, Signal::TERM] {
         let machine = Machine::new();
         let server = machine.attach(&[]);
-        server.node.start(
-            machine.shell("a", "(setsid sleep 600 & echo $!); echo $$ $PPID; exec sleep 600"),
-        );
+        server.node.start(machine.shell(
+            "a",
+            &format!("(setsid sleep 600 & echo $!); echo $$; {SUPERVISOR}; exec sleep 600"),
+        ));
         assert_eq!(server.news(), "+a");
         let [daemon, leader, supervisor] = machine.pids("a");
         send_signal(supervisor, signal);
@@ -96,10 +100,10 @@ fn the_runs_of_a_killed_supervisor_are_ended_and_reported_lost() {
 fn removing_the_data_folder_ends_the_runs_and_the_supervisor() {
     let machine = Machine::new();
     let server = machine.attach(&[]);
-    server.node.start(machine.shell("a", "echo $$ $PPID; exec sleep 600"));
-    let pids: [u32; 2] = machine.pids("a");
+    server.node.start(machine.shell("a", &format!("echo $$ $PPID; {SUPERVISOR}; exec sleep 600")));
+    let pids: [u32; 3] = machine.pids("a");
     drop((server, machine));
-    wait_until("both to end", || !pids.into_iter().any(is_alive));
+    wait_until("all to end", || !pids.into_iter().any(is_alive));
 }
 
 #[test]

@@ -89,17 +89,6 @@ fn a_program_is_found_and_started_as_a_shell_would() {
 }
 
 #[test]
-fn input_that_the_job_will_not_get_is_remarked_on() {
-    let server = Server::start(&node_of(1));
-    for (input, remarks) in [("", 0), ("text", 1)] {
-        server.write("input", input);
-        let file = fs::File::open(server.path("input")).unwrap();
-        let outcome = Process::spawn(server.command(&["run", "--", "cat"]).stdin(file)).finish();
-        assert_eq!(outcome.stderr.matches("standard input").count(), remarks);
-    }
-}
-
-#[test]
 fn output_is_passed_on_byte_for_byte() {
     let server = Server::start(&node_of(1));
     let bytes: Vec<u8> = (0..3_000_000u32).map(|at| (at % 251) as u8).collect();
@@ -141,7 +130,7 @@ fn a_failed_run_is_tried_again() {
     let script = "echo try $WARPLINE_TRY; [ $WARPLINE_TRY = 3 ]";
     let outcome = server.run(&["run", "--retries", "5", "--", "sh", "-c", script]);
     assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(0), "try 1\ntry 2\ntry 3\n"));
-    assert_eq!(outcome.stderr, "warpline: exited 1; trying again\n".repeat(2));
+    assert_eq!(outcome.stderr.matches("warpline: exited 1; trying again\n").count(), 2);
     assert_eq!(server.run(&["run", "--retries", "1", "--", "sh", "-c", script]).code, Some(1));
 }
 

@@ -21,6 +21,7 @@ const KEYS: &[Key] = &[
         Some((java::boolean(allowed.text) == Some(true)).into())
     }),
     ("warpline.server.allowed-hosts", "server.allowed_hosts", spelling::list),
+    ("warpline.history.max-output", "history.max_output", text),
     ("warpline.server.proxy-hosts", "server.proxy_hosts", spelling::list),
     ("yarn.resourcemanager.cluster-id", "hadoop.cluster_id", text),
     (

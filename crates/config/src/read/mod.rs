@@ -57,6 +57,7 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
     let mut types = Types::read(&top, context.types_in_use);
     let node = node::read(&top, &mut types);
     let server = services::server(&top.section("server", "server"), context);
+    let history = services::history(&top.section("history", "history"), &types);
     let (mut settings, liveness) = scheduler::read(&top, &types);
     settings.dialect = context.dialect;
     settings.acls_enabled = server.acls_enabled;
@@ -82,7 +83,7 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
         server,
         liveness,
         hadoop,
-        history: services::history(&top.section("history", "history")),
+        history,
         topology: hosts::topology(&top.section("topology", "topology"), context),
         hosts: hosts::hosts(&top.section("hosts", "hosts"), context),
         groups: services::groups(&top.section("groups", "groups")),

@@ -11,6 +11,8 @@ use crate::settings::{NodeConfig, NodeResource};
 
 /// A bare number of megabytes below this was probably meant as gigabytes.
 const SUSPICIOUS_MB: i64 = 256;
+/// Devices that are only counted get the ids from 0 on.
+const MAX_NUMBERED_DEVICES: u64 = 65_536;
 
 /// The node's custom resources declare their types, if `[resources]` has not.
 pub(super) fn read(top: &Section, types: &mut Types) -> Option<NodeConfig> {
@@ -72,9 +74,11 @@ fn resource(
         Value::List(_) => (None, report.accept(&entry.origin, names(&entry.value)), None),
         other => (report.accept(&entry.origin, absolute(other)), None, None),
     };
-    let is_gpu = matches!(type_name.rsplit('/').next(), Some("gpu" | "gpus"));
     let variable = variable
-        .or_else(|| (is_gpu && devices.is_some()).then(|| "CUDA_VISIBLE_DEVICES".to_owned()));
+        .or_else(|| NodeResource::is_gpu(type_name).then(|| NodeResource::GPU_VARIABLE.to_owned()));
+    let numbered = amount.filter(|&amount| variable.is_some() && amount <= MAX_NUMBERED_DEVICES);
+    let devices = devices.or(numbered.map(|amount| (0..amount).map(|id| id.to_string()).collect()));
+    let has_devices = devices.is_some();
     let devices = devices.unwrap_or_default();
     let listed = devices.len() as u64;
     let problem = match amount {
@@ -87,8 +91,10 @@ fn resource(
         _ if listed > 0 && variable.is_none() => {
             "needs `variable`, which tells a run its devices".to_owned()
         }
-        _ if listed == 0 && variable.is_some() => {
-            "needs `devices` to put in its variable".to_owned()
+        _ if !has_devices && variable.is_some() => {
+            format!(
+                "needs `devices`, or an `amount` of at most {MAX_NUMBERED_DEVICES}, to put in its variable"
+            )
         }
         _ => {
             return Some(NodeResource {

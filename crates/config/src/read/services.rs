@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use warpline_core::MEMORY;
 
 use super::Context;
 use super::access::acl;
+use super::amounts::Types;
 use crate::document::values::{
     duration, expected, flag, interval, name, names, one_of, or_unlimited, positive, whole,
 };
@@ -48,12 +50,18 @@ pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
     server
 }
 
-pub(super) fn history(section: &Section) -> HistoryConfig {
+pub(super) fn history(section: &Section, types: &Types) -> HistoryConfig {
     let mut history = HistoryConfig::default();
     section.read("max_age", &mut history.max_age, duration);
     section.read("max_applications", &mut history.max_applications, whole);
     section.read("max_in_memory", &mut history.max_in_memory, whole);
     section.read("max_config_versions", &mut history.max_config_versions, positive);
+    section.read("max_output", &mut history.max_output, |value| {
+        match types.absolute(MEMORY, value) {
+            Ok(megabytes @ 1..) => Ok(megabytes.saturating_mul(1 << 20)),
+            _ => Err(expected("a size such as \"100M\" or \"1G\"", value)),
+        }
+    });
     section.read("backup_interval", &mut history.backup_interval, or_unlimited(interval));
     history
 }

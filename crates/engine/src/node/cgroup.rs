@@ -1,6 +1,6 @@
 //! Memory limits through cgroup v2, in a subtree that was delegated to the server.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -70,8 +70,8 @@ impl RunGroup {
     }
 
     /// A process joins by writing `0` to this file.
-    pub(super) fn entrance(&self) -> io::Result<File> {
-        File::create(self.folder.join("cgroup.procs"))
+    pub(super) fn entrance(&self) -> PathBuf {
+        self.folder.join("cgroup.procs")
     }
 
     pub(super) fn ran_out_of_memory(&self) -> bool {

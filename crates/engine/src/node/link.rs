@@ -12,16 +12,14 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, select, unbounded};
 
-use super::protocol::{Greeting, Home, Request, Terms, VERSION, line};
+use super::protocol::{CONNECT_TIMEOUT, Home, Request, Terms, hear_greeting, line};
 use super::{Event, Room, RunId, RunSpec, cgroup};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const DETACH_TIMEOUT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 
 /// How to run the embedded node.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Settings {
     pub data_dir: PathBuf,
     pub room: Room,
@@ -29,7 +27,8 @@ pub struct Settings {
     pub grace: Duration,
     /// Whether a run that outgrows its memory is killed.
     pub enforce_memory: bool,
-    /// The executable whose `supervise DIR` subcommand calls [`supervise`](super::supervise).
+    /// The executable whose `supervise DIR` subcommand calls [`supervise`](super::supervise), and
+    /// whose `keep DIR` calls [`keep`](super::keep).
     pub program: PathBuf,
     /// The cgroup v2 folder to put runs under. Left out, it is the one delegated to this process, if any.
     pub cgroup: Option<PathBuf>,
@@ -250,7 +249,7 @@ impl Link {
 /// Reaches a supervisor and hears its greeting. One that is just leaving is replaced.
 fn connect(settings: &Settings) -> io::Result<BufReader<UnixStream>> {
     let home = Home::open(&settings.data_dir)?;
-    let log = home.path.join("supervisor.log");
+    let log = Home::parent(&settings.data_dir).join("supervisor.log");
     let failure = |what: &str| {
         io::Error::other(format!("the supervisor of runs {what}; see {}", log.display()))
     };
@@ -258,15 +257,9 @@ fn connect(settings: &Settings) -> io::Result<BufReader<UnixStream>> {
     let mut launched: Option<JoinHandle<io::Result<ExitStatus>>> = None;
     while Instant::now() < deadline {
         if let Ok(stream) = UnixStream::connect(home.socket())
-            && let Ok((greeting, reader)) = hear_greeting(stream)
+            && let Ok(reader) = hear_greeting(stream)
         {
-            return match greeting.version {
-                VERSION => Ok(reader),
-                _ => Err(io::Error::other(
-                    "a newer Warpline's runs are still going in this data folder; \
-                     start that release, or wait until they have ended",
-                )),
-            };
+            return Ok(reader);
         }
         if let Some(ended) = launched.take_if(|waiter| waiter.is_finished())
             && !ended.join().is_ok_and(|status| status.is_ok_and(|status| status.success()))
@@ -279,15 +272,6 @@ fn connect(settings: &Settings) -> io::Result<BufReader<UnixStream>> {
         thread::sleep(Duration::from_millis(2));
     }
     Err(failure("does not answer"))
-}
-
-fn hear_greeting(stream: UnixStream) -> io::Result<(Greeting, BufReader<UnixStream>)> {
-    stream.set_read_timeout(Some(CONNECT_TIMEOUT))?;
-    let mut reader = BufReader::new(stream);
-    let mut text = String::new();
-    reader.read_line(&mut text)?;
-    reader.get_ref().set_read_timeout(None)?;
-    Ok((serde_json::from_str(&text)?, reader))
 }
 
 /// Starts a supervisor, and a thread that collects it should it end before we do.

@@ -2,17 +2,28 @@
 //!
 //! The processes belong to a supervisor, a second process of the same binary, so that they outlive
 //! the server and their exit codes are still collected. [`Node`] is the server's end of a Unix
-//! socket to it. Nothing here knows about queues, applications or retries.
+//! socket to it. Each run lives under a keeper, a child of the supervisor, which starts it, takes in
+//! its orphans and writes its logs. Nothing here knows about queues, applications or retries.
 
 mod cgroup;
+mod inheritance;
+mod input;
+mod keeper;
 mod link;
 mod logs;
 mod model;
+mod processes;
 mod protocol;
+pub mod raw;
 mod supervisor;
 
+pub use inheritance::{
+    Inheritance, LIMITS, Limit, SIGNALS, UNLIMITED, UNREADABLE, raise_file_limit,
+};
+pub use input::{Offer, Taker};
+pub use keeper::keep;
 pub use link::{Node, Settings};
-pub use logs::{Logs, Stream};
+pub use logs::{Attachment, Log, LogWriter, Logs, Piece, Stream, cut_notice};
 pub use model::{Cause, DevicePool, Event, Exit, Room, RunId, RunSpec};
 pub use supervisor::supervise;
 

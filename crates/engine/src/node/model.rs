@@ -4,10 +4,11 @@
 //! supervisor: a field may be added, with a default, but none renamed.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
+
+use super::Inheritance;
 
 /// Names one start of a command. A retry has a new name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -31,9 +32,8 @@ pub struct DevicePool {
     pub ids: Vec<String>,
 }
 
-/// A command to run, and its limits.
+/// A command to run, and its limits. Its words, variables and folder are [escaped](super::raw).
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct RunSpec {
     pub id: RunId,
     /// The program and its arguments. No shell reads them.
@@ -43,7 +43,7 @@ pub struct RunSpec {
     /// The whole environment; `PATH` and `HOME` default to the server's, or `HOME` to that of `account`.
     pub env: BTreeMap<String, String>,
     /// Left out, it is the folder of the application's logs, or the home folder of `account`.
-    pub cwd: Option<PathBuf>,
+    pub cwd: Option<String>,
     /// The Unix account to run under, in place of the server's. Only root can give one.
     pub account: Option<String>,
     pub index: u32,
@@ -53,6 +53,12 @@ pub struct RunSpec {
     /// Amounts of custom resources. Those that have no [`DevicePool`] are ignored.
     pub devices: BTreeMap<String, u64>,
     pub time_limit: Option<Duration>,
+    pub inheritance: Inheritance,
+    /// The most bytes that each of its two logs keeps.
+    pub max_output: u64,
+    /// If set, `LOG_DIRS` names a folder whose files end up in its logs. Those with these names lead
+    /// there at once.
+    pub log_files: Option<Vec<String>>,
 }
 
 impl RunSpec {
@@ -69,6 +75,9 @@ impl RunSpec {
             attempt: 1,
             devices: BTreeMap::new(),
             time_limit: None,
+            inheritance: Inheritance::default(),
+            max_output: u64::MAX,
+            log_files: None,
         }
     }
 }
@@ -80,13 +89,12 @@ pub enum Event {
         id: RunId,
         at_ms: u64,
     },
-    /// Comes once for each run, when none of its processes is left.
+    /// Comes once for each run, when none of its processes is left and its logs are complete.
     Exited(Exit),
 }
 
 /// How a run ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Exit {
     pub id: RunId,
     pub cause: Cause,

@@ -3,9 +3,10 @@
 //! The supervisor opens with a [`Greeting`], and from then on sends [`Event`](super::Event)s.
 
 use std::fs::{DirBuilder, File};
-use std::io;
+use std::io::{self, BufRead, BufReader};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,11 +14,24 @@ use serde::{Deserialize, Serialize};
 
 use super::{Room, RunId, RunSpec};
 
-pub(super) const VERSION: u32 = 1;
+/// Each version's supervisor has a [`Home`] of its own, so that runs carry on under the one that
+/// started them while new runs get a new one. Adding a field with a default needs no new version.
+pub(super) const VERSION: u32 = 2;
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Greeting {
     pub(super) version: u32,
+}
+
+pub(super) fn hear_greeting(stream: UnixStream) -> io::Result<BufReader<UnixStream>> {
+    stream.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+    let mut reader = BufReader::new(stream);
+    let mut text = String::new();
+    reader.read_line(&mut text)?;
+    serde_json::from_str::<Greeting>(&text)?;
+    reader.get_ref().set_read_timeout(None)?;
+    Ok(reader)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -62,13 +76,36 @@ pub(super) struct Home {
 
 impl Home {
     pub(super) fn open(data_dir: &Path) -> io::Result<Self> {
-        let path = data_dir.join("node");
+        let path = Self::parent(data_dir).join(VERSION.to_string());
         DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+        Self::at(path)
+    }
+
+    pub(super) fn at(path: PathBuf) -> io::Result<Self> {
         Ok(Self { handle: File::open(&path)?, path })
+    }
+
+    /// The folder of all versions, which is also the home of version 1.
+    pub(super) fn parent(data_dir: &Path) -> PathBuf {
+        data_dir.join("node")
+    }
+
+    /// What marks a run's processes. It differs from those of any other home on the machine.
+    pub(super) fn tags(&self) -> io::Result<Tags> {
+        let folder = self.handle.metadata()?;
+        Ok(Tags(format!("{}.{}", folder.dev(), folder.ino())))
     }
 
     /// Goes through the open folder, since a socket's path may not be longer than 107 bytes.
     pub(super) fn socket(&self) -> PathBuf {
         format!("/proc/self/fd/{}/socket", self.handle.as_raw_fd()).into()
+    }
+}
+
+pub(super) struct Tags(String);
+
+impl Tags {
+    pub(super) fn of(&self, id: &RunId) -> String {
+        format!("{}/{}/{}", self.0, id.app, id.name)
     }
 }

@@ -1,31 +1,35 @@
 //! Connects the embedded node to the scheduler.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use rustix::process::Signal as UnixSignal;
 use warpline_config::{Config, NodeConfig};
 use warpline_core::{
-    AppKind, ContainerId, Exit, ExitReason, Millis, NodeInfo, NodeKind, NodeSpec,
+    AppId, AppKind, ContainerId, Exit, ExitReason, Millis, NodeInfo, NodeKind, NodeSpec,
     ReportedContainer, ResourceTypes, Resources, RunState, VCORES,
 };
 
+use super::Order;
 use crate::error::Result;
-use crate::node::{self, Cause, DevicePool, Logs, Node, Room, RunId, RunSpec, Settings, Stream};
+use crate::node::{
+    self, Attachment, Cause, DevicePool, Log, Node, Room, RunId, RunSpec, Settings, Stream,
+};
 use crate::shared::Command;
 use crate::state::State;
-use crate::{EngineError, Launch, Launcher, Signal};
+use crate::{Engine, EngineError, Launch, Launcher, Signal};
 
 pub(super) struct Embedded {
     node: Node,
-    logs: Logs,
     env: BTreeMap<String, String>,
     types: ArcSwap<ResourceTypes>,
     switch_account: AtomicBool,
+    max_output: AtomicU64,
 }
 
 pub(crate) fn embedded_id(config: &NodeConfig) -> String {
@@ -64,7 +68,10 @@ impl Launcher for Embedded {
             RunSpec::new(run_id(container.id), spec.commands.clone(), container.size.memory());
         run.env = self.env.clone();
         run.env.extend(spec.env.clone());
-        run.cwd = spec.cwd.as_ref().map(PathBuf::from);
+        run.cwd = spec.cwd.clone();
+        run.inheritance = spec.inheritance.clone();
+        run.inheritance.limits.entry("nofile".into()).or_insert_with(node::raise_file_limit);
+        run.max_output = self.max_output.load(Ordering::Relaxed);
         run.time_limit = launch.time_limit().map(Duration::from_millis);
         run.attempt = launch.try_number;
         if self.switch_account.load(Ordering::Relaxed) {
@@ -75,7 +82,7 @@ impl Launcher for Embedded {
         run.devices = custom.map(|(index, amount)| (types.name(index).into(), amount)).collect();
         match launch.run() {
             Some(position) => (run.index, run.count) = position,
-            None => self.prepare_master(&launch, &mut run),
+            None => prepare_master(&launch, &mut run),
         }
         self.node.start(run);
     }
@@ -98,21 +105,32 @@ impl Launcher for Embedded {
     }
 }
 
-impl Embedded {
-    /// A master's command is shell text, with YARN's placeholders.
-    fn prepare_master(&self, launch: &Launch, run: &mut RunSpec) {
-        let output = self.logs.path(&run.id, Stream::Stdout);
-        let log_dir = output.parent().unwrap_or(&output).to_string_lossy();
-        let mut script =
-            run.command.join(" ").replace("<LOG_DIR>", "\"$LOG_DIRS\"").replace("<CPS>", ":");
-        // Another account cannot enter the data folder, and must not: root reads the files there.
-        if run.account.is_some() && script.contains("LOG_DIRS") {
-            script.insert_str(0, "LOG_DIRS=$(mktemp -dt \"$CONTAINER_ID.XXXXXX\") || exit; ");
-        }
-        run.command = vec!["sh".into(), "-c".into(), script];
-        run.env.extend(launch.variables().into_iter().map(|(name, value)| (name.into(), value)));
-        run.env.insert("CONTAINER_ID".into(), launch.container.id.to_string());
-        run.env.insert("LOG_DIRS".into(), log_dir.into_owned());
+/// A master's command is shell text, with YARN's placeholders.
+fn prepare_master(launch: &Launch, run: &mut RunSpec) {
+    let script = run.command.join(" ");
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "._-/".contains(c);
+    let named =
+        script.split("<LOG_DIR>/").skip(1).filter_map(|rest| rest.split(|c| !is_in_name(c)).next());
+    run.log_files = Some(named.map(String::from).collect());
+    let script = script.replace("<LOG_DIR>", "\"$LOG_DIRS\"").replace("<CPS>", ":");
+    run.command = vec!["sh".into(), "-c".into(), script];
+    run.env.extend(launch.variables().into_iter().map(|(name, value)| (name.into(), value)));
+    run.env.insert("CONTAINER_ID".into(), launch.container.id.to_string());
+}
+
+impl Engine {
+    /// The output of a container on the embedded node, or the copy of a run's that is elsewhere.
+    pub fn log(&self, container: ContainerId, stream: Stream) -> Log {
+        self.shared.logs.log(&run_id(container), stream)
+    }
+
+    /// Makes it, if it is not there. It goes when the application leaves the history.
+    pub fn log_folder(&self, app: AppId) -> io::Result<PathBuf> {
+        self.shared.logs.create_folder(&app.to_string())
+    }
+
+    pub fn attachment(&self, app: AppId) -> Attachment {
+        self.shared.logs.attachment(&app.to_string())
     }
 }
 
@@ -148,9 +166,10 @@ impl State {
         let tell =
             move |event| drop(commands.send(Command::new(|state| state.hear_embedded(event))));
         let node = Node::open(settings, expected, tell).map_err(failed)?;
-        let (logs, types) = (self.shared.logs.clone(), ArcSwap::new(types));
+        let (types, max_output) = (ArcSwap::new(types), config.history.max_output.into());
         let switch_account = node_config.switch_account.into();
-        self.nodes.embedded = Some(Arc::new(Embedded { node, logs, env, types, switch_account }));
+        self.nodes.embedded =
+            Some(Arc::new(Embedded { node, env, types, switch_account, max_output }));
         self.register_embedded(&config, containers)
     }
 
@@ -213,11 +232,10 @@ impl State {
                 }
             }
             node::Event::Exited(exit) => {
-                if let Ok(container) = exit.id.name.parse() {
-                    self.finish_containers(
-                        &Arc::clone(&node.link),
-                        vec![(container, exit_of(exit))],
-                    );
+                let (ended, Ok(id)) = (exit.ended_at_ms, exit.id.name.parse()) else { return };
+                if self.scheduler.container_finished_at(self.now, ended, id, exit_of(exit)).is_err()
+                {
+                    self.outgoing.order(&node.link, Order::Forget(id));
                 }
             }
         }
@@ -239,6 +257,7 @@ impl State {
         }
         let _ = self.scheduler.set_kill_grace(id, node.kill_grace.as_millis() as Millis);
         embedded.types.store(types);
+        embedded.max_output.store(config.history.max_output, Ordering::Relaxed);
         embedded.node.enforce(node.kill_grace, node.enforce_memory);
         embedded.switch_account.store(node.switch_account, Ordering::Relaxed);
         let size = self.scheduler.node_view(id).map_or(size, |view| view.capacity.clone());

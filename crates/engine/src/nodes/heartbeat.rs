@@ -138,6 +138,14 @@ impl Engine {
             move |state: &mut State| drop(state.scheduler.container_finished(state.now, id, exit));
         self.shared.send_patiently(Command::new(work)).await;
     }
+
+    /// The same for an end that was some time ago.
+    pub async fn container_finished_at(&self, ended: Millis, id: ContainerId, exit: Exit) {
+        let work = move |state: &mut State| {
+            drop(state.scheduler.container_finished_at(state.now, ended, id, exit))
+        };
+        self.shared.send_patiently(Command::new(work)).await;
+    }
 }
 
 /// Response ids wrap as YARN's do.

@@ -14,6 +14,7 @@ use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
 
 use super::Start;
 use crate::configuration::StoredVersion;
+use crate::node::Inheritance;
 use crate::nodes::{StoredLabels, StoredNode};
 use crate::{LaunchSpec, LocalFile};
 
@@ -74,8 +75,9 @@ records! { Names<'_>;
     // Tag 4 was the time limit in format 1.
     LaunchSpec {
         1 commands, 2 env, 3 cwd, 5 files, 6 service_data, 7 tokens, 8 secrets,
-        9 view_acl, 10 modify_acl, 11 native,
+        9 view_acl, 10 modify_acl, 11 native, 12 inheritance,
     }
+    Inheritance { 1 umask, 2 nice, 3 limits, 4 ignored_signals, 5 has_input, 6 input_ticket }
     LocalFile { 1 url, 2 kind, 3 visibility, 4 size, 5 timestamp, 6 pattern }
 }
 

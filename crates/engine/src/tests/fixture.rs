@@ -50,6 +50,7 @@ fn full_launch_spec() -> LaunchSpec {
         commands: vec!["train".into(), "--fast".into()],
         env: [("MODE".into(), "full".into())].into(),
         cwd: Some("/home/alice".into()),
+        inheritance: Default::default(),
         files: [("job".into(), file)].into(),
         service_data: [("shuffle".into(), vec![1, 2])].into(),
         tokens: [("token".into(), "AAAA".into())].into(),

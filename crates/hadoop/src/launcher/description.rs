@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use percent_encoding::percent_decode_str;
 use prost::Message;
 use reqwest::Url;
-use warpline_core::Role;
+use warpline_config::NodeResource;
 use warpline_engine::{Launch, LaunchSpec, LocalFile};
 
 use super::script;
@@ -13,6 +13,7 @@ use crate::context::Context;
 use crate::messages::{
     AclEntry, BytesEntry, LaunchContext, LocalResource, ResourceUrl, Submission, TextEntry,
 };
+use crate::runs::Gpus;
 use crate::security::Credentials;
 
 const BAD_CREDENTIALS: &str = "its credentials are not in Hadoop's format";
@@ -23,22 +24,27 @@ pub(super) struct Description {
 }
 
 impl Description {
-    pub(super) fn of(launch: &Launch, shared: &Context) -> Result<Self, String> {
-        let spec = &*launch.spec;
-        let mut variables: BTreeMap<_, _> =
-            [("WARPLINE_SERVER".to_owned(), shared.web_url.to_string())].into();
-        variables.extend(spec.env.clone());
-        variables
-            .extend(launch.variables().into_iter().map(|(name, value)| (name.to_owned(), value)));
-        if launch.container.role != Role::Master {
-            let (command, environment) =
-                script::wrap(&spec.commands, &variables, spec.cwd.as_deref());
-            let (commands, environment) = (vec![command], entries(environment));
-            let context =
-                LaunchContext { commands, environment, acls: acls(spec), ..Default::default() };
-            return Ok(Self { context, log_aggregation: None });
-        }
+    pub(super) fn of_run(launch: &Launch, shared: &Context, gpus: Gpus) -> Self {
+        let set = variables(launch, shared).into_iter().map(|(name, value)| (name, Some(value)));
+        let mut variables: BTreeMap<_, _> = set.collect();
+        let gpus = match gpus {
+            Gpus::NoneThere => None,
+            Gpus::Fenced => Some(None),
+            Gpus::Listed(ids) => Some(Some(ids)),
+        };
+        variables.extend(gpus.map(|ids| (NodeResource::GPU_VARIABLE.to_owned(), ids)));
+        let secrets = [(script::ALIAS.into(), script::secret(&launch.spec, &variables))].into();
+        let context = LaunchContext {
+            commands: vec![script::command()],
+            credentials: Some(Credentials { secrets, ..Credentials::default() }.to_bytes()),
+            acls: acls(&launch.spec),
+            ..Default::default()
+        };
+        Self { context, log_aggregation: None }
+    }
 
+    pub(super) fn of_master(launch: &Launch, shared: &Context) -> Result<Self, String> {
+        let (spec, variables) = (&*launch.spec, variables(launch, shared));
         let Submission { master, log_aggregation, .. } =
             Message::decode(&*spec.native).unwrap_or_default();
         let (mut context, credentials) = match master {
@@ -63,6 +69,14 @@ impl Description {
         ]));
         Ok(Self { context, log_aggregation })
     }
+}
+
+fn variables(launch: &Launch, shared: &Context) -> BTreeMap<String, String> {
+    let mut variables =
+        BTreeMap::from([("WARPLINE_SERVER".to_owned(), shared.web_url.to_string())]);
+    variables.extend(launch.spec.env.clone());
+    variables.extend(launch.variables().into_iter().map(|(name, value)| (name.to_owned(), value)));
+    variables
 }
 
 pub(crate) fn acls(spec: &LaunchSpec) -> Vec<AclEntry> {

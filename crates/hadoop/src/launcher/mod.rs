@@ -122,7 +122,14 @@ impl NodeLauncher {
 
     /// Also `Ok` if the container is no longer wanted.
     async fn start(&self, launch: &Launch) -> Result<(), Failure> {
-        let description = Description::of(launch, &self.context).map_err(Failure::Refused)?;
+        let description = match launch.container.role {
+            Role::Run(_) => {
+                let gpus = self.runs.take_gpus(&launch.container).await;
+                gpus.map(|gpus| Description::of_run(launch, &self.context, gpus))
+            }
+            _ => Description::of_master(launch, &self.context),
+        };
+        let description = description.map_err(Failure::Refused)?;
         let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
         loop {
             let turn = self.calls.acquire().await;

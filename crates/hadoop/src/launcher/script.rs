@@ -1,103 +1,195 @@
-//! Gets a run's command and environment past a NodeManager unchanged.
+//! Gets a run's command and environment past a NodeManager unchanged, and unseen.
 //!
-//! A NodeManager pastes both into a shell script between double quotes, and rewrites `{{`, `}}` and `<LOG_DIR>`
-//! in them. So we write the script ourselves, and send it in base64.
+//! A NodeManager pastes both into a shell script between double quotes, rewrites `{{`, `}}` and `<LOG_DIR>`
+//! in them, and copies that script to the container's logs. So we write the script ourselves, and send it
+//! among the container's credentials, which the node only puts in a private file.
 
 use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStringExt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use warpline_engine::LaunchSpec;
+use warpline_engine::node::{Inheritance, LIMITS, UNLIMITED, UNREADABLE, raw};
 
-/// Linux takes at most 128 KiB in one variable.
-const PIECE_BYTES: usize = 48 << 10;
+/// The secret's alias, and the start of its line in the file of credentials.
+pub(super) const ALIAS: &str = "warpline-script";
 /// These describe the submitter's shell and machine.
 const LEFT_BEHIND: [&str; 4] = ["HOSTNAME", "OLDPWD", "PWD", "SHLVL"];
+/// Bash does not let a script set these.
+const READ_ONLY: [&str; 5] = ["BASHOPTS", "EUID", "PPID", "SHELLOPTS", "UID"];
+/// Calls `run`, with its output going through pipes.
+const KEEPER: &str = include_str!("keeper.bash");
 
-/// Returns the container's command and its variables.
-pub(super) fn wrap(
-    command: &[String],
-    variables: &BTreeMap<String, String>,
-    folder: Option<&str>,
-) -> (String, Vec<(String, String)>) {
-    let mut script = String::from("unset \"${!WARPLINE_SCRIPT_@}\"\n");
-    for (name, value) in variables.iter().filter(|(name, _)| is_exportable(name)) {
-        // The shell keeps a few names, such as UID, to itself.
-        script += &format!("export {name}={} 2>/dev/null\n", quote(value));
+/// The container's command. The script ends with an `exit` of its own.
+pub(super) fn command() -> String {
+    let script =
+        format!("grep -a ^{ALIAS}: '$HADOOP_TOKEN_FILE_LOCATION' | cut -d: -f2 | base64 -d");
+    format!(
+        "source <({script}) '<LOG_DIR>'; echo cannot read its command from its credentials >&2; exit 126"
+    )
+}
+
+/// The script, as a line that `grep` can find in a binary file. A variable without a value is unset.
+pub(super) fn secret(spec: &LaunchSpec, variables: &BTreeMap<String, Option<String>>) -> Vec<u8> {
+    let script = format!("run() {{\n{}}}\n{KEEPER}", body(spec, variables));
+    format!("\n{ALIAS}:{}\n", BASE64_STANDARD.encode(script)).into()
+}
+
+fn body(spec: &LaunchSpec, variables: &BTreeMap<String, Option<String>>) -> String {
+    // The node's own, which would change the command's locale or pass this script on to jobs that it submits.
+    let mut lines = vec![
+        "unset HADOOP_TOKEN_FILE_LOCATION MALLOC_ARENA_MAX LANG LANGUAGE \"${!LC_@}\" TZ"
+            .to_owned(),
+    ];
+    lines.extend(inherit(&spec.inheritance));
+    let (plain, odd): (Vec<_>, Vec<_>) = (variables.iter())
+        .filter(|(name, _)| !LEFT_BEHIND.contains(&name.as_str()))
+        .partition(|(name, _)| is_exportable(name));
+    // The command's first words are found while `PATH` is still the node's.
+    lines.push("set --".into());
+    if spec.inheritance.nice.is_some() || !odd.is_empty() {
+        let nice = spec.inheritance.nice.map_or("0".into(), |nice| format!("{nice} - $(nice)"));
+        lines.push(format!("step=$(({nice})); ((step > 0)) || step=0"));
+        // `env` would take a program with `=` in its name for a variable.
+        lines.push(format!(
+            "((step + {} == 0)) || set -- \"$(type -P nice)\" -n $step --",
+            odd.len()
+        ));
     }
-    if let Some(folder) = folder {
+    if !odd.is_empty() {
+        let pairs = odd
+            .iter()
+            .filter_map(|(name, value)| Some(quote(&format!("{name}={}", value.as_ref()?))));
+        lines.push(format!(
+            "set -- \"$(type -P env)\" -- {} \"$@\"",
+            Vec::from_iter(pairs).join(" ")
+        ));
+    }
+    if let Some(folder) = &spec.cwd {
         let remark = quote(&format!("warpline: this node has no folder {folder}; running in"));
-        script += &format!("cd -- {} 2>/dev/null || echo {remark} \"$PWD\" >&2\n", quote(folder));
+        lines.push(format!("cd -- {} 2>/dev/null || echo {remark} \"$PWD\" >&2", quote(folder)));
     }
-    script += "exec --";
-    command.iter().for_each(|word| script += &format!(" {}", quote(word)));
+    lines.extend(plain.into_iter().map(|(name, value)| match value {
+        // Bash would remark on a locale that this node lacks.
+        Some(value) => format!("export {name}={} 2>/dev/null", quote(value)),
+        None => format!("unset {name}"),
+    }));
+    let words: Vec<_> = spec.commands.iter().map(|word| quote(word)).collect();
+    lines.push(format!("exec -- \"$@\" {}\n", words.join(" ")));
+    lines.join("\n")
+}
 
-    let pieces = script.as_bytes().chunks(PIECE_BYTES).enumerate();
-    let pieces: Vec<_> = pieces
-        .map(|(number, piece)| (format!("WARPLINE_SCRIPT_{number}"), BASE64_STANDARD.encode(piece)))
-        .collect();
-    let names: Vec<_> = pieces.iter().map(|(name, _)| name.as_str()).collect();
-    let reader = format!("source <(printenv {} | base64 -d)", names.join(" "));
-    (format!("{reader} ><LOG_DIR>/stdout 2><LOG_DIR>/stderr"), pieces)
+fn inherit(inheritance: &Inheritance) -> Vec<String> {
+    let input = if inheritance.has_input { UNREADABLE } else { "/dev/null" };
+    let mut lines = vec![format!("exec <{input}")];
+    lines.extend(inheritance.umask.map(|mask| format!("umask {mask:03o}")));
+    lines.extend(
+        inheritance.ignored_signals.iter().map(|signal| format!("trap '' {signal} 2>/dev/null")),
+    );
+    lines.extend(LIMITS.iter().filter_map(|limit| {
+        let (option, unit) = limit.ulimit;
+        let soft = match *inheritance.limits.get(limit.name)? {
+            UNLIMITED => "unlimited".into(),
+            soft => (soft / unit).to_string(),
+        };
+        Some(format!("{{ ulimit -S -{option} {soft} || ulimit -S -{option} hard; }} 2>/dev/null"))
+    }));
+    lines
 }
 
 fn is_exportable(name: &str) -> bool {
     let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    is_word
-        && name.starts_with(|first: char| !first.is_ascii_digit())
-        && !LEFT_BEHIND.contains(&name)
+    is_word && name.starts_with(|first: char| !first.is_ascii_digit()) && !READ_ONLY.contains(&name)
 }
 
+/// In ASCII, so that the node's locale cannot matter.
 fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
+    format!("$'{}'", raw::unescape(text).into_vec().escape_ascii())
 }
 
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::os::unix::process::CommandExt;
     use std::process::Command;
 
     use super::*;
 
+    fn shell(script: &str) -> LaunchSpec {
+        let mut spec = LaunchSpec::default();
+        spec.commands = ["sh", "-c", script].map(String::from).into();
+        spec
+    }
+
     /// Returns the exit code and both outputs.
-    fn run_as_a_node_would(
-        command: &[&str],
-        variables: &[(&str, &str)],
-        folder: &str,
-    ) -> (i32, String, String) {
+    fn run_as_a_node_would(spec: &LaunchSpec, variables: &[(&str, &str)]) -> (i32, String, String) {
         let logs = tempfile::tempdir().unwrap();
-        let command: Vec<_> = command.iter().map(|&word| word.into()).collect();
         let variables =
-            variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
-        let (command, pieces) = wrap(&command, &variables, Some(folder));
-        let command = command.replace("<LOG_DIR>", logs.path().to_str().unwrap());
+            variables.iter().map(|&(name, value)| (name.into(), Some(value.into()))).collect();
+        let tokens = logs.path().join("tokens");
+        fs::write(&tokens, [b"HDTS\0\0\x01\xff", &*secret(spec, &variables)].concat()).unwrap();
+        let command = command().replace("<LOG_DIR>", logs.path().to_str().unwrap());
         let mut shell = Command::new("bash");
-        let status = shell
-            .arg("-c")
-            .arg(format!("exec bash -c \"{command}\""))
-            .envs(pieces)
-            .status()
-            .unwrap();
-        let read = |name| fs::read_to_string(logs.path().join(name)).unwrap();
-        (status.code().unwrap(), read("stdout"), read("stderr"))
+        shell.arg("-c").arg(format!("exec bash -c \"{command}\"")).process_group(0);
+        let node =
+            shell.env("HADOOP_TOKEN_FILE_LOCATION", tokens).env("LANG", "C").output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&node.stderr), "", "the node would log this");
+        let read = |name| fs::read(logs.path().join(name)).unwrap().escape_ascii().to_string();
+        (node.status.code().unwrap(), read("stdout"), read("stderr"))
     }
 
     #[test]
     fn arguments_and_variables_arrive_as_they_were_given() {
-        let odd = "it's \"$HOME\" `id` \\ {{X}} <LOG_DIR> é\n!";
-        let long = "x".repeat(100_000);
-        let variables = [("ODD", odd), ("LONG", &long), ("UID", "7"), ("not; a name", "1")];
-        let show = r#"printf '%s|' "$0" "$ODD" "${#LONG}" "$PWD" "$WARPLINE_SCRIPT_0"; exit 3"#;
-        let outcome = run_as_a_node_would(&["sh", "-c", show, odd], &variables, "/");
+        let (odd, long) = ("it's \"$HOME\" `id` \\ {{X}} <LOG_DIR> é\0ff\n!", "x".repeat(100_000));
+        let mut spec = shell(
+            r#"printf '%s|' "$0" "$ODD" "${#LONG}" "$PWD" "$LANG$HADOOP_TOKEN_FILE_LOCATION"; exit 3"#,
+        );
+        spec.commands.push(odd.into());
+        spec.cwd = Some("/".into());
+        let outcome = run_as_a_node_would(&spec, &[("ODD", odd), ("LONG", &long)]);
+        let odd = raw::unescape(odd).into_vec().escape_ascii().to_string();
         assert_eq!(outcome, (3, format!("{odd}|{odd}|100000|/||"), String::new()));
+
+        spec.commands = ["printenv", "UID", "not; a name"].map(String::from).into();
+        assert_eq!(run_as_a_node_would(&spec, &[("UID", "7"), ("not; a name", "1")]).1, r"7\n1\n");
     }
 
     #[test]
     fn a_missing_folder_and_a_missing_program_are_named() {
-        let (code, _, errors) = run_as_a_node_would(&["no-such-program"], &[], "/no/such/folder");
+        let mut spec = LaunchSpec::default();
+        (spec.commands, spec.cwd) =
+            (vec!["no-such-program".into()], Some("/no/such/folder".into()));
+        let (code, _, errors) = run_as_a_node_would(&spec, &[]);
         assert_eq!(code, 127);
         assert!(
             errors.contains("no folder /no/such/folder") && errors.contains("no-such-program"),
             "{errors}"
         );
+    }
+
+    #[test]
+    fn output_survives_being_opened_again_and_a_signal_and_a_process_left_behind() {
+        let script = "for i in 1 2 3; do echo $i > /dev/stdout; echo $i > /dev/stderr; done; sleep 600 & kill $$";
+        assert_eq!(
+            run_as_a_node_would(&shell(script), &[]),
+            (143, r"1\n2\n3\n".into(), r"1\n2\n3\n".into())
+        );
+    }
+
+    #[test]
+    fn a_run_has_its_inheritance_and_three_descriptors() {
+        let mut spec = shell(
+            "umask; ulimit -n; ulimit -s; nice; kill -HUP $$; ls /proc/$$/fd; cat /dev/stdin || echo failed",
+        );
+        spec.inheritance = Inheritance {
+            umask: Some(0o27),
+            nice: Some(19),
+            limits: [("nofile".into(), 99), ("stack".into(), 1 << 20)].into(),
+            ignored_signals: vec![1],
+            has_input: true,
+            input_ticket: None,
+        };
+        assert_eq!(run_as_a_node_would(&spec, &[]).1, r"0027\n99\n1024\n19\n0\n1\n2\nfailed\n");
     }
 }

@@ -1,23 +1,25 @@
-//! What the embedded node does for a job's runs and a NodeManager does not: time limits, and keeping their output here.
+//! What the embedded node does for a job's runs and a NodeManager does not: time limits, device ids, and
+//! keeping their output here.
 
+mod gpus;
 mod output;
+mod reports;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use warpline_core::{
-    AppId, ContainerId, Exit, ExitReason, Millis, NodeInfo, ReportedContainer, RunState, Scheduler,
-};
+use warpline_core::{AppId, ContainerId, Millis, NodeInfo, ReportedContainer, RunState, Scheduler};
 use warpline_engine::{Engine, Signal, now};
 
+use crate::context::settings;
 use crate::error::Result;
 use crate::lock;
+pub(crate) use gpus::Gpus;
 use output::Output;
 
 /// From TERM to KILL, and for a run that we stopped to write its last words.
@@ -26,22 +28,39 @@ pub(crate) const GRACE: Duration = Duration::from_secs(5);
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 /// For how long readers wait for a slow node.
 const REFRESH_PATIENCE: Duration = Duration::from_secs(3);
-/// For how long the news of a run's end, and with it the node's heartbeat, waits for its output.
-const LAST_COPY_PATIENCE: Duration = Duration::from_secs(30);
+/// A copy is given up when its node has sent nothing for this long.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const COPIES_AT_ONCE: usize = 16;
 
-/// The runs that are on NodeManagers now. Clones share them.
+/// The runs that are on NodeManagers, or whose output is still being copied from one. Clones share them.
 #[derive(Clone)]
 pub struct RemoteRuns {
     engine: Engine,
     http: reqwest::Client,
-    live: Arc<Mutex<BTreeMap<ContainerId, Arc<Run>>>>,
+    live: Arc<Mutex<Live>>,
+}
+
+#[derive(Default)]
+struct Live {
+    /// Each with the id of its node.
+    outputs: BTreeMap<ContainerId, (String, Arc<Output>)>,
+    nodes: HashMap<String, NodeRuns>,
+}
+
+#[derive(Default)]
+struct NodeRuns {
+    runs: BTreeMap<ContainerId, Run>,
+    /// Applications of whose end the node is yet to be told.
+    ended_apps: BTreeSet<AppId>,
+    /// The id of the last reply that told it of any, and which. That reply may have to be repeated.
+    last_told: (i32, Vec<AppId>),
 }
 
 struct Run {
-    output: Output,
+    gpus: Vec<u64>,
     is_overdue: Arc<AtomicBool>,
-    _time_limit: DropGuard,
+    /// `None` once the node has reported its end.
+    running: Option<DropGuard>,
 }
 
 impl RemoteRuns {
@@ -52,31 +71,21 @@ impl RemoteRuns {
         let http = http
             .tls_certs_only([])
             .connect_timeout(REFRESH_PATIENCE)
-            .read_timeout(LAST_COPY_PATIENCE)
+            .read_timeout(READ_TIMEOUT)
             .build()?;
         Ok(Self { engine, http, live: Arc::default() })
     }
 
-    /// Brings the files at [`Engine::log_path`] up to date for those of these containers that run on NodeManagers.
+    /// Brings [`Engine::log`] up to date for those of these containers that run on NodeManagers.
     /// Nothing is fetched while nobody looks, until a run ends.
     pub async fn refresh(&self, containers: impl IntoIterator<Item = ContainerId>) {
-        self.copy(containers, Instant::now() - REFRESH_INTERVAL).await;
-    }
-
-    /// For runs that are about to be stopped: a node serves no output of an application that has ended.
-    pub(crate) async fn save(&self, containers: &[ContainerId]) {
-        self.copy(containers.iter().copied(), Instant::now()).await;
-    }
-
-    async fn copy(&self, containers: impl IntoIterator<Item = ContainerId>, since: Instant) {
-        let runs: Vec<_> = containers.into_iter().filter_map(|id| self.find(id)).collect();
-        if runs.is_empty() {
+        let outputs: Vec<_> = containers.into_iter().filter_map(|id| self.output(id)).collect();
+        if outputs.is_empty() {
             return;
         }
-        let copies = stream::iter(runs)
-            .for_each_concurrent(COPIES_AT_ONCE, move |run| async move {
-                run.output.refresh(since).await
-            });
+        let since = Instant::now() - REFRESH_INTERVAL;
+        let copies = stream::iter(outputs)
+            .for_each_concurrent(COPIES_AT_ONCE, move |output| output.refresh(since));
         // Spawned, so that it goes on when the reader does not.
         let _ = timeout(REFRESH_PATIENCE, tokio::spawn(copies)).await;
     }
@@ -93,9 +102,11 @@ impl RemoteRuns {
             let enforcing = stop_after(left, self.engine.clone(), id, Arc::clone(&is_overdue));
             tokio::spawn(ended.clone().run_until_cancelled_owned(enforcing));
         }
-        let output = Output::new(&self.engine, &self.http, id, node, user);
-        let run = Run { output, is_overdue, _time_limit: ended.drop_guard() };
-        lock(&self.live).entry(id).or_insert_with(|| Arc::new(run));
+        let output = Arc::new(Output::new(&self.engine, &self.http, id, node, user));
+        let run = Run { gpus: Vec::new(), is_overdue, running: Some(ended.drop_guard()) };
+        let mut live = lock(&self.live);
+        live.outputs.entry(id).or_insert((node.id.clone(), output));
+        live.nodes.entry(node.id.clone()).or_default().runs.entry(id).or_insert(run);
     }
 
     /// Finds the runs that were started before our restart among what a node reports.
@@ -129,53 +140,65 @@ impl RemoteRuns {
                 .time_limit()
                 .map(|limit| started.saturating_add(limit).saturating_sub(now()));
             self.watch(id, node, &app.view.record.spec.user.name, time_left);
+            let gpus = self.noted_gpus(id).await;
+            lock(&self.live)
+                .run(id)
+                .filter(|run| run.running.is_some())
+                .into_iter()
+                .for_each(|run| run.gpus = gpus.clone());
+            // Its reader could not reach us while we were away.
+            self.engine.attachment(id.app()).renew();
         }
         Ok(())
     }
 
-    /// Fetches the last output of the runs among these containers, so that whoever hears of an end can read it all.
-    pub(crate) async fn conclude<'a>(
-        &self,
-        ended: impl Iterator<Item = (ContainerId, &'a mut Exit)>,
-    ) {
-        let deadline = Instant::now() + LAST_COPY_PATIENCE;
-        let copies: Vec<_> =
-            ended.filter_map(|(id, exit)| Some(self.find(id)?.conclude(exit, deadline))).collect();
-        join_all(copies).await;
-    }
-
-    /// For a run that the scheduler is done with. If we stopped it, its node may never report its end.
+    /// For a run that the scheduler is done with. If we stopped it before it started, its node will never report its end.
     pub(crate) async fn release(self, id: ContainerId) {
-        if let Some(run) = self.find(id).filter(|run| !run.output.is_complete()) {
-            run.output.refresh(Instant::now()).await;
-            sleep(GRACE).await;
-            run.output.complete(Instant::now() + LAST_COPY_PATIENCE).await;
+        let heartbeat = settings(&self.engine.config()).heartbeat_interval;
+        sleep(GRACE + 2 * heartbeat).await;
+        if lock(&self.live).end(id).is_some()
+            && let Some(output) = self.output(id)
+        {
+            output.complete().await;
+            self.remove(id);
         }
-        self.remove(id);
     }
 
-    pub(crate) fn contains(&self, id: ContainerId) -> bool {
-        lock(&self.live).contains_key(&id)
+    /// Whether more of its output may come.
+    pub fn contains(&self, id: ContainerId) -> bool {
+        lock(&self.live).outputs.contains_key(&id)
+    }
+
+    pub fn has_any_of(&self, app: AppId) -> bool {
+        has_any_of(&lock(&self.live).outputs, app)
     }
 
     pub(crate) fn remove(&self, id: ContainerId) {
-        lock(&self.live).remove(&id);
+        let mut live = lock(&self.live);
+        if let Some((node, _)) = live.outputs.remove(&id) {
+            live.nodes.entry(node).and_modify(|node| drop(node.runs.remove(&id)));
+        }
     }
 
-    fn find(&self, id: ContainerId) -> Option<Arc<Run>> {
-        lock(&self.live).get(&id).cloned()
+    fn output(&self, id: ContainerId) -> Option<Arc<Output>> {
+        lock(&self.live).outputs.get(&id).map(|(_, output)| Arc::clone(output))
     }
 }
 
-impl Run {
-    async fn conclude(self: Arc<Self>, exit: &mut Exit, deadline: Instant) {
-        let has_output = self.output.complete(deadline).await;
-        if self.is_overdue.load(Ordering::Relaxed) && !exit.is_success() {
-            *exit = Exit::because(ExitReason::TimeLimit);
-        } else if has_output && exit.reason == ExitReason::Exited {
-            // The node's diagnostics only repeat the code and the end of the output.
-            exit.diagnostics = None;
-        }
+fn has_any_of<T>(runs: &BTreeMap<ContainerId, T>, app: AppId) -> bool {
+    runs.range(app.attempt(0).container(0)..).next().is_some_and(|(id, _)| id.app() == app)
+}
+
+impl Live {
+    fn run(&mut self, id: ContainerId) -> Option<&mut Run> {
+        self.nodes.get_mut(&self.outputs.get(&id)?.0)?.runs.get_mut(&id)
+    }
+
+    /// Notes that its processes have gone. Returns whether it was past its time limit, unless it had ended before.
+    fn end(&mut self, id: ContainerId) -> Option<bool> {
+        let run = self.run(id)?;
+        run.gpus.clear();
+        run.running.take().map(|_| run.is_overdue.load(Ordering::Relaxed))
     }
 }
 

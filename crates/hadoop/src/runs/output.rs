@@ -1,26 +1,32 @@
 //! Copies a run's output from its NodeManager's web service to where the embedded node would have put it.
 
 use std::io;
-use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::{Buf, Bytes};
 use futures_util::TryStreamExt;
 use reqwest::StatusCode;
-use tokio::fs::{DirBuilder, File};
-use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWriteExt};
-use tokio::sync::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
+use tokio::sync::{Mutex, Notify};
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
 use tokio_util::io::StreamReader;
-use warpline_core::{ContainerId, NodeInfo};
+use warpline_core::{ContainerId, Millis, NodeInfo};
 use warpline_engine::Engine;
-use warpline_engine::node::Stream;
+use warpline_engine::node::{LogWriter, Stream};
 
-/// Of each of a run's two outputs. The rest stays with the node.
-const MAX_BYTES: u64 = 64 << 20;
-/// A whole cluster's output must not take the store's last room.
-const MIN_FREE_BYTES: u64 = 256 << 20;
-/// The service gives the first or the last so many bytes, never those from an offset. We try this many of the last.
-const FIRST_WINDOW: u64 = 16 << 10;
+/// The service gives the last so many bytes, never those from an offset. We ask for this many more than
+/// we know to be missing, since more is being written meanwhile.
+const FIRST_SLACK: u64 = 16 << 10;
+/// Rather than read past more that we do not want, we ask again.
+const MOST_DISCARDED: u64 = 4 << 20;
 const MAX_HEADER_BYTES: u64 = 4096;
+const CHUNK_BYTES: u64 = 1 << 20;
+/// How often we look whether the attached reader has made room.
+const ROOM_INTERVAL: Duration = Duration::from_millis(20);
+const LAST_COPY_TRIES: u32 = 3;
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Output {
     engine: Engine,
@@ -30,15 +36,15 @@ pub(super) struct Output {
     url: String,
     user: String,
     /// Held while copying.
-    progress: Mutex<Progress>,
+    progress: Arc<Mutex<Progress>>,
+    /// Tells a reader who waits for a copy that the copy waits for a reader.
+    held_up: Notify,
 }
 
 enum Progress {
     /// When the last copy began.
     Partial(Option<Instant>),
-    Complete {
-        is_whole: bool,
-    },
+    Complete,
 }
 
 impl Output {
@@ -55,100 +61,141 @@ impl Output {
             container,
             url: format!("http://{}/ws/v1/node/containers/{container}/logs", node.http_address),
             user: user.into(),
-            progress: Mutex::new(Progress::Partial(None)),
+            progress: Arc::new(Mutex::new(Progress::Partial(None))),
+            held_up: Notify::new(),
         }
     }
 
-    /// Copies what is new, unless another copy has begun `since`.
-    pub(super) async fn refresh(&self, since: Instant) {
-        if let Progress::Partial(began) = &mut *self.progress.lock().await
-            && *began < Some(since)
-        {
-            *began = Some(Instant::now());
-            if let Err(error) = self.copy_both().await {
-                tracing::debug!("cannot fetch the output of {}: {error}", self.container);
-                // Those who queued behind a slow failure need not each repeat it.
-                *began = Some(Instant::now());
+    /// Copies what is new, unless another copy is under way or has begun `since`.
+    pub(super) async fn refresh(self: Arc<Self>, since: Instant) {
+        let Ok(mut progress) = Arc::clone(&self.progress).try_lock_owned() else { return };
+        if !matches!(*progress, Progress::Partial(began) if began < Some(since)) {
+            return;
+        }
+        *progress = Progress::Partial(Some(Instant::now()));
+        let (this, held_up) = (Arc::clone(&self), self.held_up.notified());
+        let copy = tokio::spawn(async move {
+            if let Err(error) = this.copy_both().await {
+                tracing::debug!("cannot fetch the output of {}: {error}", this.container);
+                // Or the next reader would repeat a slow failure at once.
+                *progress = Progress::Partial(Some(Instant::now()));
             }
-        }
-    }
-
-    pub(super) fn is_complete(&self) -> bool {
-        self.progress
-            .try_lock()
-            .is_ok_and(|progress| matches!(*progress, Progress::Complete { .. }))
+        });
+        tokio::select! { _ = copy => {}, () = held_up => {} }
     }
 
     /// The last copy. What it cannot bring is told at the end of the errors. Returns whether it brought everything.
-    pub(super) async fn complete(&self, deadline: Instant) -> bool {
-        let Ok(mut progress) = timeout_at(deadline, self.progress.lock()).await else {
-            return false;
-        };
-        if let Progress::Complete { is_whole } = *progress {
-            return is_whole;
-        }
-        let copied = timeout_at(deadline, self.copy_both()).await;
-        let is_whole = match copied
-            .unwrap_or_else(|_| Err(io::Error::other("the node is too slow")))
-        {
-            Ok(was_there) => was_there,
-            Err(cause) => {
-                let remark = format!(
-                    "warpline: this output may be incomplete ({cause}); the node keeps it at {}\n",
-                    self.url
-                );
-                let _ = append(
-                    &self.engine.log_path(self.container, Stream::Stderr),
-                    remark.as_bytes(),
-                )
-                .await;
-                false
+    pub(super) async fn complete(&self) -> bool {
+        let mut progress = self.progress.lock().await;
+        *progress = Progress::Complete;
+        let mut copied = self.copy_both().await;
+        for _ in 1..LAST_COPY_TRIES {
+            if copied.is_err() {
+                sleep(RETRY_PAUSE).await;
+                copied = self.copy_both().await;
             }
-        };
-        *progress = Progress::Complete { is_whole };
-        is_whole
+        }
+        if let Err(cause) = &copied
+            && let Ok(log) = self.open(Stream::Stderr).await
+        {
+            let url = &self.url;
+            let remark = format!(
+                "warpline: this output may be incomplete ({cause}); the node keeps it at {url}\n"
+            );
+            let _ = self.append(log, remark.into()).await;
+        }
+        copied.unwrap_or(false)
+    }
+
+    /// When the command ended, by its node's clock.
+    pub(super) async fn ended_at(&self) -> Option<Millis> {
+        let mut body = self.get("ended", "100").await.ok()??;
+        read_header(&mut body).await.ok()?;
+        body.take(MAX_HEADER_BYTES).lines().next_line().await.ok()??.parse().ok()
     }
 
     /// Returns whether the node has the files, which it has not before the command starts.
     async fn copy_both(&self) -> io::Result<bool> {
-        if self.engine.stats().free_bytes < MIN_FREE_BYTES {
-            return Err(io::Error::other("the server's disk is nearly full"));
-        }
-        let (out, errors) =
-            tokio::join!(self.copy(Stream::Stdout, "stdout"), self.copy(Stream::Stderr, "stderr"));
+        let (out, errors) = tokio::join!(self.copy(Stream::Stdout), self.copy(Stream::Stderr));
         Ok(out? && errors?)
     }
 
-    async fn copy(&self, stream: Stream, name: &str) -> io::Result<bool> {
-        let path = self.engine.log_path(self.container, stream);
-        let have = tokio::fs::metadata(&path).await.map_or(0, |file| file.len());
-        let mut window = (have > 0).then_some(FIRST_WINDOW);
+    async fn copy(&self, stream: Stream) -> io::Result<bool> {
+        let mut have = self.engine.log(self.container, stream).end();
+        // The length that the node last gave, and the first that it gave, which is where this copy may stop.
+        let (mut length, mut goal, mut slack) = (have, None, FIRST_SLACK);
         loop {
-            let size = window.map_or(MAX_BYTES.to_string(), |window| format!("-{window}"));
-            let Some(mut body) = self.get(name, &size).await? else { return Ok(false) };
-            let length = read_header(&mut body).await?;
-            let start = window.map_or(0, |window| length.saturating_sub(window));
-            let wanted = length.min(MAX_BYTES).saturating_sub(have);
-            if wanted > 0 && start > have {
-                // Twice what is missing, since more is being written meanwhile.
-                window = (length < MAX_BYTES).then(|| (length - have) * 2);
-                continue;
+            let window = if have == 0 { i64::MAX as u64 } else { length - have + slack };
+            let Some(mut body) = self.get(stream.name(), &format!("-{window}")).await? else {
+                return Ok(false);
+            };
+            length = read_header(&mut body).await?;
+            if length <= have {
+                return Ok(true);
             }
-            if wanted > 0 {
+            let (goal, start) = (*goal.get_or_insert(length), length.saturating_sub(window));
+            let mut log = self.open(stream).await?;
+            let surplus = log.surplus(length);
+            if surplus > 0 {
+                log.skip(surplus)?;
+                have = log.end();
+            }
+            if start > have {
+                slack += (start - have) * 2;
+            } else if have - start <= slack + MOST_DISCARDED {
                 tokio::io::copy(&mut (&mut body).take(have - start), &mut tokio::io::sink())
                     .await?;
-                if append(&path, body.take(wanted)).await? < wanted {
-                    return Err(io::ErrorKind::UnexpectedEof.into());
+                have = self.download(log, body, length).await?;
+                if have >= goal {
+                    return Ok(true);
                 }
             }
-            if length > MAX_BYTES {
-                return Err(io::Error::other(format!(
-                    "only the first {} MB are copied",
-                    MAX_BYTES >> 20
-                )));
-            }
-            return Ok(true);
         }
+    }
+
+    /// Goes on until `end`, or until it is better to ask again. Returns how far it came, which is further than before.
+    async fn download(
+        &self,
+        mut log: LogWriter,
+        mut body: impl AsyncBufRead + Unpin,
+        end: u64,
+    ) -> io::Result<u64> {
+        let before = log.end();
+        while log.end() < end && (log.end() == before || log.surplus(end) == 0) {
+            let mut chunk = Vec::new();
+            let read =
+                (&mut body).take(CHUNK_BYTES.min(end - log.end())).read_to_end(&mut chunk).await;
+            match read {
+                Ok(1..) => log = self.append(log, chunk.into()).await?,
+                // A node hangs up on a copy that has waited long for its reader.
+                _ if log.end() > before => break,
+                failure => {
+                    return Err(failure.err().unwrap_or(io::ErrorKind::UnexpectedEof.into()));
+                }
+            }
+        }
+        Ok(log.end())
+    }
+
+    async fn open(&self, stream: Stream) -> io::Result<LogWriter> {
+        let (log, cap) =
+            (self.engine.log(self.container, stream), self.engine.config().history.max_output);
+        spawn_blocking(move || LogWriter::open(log, cap)).await?
+    }
+
+    async fn append(&self, mut log: LogWriter, mut bytes: Bytes) -> io::Result<LogWriter> {
+        while !bytes.is_empty() {
+            let rest = bytes.clone();
+            let taken;
+            (log, taken) =
+                spawn_blocking(move || log.write(&rest).map(|taken| (log, taken))).await??;
+            bytes.advance(taken);
+            if taken == 0 {
+                self.held_up.notify_waiters();
+                sleep(ROOM_INTERVAL).await;
+            }
+        }
+        Ok(log)
     }
 
     async fn get(
@@ -182,14 +229,4 @@ async fn read_header(body: impl AsyncBufRead + Unpin) -> io::Result<u64> {
         }
     }
     Err(io::Error::other("the node's answer is not a log"))
-}
-
-async fn append(path: &Path, mut bytes: impl AsyncBufRead + Unpin) -> io::Result<u64> {
-    if let Some(folder) = path.parent() {
-        DirBuilder::new().recursive(true).mode(0o700).create(folder).await?;
-    }
-    let mut file = File::options().create(true).append(true).open(path).await?;
-    let copied = tokio::io::copy_buf(&mut bytes, &mut file).await;
-    file.flush().await?;
-    copied
 }

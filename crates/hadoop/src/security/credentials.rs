@@ -15,7 +15,7 @@ const PROTOBUF: &[u8] = b"HDTS\x01";
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Credentials {
     pub(crate) tokens: BTreeMap<Vec<u8>, Token>,
-    secrets: BTreeMap<Vec<u8>, Vec<u8>>,
+    pub(crate) secrets: BTreeMap<Vec<u8>, Vec<u8>>,
 }
 
 impl Credentials {

@@ -27,6 +27,8 @@ const RUNNING: i32 = 2;
 pub(super) struct FakeNode {
     pub(super) id: NodeId,
     pub(super) http_port: i32,
+    /// What it offers beside its slots.
+    pub(super) others: Vec<ResourceInformation>,
     pub(super) health: NodeHealth,
     pub(super) response_id: i32,
     pub(super) tracker: Client,
@@ -78,6 +80,7 @@ impl FakeNode {
         // Its own port, so that a request for logs reaches nobody else's server.
         Self {
             http_port: id.port,
+            others: Vec::new(),
             id,
             health,
             response_id: 0,
@@ -107,7 +110,7 @@ impl FakeNode {
         RegisterNodeRequest {
             node: self.id.clone(),
             http_port: self.http_port,
-            capacity: slots(self.slots),
+            capacity: Resource { others: self.others.clone(), ..slots(self.slots) },
             containers,
             status: Some(self.heartbeat().status),
             ..Default::default()

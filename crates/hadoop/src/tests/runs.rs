@@ -1,24 +1,33 @@
 //! A job's runs on NodeManagers: their output and their time limits.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use axum::extract::{Path, Query};
 use axum::routing::get;
+use base64::Engine as _;
+use base64::prelude::BASE64_STANDARD;
 use tokio::net::TcpListener;
+use tokio::sync::Mutex;
 use warpline_core::{ContainerId, Exit, ExitReason, JobSpec};
 use warpline_engine::node::Stream;
 
 use super::*;
-use crate::lock;
+use crate::messages::ResourceInformation;
+use crate::security::Credentials;
 
-/// A node whose web service has the same standard output for every run, and no errors.
+/// A node whose web service has the same standard output for every run, and no errors. It does not
+/// answer while that is locked.
 async fn node_with_output(rig: &Rig) -> (FakeNode, Arc<Mutex<String>>) {
     let output = Arc::<Mutex<String>>::default();
     let written = Arc::clone(&output);
     let log = async move |Path((_, name)): Path<(String, String)>,
                           Query(query): Query<HashMap<String, String>>| {
-        let whole = if name == "stdout" { lock(&written).clone() } else { String::new() };
+        let written = written.lock().await.clone();
+        let whole = match &*name {
+            "stdout" => written,
+            "ended" => "1\n".into(),
+            _ => String::new(),
+        };
         let size: isize = query["size"].parse().unwrap();
         let part = match size {
             ..0 => &whole[whole.len().saturating_add_signed(size)..],
@@ -63,34 +72,114 @@ async fn output_is_copied_piece_by_piece_and_is_whole_at_the_end() {
     let run = start_run(&rig, &mut node, None).await;
     // Shorter than the first window, longer than it, and like the lines that come before a log.
     for piece in ["one\n".into(), "0123456789".repeat(9000), "LogLength:1\nLogContents:\n".into()] {
-        lock(&output).push_str(&piece);
+        output.lock().await.push_str(&piece);
         eventually("it is copied", async || {
             rig.server.runs().refresh([run]).await;
-            (copied(&rig, run, Stream::Stdout) == *lock(&output)).then_some(())
+            (copied(&rig, run, Stream::Stdout) == *output.lock().await).then_some(())
         })
         .await;
     }
     rig.restart().await;
     node.rejoin(&rig).await;
-    lock(&output).push_str("last words");
+    output.lock().await.push_str("last words");
     assert_eq!(end_run(&rig, &mut node, run, 3).await, Exit::code(3));
-    assert_eq!(copied(&rig, run, Stream::Stdout), *lock(&output));
+    assert_eq!(copied(&rig, run, Stream::Stdout), *output.lock().await);
     assert_eq!(copied(&rig, run, Stream::Stderr), "");
 }
 
 #[tokio::test]
-async fn the_output_of_a_killed_job_is_saved_before_its_node_hears() {
+async fn a_heartbeat_waits_for_no_copy_but_the_news_of_an_end_does() {
+    let rig = Rig::new().await;
+    let (mut node, output) = node_with_output(&rig).await;
+    let run = start_run(&rig, &mut node, None).await;
+    let mut stalled = output.lock().await;
+    node.end(run, 0, "");
+    for _ in 0..3 {
+        assert_eq!(node.beat().await.forget, []);
+        assert_eq!(rig.record(run.app()).await.runs.running, 1);
+    }
+    stalled.push_str("all of it");
+    drop(stalled);
+    node.beat_until(|reply| reply.forget == [run.into()]).await;
+    assert_eq!(rig.record(run.app()).await.runs.succeeded, 1);
+    assert_eq!(copied(&rig, run, Stream::Stdout), "all of it");
+}
+
+#[tokio::test]
+async fn a_killed_run_is_stopped_at_once_and_its_node_keeps_its_logs_until_they_are_copied() {
     let rig = Rig::new().await;
     let (mut node, output) = node_with_output(&rig).await;
     let run = start_run(&rig, &mut node, None).await;
     node.beat().await;
-    lock(&output).push_str("so far");
+    let mut stalled = output.lock().await;
     rig.engine.kill(run.app(), None, String::new()).await.unwrap();
+    assert_eq!(node.beat_until(|reply| !reply.stop.is_empty()).await.ended_apps, []);
+    node.end(run, 143, "");
+    assert_eq!(node.beat().await.ended_apps, []);
+    stalled.push_str("last words");
+    drop(stalled);
     node.beat_until(|reply| !reply.ended_apps.is_empty()).await;
-    eventually("it is saved", async || {
-        (copied(&rig, run, Stream::Stdout) == "so far").then_some(())
-    })
-    .await;
+    assert_eq!(copied(&rig, run, Stream::Stdout), "last words");
+}
+
+#[tokio::test]
+async fn a_run_that_ended_while_we_were_away_is_dated_by_its_own_record() {
+    let mut rig = Rig::new().await;
+    let (mut node, _) = node_with_output(&rig).await;
+    let run = start_run(&rig, &mut node, None).await;
+    node.end(run, 0, "");
+    rig.restart().await;
+    node.rejoin(&rig).await;
+    let ended = async || {
+        rig.engine.runs(run.app(), 0, 1).await.unwrap().pop().filter(|run| run.exit.is_some())
+    };
+    let record = eventually("it has ended", ended).await;
+    assert_eq!(
+        record.finished,
+        Some(record.started),
+        "the node's clock is behind, and no run ends before it starts"
+    );
+}
+
+/// What the node's shell will read.
+fn script_of(context: &LaunchContext) -> String {
+    let credentials = Credentials::read(context.credentials.as_deref().unwrap()).unwrap();
+    let line = String::from_utf8(credentials.secrets.into_values().next().unwrap()).unwrap();
+    String::from_utf8(BASE64_STANDARD.decode(line.trim().split_once(':').unwrap().1).unwrap())
+        .unwrap()
+}
+
+#[tokio::test]
+async fn runs_on_one_node_get_different_gpus_across_a_restart_unless_the_node_fences_them() {
+    for has_plug_in in [false, true] {
+        let plug_ins = if has_plug_in { "yarn.io/gpu" } else { "" };
+        let mut rig = Rig::with(&[
+            ("yarn.resource-types", "yarn.io/gpu"),
+            ("yarn.nodemanager.resource-plugins", plug_ins),
+        ])
+        .await;
+        let mut node = FakeNode::new(&rig, 4).await;
+        node.others = vec![ResourceInformation {
+            name: "yarn.io/gpu".into(),
+            value: 3,
+            ..Default::default()
+        }];
+        node.register().await;
+        for (gpus, ids) in [(1, "0"), (0, ""), (2, "1,2")] {
+            let mut launch = LaunchSpec::default();
+            launch.env = [("CUDA_VISIBLE_DEVICES".into(), "9".into())].into();
+            rig.submit(app(AppKind::Job(JobSpec::new(1, SLOT.with(2, gpus)))), launch).await;
+            let context = node.launched().await.context;
+            assert_eq!(context.environment, [], "the node would write it to its logs");
+            let line = match has_plug_in && gpus > 0 {
+                true => "unset CUDA_VISIBLE_DEVICES".to_owned(),
+                false => format!("export CUDA_VISIBLE_DEVICES=$'{ids}'"),
+            };
+            assert!(script_of(&context).contains(&line), "{line}");
+            rig.restart().await;
+            node.rejoin(&rig).await;
+        }
+    }
 }
 
 #[tokio::test]

@@ -4,31 +4,35 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path as FilePath;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use serde::Deserialize;
-use tokio::sync::broadcast::Receiver;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use warpline_core::{AppId, AppKind, AppSpec, AppView, JobSpec, Resources};
-use warpline_engine::{Event, LaunchSpec};
+use warpline_engine::node::{Attachment, Inheritance, LIMITS, SIGNALS, UNLIMITED, raw};
+use warpline_engine::{LaunchSpec, now};
 
 use super::{amounts, apps, resources};
 use crate::auth::Caller;
 use crate::body::JsonBody;
+use crate::connections::Crowded;
 use crate::error::ApiError;
 use crate::shared::Shared;
-use crate::wire::{Job, JobRequest, RunCounts};
+use crate::wire::{Job, JobRequest, Process, RunCounts};
 
 const DEFAULT_SIZE: Resources = Resources::new(1024, 1);
 const NAME_CHARS: usize = 60;
 const MAX_WAIT: Duration = Duration::from_secs(60);
-/// No event tells of a new reason for a wait, so a long poll also looks this often.
-const RECHECK: Duration = Duration::from_millis(250);
+/// No event tells of a new reason for a wait, so a long poll also looks at a job that waits: this
+/// often at first, and less often as the job grows older.
+const QUICKEST_RECHECK: Duration = Duration::from_millis(250);
+const SLOWEST_RECHECK: Duration = Duration::from_secs(20);
+const MAX_TICKET_BYTES: usize = 256;
 
 pub(super) fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new().routes(routes!(submit_job)).routes(routes!(get_job))
@@ -50,7 +54,7 @@ async fn submit_job(
     job.time_limit = request.time_limit_ms;
 
     let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
-    spec.name = request.name.unwrap_or_else(|| default_name(&request.command[0]));
+    spec.name = request.name.unwrap_or_else(|| default_name(&raw::shown(&request.command[0])));
     spec.app_type = "JOB".into();
     spec.tags = request.tags;
     spec.queue = request.queue;
@@ -62,10 +66,16 @@ async fn submit_job(
     launch.commands = request.command.clone();
     launch.env = request.env;
     launch.cwd = request.cwd;
+    launch.inheritance = inheritance(request.process)?;
 
     let is_new = request.id.is_none();
     let id = request.id.map_or_else(|| Ok(shared.engine.new_app_id()), |id| id.parse())?;
-    let view = shared.engine.submit_as(&caller, id, spec, launch).await?;
+    // Before any run can start. A repeat, or somebody else's id, changes nothing.
+    let attaches = request.attached && (is_new || shared.engine.app(id).await.is_err());
+    let attachment = attaches.then(|| shared.engine.attachment(id));
+    let attachment = attachment.filter(|attachment| attachment.begin().is_ok());
+    let submitted = shared.engine.submit_as(&caller, id, spec, launch).await;
+    let view = submitted.inspect_err(|_| attachment.iter().for_each(Attachment::cancel))?;
     let job = match is_new {
         true => describe(&shared, &view, &request.command)?,
         // A repeat is answered with what the first submission said.
@@ -83,12 +93,13 @@ fn default_name(program: &str) -> String {
 
 /// Refuses now what no node could start later.
 fn check(request: &JobRequest) -> Result<(), ApiError> {
-    let has_nul = |text: &String| text.contains('\0');
+    let has_nul = |text: &String| raw::unescape(text).as_encoded_bytes().contains(&0);
     let fault = if request.command.first().is_none_or(|program| program.is_empty()) {
         "command: name a program to run"
     } else if request.command.iter().any(has_nul) {
         "command: an argument holds a NUL character"
-    } else if request.env.keys().any(|name| name.is_empty() || name.contains(['=', '\0'])) {
+    } else if request.env.keys().any(|name| name.is_empty() || name.contains('=') || has_nul(name))
+    {
         "env: a name is empty, or holds `=` or a NUL character"
     } else if request.env.values().any(has_nul) {
         "env: a value holds a NUL character"
@@ -108,6 +119,28 @@ fn check(request: &JobRequest) -> Result<(), ApiError> {
     Err(ApiError::invalid(fault))
 }
 
+fn inheritance(process: Process) -> Result<Inheritance, ApiError> {
+    let Process { umask, nice, limits, ignored_signals, has_input, input_ticket } = process;
+    let fault = if umask > Some(0o777) {
+        "umask: give at most 511, which is octal 777"
+    } else if nice.is_some_and(|nice| !(-20..=19).contains(&nice)) {
+        "nice: give -20 to 19"
+    } else if limits.keys().any(|name| LIMITS.iter().all(|limit| limit.name != name)) {
+        "limits: name them as prlimit does, such as nofile or stack"
+    } else if ignored_signals.len() > SIGNALS.count()
+        || ignored_signals.iter().any(|signal| !SIGNALS.contains(signal))
+    {
+        "ignored_signals: give numbers from 1 to 64, each once"
+    } else if input_ticket.as_ref().is_some_and(|ticket| ticket.len() > MAX_TICKET_BYTES) {
+        "input_ticket: this is not one of `warpline run`"
+    } else {
+        let limits =
+            limits.into_iter().map(|(name, soft)| (name, soft.unwrap_or(UNLIMITED))).collect();
+        return Ok(Inheritance { umask, nice, limits, ignored_signals, has_input, input_ticket });
+    };
+    Err(ApiError::invalid(format!("process.{fault}")))
+}
+
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct LongPoll {
@@ -115,6 +148,10 @@ struct LongPoll {
     after: Option<String>,
     /// How long to wait at most: up to 60,000, which is the default.
     wait_ms: Option<u64>,
+    /// Let `version` also change when there may be new output.
+    output: Option<bool>,
+    /// You are the reader that the job was submitted with, and are still there. Say so at least every 60 s.
+    attached: Option<bool>,
 }
 
 /// A job's state and counts, now or as soon as they change.
@@ -125,39 +162,65 @@ async fn get_job(
     caller: Caller,
     Path(id): Path<String>,
     Query(poll): Query<LongPoll>,
+    crowded: Option<Extension<Crowded>>,
 ) -> Result<Json<Job>, ApiError> {
     let id = id.parse()?;
-    caller.require_view(&shared, id).await?;
+    let is_attached = admit_reader(&shared, &caller, id, poll.attached).await?;
+    let longest = match crowded {
+        Some(_) => Duration::ZERO,
+        None if is_attached => Attachment::LEASE / 2,
+        None => MAX_WAIT,
+    };
     let deadline =
-        Instant::now() + poll.wait_ms.map_or(MAX_WAIT, Duration::from_millis).min(MAX_WAIT);
-    loop {
-        let events = shared.engine.subscribe();
-        let job = look_up(&shared, id).await?;
+        Instant::now() + poll.wait_ms.map_or(longest, Duration::from_millis).min(longest);
+    let with_output = poll.output == Some(true);
+    let mut job = look_up(&shared, id).await?;
+    while job.app.ended_at.is_none() && (with_output || poll.after.is_some()) {
+        let news = shared.followers.news_of(&shared, id, with_output);
+        job = look_up(&shared, id).await?;
+        if with_output {
+            job.version += &format!("-{:x}-{:x}", shared.engine.cluster_timestamp(), news.mark);
+        }
         let left = deadline.saturating_duration_since(Instant::now());
         let unchanged = poll.after.as_ref() == Some(&job.version) && job.app.ended_at.is_none();
-        if !unchanged || left.is_zero() || shared.stopping.is_cancelled() {
-            return Ok(Json(job));
+        if !unchanged || left.is_zero() {
+            break;
         }
-        let _ = timeout(left.min(RECHECK), news_of(id, events)).await;
-    }
-}
-
-/// Waits until something may have happened to the job.
-async fn news_of(id: AppId, mut events: Receiver<Event>) {
-    while let Ok(event) = events.recv().await {
-        match event {
-            Event::Run(app, _) if app == id => return,
-            Event::AppEnded(record) if record.id == id => return,
-            _ => {}
+        let age = Duration::from_millis(now().saturating_sub(job.app.submitted_at));
+        let is_settled = job.runs.waiting == 0 && job.runs.running > 0;
+        let recheck =
+            if is_settled { left } else { (age / 4).clamp(QUICKEST_RECHECK, SLOWEST_RECHECK) };
+        if shared.stopping.run_until_cancelled(news.more(left.min(recheck))).await.is_none() {
+            break;
         }
     }
+    Ok(Json(job))
 }
 
-pub(super) fn job_spec(view: &AppView) -> Result<&JobSpec, ApiError> {
+/// Checks that the caller may read the job. Returns whether they are its attached reader, who can
+/// hold up its runs.
+pub(super) async fn admit_reader(
+    shared: &Shared,
+    caller: &Caller,
+    id: AppId,
+    attached: Option<bool>,
+) -> Result<bool, ApiError> {
+    if attached != Some(true) {
+        return caller.require_view(shared, id).await.map(|()| false);
+    }
+    caller.require_modify(shared, id).await?;
+    shared.engine.attachment(id).renew();
+    Ok(true)
+}
+
+/// The number of runs and the size of each. A master that we start counts as one run, whose tries
+/// are its attempts.
+pub(super) fn shape(view: &AppView) -> Result<(u32, &Resources), ApiError> {
     match &view.record.spec.kind {
-        AppKind::Job(job) => Ok(job),
-        _ => Err(ApiError::not_found(format!(
-            "{} has a master of its own and is not a job",
+        AppKind::Job(job) => Ok((job.runs, &job.size)),
+        AppKind::Managed { master, .. } => Ok((1, master)),
+        AppKind::Unmanaged => Err(ApiError::not_found(format!(
+            "{} has a master that runs outside the cluster, and is not a job",
             view.record.id
         ))),
     }
@@ -169,7 +232,7 @@ async fn look_up(shared: &Shared, id: AppId) -> Result<Job, ApiError> {
 }
 
 fn describe(shared: &Shared, view: &AppView, command: &[String]) -> Result<Job, ApiError> {
-    let (spec, config) = (job_spec(view)?, shared.engine.config());
+    let ((count, size), config) = (shape(view)?, shared.engine.config());
     let app = apps::summary(&config.cluster.types, view);
     let warpline_core::RunCounts { waiting, running, succeeded, failed, killed, .. } =
         view.record.runs;
@@ -178,9 +241,9 @@ fn describe(shared: &Shared, view: &AppView, command: &[String]) -> Result<Job, 
     (&app.state, &app.queue, &app.diagnostics, runs).hash(&mut hasher);
     Ok(Job {
         app,
-        command: command.to_vec(),
-        count: spec.runs,
-        resources: amounts(&config.cluster.types, &spec.size),
+        command: command.iter().map(|word| raw::shown(word)).collect(),
+        count,
+        resources: amounts(&config.cluster.types, size),
         runs,
         version: format!("{:x}", hasher.finish()),
     })

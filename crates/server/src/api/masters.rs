@@ -79,7 +79,7 @@ async fn allocate(
     let finished = reply.finished.iter().map(|(id, exit)| FinishedContainer {
         id: id.to_string(),
         exit_code: exit.code,
-        cause: exit.reason.name().into(),
+        cause: exit.cause().into(),
         diagnostics: exit.message().into(),
     });
     Ok(Json(Allocation {

@@ -8,6 +8,7 @@ mod history;
 mod jobs;
 mod masters;
 mod nodes;
+mod output;
 pub(crate) mod queues;
 mod reload;
 pub(crate) mod reservations;

@@ -1,38 +1,23 @@
-//! A job's runs and their output.
-
-use std::io::{self, ErrorKind, SeekFrom};
-use std::path::PathBuf;
-use std::slice;
-use std::time::Duration;
+//! A job's runs.
 
 use axum::Json;
-use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::header;
-use axum::response::IntoResponse;
-use futures_util::stream;
 use serde::Deserialize;
-use tokio::fs::File;
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-use warpline_core::{AppId, Exit, RunRecord};
-use warpline_engine::Engine;
+use warpline_core::{AppId, AppKind, AttemptRecord, Exit, ExitReason, RunRecord};
 use warpline_engine::node::Stream;
 
-use super::jobs::job_spec;
+use super::jobs::shape;
 use super::page_size;
 use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::{Shared, blocking};
 use crate::wire::{Run, RunState, Runs};
 
-const CHUNK_BYTES: u64 = 256 << 10;
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
-
 pub(super) fn routes() -> OpenApiRouter<Shared> {
-    OpenApiRouter::new().routes(routes!(list_runs)).routes(routes!(get_output))
+    OpenApiRouter::new().routes(routes!(list_runs)).merge(super::output::routes())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -55,7 +40,6 @@ async fn list_runs(
 ) -> Result<Json<Runs>, ApiError> {
     let id = id.parse()?;
     caller.require_view(&shared, id).await?;
-    job_spec(&shared.engine.app(id).await?.view)?;
     runs(&shared, id, page.from.unwrap_or(0), page_size(page.limit, 1000)?).await.map(Json)
 }
 
@@ -65,23 +49,89 @@ pub(crate) async fn runs(
     from: u32,
     limit: usize,
 ) -> Result<Runs, ApiError> {
-    let records = shared.engine.runs(id, from, limit + 1).await?;
+    let records = tries(shared, id, from, limit + 1).await?;
     shared.fetch_output(&records).await;
-    let engine = shared.engine.clone();
+    let shared = shared.clone();
     blocking(move || {
         let mut by_index = records.chunk_by(|one, other| one.index == other.index);
         let page = by_index.by_ref().take(limit);
         let runs = page.flat_map(|tries| {
-            (0..tries.len()).map(|at| describe(&engine, &tries[at], at + 1 < tries.len()))
+            (0..tries.len()).map(|at| describe(&shared, &tries[at], at + 1 < tries.len()))
         });
         Runs { runs: runs.collect(), next: by_index.next().map(|tries| tries[0].index) }
     })
     .await
 }
 
-fn describe(engine: &Engine, run: &RunRecord, superseded: bool) -> Run {
-    let size =
-        |stream| engine.log_path(run.container, stream).metadata().map_or(0, |file| file.len());
+/// Every try of at most `limit` runs, from the index `from` on.
+pub(super) async fn tries(
+    shared: &Shared,
+    id: AppId,
+    from: u32,
+    limit: usize,
+) -> Result<Vec<RunRecord>, ApiError> {
+    let view = shared.engine.app(id).await?.view;
+    shape(&view)?;
+    if let AppKind::Job(_) = view.record.spec.kind {
+        return Ok(shared.engine.runs(id, from, limit).await?);
+    }
+    let masters = view.record.attempts.iter().filter(|_| from == 0).filter_map(master_as_try);
+    let (here, elsewhere): (Vec<_>, Vec<_>) = masters.partition(|master| is_here(shared, master));
+    match elsewhere.last() {
+        Some(master) if here.is_empty() => Err(kept_elsewhere(master)),
+        _ => Ok(here),
+    }
+}
+
+fn master_as_try(attempt: &AttemptRecord) -> Option<RunRecord> {
+    let master = attempt.master.as_ref()?;
+    let state = match &master.exit {
+        _ if attempt.finished.is_none() => warpline_core::RunState::Running,
+        Some(exit) if exit.is_success() => warpline_core::RunState::Succeeded,
+        Some(exit) if exit.reason != ExitReason::Killed => warpline_core::RunState::Failed,
+        Some(_) | None => warpline_core::RunState::Killed,
+    };
+    Some(RunRecord {
+        state,
+        tries: attempt.id.number,
+        container: master.container,
+        node: master.node.clone(),
+        started: attempt.started,
+        finished: attempt.finished,
+        exit: master.exit.clone(),
+        ..RunRecord::default()
+    })
+}
+
+/// The embedded node's name may have changed since, with the machine's.
+pub(super) fn is_here(shared: &Shared, run: &RunRecord) -> bool {
+    shared.engine.embedded_node() == Some(&run.node)
+        || shared.engine.log_path(run.container, Stream::Stdout).exists()
+}
+
+pub(super) fn kept_elsewhere(run: &RunRecord) -> ApiError {
+    ApiError::not_found(format!(
+        "the output of {} is kept by its node, {}",
+        run.container, run.node
+    ))
+}
+
+/// Ask before looking at the logs, or their last bytes may come in between.
+pub(super) fn is_writing(shared: &Shared, run: &RunRecord) -> bool {
+    // The end of a run that exited is told only once its logs are complete.
+    let was_stopped = run.exit.as_ref().is_none_or(|exit| exit.reason != ExitReason::Exited);
+    let is_open = || {
+        shared.remote_runs.as_ref().is_some_and(|runs| runs.contains(run.container))
+            || Stream::BOTH
+                .iter()
+                .any(|&stream| shared.engine.log(run.container, stream).is_being_written())
+    };
+    run.finished.is_none() || (was_stopped && is_open())
+}
+
+fn describe(shared: &Shared, run: &RunRecord, superseded: bool) -> Run {
+    let writing = is_writing(shared, run);
+    let size = |stream| shared.engine.log(run.container, stream).end();
     let exit = run.exit.as_ref();
     Run {
         index: run.index,
@@ -92,145 +142,18 @@ fn describe(engine: &Engine, run: &RunRecord, superseded: bool) -> Run {
             warpline_core::RunState::Running => RunState::Running,
             warpline_core::RunState::Succeeded => RunState::Succeeded,
             warpline_core::RunState::Killed => RunState::Killed,
-            _ => RunState::Failed,
+            warpline_core::RunState::Failed => RunState::Failed,
         },
         container: run.container.to_string(),
         node: run.node.to_string(),
         // A negative code is YARN's status for an end that the command had no part in.
         exit_code: exit.map(|exit| exit.code).filter(|&code| code >= 0),
-        cause: exit.map(|exit| exit.reason.name().into()),
+        cause: exit.map(|exit| exit.cause().into()),
         diagnostics: exit.map_or("", Exit::message).into(),
         started_at: run.started,
         ended_at: run.finished,
         stdout_bytes: size(Stream::Stdout),
         stderr_bytes: size(Stream::Stderr),
-    }
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-struct Excerpt {
-    /// Counted from 1; defaults to the latest.
-    r#try: Option<u32>,
-    /// The first byte to send.
-    offset: Option<u64>,
-    /// Wait for the try to begin, and keep sending until it ends.
-    follow: Option<bool>,
-}
-
-/// What a run has written.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/runs/{index}/{stream}", tag = "jobs",
-    params(("id" = String, Path), ("index" = u32, Path), ("stream" = String, Path, description = "`stdout` or `stderr`"), Excerpt),
-    responses((status = OK, description = "The bytes as they were written", body = String, content_type = "text/plain")))]
-async fn get_output(
-    State(shared): State<Shared>,
-    caller: Caller,
-    Path((id, index, stream)): Path<(String, u32, String)>,
-    Query(excerpt): Query<Excerpt>,
-) -> Result<impl IntoResponse, ApiError> {
-    let (id, follow) = (id.parse()?, excerpt.follow == Some(true));
-    let stream = match stream.as_str() {
-        "stdout" => Stream::Stdout,
-        "stderr" => Stream::Stderr,
-        other => {
-            return Err(ApiError::not_found(format!(
-                "a run has stdout and stderr, but no {other:?}"
-            )));
-        }
-    };
-    caller.require_view(&shared, id).await?;
-    let run = loop {
-        let app = shared.engine.app(id).await?.view;
-        let count = job_spec(&app)?.runs;
-        if index >= count {
-            return Err(ApiError::not_found(format!(
-                "{id} has no run {index}; its last is {}",
-                count - 1
-            )));
-        }
-        if let Some(run) = find_try(&shared.engine, id, index, excerpt.r#try).await? {
-            break run;
-        }
-        if !follow || app.record.state.is_final() || shared.stopping.is_cancelled() {
-            let which = excerpt.r#try.map_or(String::new(), |number| format!("try {number} of "));
-            return Err(ApiError::not_found(format!("{which}run {index} of {id} has not begun")));
-        }
-        tokio::time::sleep(FOLLOW_INTERVAL).await;
-    };
-    let path = shared.engine.log_path(run.container, stream);
-    let is_copied = shared.remote_runs.is_some() || path.exists();
-    if shared.engine.embedded_node() != Some(&run.node) && !is_copied {
-        return Err(ApiError::not_found(format!(
-            "the output of {} is kept by its node, {}",
-            run.container, run.node
-        )));
-    }
-    shared.fetch_output(slice::from_ref(&run)).await;
-    let offset = excerpt.offset.unwrap_or(0).min(i64::MAX as u64);
-    let tail = Tail { growing: follow && run.finished.is_none(), shared, run, path, offset };
-    Ok((
-        [(header::CONTENT_TYPE, "text/plain; charset=utf-8")],
-        Body::from_stream(stream::try_unfold(tail, Tail::next)),
-    ))
-}
-
-async fn find_try(
-    engine: &Engine,
-    id: AppId,
-    index: u32,
-    number: Option<u32>,
-) -> Result<Option<RunRecord>, ApiError> {
-    let tries = engine.runs(id, index, 1).await?;
-    Ok(tries
-        .into_iter()
-        .rfind(|run| run.index == index && number.is_none_or(|number| run.tries == number)))
-}
-
-/// A place in a log file.
-struct Tail {
-    shared: Shared,
-    run: RunRecord,
-    path: PathBuf,
-    offset: u64,
-    /// The end of the file is not yet the end of the output.
-    growing: bool,
-}
-
-impl Tail {
-    async fn next(mut self) -> io::Result<Option<(Vec<u8>, Self)>> {
-        loop {
-            let chunk = self.read().await?;
-            if !chunk.is_empty() {
-                self.offset += chunk.len() as u64;
-                return Ok(Some((chunk, self)));
-            }
-            if !self.growing {
-                return Ok(None);
-            }
-            // An error cuts the reply short, so that the client can tell it from the end of the output.
-            if self.shared.stopping.is_cancelled() {
-                return Err(io::Error::other("the server is stopping"));
-            }
-            tokio::time::sleep(FOLLOW_INTERVAL).await;
-            self.shared.fetch_output(slice::from_ref(&self.run)).await;
-            let RunRecord { container, index, tries, .. } = self.run;
-            let run = find_try(&self.shared.engine, container.app(), index, Some(tries)).await;
-            self.growing = run
-                .map_err(|error| io::Error::other(error.message))?
-                .is_some_and(|run| run.finished.is_none());
-        }
-    }
-
-    async fn read(&self) -> io::Result<Vec<u8>> {
-        let mut chunk = Vec::new();
-        match File::open(&self.path).await {
-            Ok(mut file) if file.metadata().await?.len() > self.offset => {
-                file.seek(SeekFrom::Start(self.offset)).await?;
-                file.take(CHUNK_BYTES).read_to_end(&mut chunk).await?;
-            }
-            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
-            _ => {}
-        }
-        Ok(chunk)
+        writing,
     }
 }

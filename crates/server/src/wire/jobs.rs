@@ -7,7 +7,12 @@ use utoipa::ToSchema;
 
 use super::{Amounts, App};
 
+/// The header of a piece of output that has the offset of its first byte.
+pub const OFFSET_HEADER: &str = "warpline-offset";
+
 /// A command to run `count` times.
+///
+/// In `command`, `env` and `cwd`, a NUL and two hexadecimal digits stand for a byte that is not UTF-8.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -47,6 +52,26 @@ pub struct JobRequest {
     pub reservation: Option<String>,
     #[serde(default)]
     pub tags: Vec<String>,
+    #[serde(default)]
+    pub process: Process,
+    /// You will read its output with `attached=true`, and a run is to wait for you rather than have unread output cut.
+    #[serde(default)]
+    pub attached: bool,
+}
+
+/// What each run takes from the shell that submits it. What is left out is the node's own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Process {
+    pub umask: Option<u32>,
+    pub nice: Option<i32>,
+    /// Soft limits by the names of `prlimit`, such as `stack`, with null for no limit. The node's hard limits cap them.
+    pub limits: BTreeMap<String, Option<u64>>,
+    pub ignored_signals: Vec<i32>,
+    /// Reading standard input fails, unless it is delivered. Otherwise it is empty.
+    pub has_input: bool,
+    /// How `warpline run` delivers its own, on the embedded node.
+    pub input_ticket: Option<String>,
 }
 
 /// A job and how far it has come.
@@ -105,8 +130,11 @@ pub struct Run {
     pub diagnostics: String,
     pub started_at: u64,
     pub ended_at: Option<u64>,
+    /// How much it has written, whether or not all of that is kept.
     pub stdout_bytes: u64,
     pub stderr_bytes: u64,
+    /// More output may come. That goes on for a moment after a kill.
+    pub writing: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

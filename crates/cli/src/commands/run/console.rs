@@ -7,19 +7,22 @@ use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use warpline_server::wire::{Job, Run, RunState};
 
+use super::OUR_FAILURE;
+use super::input::Input;
 use crate::output::{one_line, remark};
-use crate::tail::{Reader, Stream, tagged};
+use crate::tail::{Layout, Reader, Stream};
 use crate::{app, words};
 
 /// A shorter wait is not worth a word.
 const NOTICEABLE_WAIT: Duration = Duration::from_millis(300);
-/// After so many, failed runs are only counted.
+/// After so many, failed runs, and likewise cuts, are only counted.
 const FAILURES_TOLD: u32 = 20;
 /// What a shell reports of a process ended by TERM.
 const KILLED: u8 = 143;
 
 pub(super) struct Console {
-    prefix: bool,
+    layout: Layout,
+    input: Input,
     /// Standard output is kept for the JSON.
     all_to_stderr: bool,
     many: bool,
@@ -28,18 +31,21 @@ pub(super) struct Console {
     /// The last reason given, without its figures, which change all the time.
     told_wait: String,
     failures: u32,
+    cuts: u32,
     /// The index and exit code of the first run that failed for good.
     first_failure: Option<(u32, Option<i32>)>,
 }
 
 impl Console {
-    pub(super) fn new(job: &Job, prefix: bool, all_to_stderr: bool) -> Self {
+    pub(super) fn new(job: &Job, layout: Layout, input: Input, all_to_stderr: bool) -> Self {
         let many = job.count > 1;
         let style = ProgressStyle::with_template("{bar:24.cyan} {pos}/{len} {elapsed}  {wide_msg}");
         // It also hides itself when standard error is not a terminal.
         let bar = if many { ProgressBar::new(job.count.into()) } else { ProgressBar::hidden() };
         Self {
-            prefix,
+            layout,
+            input,
+            cuts: 0,
             all_to_stderr,
             many,
             bar: bar.with_style(style.expect("the template is valid")),
@@ -63,7 +69,7 @@ impl Console {
                 if self.many {
                     remark!("all {runs} exited 0, in {took}");
                 }
-                0
+                if self.cuts > 0 { OUR_FAILURE } else { 0 }
             }
             ("failed", Some((_, code))) => {
                 if self.many {
@@ -88,8 +94,7 @@ impl Console {
 
 impl Reader for Console {
     fn output(&mut self, run: &Run, stream: Stream, bytes: &[u8]) -> Result<()> {
-        let tagged = self.prefix.then(|| tagged(run, bytes));
-        let bytes = tagged.as_deref().unwrap_or(bytes);
+        let bytes = &self.layout.apply(run, bytes);
         Ok(self.bar.suspend(|| match stream {
             Stream::Stdout if !self.all_to_stderr => {
                 io::stdout().write_all(bytes).and_then(|()| io::stdout().flush())
@@ -98,7 +103,22 @@ impl Reader for Console {
         })?)
     }
 
+    fn cut(&mut self, run: &Run, stream: Stream, bytes: u64) -> Result<()> {
+        self.cuts += 1;
+        if self.cuts > FAILURES_TOLD {
+            return Ok(());
+        }
+        let (index, name) = (run.index, stream.name());
+        self.remark(&format!(
+            "{bytes} bytes of the {name} of run {index} were cut before we could read them"
+        ));
+        Ok(())
+    }
+
     fn try_ended(&mut self, run: &Run) {
+        if let Some(text) = self.input.remark_on(run) {
+            self.remark(&text);
+        }
         let next = match run.state {
             RunState::Retried => "; trying again",
             RunState::Failed => "",

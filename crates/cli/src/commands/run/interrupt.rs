@@ -1,5 +1,8 @@
 //! Ctrl-C and TERM kill the job, as they would a command run directly.
 
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,6 +16,7 @@ use crate::output::remark;
 
 /// A signal this soon after the first is the same one: `timeout`, for one, also signals our whole group.
 const ECHO: Duration = Duration::from_millis(300);
+const INTERRUPTED: u8 = 130;
 
 pub(super) struct Interrupt {
     exit_code: Arc<OnceLock<u8>>,
@@ -29,7 +33,7 @@ impl Interrupt {
         })?;
         let mut next_signal = move || {
             runtime.block_on(async {
-                tokio::select! { _ = interrupt.recv() => 130, _ = terminate.recv() => 143 }
+                tokio::select! { _ = interrupt.recv() => INTERRUPTED, _ = terminate.recv() => 143 }
             })
         };
         let this = Self { exit_code: Arc::default(), client: Arc::default() };
@@ -61,7 +65,17 @@ impl Interrupt {
     }
 
     /// What a shell would report, if a signal has come.
-    pub(super) fn exit_code(&self) -> Option<u8> {
-        self.exit_code.get().copied()
+    ///
+    /// After Ctrl-C at a terminal it does not return. A shell gives up its loop or script only if the
+    /// command has died of the signal, and takes any exit code to mean that it coped.
+    pub(super) fn conclude(&self) -> Option<u8> {
+        let code = self.exit_code.get().copied();
+        let terminals =
+            [rustix::termios::tcgetpgrp(io::stdin()), rustix::termios::tcgetpgrp(io::stderr())];
+        if code == Some(INTERRUPTED) && terminals.contains(&Ok(rustix::process::getpgrp())) {
+            // A new program is rid of our handler.
+            let _ = Command::new("/bin/sh").args(["-c", "kill -INT $$"]).exec();
+        }
+        code
     }
 }

@@ -1,27 +1,29 @@
 //! `warpline run`
 
 mod console;
+mod input;
 mod interrupt;
 
 use std::collections::BTreeMap;
-use std::io::IsTerminal;
+use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use anyhow::{Context, Result, anyhow};
-use rustix::io::ioctl_fionread;
 use serde::Deserialize;
-use warpline_server::wire::{Job, JobRequest};
+use warpline_engine::node::{Inheritance, UNLIMITED, raw};
+use warpline_server::wire::{Job, JobRequest, Process};
 
 use super::status;
 use crate::client::{Client, RECONNECT_PAUSE, Unreachable};
 use crate::endpoint::TOKEN_VARIABLE;
 use crate::global::Global;
-use crate::output::{self, remark, say};
-use crate::tail::Tail;
+use crate::output::{self, say};
+use crate::tail::{Layout, Tail};
 use crate::{app, words};
 use console::Console;
+use input::Input;
 use interrupt::Interrupt;
 
 /// As with `env` and `timeout`: the failure is ours and not the command's.
@@ -80,7 +82,7 @@ pub(crate) struct Args {
     detach: bool,
     /// The program and its arguments, after --
     #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<String>,
+    command: Vec<OsString>,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
@@ -94,11 +96,8 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
 fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
     let (detach, prefix, count) = (args.detach, args.prefix, args.count);
     let mut request = args.into_request()?;
-    if !io::stdin().is_terminal() && ioctl_fionread(io::stdin()).is_ok_and(|bytes| bytes > 0) {
-        remark!(
-            "a job does not get our standard input; to give it a file, run: sh -c 'CMD < FILE'"
-        );
-    }
+    let input = Input::offer(&mut request.process, count == 1 && !detach)
+        .context("cannot pass on standard input")?;
     let (client, id) = for_up_to(START_PATIENCE, || {
         let client = global.client()?;
         new_id(&client).map(|id| (client, id))
@@ -116,11 +115,18 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
         return Ok(0);
     };
     interrupt.submitted(&client);
-    let mut console = Console::new(&job, prefix, global.json);
-    let job = match Tail::new(&client, &id, 0..count, count > 1 || prefix).follow(&mut console) {
+    let layout = Layout::of(count as usize, prefix);
+    let mut console = Console::new(&job, layout, input, global.json);
+    let mut tail = Tail::new(&client, &id, 0..count, layout != Layout::AsWritten).attached();
+    let job = match tail.follow(&mut console) {
         // A command whose reader has gone, as after `| head`, would have died of it.
         Err(error) if output::is_closed_pipe(&error) => {
             return app::kill(&client, &id).map(|()| output::CLOSED_PIPE);
+        }
+        // Nor would it have gone on with nowhere to write.
+        Err(error) if error.is::<io::Error>() => {
+            app::kill(&client, &id)?;
+            return Err(error.context(format!("cannot write the output, so {id} is killed")));
         }
         outcome => outcome.with_context(|| format!("cannot follow {id}"))?,
     };
@@ -128,7 +134,7 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
     if global.json {
         output::json(&status::with_tries(&job, &app::tries(&client, &id)?)?)?;
     }
-    Ok(interrupt.exit_code().unwrap_or(code))
+    Ok(interrupt.conclude().unwrap_or(code))
 }
 
 /// The request names its job, so it can be repeated should the answer be lost.
@@ -172,14 +178,15 @@ impl Args {
     fn into_request(self) -> Result<JobRequest> {
         let cwd = env::current_dir().context("cannot tell the working folder")?;
         let mut request = JobRequest::default();
-        request.cwd =
-            Some(cwd.to_str().context("the working folder's name is not UTF-8")?.to_owned());
+        request.cwd = Some(raw::escape(cwd));
+        request.process = process();
+        request.attached = !self.detach;
         request.env = environment();
         request.resources =
             [(words::MEMORY.into(), self.memory), (words::VCORES.into(), self.vcores)].into();
         request.resources.extend(self.resources);
         request.name = self.name;
-        request.command = self.command;
+        request.command = self.command.iter().map(raw::escape).collect();
         request.queue = self.queue;
         request.count = Some(self.count);
         request.gang = self.gang;
@@ -194,16 +201,13 @@ impl Args {
 
 /// Without our token: the server stores a job's environment, and keeps tokens only as hashes.
 fn environment() -> BTreeMap<String, String> {
-    let variables =
-        env::vars_os().filter_map(|(name, value)| match (name.to_str(), value.to_str()) {
-            (Some(name), Some(value)) => Some((name.to_owned(), value.to_owned())),
-            _ => {
-                remark!(
-                    "the job will not have the variable {}, which is not UTF-8",
-                    name.display()
-                );
-                None
-            }
-        });
-    variables.filter(|(name, _)| name != TOKEN_VARIABLE).collect()
+    let variables = env::vars_os().filter(|(name, _)| name != TOKEN_VARIABLE);
+    variables.map(|(name, value)| (raw::escape(name), raw::escape(value))).collect()
+}
+
+fn process() -> Process {
+    let Inheritance { umask, nice, limits, ignored_signals, .. } = Inheritance::of_this_process();
+    let limits =
+        limits.into_iter().map(|(name, soft)| (name, Some(soft).filter(|&soft| soft != UNLIMITED)));
+    Process { umask, nice, limits: limits.collect(), ignored_signals, ..Process::default() }
 }

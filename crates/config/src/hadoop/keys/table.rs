@@ -58,7 +58,7 @@ pub(super) const TABLE: &[Row] = &[
          yarn.resourcemanager.nodes.include-path yarn.resourcemanager.nodes.exclude-path
          yarn.resourcemanager.application.max-tags yarn.resourcemanager.application.max-tag.length
          ipc.maximum.data.length warpline.unenforced warpline.server.allowed-hosts
-         warpline.server.proxy-hosts"),
+         warpline.server.proxy-hosts warpline.history.max-output"),
     honoured("a name, and then users, groups or hosts", "hadoop.proxyuser.* yarn.resourcemanager.proxyuser.*"),
     honoured(A_MANAGER, "yarn.resourcemanager.hostname yarn.resourcemanager.bind-host yarn.resourcemanager.address
          yarn.resourcemanager.scheduler.address yarn.resourcemanager.resource-tracker.address

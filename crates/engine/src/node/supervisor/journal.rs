@@ -3,18 +3,21 @@
 //! A start is written before the process exists, so a run that is missing here never ran. Lines are
 //! not synced: they survive the end of any process, and after a reboot, which the boot id shows, we
 //! no longer draw conclusions from what is missing.
+//!
+//! Each line is JSON, so a record grows by a field with a default, which an older reader passes over.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::processes::Identity;
-use crate::node::protocol::{VERSION, line};
-use crate::node::{Exit, RunId};
+use crate::node::processes::{Identity, kill_survivors};
+use crate::node::protocol::{Tags, VERSION, line};
+use crate::node::{Cause, Exit, RunId};
 
+pub(super) const SUPERVISOR_KILLED: &str = "lost when the supervisor of runs was killed";
 /// The file is rewritten once it has this many lines more than four for each entry.
 const SPARE_LINES: usize = 4096;
 
@@ -31,7 +34,13 @@ struct Header {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Entry {
     Starting,
-    Started { leader: Identity, at_ms: u64 },
+    Started {
+        leader: Identity,
+        at_ms: u64,
+        /// Version 1 had none.
+        #[serde(default)]
+        keeper: Option<Identity>,
+    },
     Exited(Exit),
 }
 
@@ -77,8 +86,49 @@ impl Journal {
         &self.entries
     }
 
+    /// Counts the runs that a killed supervisor left as lost, once none of their processes is left.
+    /// `previous` is what [`Self::open`] returned.
+    pub(super) fn write_off(&mut self, previous: Option<u64>, tags: &Tags) {
+        let reason =
+            if previous.is_some() { SUPERVISOR_KILLED } else { "lost when the machine restarted" };
+        let (mut doomed, mut lost) = (HashSet::new(), HashSet::new());
+        for (id, entry) in &mut self.entries {
+            let started_at_ms = match *entry {
+                Entry::Starting => None,
+                Entry::Started { leader, at_ms, keeper } => {
+                    doomed.extend(keeper.into_iter().chain([leader]));
+                    Some(at_ms)
+                }
+                Entry::Exited(_) => continue,
+            };
+            lost.insert(tags.of(id));
+            *entry = Entry::Exited(Exit {
+                started_at_ms,
+                ..Exit::unseen(id.clone(), Cause::Lost, reason)
+            });
+            self.file = None;
+        }
+        if let Some(since) = previous.filter(|_| !lost.is_empty()) {
+            kill_survivors(since, &lost, doomed);
+        }
+    }
+
+    /// How a run ended that is not going now.
+    pub(super) fn end_of(&self, id: &RunId) -> Exit {
+        let (cause, reason) = match self.entries.get(id) {
+            Some(Entry::Exited(exit)) => return exit.clone(),
+            None if self.is_complete() => {
+                (Cause::NeverStarted, "the server stopped before it could be started")
+            }
+            Some(Entry::Starting | Entry::Started { .. }) | None => {
+                (Cause::Lost, "lost: the machine restarted, or its record of runs is gone")
+            }
+        };
+        Exit::unseen(id.clone(), cause, reason)
+    }
+
     /// Whether a run that has no entry was certainly never started.
-    pub(super) fn is_complete(&self) -> bool {
+    fn is_complete(&self) -> bool {
         self.header.complete
     }
 
@@ -170,6 +220,19 @@ mod tests {
             let (again, _) = Journal::open(folder.path(), boot, 12).unwrap();
             assert_eq!(again.is_complete(), complete, "the doubt lasts until a server attaches");
         }
+    }
+
+    #[test]
+    fn fields_of_a_later_release_are_passed_over() {
+        let folder = tempfile::tempdir().unwrap();
+        let text = r#"{"version":2,"boot":"b","since":5,"complete":true,"later":1}
+[{"app":"app","name":"a","later":1},{"Started":{"leader":{"pid":7,"since":8},"at_ms":9,"later":[]}}]
+"#;
+        fs::write(folder.path().join("journal"), text).unwrap();
+        let (journal, _) = Journal::open(folder.path(), "b", 9).unwrap();
+        let started =
+            Entry::Started { leader: Identity { pid: 7, since: 8 }, at_ms: 9, keeper: None };
+        assert_eq!((journal.is_complete(), &journal.entries()[&id("a")]), (true, &started));
     }
 
     #[test]

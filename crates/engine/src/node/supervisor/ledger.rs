@@ -10,7 +10,7 @@ use crate::node::{DevicePool, Room, RunSpec};
 /// What one run holds.
 #[derive(Debug, Default)]
 pub(super) struct Claim {
-    pub(super) memory_mb: u64,
+    memory_mb: u64,
     devices: BTreeMap<String, Vec<String>>,
 }
 
@@ -58,6 +58,19 @@ impl Ledger {
         let free = ids.iter().filter(|&id| !self.devices.contains(&(resource.clone(), id.clone())));
         let picked: Vec<String> = free.take(wanted as usize).cloned().collect();
         if picked.len() as u64 == wanted { Ok(picked) } else { Err(Shortage::ForNow) }
+    }
+
+    /// Takes the devices that a process, which another supervisor started, has in its variables.
+    pub(super) fn claim_as_found(&mut self, variable: impl Fn(&str) -> Option<String>) -> Claim {
+        let mut claim = Claim::default();
+        for pool in &self.room.devices {
+            let list = variable(&pool.variable).unwrap_or_default();
+            let is_free =
+                |id: &&str| self.devices.insert((pool.resource.clone(), (*id).to_owned()));
+            let ids = list.split(',').filter(is_free).map(String::from).collect();
+            claim.devices.insert(pool.resource.clone(), ids);
+        }
+        claim
     }
 
     pub(super) fn release(&mut self, claim: &Claim) {

@@ -1,27 +1,28 @@
 //! The process that owns the runs. It serves one server at a time, and ends when it has neither a
 //! server nor a run.
 
-mod account;
 mod journal;
+mod keepers;
 mod ledger;
-mod processes;
+mod predecessor;
 mod run;
 mod runs;
-mod spawn;
 
 use std::fs::{self, TryLockError};
 use std::io;
+use std::os::fd::RawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Interest, Lines};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::{UnixDatagram, UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::Logs;
+use super::keeper::signals;
 use super::protocol::{Greeting, Home, VERSION, line};
+use super::raise_file_limit;
 use runs::Runs;
 
 /// How long a new supervisor waits for the server that started it.
@@ -30,8 +31,11 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// The whole life of the supervisor of `data_dir`. Returns at once if there already is one.
 ///
-/// It takes over the process: its session, its signals and all of its children.
+/// It takes over the process: its descriptors, its session, its signals and all of its children.
 pub fn supervise(data_dir: &Path) -> io::Result<()> {
+    close_inherited()?;
+    signals::restore_defaults_but(&[libc::SIGPIPE, libc::SIGHUP, libc::SIGINT, libc::SIGXFSZ]);
+    raise_file_limit();
     let home = Home::open(data_dir)?;
     match home.handle.try_lock() {
         Err(TryLockError::WouldBlock) => return Ok(()),
@@ -39,21 +43,31 @@ pub fn supervise(data_dir: &Path) -> io::Result<()> {
     }
     // Out of reach of the terminal's Ctrl-C and hang-up, which are meant for the server.
     rustix::process::setsid()?;
-    // Processes whose parents end become our children, so no run can leave one behind unseen.
+    // Should a keeper be killed, its processes become our children.
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    let mut runs = Runs::recover(&home, Logs::new(data_dir))?;
+    let mut runs = Runs::recover(&home, data_dir)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(serve(&home, &mut runs))?;
     runs.close()
 }
 
+/// Whatever the server was started with must not reach a run, nor stay open for as long as one lasts.
+#[allow(unsafe_code)]
+fn close_inherited() -> io::Result<()> {
+    let open = fs::read_dir("/proc/self/fd")?.flatten();
+    let open: Vec<RawFd> =
+        open.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    for descriptor in open.into_iter().filter(|&descriptor| descriptor > 2) {
+        // SAFETY: this process has opened nothing but the listing, which is closed already.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(())
+}
+
 async fn serve(home: &Home, runs: &mut Runs) -> io::Result<()> {
     let mut children = signal(SignalKind::child())?;
     let mut terminate = signal(SignalKind::terminate())?;
-    // `nohup` and a shell's `&` leave these ignored, which runs would inherit. A handler is not inherited.
-    for kind in [SignalKind::hangup(), SignalKind::interrupt(), SignalKind::quit()] {
-        drop(signal(kind)?);
-    }
+    let reports = UnixDatagram::from_std(runs.reports()?)?;
     let _ = fs::remove_file(home.socket());
     let listener = UnixListener::bind(home.socket())?;
     let mut server: Option<Server> = None;
@@ -74,6 +88,10 @@ async fn serve(home: &Home, runs: &mut Runs) -> io::Result<()> {
                     stay_until = Instant::now();
                 }
             }
+            _ = reports.readable() => {
+                // They are all read below, so it is not ready again until another comes.
+                let _ = reports.try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+            }
             _ = children.recv() => {}
             _ = terminate.recv() => runs.abandon("the supervisor of runs was told to stop"),
             () = tokio::time::sleep_until(wake_at.into()) => {}
@@ -82,6 +100,9 @@ async fn serve(home: &Home, runs: &mut Runs) -> io::Result<()> {
             runs.abandon("the data folder was removed");
         }
         runs.advance();
+        if server.is_none() {
+            runs.keep_readers_attached();
+        }
         for event in runs.take_events() {
             if let Some(server) = &mut server {
                 server.unsent.extend(line(&event)?);

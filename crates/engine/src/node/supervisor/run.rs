@@ -2,20 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitStatus, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::ledger::Claim;
-use super::processes::{Identity, Process};
-use super::spawn::Spawned;
 use crate::node::cgroup::RunGroup;
+use crate::node::keeper::{Failure, Status};
 use crate::node::model::now_ms;
+use crate::node::processes::{Identity, Process};
 use crate::node::{Cause, Exit, RunId, RunSpec};
 
 /// After the command exits, what it left in the background has this long to pass on its last output.
 const LINGER: Duration = Duration::from_millis(250);
+pub(super) const STOPPED_EARLY: &str = "stopped before it started";
 
 #[derive(Clone, Copy)]
 enum Phase {
+    /// Its keeper has not started it yet.
+    Starting,
     Running {
         time_limit_at: Option<Instant>,
     },
@@ -28,75 +31,114 @@ enum Phase {
     },
     /// KILL is sent again at each look, for processes that were born meanwhile.
     Killed,
+    /// No process is left, but its logs are not complete yet.
+    Vacated {
+        at_ms: u64,
+    },
 }
 
 pub(super) struct Run {
     pub(super) id: RunId,
-    pub(super) leader: Identity,
-    pub(super) started_at_ms: u64,
-    pub(super) claim: Claim,
+    pub(super) keeper: Identity,
+    /// Given back as soon as no process is left.
+    pub(super) claim: Option<Claim>,
     /// Whether a server cares how it ends.
     pub(super) wanted: bool,
+    memory_mb: u64,
     cgroup: Option<RunGroup>,
-    time_limit: Duration,
+    time_limit: Option<Duration>,
     phase: Phase,
-    /// The leader's, once it is collected. From then on its pid may be another's.
-    status: Option<WaitStatus>,
+    /// Its first process, whose pid is also that of its group, and when that began.
+    started: Option<(Identity, u64)>,
+    /// A signal that came before it had a process.
+    early_signal: Option<Signal>,
+    /// The leader's, once it has ended.
+    status: Option<Status>,
     /// Set if we ended it.
     verdict: Option<(Cause, String)>,
     was_over_memory: bool,
 }
 
 impl Run {
-    pub(super) fn new(spec: RunSpec, claim: Claim, Spawned { leader, cgroup }: Spawned) -> Self {
-        let time_limit_at = spec.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+    pub(super) fn new(
+        spec: &RunSpec,
+        keeper: Identity,
+        claim: Claim,
+        cgroup: Option<RunGroup>,
+    ) -> Self {
         Self {
-            id: spec.id,
-            leader,
-            started_at_ms: now_ms(),
-            claim,
+            id: spec.id.clone(),
+            keeper,
+            claim: Some(claim),
             wanted: true,
+            memory_mb: spec.memory_mb,
             cgroup,
-            time_limit: spec.time_limit.unwrap_or_default(),
-            phase: Phase::Running { time_limit_at },
+            time_limit: spec.time_limit,
+            phase: Phase::Starting,
+            started: None,
+            early_signal: None,
             status: None,
             verdict: None,
             was_over_memory: false,
         }
     }
 
-    pub(super) fn leader_is_collected(&self) -> bool {
-        self.status.is_some()
+    pub(super) fn is_starting(&self) -> bool {
+        matches!(self.phase, Phase::Starting)
     }
 
-    pub(super) fn leader_exited(&mut self, status: WaitStatus, now: Instant) {
+    pub(super) fn started(&mut self, leader: Identity, at_ms: u64, now: Instant) {
+        self.started = Some((leader, at_ms));
+        self.phase = match self.verdict {
+            Some(_) => Phase::Ending { at: now },
+            None => Phase::Running {
+                time_limit_at: self.time_limit.and_then(|limit| now.checked_add(limit)),
+            },
+        };
+        if let Some(signal) = self.early_signal.take() {
+            self.signal_group(signal);
+        }
+    }
+
+    pub(super) fn leader_exited(&mut self, status: Status, now: Instant) {
         self.status = Some(status);
         if let Phase::Running { .. } = self.phase {
             self.phase = Phase::Ending { at: now + LINGER };
         }
     }
 
+    pub(super) fn vacated(&mut self, at_ms: u64) {
+        self.phase = Phase::Vacated { at_ms };
+    }
+
     /// The first cause stands, and a command that has already exited keeps its own outcome.
     pub(super) fn stop(&mut self, cause: Cause, diagnostics: &str, now: Instant) {
+        if let Phase::Starting | Phase::Running { .. } = self.phase {
+            self.verdict.get_or_insert((cause, diagnostics.to_owned()));
+        }
         if let Phase::Running { .. } = self.phase {
-            self.verdict = Some((cause, diagnostics.to_owned()));
             self.phase = Phase::Ending { at: now };
         }
+    }
+
+    /// Whatever the command made of it, nobody can have all of its output.
+    pub(super) fn lose(&mut self, diagnostics: String) {
+        self.verdict.get_or_insert((Cause::Lost, diagnostics));
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         match self.phase {
             Phase::Running { time_limit_at } => time_limit_at,
             Phase::Ending { at } | Phase::Terminated { kill_at: at } => Some(at),
-            Phase::Killed => None,
+            Phase::Starting | Phase::Killed | Phase::Vacated { .. } => None,
         }
     }
 
-    /// Sends whatever signal is due. `members` are its processes other than the leader.
+    /// Sends whatever signal is due. `members` are all its processes.
     pub(super) fn advance(&mut self, members: &[Process], grace: Duration, now: Instant) {
         match self.phase {
             Phase::Running { time_limit_at: Some(at) } if at <= now => {
-                let limit = humantime::format_duration(self.time_limit);
+                let limit = humantime::format_duration(self.time_limit.unwrap_or_default());
                 self.stop(Cause::TimeLimit, &format!("stopped at its time limit of {limit}"), now);
             }
             Phase::Ending { at } if at <= now => {
@@ -107,43 +149,50 @@ impl Run {
             }
             Phase::Terminated { kill_at } if kill_at <= now => self.kill(members),
             Phase::Killed => self.kill(members),
-            Phase::Running { .. } | Phase::Ending { .. } | Phase::Terminated { .. } => {}
+            Phase::Starting
+            | Phase::Running { .. }
+            | Phase::Ending { .. }
+            | Phase::Terminated { .. }
+            | Phase::Vacated { .. } => {}
         }
     }
 
     /// Kills a run that is over its memory at two looks in a row. One is not enough: between
     /// `vfork` and `exec`, a child seems to hold all of its parent's memory again.
     pub(super) fn watch_memory(&mut self, members: &[Process]) {
-        let limit_mb = self.claim.memory_mb;
-        if self.cgroup.is_some() || limit_mb == 0 {
+        let limit_mb = self.memory_mb;
+        if self.cgroup.is_some() || limit_mb == 0 || self.is_starting() {
             return;
         }
-        let leader = self.status.is_none().then(|| Process::read(self.leader.pid)).flatten();
         let excess = |bytes: fn(&Process) -> u64| {
-            let used_mb = leader.iter().chain(members).map(bytes).sum::<u64>().div_ceil(1 << 20);
+            let used_mb = members.iter().map(bytes).sum::<u64>().div_ceil(1 << 20);
             (used_mb > limit_mb).then_some(used_mb)
         };
         let used_mb = excess(Process::resident_bytes).and_then(|_| excess(Process::own_bytes));
         if let Some(used_mb) = used_mb.filter(|_| self.was_over_memory) {
             let reason =
                 format!("killed for using {used_mb} MB of memory; its limit is {limit_mb} MB");
-            self.stop(Cause::MemoryLimit, &reason, Instant::now());
+            // Also if the command has exited, and it is what it left behind that grew.
+            self.verdict.get_or_insert((Cause::MemoryLimit, reason));
             self.kill(members);
         }
         self.was_over_memory = used_mb.is_some();
     }
 
-    /// Until the leader is collected its pid is ours, and so is the group of that number.
-    pub(super) fn signal(&self, members: &[Process], signal: Signal) {
-        let group = Pid::from_raw(self.leader.pid).filter(|_| self.status.is_none());
-        if let Some(group) = group {
-            let _ = kill_process_group(group, signal);
-        }
-        let leader = group.and_then(|_| Process::read(self.leader.pid));
-        for process in leader.iter().chain(members) {
-            if group.is_none() || process.group != self.leader.pid {
-                process.identity.signal(signal);
-            }
+    /// Returns the group, if it was signalled: once the leader is collected, that number may be another's.
+    pub(super) fn signal_group(&mut self, signal: Signal) -> Option<i32> {
+        let Some((leader, _)) = self.started else {
+            self.early_signal = Some(signal);
+            return None;
+        };
+        let group = Pid::from_raw(leader.pid).filter(|_| leader.is_there())?;
+        kill_process_group(group, signal).ok().map(|()| leader.pid)
+    }
+
+    fn signal(&mut self, members: &[Process], signal: Signal) {
+        let group = self.signal_group(signal);
+        for process in members.iter().filter(|process| Some(process.group) != group) {
+            process.identity.signal(signal);
         }
     }
 
@@ -155,17 +204,30 @@ impl Run {
         }
     }
 
+    /// How it ended, if it never had a process. Without a failure, it was withdrawn.
+    pub(super) fn into_unstarted(self, failure: Option<Failure>) -> Exit {
+        match (failure, self.verdict) {
+            (Some(failure), _) => cannot_start(self.id, failure),
+            (None, Some((Cause::Stopped, _))) => {
+                Exit::unseen(self.id, Cause::Stopped, STOPPED_EARLY)
+            }
+            (None, _) => Exit::unseen(self.id, Cause::NeverStarted, STOPPED_EARLY),
+        }
+    }
+
     /// How it ended, once no process is left.
     pub(super) fn into_exit(self) -> Exit {
-        let signal = self.status.and_then(WaitStatus::terminating_signal);
-        let code =
-            self.status.and_then(WaitStatus::exit_status).or(signal.map(|signal| 128 + signal));
+        let (code, signal) = match self.status {
+            Some(Status::Code(code)) => (Some(code), None),
+            Some(Status::Signal(signal)) => (Some(128 + signal), Some(signal)),
+            None => (None, None),
+        };
         let (cause, diagnostics) = match (self.verdict, signal) {
             (Some(verdict), _) => verdict,
             _ if code != Some(0)
                 && self.cgroup.as_ref().is_some_and(RunGroup::ran_out_of_memory) =>
             {
-                let limit_mb = self.claim.memory_mb;
+                let limit_mb = self.memory_mb;
                 (
                     Cause::MemoryLimit,
                     format!("killed for lack of memory; its limit is {limit_mb} MB"),
@@ -174,9 +236,14 @@ impl Run {
             (None, Some(signal)) => (Cause::Finished, ended_by(signal)),
             (None, None) => (Cause::Finished, String::new()),
         };
-        let started_at_ms = Some(self.started_at_ms);
-        Exit { id: self.id, cause, code, started_at_ms, ended_at_ms: now_ms(), diagnostics }
+        let started_at_ms = self.started.map(|(_, at_ms)| at_ms);
+        let ended_at_ms = if let Phase::Vacated { at_ms } = self.phase { at_ms } else { now_ms() };
+        Exit { id: self.id, cause, code, started_at_ms, ended_at_ms, diagnostics }
     }
+}
+
+pub(super) fn cannot_start(id: RunId, failure: Failure) -> Exit {
+    Exit { code: Some(failure.code), ..Exit::unseen(id, Cause::CannotStart, failure.reason) }
 }
 
 fn ended_by(signal: i32) -> String {

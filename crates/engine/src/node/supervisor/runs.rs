@@ -1,95 +1,101 @@
 //! All the runs of one supervisor: those held back, those running, and those whose end is yet to be stored.
 
-use std::collections::{BTreeMap, HashSet};
-use std::os::unix::fs::MetadataExt;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{fs, io, mem};
 
 use rustix::process::{Signal, WaitOptions, wait};
 
-use super::journal::{Entry, Journal};
+use super::journal::{Entry, Journal, SUPERVISOR_KILLED};
+use super::keepers::Keepers;
 use super::ledger::{Claim, Ledger, Shortage};
-use super::processes::{Leader, Process, ProcessTable, has_no_child_but, kill_survivors};
-use super::run::Run;
-use super::spawn::{Failure, Spawned, spawn};
-use crate::node::protocol::{Home, Request, Terms};
-use crate::node::{Cause, Event, Exit, Logs, RunId, RunSpec};
+use super::predecessor::Predecessor;
+use super::run::{Run, STOPPED_EARLY, cannot_start};
+use crate::node::cgroup::RunGroup;
+use crate::node::keeper::{Assignment, Failure, Order, Report};
+use crate::node::processes::{Identity, ProcessTable, TAG_VARIABLE};
+use crate::node::protocol::{Home, Request, Tags, Terms};
+use crate::node::{Attachment, Cause, Event, Exit, Logs, RunId, RunSpec};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 /// On a crowded machine the interval grows, so that watching takes at most this part of a core.
 const WATCH_COST_DIVISOR: u32 = 20;
+/// The processes of a killed keeper are killed in turn, but not waited for any longer than this.
+const STRAY_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(super) struct Runs {
-    /// Sets this data folder's tags apart from any other's on the machine.
-    tag_prefix: String,
+    tags: Tags,
     terms: Terms,
     logs: Logs,
     journal: Journal,
     ledger: Ledger,
     table: ProcessTable,
+    keepers: Keepers,
+    predecessor: Option<Predecessor>,
     held: Vec<RunSpec>,
-    /// By tag.
-    live: BTreeMap<String, Run>,
+    /// By the pid of their keeper.
+    live: BTreeMap<i32, Run>,
+    /// Those whose keeper was killed, and when.
+    unkept: Vec<(Run, Instant)>,
     events: Vec<Event>,
     watch_at: Instant,
-    /// Whether a child has ended since we last looked at the processes.
-    child_ended: bool,
+    renew_at: Instant,
+    /// Whether some room has been given back since the held runs were last tried.
+    room_freed: bool,
+    /// Whether a server has said which runs it expects.
+    attached: bool,
     abandoned: bool,
 }
 
 impl Runs {
     /// Takes over from the previous supervisor. If it was killed, its runs are ended and count as lost.
-    pub(super) fn recover(home: &Home, logs: Logs) -> io::Result<Self> {
+    pub(super) fn recover(home: &Home, data_dir: &Path) -> io::Result<Self> {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
-        let own = Process::read(std::process::id() as i32)
-            .ok_or_else(|| io::Error::other("cannot read /proc"))?;
-        let (journal, previous) = Journal::open(&home.path, boot.trim(), own.identity.since)?;
-        let folder = home.handle.metadata()?;
-        let mut runs = Self {
-            tag_prefix: format!("{}.{}", folder.dev(), folder.ino()),
+        let since = Identity::of(std::process::id() as i32).since;
+        let (mut journal, previous) = Journal::open(&home.path, boot.trim(), since)?;
+        let tags = home.tags()?;
+        journal.write_off(previous, &tags);
+        Ok(Self {
+            tags,
             terms: Terms::default(),
-            logs,
+            logs: Logs::new(data_dir),
             journal,
             ledger: Ledger::default(),
             table: ProcessTable::default(),
+            keepers: Keepers::new(data_dir)?,
+            predecessor: Predecessor::find(data_dir, boot.trim())?,
             held: Vec::new(),
             live: BTreeMap::new(),
+            unkept: Vec::new(),
             events: Vec::new(),
             watch_at: Instant::now(),
-            child_ended: false,
+            renew_at: Instant::now(),
+            room_freed: false,
+            attached: false,
             abandoned: false,
-        };
-        runs.write_off_unfinished(previous);
-        Ok(runs)
+        })
     }
 
-    fn write_off_unfinished(&mut self, previous_supervisor: Option<u64>) {
-        let reason = match previous_supervisor {
-            Some(_) => "lost when the supervisor of runs was killed",
-            None => "lost when the machine restarted",
-        };
-        let mut leaders = HashSet::new();
-        let mut lost = Vec::new();
-        for (id, entry) in self.journal.entries() {
-            let exit = Exit::unseen(id.clone(), Cause::Lost, reason);
-            match *entry {
-                Entry::Starting => lost.push(exit),
-                Entry::Started { leader, at_ms } => {
-                    leaders.insert(leader);
-                    lost.push(Exit { started_at_ms: Some(at_ms), ..exit });
-                }
-                Entry::Exited(_) => {}
-            }
-        }
-        if let Some(since) = previous_supervisor.filter(|_| !lost.is_empty()) {
-            kill_survivors(since, &lost.iter().map(|exit| self.tag(&exit.id)).collect(), leaders);
-        }
-        for exit in lost {
-            self.record(&exit.id.clone(), Entry::Exited(exit));
-        }
+    /// When this can be read, [`Self::advance`] has something to do.
+    pub(super) fn reports(&self) -> io::Result<UnixDatagram> {
+        self.keepers.reports()
     }
 
     pub(super) fn apply(&mut self, request: Request) {
+        if let Some(predecessor) = &mut self.predecessor {
+            match &request {
+                Request::Stop(id) | Request::Forget(id) if predecessor.has(id) => {
+                    return predecessor.pass_on(&Request::Stop(id.clone()));
+                }
+                Request::Signal(id, _) if predecessor.has(id) => {
+                    return predecessor.pass_on(&request);
+                }
+                Request::Enforce { .. } => predecessor.pass_on(&request),
+                _ => {}
+            }
+        }
         match request {
             Request::Attach { terms, expected } => self.attach(terms, expected),
             // The next supervisor will say that it never started.
@@ -98,117 +104,132 @@ impl Runs {
             Request::Stop(id) => self.stop(&id),
             Request::Forget(id) => self.forget(&id),
             Request::Signal(id, number) => {
-                if let Some((run, signal)) =
-                    self.live.get(&self.tag(&id)).zip(Signal::from_named_raw(number))
-                {
-                    run.signal(&[], signal);
+                if let Some((run, signal)) = self.find(&id).zip(Signal::from_named_raw(number)) {
+                    run.signal_group(signal);
                 }
             }
             Request::Enforce { grace, memory } => {
                 (self.terms.grace, self.terms.enforce_memory) = (grace, memory)
             }
-            Request::Resize(room) => {
-                self.ledger.room = room;
-                self.start_held();
-            }
+            Request::Resize(room) => (self.ledger.room, self.room_freed) = (room, true),
         }
+    }
+
+    fn find(&mut self, id: &RunId) -> Option<&mut Run> {
+        if let Some(Entry::Exited(_)) = self.journal.entries().get(id) {
+            return None;
+        }
+        let unkept = self.unkept.iter_mut().map(|(run, _)| run);
+        self.live.values_mut().chain(unkept).find(|run| run.id == *id)
     }
 
     /// Tells a server what became of each run that it expects.
     fn attach(&mut self, terms: Terms, expected: Vec<RunId>) {
-        self.ledger.room = terms.room.clone();
-        self.terms = terms;
+        (self.ledger.room, self.room_freed) = (terms.room.clone(), true);
+        (self.terms, self.attached) = (terms, true);
         let held: HashSet<RunId> = self.held.iter().map(|spec| spec.id.clone()).collect();
         let wanted: HashSet<&RunId> = expected.iter().collect();
         let known = self.journal.entries().keys().chain(&held);
         for id in known.filter(|id| !wanted.contains(id)).cloned().collect::<Vec<_>>() {
             self.forget(&id);
         }
+        if let Some(predecessor) = &mut self.predecessor {
+            let is_unknown =
+                |id: &&RunId| !self.journal.entries().contains_key(id) && !held.contains(id);
+            let unknown = expected.iter().filter(is_unknown).cloned().collect();
+            self.events.extend(predecessor.attach(&self.terms, unknown, &mut self.ledger));
+        }
         for id in expected {
-            if let Some(run) = self.live.get_mut(&self.tag(&id)) {
+            if let Some(run) = self.find(&id) {
                 run.wanted = true;
-            }
-            match self.journal.entries().get(&id) {
-                Some(Entry::Exited(exit)) => self.events.push(Event::Exited(exit.clone())),
-                Some(&Entry::Started { at_ms, .. }) => {
-                    self.events.push(Event::Started { id, at_ms })
+                if let Some(&Entry::Started { at_ms, .. }) = self.journal.entries().get(&id) {
+                    self.events.push(Event::Started { id, at_ms });
                 }
-                None if held.contains(&id) => {}
-                None if self.journal.is_complete() => {
-                    let reason = "the server stopped before it could be started";
-                    self.events.push(Event::Exited(Exit::unseen(id, Cause::NeverStarted, reason)));
-                }
-                Some(Entry::Starting) | None => {
-                    let reason = "lost: the machine restarted, or its record of runs is gone";
-                    self.report(Exit::unseen(id, Cause::Lost, reason));
-                }
+            } else if !held.contains(&id)
+                && !self.predecessor.as_ref().is_some_and(|it| it.has(&id))
+            {
+                self.report(self.journal.end_of(&id));
             }
         }
         self.journal.mark_complete();
         if let Err(error) = self.journal.catch_up() {
             eprintln!("cannot write the journal: {error}");
         }
-        self.start_held();
     }
 
     fn start_or_hold(&mut self, spec: RunSpec) {
-        let failure = match self.ledger.claim(&spec) {
+        let id = spec.id.clone();
+        let outcome = match self.ledger.claim(&spec) {
             Err(Shortage::ForNow) => return self.held.push(spec),
-            Err(Shortage::ForGood(reason)) => Failure::new(reason),
-            Ok(claim) => match self.spawn(&spec, &claim) {
-                Ok(spawned) => return self.started(Run::new(spec, claim, spawned)),
+            Err(Shortage::ForGood(reason)) => Err(Failure::new(reason)),
+            Ok(claim) => match self.assign(&spec, &claim) {
+                Ok((keeper, cgroup)) => Ok(Run::new(&spec, keeper, claim, cgroup)),
                 Err(failure) => {
                     self.ledger.release(&claim);
-                    failure
+                    Err(failure)
                 }
             },
         };
-        let exit = Exit::unseen(spec.id, Cause::CannotStart, failure.reason);
-        self.report(Exit { code: Some(failure.code), ..exit });
-    }
-
-    fn start_held(&mut self) {
-        for spec in mem::take(&mut self.held) {
-            self.start_or_hold(spec);
+        match outcome {
+            Ok(run) => {
+                if self.live.is_empty() {
+                    self.watch_at = Instant::now() + WATCH_INTERVAL;
+                }
+                self.live.insert(run.keeper.pid, run);
+            }
+            Err(failure) => self.report(cannot_start(id, failure)),
         }
     }
 
-    fn spawn(&mut self, spec: &RunSpec, claim: &Claim) -> Result<Spawned, Failure> {
+    /// Returns the run's keeper and its cgroup.
+    fn assign(
+        &mut self,
+        spec: &RunSpec,
+        claim: &Claim,
+    ) -> Result<(Identity, Option<RunGroup>), Failure> {
         self.journal
             .record(&spec.id, Entry::Starting)
             .map_err(Failure::because("record its start"))?;
-        let devices = self.ledger.variables(claim);
-        let cgroup = self.terms.cgroup.as_deref().filter(|_| self.terms.enforce_memory);
-        spawn(spec, &self.tag(&spec.id), devices, &self.logs, cgroup)
-    }
-
-    fn started(&mut self, run: Run) {
-        let at_ms = run.started_at_ms;
-        self.record(&run.id, Entry::Started { leader: run.leader, at_ms });
-        self.events.push(Event::Started { id: run.id.clone(), at_ms });
-        if self.live.is_empty() {
-            self.watch_at = Instant::now() + WATCH_INTERVAL;
-        }
-        self.live.insert(self.tag(&run.id), run);
+        let mut variables = self.ledger.variables(claim);
+        variables.insert(TAG_VARIABLE.into(), self.tags.of(&spec.id));
+        let root = self.terms.cgroup.as_deref().filter(|_| self.terms.enforce_memory);
+        let cgroup = root.map(|root| RunGroup::create(root, &spec.id.name, spec.memory_mb));
+        let cgroup = cgroup.transpose().map_err(Failure::because("create its cgroup"))?;
+        let assignment = Assignment {
+            spec: spec.clone(),
+            variables,
+            cgroup: cgroup.as_ref().map(RunGroup::entrance),
+        };
+        let keeper = self.keepers.assign(&Order::Keep(assignment.into()));
+        Ok((keeper.map_err(Failure::because("start its keeper"))?, cgroup))
     }
 
     fn stop(&mut self, id: &RunId) {
         // A run that has just ended by itself must keep its own outcome.
-        self.collect_children();
-        if let Some(run) = self.live.get_mut(&self.tag(id)) {
-            run.stop(Cause::Stopped, "stopped by the scheduler", Instant::now());
-        } else if let Some(place) = self.held.iter().position(|spec| spec.id == *id) {
+        self.hear_keepers();
+        if let Some(place) = self.held.iter().position(|spec| spec.id == *id) {
             self.held.remove(place);
-            self.report(Exit::unseen(id.clone(), Cause::Stopped, "stopped before it started"));
+            self.report(Exit::unseen(id.clone(), Cause::Stopped, STOPPED_EARLY));
+        } else if let Some(keeper) = self.find(id).map(|run| run.keeper.pid) {
+            self.end(keeper, Cause::Stopped, "stopped by the scheduler");
+        }
+    }
+
+    fn end(&mut self, keeper: i32, cause: Cause, diagnostics: &str) {
+        let Some(run) = self.live.get_mut(&keeper) else { return };
+        run.stop(cause, diagnostics, Instant::now());
+        if run.is_starting() {
+            // If the keeper is gone, we are about to learn of it.
+            let _ = self.keepers.tell(keeper, &Order::Withdraw);
         }
     }
 
     fn forget(&mut self, id: &RunId) {
         self.held.retain(|spec| spec.id != *id);
-        match self.live.get_mut(&self.tag(id)) {
+        match self.find(id) {
             Some(run) => {
                 run.wanted = false;
-                run.stop(Cause::Stopped, "stopped by the scheduler", Instant::now());
+                self.stop(id);
             }
             None => self.journal.forget(id),
         }
@@ -216,42 +237,45 @@ impl Runs {
 
     /// Ends every run and takes no more, so that the supervisor can leave.
     pub(super) fn abandon(&mut self, reason: &str) {
-        self.abandoned = true;
+        if mem::replace(&mut self.abandoned, true) {
+            return;
+        }
         self.held.clear();
-        for run in self.live.values_mut() {
-            run.stop(Cause::Lost, reason, Instant::now());
+        // Its runs are its own, and the next supervisor takes them up again.
+        self.predecessor = None;
+        for keeper in Vec::from_iter(self.live.keys().copied()) {
+            self.end(keeper, Cause::Lost, reason);
         }
     }
 
-    /// When [`Self::advance`] next has something to do, unless a child ends first.
+    /// When [`Self::advance`] next has something to do, unless a keeper reports or ends first.
     pub(super) fn next_deadline(&self, latest: Instant) -> Instant {
-        let watch_at = (!self.live.is_empty()).then_some(self.watch_at);
+        let is_watching =
+            !self.live.is_empty() || !self.unkept.is_empty() || self.predecessor.is_some();
+        let watch_at = is_watching.then_some(self.watch_at);
         self.live.values().filter_map(Run::deadline).chain(watch_at).fold(latest, Instant::min)
     }
 
-    /// Collects what has ended, enforces limits and sends the signals that are due.
+    /// Takes in what has happened, enforces limits and sends the signals that are due.
     pub(super) fn advance(&mut self) {
+        self.hear_keepers();
         self.collect_children();
+        self.hear_predecessor();
         let now = Instant::now();
-        let child_ended = mem::take(&mut self.child_ended);
-        if self.next_deadline(now + WATCH_INTERVAL) > now {
-            if !child_ended {
-                return;
-            }
-            let running = self.live.values().filter(|run| !run.leader_is_collected());
-            if has_no_child_but(&running.map(|run| run.leader.pid).collect()) {
-                self.finish_where(|_| true);
-                return self.start_held();
-            }
+        if self.next_deadline(now + WATCH_INTERVAL) <= now {
+            self.enforce(now);
         }
-        let census = self.table.census(self.live.iter().map(|(tag, run)| Leader {
-            tag,
-            identity: run.leader,
-            collected: run.leader_is_collected(),
-        }));
+        if mem::take(&mut self.room_freed) {
+            mem::take(&mut self.held).into_iter().for_each(|spec| self.start_or_hold(spec));
+        }
+        self.keepers.dismiss_idle(now);
+    }
+
+    fn enforce(&mut self, now: Instant) {
+        let census = self.table.census(self.keepers.pids());
         let watch = self.watch_at <= now;
-        for (tag, run) in &mut self.live {
-            let members = census.by_tag.get(tag).map_or(&[][..], Vec::as_slice);
+        for (keeper, run) in &mut self.live {
+            let members = census.kept.get(keeper).map_or(&[][..], Vec::as_slice);
             if watch && self.terms.enforce_memory {
                 run.watch_memory(members);
             }
@@ -260,39 +284,90 @@ impl Runs {
         if watch {
             self.watch_at = now + WATCH_INTERVAL.max(now.elapsed() * WATCH_COST_DIVISOR);
         }
-        let any_ended = self.finish_where(|tag| !census.by_tag.contains_key(tag));
-        // A stray can only be from a run that began before it.
-        let oldest = self.live.values().map(|run| run.leader.since).min().unwrap_or(u64::MAX);
-        for stray in census.strays.iter().filter(|stray| stray.identity.since < oldest) {
-            stray.identity.signal(Signal::KILL);
-        }
-        if any_ended {
-            self.start_held();
+        census.strays.iter().for_each(|stray| stray.identity.signal(Signal::KILL));
+        let is_over = |(_, since): &mut (Run, Instant)| {
+            census.strays.is_empty() || *since + STRAY_PATIENCE <= now
+        };
+        for (run, _) in Vec::from_iter(self.unkept.extract_if(.., is_over)) {
+            self.finish(run, Run::into_exit);
         }
     }
 
-    /// Collects leaders and orphans alike.
-    fn collect_children(&mut self) {
-        while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-            self.child_ended = true;
-            let led_by_it =
-                |run: &&mut Run| run.leader.pid == pid.as_raw_pid() && !run.leader_is_collected();
-            if let Some(run) = self.live.values_mut().find(led_by_it) {
-                run.leader_exited(status, Instant::now());
+    fn hear_keepers(&mut self) {
+        while let Some((keeper, report)) = self.keepers.next_report() {
+            let Some(run) = self.live.get_mut(&keeper) else { continue };
+            match report {
+                Report::Started { leader, at_ms } => {
+                    run.started(leader, at_ms, Instant::now());
+                    let (id, keeper) = (run.id.clone(), Some(run.keeper));
+                    self.record(&id, Entry::Started { leader, at_ms, keeper });
+                    self.events.push(Event::Started { id, at_ms });
+                }
+                Report::LeaderExited(status) => run.leader_exited(status, Instant::now()),
+                Report::Vacated { at_ms } => {
+                    run.vacated(at_ms);
+                    let claim = run.claim.take();
+                    self.release(claim);
+                }
+                Report::Done { output_error } => {
+                    if let Some(error) = output_error {
+                        run.lose(format!("some of its output could not be written: {error}"));
+                    }
+                    self.relieve(keeper, Run::into_exit);
+                }
+                Report::NotStarted(failure) => {
+                    self.relieve(keeper, |run| run.into_unstarted(failure))
+                }
             }
         }
     }
 
-    /// Ends the runs that have lost their leader and, by their tag, have no other process. Returns whether there were any.
-    fn finish_where(&mut self, is_empty: impl Fn(&str) -> bool) -> bool {
-        let is_over = |tag: &String, run: &mut Run| run.leader_is_collected() && is_empty(tag);
-        let over: Vec<Run> = self.live.extract_if(.., is_over).map(|(_, run)| run).collect();
-        let any = !over.is_empty();
-        for run in over {
-            self.ledger.release(&run.claim);
-            if run.wanted { self.report(run.into_exit()) } else { self.journal.forget(&run.id) }
+    /// Collects keepers, and the processes that a killed one has left to us.
+    fn collect_children(&mut self) {
+        while let Ok(Some((pid, _))) = wait(WaitOptions::NOHANG) {
+            // Its last reports may have come since we looked.
+            self.hear_keepers();
+            self.keepers.has_ended(pid.as_raw_pid());
+            if let Some(mut run) = self.live.remove(&pid.as_raw_pid()) {
+                run.lose(SUPERVISOR_KILLED.into());
+                self.watch_at = Instant::now();
+                self.unkept.push((run, self.watch_at));
+            }
         }
-        any
+    }
+
+    fn hear_predecessor(&mut self) {
+        let Some(mut predecessor) = self.predecessor.take_if(|_| self.attached) else { return };
+        for event in predecessor.news(&mut self.ledger) {
+            match event {
+                Event::Started { .. } => self.events.push(event),
+                Event::Exited(exit) => {
+                    self.room_freed = true;
+                    self.report(exit);
+                }
+            }
+        }
+        let is_done = predecessor.is_idle() && self.is_recorded();
+        self.predecessor = (!(is_done && predecessor.dismiss())).then_some(predecessor);
+    }
+
+    fn relieve(&mut self, keeper: i32, end: impl FnOnce(Run) -> Exit) {
+        self.keepers.is_free_again(keeper);
+        if let Some(run) = self.live.remove(&keeper) {
+            self.finish(run, end);
+        }
+    }
+
+    fn finish(&mut self, mut run: Run, end: impl FnOnce(Run) -> Exit) {
+        self.release(run.claim.take());
+        if run.wanted { self.report(end(run)) } else { self.journal.forget(&run.id) }
+    }
+
+    fn release(&mut self, claim: Option<Claim>) {
+        if let Some(claim) = claim {
+            self.ledger.release(&claim);
+            self.room_freed = true;
+        }
     }
 
     fn report(&mut self, exit: Exit) {
@@ -307,16 +382,23 @@ impl Runs {
         }
     }
 
-    fn tag(&self, id: &RunId) -> String {
-        format!("{}/{}/{}", self.tag_prefix, id.app, id.name)
+    /// For while there is no server, through which a reader could say that it is still there.
+    pub(super) fn keep_readers_attached(&mut self) {
+        if self.renew_at <= Instant::now() && !self.abandoned {
+            self.renew_at = Instant::now() + Attachment::LEASE / 12;
+            let apps: BTreeSet<&str> = self.live.values().map(|run| &*run.id.app).collect();
+            let attachments = apps.into_iter().map(|app| self.logs.attachment(app));
+            attachments.filter(Attachment::holds).for_each(|attachment| attachment.renew());
+        }
     }
 
     pub(super) fn take_events(&mut self) -> Vec<Event> {
         mem::take(&mut self.events)
     }
 
+    /// A predecessor's runs do not count: it records their ends itself.
     pub(super) fn is_idle(&self) -> bool {
-        self.live.is_empty() && self.held.is_empty()
+        self.live.is_empty() && self.unkept.is_empty() && self.held.is_empty()
     }
 
     pub(super) fn is_abandoned(&self) -> bool {

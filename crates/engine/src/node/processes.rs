@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
 
-/// Holds a run's tag. It tells whose a process is once it has left both its group and its parent.
+/// Holds a run's tag. It tells whose a process is once its supervisor has been killed.
 pub(super) const TAG_VARIABLE: &str = "WARPLINE_RUN_TAG";
 
 /// Names a process for as long as the machine is up; a pid alone is soon used again.
@@ -21,11 +21,29 @@ pub(super) struct Identity {
 }
 
 impl Identity {
+    /// Of a process that cannot have been collected yet.
+    pub(super) fn of(pid: i32) -> Self {
+        Process::read(pid).map_or(Self { pid, since: 0 }, |process| process.identity)
+    }
+
+    pub(super) fn is_there(self) -> bool {
+        Process::read(self.pid).is_some_and(|process| process.identity == self)
+    }
+
+    /// From the environment that its program began with.
+    pub(super) fn variable(self, name: &str) -> Option<String> {
+        let environment = fs::read(format!("/proc/{}/environ", self.pid)).ok()?;
+        let mut variables = environment.split(|&byte| byte == 0);
+        let value =
+            variables.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
+        String::from_utf8(value.to_vec()).ok()
+    }
+
     /// Signals this process, and never a later one with its pid.
     pub(super) fn signal(self, signal: Signal) {
         let Some(pid) = Pid::from_raw(self.pid) else { return };
         let handle = pidfd_open(pid, PidfdFlags::empty());
-        if Process::read(self.pid).is_some_and(|process| process.identity == self) {
+        if self.is_there() {
             let _ = match handle {
                 Ok(handle) => pidfd_send_signal(handle, signal),
                 Err(Errno::SRCH) => Ok(()),
@@ -83,11 +101,7 @@ impl Process {
     }
 
     fn tag(&self) -> Option<String> {
-        let environment = fs::read(format!("/proc/{}/environ", self.identity.pid)).ok()?;
-        let mut variables = environment.split(|&byte| byte == 0);
-        let tag = variables
-            .find_map(|entry| entry.strip_prefix(TAG_VARIABLE.as_bytes())?.strip_prefix(b"="))?;
-        String::from_utf8(tag.to_vec()).ok()
+        self.identity.variable(TAG_VARIABLE)
     }
 }
 
@@ -97,27 +111,12 @@ fn listing() -> impl Iterator<Item = (i32, u64)> {
     entries.filter_map(|entry| Some((entry.file_name().to_str()?.parse().ok()?, entry.ino())))
 }
 
-/// Whether every child of the supervisor is one of `leaders`. Orphans become its children, so then no
-/// collected leader has left a process behind. Unlike a census, this costs the same on a crowded machine.
-pub(super) fn has_no_child_but(leaders: &HashSet<i32>) -> bool {
-    // Some kernels are built without this file.
-    fs::read_to_string("/proc/thread-self/children").is_ok_and(|children| {
-        children.split_whitespace().all(|pid| pid.parse().is_ok_and(|pid| leaders.contains(&pid)))
-    })
-}
-
-/// The first process of a run, whose pid is also that of its group.
-pub(super) struct Leader<'a> {
-    pub(super) tag: &'a str,
-    pub(super) identity: Identity,
-    pub(super) collected: bool,
-}
-
-/// The supervisor's descendants, apart from leaders that it has yet to collect.
+/// This process's descendants, apart from keepers.
 #[derive(Default)]
 pub(super) struct Census {
-    pub(super) by_tag: HashMap<String, Vec<Process>>,
-    /// Those that left their group, lost their parent and cleared their environment, all between two looks.
+    /// By the pid of the keeper that they are under.
+    pub(super) kept: HashMap<i32, Vec<Process>>,
+    /// Those that are under none.
     pub(super) strays: Vec<Process>,
 }
 
@@ -125,26 +124,15 @@ pub(super) struct Census {
 #[derive(Default)]
 pub(super) struct ProcessTable {
     foreign: HashMap<i32, u64>,
-    owners: HashMap<Identity, String>,
 }
 
 impl ProcessTable {
-    pub(super) fn census<'a>(&mut self, leaders: impl Iterator<Item = Leader<'a>>) -> Census {
-        let mut groups = HashMap::new();
-        let mut tags = HashSet::new();
-        // For the supervisor and each descendant met so far: whose it is, if that is known.
-        let mut family: HashMap<i32, Option<&str>> = [(std::process::id() as i32, None)].into();
-        for Leader { tag, identity, collected } in leaders {
-            tags.insert(tag);
-            if collected {
-                groups.entry(identity.pid).or_insert(tag);
-            } else {
-                groups.insert(identity.pid, tag);
-                family.insert(identity.pid, Some(tag));
-            }
-        }
+    /// Orphans become their keeper's children, so ancestry alone tells whose a process is.
+    pub(super) fn census(&mut self, keepers: impl Iterator<Item = i32>) -> Census {
+        // For this process and each descendant met so far: its keeper.
+        let mut family: HashMap<i32, Option<i32>> = keepers.map(|pid| (pid, Some(pid))).collect();
+        family.insert(std::process::id() as i32, None);
         let mut census = Census::default();
-        let mut owners = HashMap::new();
         let mut unplaced = self.read_all_but(&family);
         // Parents mostly come before their children; pids wrap around, so it may take more passes.
         loop {
@@ -160,18 +148,10 @@ impl ProcessTable {
                     self.foreign.insert(pid, *inode);
                     return false;
                 }
-                let Some(&parents) = family.get(&process.parent) else { return true };
-                let live = |tag: &str| tags.get(tag).copied();
-                let owner = parents
-                    .or_else(|| live(self.owners.get(&process.identity)?))
-                    .or_else(|| groups.get(&process.group).copied())
-                    .or_else(|| live(&process.tag()?));
-                family.insert(pid, owner);
-                match owner {
-                    Some(tag) => {
-                        owners.insert(process.identity, tag.to_owned());
-                        census.by_tag.entry(tag.to_owned()).or_default().push(*process);
-                    }
+                let Some(&keeper) = family.get(&process.parent) else { return true };
+                family.insert(pid, keeper);
+                match keeper {
+                    Some(keeper) => census.kept.entry(keeper).or_default().push(*process),
                     None => census.strays.push(*process),
                 }
                 false
@@ -180,7 +160,6 @@ impl ProcessTable {
                 break;
             }
         }
-        self.owners = owners;
         census
     }
 

@@ -1,17 +1,35 @@
 //! Where the output of runs is kept.
 
+mod attachment;
+mod log;
+mod writer;
+
 use std::fs::{self, DirBuilder};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::RunId;
+pub use attachment::Attachment;
+pub use log::{Log, Piece, cut_notice};
+pub use writer::LogWriter;
 
 /// One of a run's two outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
     Stdout,
     Stderr,
+}
+
+impl Stream {
+    pub const BOTH: [Self; 2] = [Self::Stdout, Self::Stderr];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stdout => "stdout",
+            Self::Stderr => "stderr",
+        }
+    }
 }
 
 /// The log files under a data folder: `logs/APP/RUN.out` and `.err`.
@@ -25,7 +43,15 @@ impl Logs {
         Self { root: data_dir.as_ref().join("logs") }
     }
 
-    /// The file is absent until the run starts, and only grows.
+    pub fn log(&self, id: &RunId, stream: Stream) -> Log {
+        Log::at(self.path(id, stream))
+    }
+
+    pub fn attachment(&self, app: &str) -> Attachment {
+        Attachment::in_folder(&self.folder(app))
+    }
+
+    /// The file that has the start of a [`Log`]. It is absent until the run starts.
     pub fn path(&self, id: &RunId, stream: Stream) -> PathBuf {
         let extension = match stream {
             Stream::Stdout => "out",
@@ -42,15 +68,19 @@ impl Logs {
         }
     }
 
-    pub(super) fn create_folder(&self, app: &str) -> io::Result<PathBuf> {
+    pub(crate) fn create_folder(&self, app: &str) -> io::Result<PathBuf> {
         let folder = self.folder(app);
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        create_private(&folder)?;
         Ok(folder)
     }
 
     fn folder(&self, app: &str) -> PathBuf {
         self.root.join(file_name(app))
     }
+}
+
+fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 /// A single, ordinary path component, whatever `name` holds.

@@ -1,0 +1,116 @@
+//! Tells each run on a NodeManager which GPUs are its own. The node only counts them, unless its plug-in
+//! hides the others, in which case a run's own are numbered from 0.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use reqwest::StatusCode;
+use tokio::time::{Instant, sleep};
+use warpline_config::NodeResource;
+use warpline_core::{Container, ContainerId, NodeInfo};
+
+use super::RemoteRuns;
+use crate::context::settings;
+use crate::lock;
+
+/// The one resource type that the plug-in fences.
+const PLUG_IN: &str = "yarn.io/gpu";
+/// For runs that are being stopped to give theirs back.
+const PATIENCE: Duration = Duration::from_secs(60);
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// What becomes of the variable that lists a run's GPUs.
+pub(crate) enum Gpus {
+    /// The node has none, so it stays as it was submitted.
+    NoneThere,
+    /// It must be unset.
+    Fenced,
+    Listed(String),
+}
+
+impl RemoteRuns {
+    /// For a run that is [watched](Self::watch).
+    pub(crate) async fn take_gpus(&self, container: &Container) -> Result<Gpus, String> {
+        let types = self.engine.config().cluster.types.clone();
+        let mut kinds: Vec<_> =
+            (0..types.count()).filter(|&kind| NodeResource::is_gpu(types.name(kind))).collect();
+        if kinds.is_empty() {
+            return Ok(Gpus::NoneThere);
+        }
+        let node = container.node.id.clone();
+        let capacity =
+            self.engine.read(move |core, _| Some(core.node_view(&node)?.capacity.clone())).await;
+        let capacity = capacity.map_err(|error| error.to_string())?.unwrap_or_default();
+        kinds.retain(|&kind| capacity.get(kind) > 0);
+        let Some(kind) = kinds.into_iter().max_by_key(|&kind| container.size.get(kind)) else {
+            return Ok(Gpus::NoneThere);
+        };
+        let wanted = container.size.get(kind);
+        if wanted == 0 {
+            return Ok(Gpus::Listed(String::new()));
+        }
+        if types.name(kind) == PLUG_IN && self.has_plug_in(&container.node).await {
+            return Ok(Gpus::Fenced);
+        }
+        let deadline = Instant::now() + PATIENCE;
+        let ids = loop {
+            match self.pick(container, wanted, capacity.get(kind)) {
+                Some(ids) => break Vec::from_iter(ids.iter().map(u64::to_string)).join(","),
+                None if Instant::now() < deadline && self.contains(container.id) => {
+                    sleep(PAUSE).await
+                }
+                None => {
+                    return Err(format!("other runs still have the {wanted} GPUs that it needs"));
+                }
+            }
+        };
+        let noted = async {
+            self.engine.log_folder(container.id.app())?;
+            tokio::fs::write(self.gpu_note(container.id), &ids).await
+        };
+        noted.await.map_err(|error| format!("cannot note its GPUs: {error}"))?;
+        Ok(Gpus::Listed(ids))
+    }
+
+    fn pick(&self, container: &Container, wanted: u64, there: u64) -> Option<Vec<u64>> {
+        let mut live = lock(&self.live);
+        let runs = &mut live.nodes.get_mut(&container.node.id)?.runs;
+        let taken: BTreeSet<u64> = runs.values().flat_map(|run| &run.gpus).copied().collect();
+        let free: Vec<u64> =
+            (0..there).filter(|id| !taken.contains(id)).take(wanted as usize).collect();
+        let run = runs.get_mut(&container.id).filter(|_| free.len() as u64 == wanted)?;
+        run.gpus = free.clone();
+        Some(free)
+    }
+
+    /// Those that a run was given before our restart.
+    pub(super) async fn noted_gpus(&self, run: ContainerId) -> Vec<u64> {
+        let ids = tokio::fs::read_to_string(self.gpu_note(run)).await.unwrap_or_default();
+        ids.split(',').filter_map(|id| id.parse().ok()).collect()
+    }
+
+    fn gpu_note(&self, run: ContainerId) -> PathBuf {
+        self.engine.log_path(run, warpline_engine::node::Stream::Stdout).with_extension("gpus")
+    }
+
+    /// The node knows best, since only those with GPUs need have it in their files.
+    async fn has_plug_in(&self, node: &NodeInfo) -> bool {
+        let url = format!(
+            "http://{}/ws/v1/node/resources/{}",
+            node.http_address,
+            PLUG_IN.replace('/', "%2F")
+        );
+        let answer = async {
+            let request = self.http.get(url).query(&[("user.name", "warpline")]);
+            let reply =
+                request.send().await.ok().filter(|reply| reply.status() == StatusCode::OK)?;
+            Some(reply.text().await.ok()?.contains("GpuDevices"))
+        };
+        answer.await.unwrap_or_else(|| {
+            let config = self.engine.config();
+            let plug_ins = settings(&config).properties.get("yarn.nodemanager.resource-plugins");
+            plug_ins.is_some_and(|plug_ins| plug_ins.contains(PLUG_IN))
+        })
+    }
+}
