@@ -79,6 +79,8 @@ pub struct ServerConfig {
     pub tls: Option<TlsConfig>,
     pub acls_enabled: bool,
     pub admins: Acl,
+    /// Who else may look into and change every application.
+    pub app_admins: Acl,
     /// Off, REST takes no applications but the jobs of those who show a token.
     pub rest_submissions: bool,
     /// On, listings have only the applications that the caller may look into.
@@ -103,6 +105,7 @@ impl Default for ServerConfig {
             tls: None,
             acls_enabled: true,
             admins: Acl::nobody(),
+            app_admins: Acl::nobody(),
             rest_submissions: true,
             private_listings: false,
             page_actions: true,
@@ -110,6 +113,17 @@ impl Default for ServerConfig {
             max_tag_length: None,
             max_queue_metrics: None,
         }
+    }
+}
+
+impl ServerConfig {
+    /// Who may look into and change every application, by either list.
+    pub fn managers_of_apps(&self) -> Acl {
+        let (mut acl, more) = (self.admins.clone(), self.app_admins.clone());
+        acl.everybody |= more.everybody;
+        acl.users.extend(more.users);
+        acl.groups.extend(more.groups);
+        acl
     }
 }
 

@@ -43,10 +43,14 @@ enum Sight {
 impl Engine {
     /// Whether `by` may look into every application or into none, if it is the same for all.
     fn sees_all(&self, by: &Principal) -> Option<bool> {
-        if by.admin || !self.config().server.acls_enabled {
+        let settings = &self.config().cluster.settings;
+        let managers = settings.admin_acl.as_ref();
+        if !settings.acls_enabled || managers.is_some_and(|acl| acl.everybody) {
             Some(true)
+        } else if by.proof == Proof::Doubtful {
+            Some(false)
         } else {
-            (by.proof == Proof::Doubtful).then_some(false)
+            (by.admin || managers.is_some_and(|acl| acl.allows(&by.user))).then_some(true)
         }
     }
 

@@ -61,7 +61,7 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
     let (mut settings, liveness) = scheduler::read(&top, &types);
     settings.dialect = context.dialect;
     settings.acls_enabled = server.acls_enabled;
-    settings.admin_acl = Some(server.admins.clone());
+    settings.admin_acl = Some(server.managers_of_apps());
     let policy = policy::read(&top);
     let tree = tree::Declared::tree(&top, &queue::KEYS);
     let root = queue::read(&top, &tree, &types, &settings);

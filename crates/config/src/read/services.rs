@@ -30,10 +30,11 @@ pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
     section.read("proxy_hosts", &mut server.proxy_hosts, names);
     section.read("acls", &mut server.acls_enabled, flag);
     section.read("admins", &mut server.admins, acl);
+    section.read("app_admins", &mut server.app_admins, acl);
     section.read("rest_submissions", &mut server.rest_submissions, flag);
     section.read("private_listings", &mut server.private_listings, flag);
     section.read("page_actions", &mut server.page_actions, flag);
-    if server.private_listings && (!server.acls_enabled || server.admins.everybody) {
+    if server.private_listings && (!server.acls_enabled || server.managers_of_apps().everybody) {
         let message = "hides nothing while access lists are off, or everybody is an administrator";
         section.report.warn(&section.origin_of("private_listings"), message);
     }

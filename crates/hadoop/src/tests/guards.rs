@@ -99,3 +99,16 @@ async fn host_lists_and_racks_go_by_a_nodes_own_name_and_not_by_where_it_calls_f
     assert_eq!(node.register().await.action, 0);
     assert_eq!(rig.view_of(&node).await.info.rack, "/near");
 }
+
+#[tokio::test]
+async fn with_access_lists_off_anybody_may_kill_but_only_administrators_give_orders() {
+    let rig = Rig::with(&[("yarn.admin.acl", "ops")]).await;
+    let app = Person::new(&rig, "alice").await.submit(|_| {}).await;
+    let kill = KillRequest { app, diagnostics: String::new() };
+    let _: Done = Person::new(&rig, "bob").await.ask("forceKillApplication", kill).await;
+    for (name, may) in [("bob", false), ("ops", true)] {
+        let mut port =
+            Client::connect(rig.ports().admin, admin::PROTOCOL, name, None).await.unwrap();
+        assert_eq!(port.call::<Empty>("refreshQueues", &Empty {}).await.is_ok(), may, "{name}");
+    }
+}

@@ -21,7 +21,7 @@ pub struct JobRequest {
     pub id: Option<String>,
     /// The program and its arguments. No shell reads them.
     pub command: Vec<String>,
-    /// Defaults to the command.
+    /// Everybody sees it. Defaults to the program's base name.
     pub name: Option<String>,
     /// Left out, the placement rules choose.
     pub queue: Option<String>,

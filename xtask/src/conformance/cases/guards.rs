@@ -80,8 +80,13 @@ pub(super) fn guards(suite: &Suite) -> Result<()> {
     for_nodes(&cluster, &mut yarn)?;
 
     let site = cluster.path("conf/yarn-site.xml");
-    fs::write(&site, fs::read_to_string(&site)?.replace(REST_SUBMISSIONS, "unused"))?;
+    let opened = fs::read_to_string(&site)?.replace(REST_SUBMISSIONS, "unused");
+    // From here on under the fair scheduler with access lists off, where the administrators' list still holds.
+    let opened = opened.replace("capacity.CapacityScheduler", "fair.FairScheduler");
+    fs::write(&site, opened.replace("yarn.acl.enable", "unused"))?;
     cluster.restart_manager()?;
+    yarn.ok("as ops rmadmin -refreshQueues")?;
+    ensure!(yarn.run("as bob rmadmin -refreshQueues")?.code != 0, "a stranger gave an order");
     for (count, status) in [(10, 202), (11, 400)] {
         let id = cluster.post("apps/new-application", &json!({}))?.parse::<Value>()?;
         let (got, text) = submit(&cluster, &id["application-id"], count)?;

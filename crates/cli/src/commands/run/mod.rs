@@ -71,7 +71,7 @@ pub(crate) struct Args {
     /// Run inside the reservation of this id or name
     #[arg(long, value_name = "ID")]
     reservation: Option<String>,
-    /// The name in listings [default: the command]
+    /// The name in listings, which everybody sees [default: the program's base name]
     #[arg(long)]
     name: Option<String>,
     /// Put the run's index before each line of output

@@ -66,10 +66,10 @@ pub(super) fn translate(site: &Site, allocations: Option<&Element>, document: &m
     }
     grant_rate(site, document);
     document.set("watch", true, &site.origin);
-    // The fair scheduler checks who may submit even with ACLs off; everybody is then an administrator.
+    // The fair scheduler checks who may submit even with ACLs off; everybody may then manage any application.
     if !site.is_on("yarn.acl.enable", !site.describes_a_manager()) {
         document.set("server.acls", true, &site.origin);
-        document.set("server.admins", "*", &site.origin);
+        document.set("server.app_admins", "*", &site.origin);
     }
     let allocations = allocations.filter(|root| {
         if root.name != "allocations" {
