@@ -48,8 +48,7 @@ impl Setup {
     }
 
     pub(crate) fn capacity() -> Self {
-        Self::new("capacity.CapacityScheduler")
-            .file("capacity-scheduler.xml", &xml(CAPACITY_QUEUES))
+        Self::new("capacity.CapacityScheduler").file("capacity-scheduler.xml", xml(CAPACITY_QUEUES))
     }
 
     fn new(scheduler: &str) -> Self {

@@ -35,13 +35,13 @@ impl SetUp {
         let preempts = (!self.is_hadoop()).to_string();
         let setup = match self {
             Self::HadoopFair | Self::WarplineFair => Setup::fair()
-                .file("fair-scheduler.xml", &fair_queues())
+                .file("fair-scheduler.xml", fair_queues())
                 .set("yarn.scheduler.fair.assignmultiple", "true")
                 .set("yarn.scheduler.fair.dynamic.max.assign", "false")
                 .set("yarn.scheduler.fair.preemption", &preempts)
                 .set("yarn.scheduler.fair.preemption.cluster-utilization-threshold", "0"),
             _ => Setup::capacity()
-                .file("capacity-scheduler.xml", &capacity_queues(self == Self::HadoopCapacityAsync))
+                .file("capacity-scheduler.xml", capacity_queues(self == Self::HadoopCapacityAsync))
                 .set("yarn.resourcemanager.scheduler.monitor.enable", &preempts),
         };
         let heartbeat = HEARTBEAT.as_millis().to_string();

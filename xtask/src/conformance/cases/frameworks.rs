@@ -41,8 +41,8 @@ pub(super) fn distributed_shell(suite: &Suite) -> Result<()> {
         files_in(&jars)?.into_iter().find(|jar| jar.to_string_lossy().contains("distributedshell"));
     let setup = Setup::capacity()
         .with_jars(&jars)
-        .file("resource-types.xml", &xml([("yarn.resource-types", "loom")]))
-        .file("node-resources.xml", &xml([("yarn.nodemanager.resource-type.loom", "1")]))
+        .file("resource-types.xml", xml([("yarn.resource-types", "loom")]))
+        .file("node-resources.xml", xml([("yarn.nodemanager.resource-type.loom", "1")]))
         .set(
             "yarn.scheduler.capacity.resource-calculator",
             "org.apache.hadoop.yarn.util.resource.DominantResourceCalculator",
