@@ -179,7 +179,7 @@ fn a_job_runs_under_its_submitters_account_if_the_server_is_roots() {
     };
     let own = rustix::process::geteuid();
     if !own.is_root() {
-        return assert_has(&run_as("nobody", "id -u").stderr, "node.shared_account = true");
+        return assert_has(&run_as("another", "id -u").stderr, "node.shared_account = true");
     }
     let outcome = run_as("nobody", "id -un; cat $WARPLINE_DATA_DIR/token");
     assert_eq!((outcome.code, outcome.stdout.as_str()), (Some(1), "nobody\n"));
