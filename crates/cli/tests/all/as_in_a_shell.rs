@@ -122,6 +122,11 @@ fn input_that_cannot_be_delivered_fails_to_be_read() {
     assert_has(&detached.stderr, "cannot read our standard input");
     server.job_when(detached.stdout.trim(), |job| job["state"] == "FAILED");
 
+    let (input, _silent) = io::pipe().unwrap();
+    let nested =
+        "warpline run --count 2 -- sh -c '[ $WARPLINE_INDEX = 1 ] || warpline run -- echo inner'";
+    assert_eq!(Process::spawn(server.shell(nested).stdin(input)).finish().stdout, "inner\n");
+
     server.write("file", "one\ntwo\n");
     let mut retried = server.command(&["run", "--retries", "1", "--", "sh", "-c", again]);
     let outcome = Process::spawn(retried.stdin(File::open(server.path("file")).unwrap())).finish();
@@ -246,14 +251,18 @@ fn a_run_is_dated_by_its_own_end_and_not_by_the_servers_return() {
 #[test]
 fn a_run_whose_end_nobody_saw_is_lost() {
     let server = Server::start(&node_of(1));
-    // Its keeper, and then that one's supervisor.
-    for victim in ["$PPID", "$(cut -d' ' -f4 /proc/$PPID/stat)"] {
-        let id = server.submit(&[], &format!("echo $$ {victim}; exec sleep 600"));
+    // A run's parent is its keeper, whose parent is the supervisor.
+    let supervisor = "$(cut -d' ' -f4 /proc/$PPID/stat)";
+    for (victim, signal) in
+        [("$PPID", Signal::KILL), (supervisor, Signal::KILL), (supervisor, Signal::TERM)]
+    {
+        let id =
+            server.submit(&[], &format!("trap 'exit 0' TERM; echo $$ {victim}; sleep 600 & wait"));
         let pids = wait_for("it to start", || {
             Some(server.ok(&["logs", &id])).filter(|pids| pids.ends_with('\n'))
         });
         let pids: Vec<u32> = pids.split_whitespace().map(|pid| pid.parse().unwrap()).collect();
-        send_signal(pids[1], Signal::KILL);
+        send_signal(pids[1], signal);
         server.job_when(&id, |job| job["state"] == "FAILED");
         assert_eq!(server.json(&["status", &id])["tries"][0]["cause"], "lost");
         assert!(!is_alive(pids[0]));

@@ -119,6 +119,18 @@ fn endless_output_on_a_small_disk_stops_neither_the_server_nor_other_jobs_nor_a_
 }
 
 #[test]
+fn a_run_whose_output_could_not_be_written_has_not_succeeded() {
+    let mut server = Server::stopped();
+    server.write("warpline.toml", &node_of(1));
+    // In blocks of 512 or 1,024 bytes, by the shell.
+    server.serve_from("ulimit -f 65536");
+    let id = server.submit(&[], "head -c 70M /dev/zero");
+    let job = server.job_when(&id, |job| !job["ended_at"].is_null());
+    assert_has(job["diagnostics"].as_str().unwrap(), "some of its output could not be written");
+    assert_eq!((&job["state"], written(&server, &id)), (&json!("FAILED"), 70 << 20));
+}
+
+#[test]
 fn lines_stay_whole_without_an_end_and_however_long() {
     let server = Server::start(&node_of(3));
     assert_eq!(server.ok(&["run", "--count", "3", "--", "printf", "10"]), "10\n10\n10\n");

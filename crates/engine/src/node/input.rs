@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+    AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType, connect, recvmsg,
+    sendmsg, socket_with,
 };
 
 const PART_BYTES: usize = 16;
@@ -32,8 +33,8 @@ impl Ticket {
         hex::decode_to_slice(text, parts.as_flattened_mut()).ok().map(|()| Self(parts))
     }
 
-    fn address(&self) -> io::Result<SocketAddr> {
-        SocketAddr::from_abstract_name(format!("warpline/input/{}", hex::encode(self.0[0])))
+    fn name(&self) -> String {
+        format!("warpline/input/{}", hex::encode(self.0[0]))
     }
 }
 
@@ -55,7 +56,10 @@ impl Offer {
         let mut ticket = Ticket([[0; PART_BYTES]; 3]);
         getrandom::fill(ticket.0.as_flattened_mut())
             .map_err(|error| io::Error::other(error.to_string()))?;
-        Ok(Self { listener: UnixListener::bind_addr(&ticket.address()?)?, ticket })
+        Ok(Self {
+            listener: UnixListener::bind_addr(&SocketAddr::from_abstract_name(ticket.name())?)?,
+            ticket,
+        })
     }
 
     pub fn ticket(&self) -> String {
@@ -91,7 +95,11 @@ impl Taker {
 pub(super) fn take(ticket: &str, try_number: u32, interruption: BorrowedFd<'_>) -> Option<OwnedFd> {
     let ticket = Ticket::parse(ticket)?;
     let [_, secret, answer] = ticket.0;
-    let mut stream = UnixStream::connect_addr(&ticket.address().ok()?).ok()?;
+    // Without waiting, which a submitter that never accepts could make us do for ever.
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket = socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).ok()?;
+    connect(&socket, &SocketAddrUnix::new_abstract_name(ticket.name().as_bytes()).ok()?).ok()?;
+    let mut stream = UnixStream::from(socket);
     stream.write_all(&[&secret[..], &try_number.to_be_bytes()].concat()).ok()?;
     let mut awaited =
         [PollFd::new(&stream, PollFlags::IN), PollFd::new(&interruption, PollFlags::IN)];
@@ -99,8 +107,8 @@ pub(super) fn take(ticket: &str, try_number: u32, interruption: BorrowedFd<'_>) 
 
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let (mut shown, mut control) = ([0; PART_BYTES], RecvAncillaryBuffer::new(&mut space));
-    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
-    recvmsg(&stream, &mut [IoSliceMut::new(&mut shown)], &mut control, flags).ok()?;
+    recvmsg(&stream, &mut [IoSliceMut::new(&mut shown)], &mut control, RecvFlags::CMSG_CLOEXEC)
+        .ok()?;
     let RecvAncillaryMessage::ScmRights(mut descriptors) = control.drain().next()? else {
         return None;
     };

@@ -141,11 +141,11 @@ fn exit_of(exit: node::Exit) -> Exit {
         Cause::CannotStart => Exit::because(ExitReason::LaunchFailed),
         Cause::Stopped => Exit::because(ExitReason::Killed),
         Cause::NeverStarted => Exit::because(ExitReason::Lost),
-        // A run whose end nobody saw may have done its work. That is a failure, and not one of the
+        // A run that was lost may have done its work. That is a failure, and not one of the
         // losses after which a run starts again unasked.
         Cause::Finished | Cause::Lost => Exit::code(Exit::because(ExitReason::Lost).code),
     };
-    ours.code = exit.code.unwrap_or(ours.code);
+    ours.code = exit.code.filter(|_| exit.cause != Cause::Lost).unwrap_or(ours.code);
     if exit.diagnostics.is_empty() { ours } else { ours.with_diagnostics(exit.diagnostics) }
 }
 

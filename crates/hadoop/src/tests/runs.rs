@@ -12,7 +12,7 @@ use warpline_core::{ContainerId, Exit, ExitReason, JobSpec};
 use warpline_engine::node::Stream;
 
 use super::*;
-use crate::messages::ResourceInformation;
+use crate::messages::{RegisterNodeReply, RegisterNodeRequest, ResourceInformation};
 use crate::security::Credentials;
 
 /// A node whose web service has the same standard output for every run, and no errors. It does not
@@ -139,6 +139,29 @@ async fn a_run_that_ended_while_we_were_away_is_dated_by_its_own_record() {
         Some(record.started),
         "the node's clock is behind, and no run ends before it starts"
     );
+}
+
+#[tokio::test]
+async fn no_more_is_awaited_of_a_run_whose_node_has_left_or_come_back_without_it() {
+    let rig = Rig::with(&[(HEARTBEAT_INTERVAL, "500")]).await;
+    let mut runs = Vec::new();
+    for has_left in [true, false] {
+        let (mut node, _) = node_with_output(&rig).await;
+        let run = start_run(&rig, &mut node, None).await;
+        node.beat().await;
+        if has_left {
+            node.unregister().await.unwrap();
+        } else {
+            let empty = RegisterNodeRequest { containers: Vec::new(), ..node.registration() };
+            let _: RegisterNodeReply =
+                node.tracker.call("registerNodeManager", &empty).await.unwrap();
+        }
+        rig.engine.kill(run.app(), None, String::new()).await.unwrap();
+        runs.push(run);
+    }
+    for run in runs {
+        eventually("it is let go", async || (!rig.server.runs().contains(run)).then_some(())).await;
+    }
 }
 
 /// What the node's shell will read.

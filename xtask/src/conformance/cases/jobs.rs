@@ -15,6 +15,7 @@ pub(super) fn runs(suite: &Suite) -> Result<()> {
     let setup = Setup::fair()
         .set("yarn.resource-types", "yarn.io/gpu")
         .set("yarn.nodemanager.resource-type.yarn.io/gpu", "2")
+        .set("yarn.nodemanager.sleep-delay-before-sigkill.ms", "3000")
         .set("warpline.history.max-output", "1M");
     let mut cluster = Cluster::start(suite, setup)?;
     twenty_runs_spread_and_keep_their_exit_codes(&cluster)?;
@@ -95,17 +96,9 @@ fn long_output_is_whole_when_live_and_capped_when_kept(cluster: &Cluster) -> Res
 
 fn a_run_has_the_submitters_mask_limits_and_niceness(cluster: &Cluster) -> Result<()> {
     let look = r#"sh -c 'umask; ulimit -s; ulimit -n; nice; ls /proc/$$/fd; printf %s "$0" | od -An -tx1' "$(printf '\351')""#;
-    let [direct, through] = ["", r#""$0" run -q a --"#].map(|run| {
-        in_a_shell(
-            cluster,
-            &format!("umask 077; ulimit -S -s 16384; ulimit -S -n 77; nice -n 7 {run} {look}"),
-        )
-    });
-    let (direct, through) = (direct?, through?);
-    ensure!(
-        direct == through && direct.starts_with("0077\n"),
-        "it gave {through:?} for {direct:?}"
-    );
+    let setup = "umask 077; ulimit -S -s 16384; ulimit -S -n 77; nice -n 19";
+    let printed = in_a_shell(cluster, &format!(r#"{setup} "$0" run -q a -- {look}"#))?;
+    ensure!(printed == "0077\n16384\n77\n19\n0\n1\n2\n e9\n", "it gave {printed:?}");
     Ok(())
 }
 

@@ -90,8 +90,9 @@ impl Source {
         if file.is_terminal() {
             return Ok(Self::Terminal);
         }
-        if facts.is_file() {
-            let place = file.stream_position()?;
+        if facts.is_file()
+            && let Ok(place) = file.stream_position()
+        {
             let is_at_end = file.read_at(&mut [0], place).is_ok_and(|length| length == 0);
             return Ok(if is_at_end { Self::Empty } else { Self::File(place) });
         }

@@ -149,6 +149,10 @@ impl Run {
             }
             Phase::Terminated { kill_at } if kill_at <= now => self.kill(members),
             Phase::Killed => self.kill(members),
+            // Its keeper waits for a process that is stuck before its exec, as in a folder that does not answer.
+            Phase::Starting if self.verdict.is_some() => {
+                members.iter().for_each(|process| process.identity.signal(Signal::KILL));
+            }
             Phase::Starting
             | Phase::Running { .. }
             | Phase::Ending { .. }
