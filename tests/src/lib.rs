@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod compose;
+mod full;
 mod fuzz;
 mod policies;
 mod random;

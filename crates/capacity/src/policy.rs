@@ -194,14 +194,12 @@ impl Policy for Capacity {
     fn rank(&self, books: &Books, child: Child, partition: PartitionId) -> Rank {
         let table = &self.tables[partition.index()];
         match child {
-            Child::Queue(id) => rank::of_queue(
-                table.row(id),
-                &table.measure,
-                &books.queue(id).usage(partition).charged,
-            ),
+            Child::Queue(id) => {
+                rank::of_queue(table.row(id), &table.measure, books.queue(id), partition)
+            }
             Child::App(key) => {
                 let app = books.app(key);
-                rank::of_app(table.row(app.queue()), &table.measure, app, app.usage(partition))
+                rank::of_app(table.row(app.queue()), &table.measure, app, partition)
             }
         }
     }
@@ -232,6 +230,7 @@ impl Policy for Capacity {
         let mut shares = Shares::default();
         shares.guarantee = row.guaranteed.clone();
         shares.fair_share = row.guaranteed.clone();
+        shares.whole_share = row.guaranteed.clone();
         shares.steady_share = row.guaranteed.clone();
         shares.master_limit = match books.queue(id).apps().active {
             0 => table.current_master_limit(books, id),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Dialect, Millis, OffEmbedded, QueueId, ResourceTypes, Resources, Setting};
+use crate::{AppId, Dialect, Millis, OffEmbedded, QueueId, ResourceTypes, Resources, Setting};
 
 pub(crate) const NEVER: &str = "it cannot start as things are configured";
 
@@ -88,6 +88,10 @@ pub enum Blocked {
     },
     /// The hosts and racks asked for have no room, and the ask takes no others.
     StrictLocality,
+    /// Masters filled the nodes, and its own gave way to another application's tasks.
+    GaveWay {
+        to: AppId,
+    },
     GangIncomplete {
         asked: u32,
         room_for: u32,
@@ -115,6 +119,8 @@ pub enum Blocked {
         limit: u32,
     },
     QueueMax(Limit),
+    /// Over all queues.
+    UserMax(Limit),
     UserLimit(Limit),
     MasterShare(Limit),
     UserMasterShare(Limit),
@@ -145,6 +151,7 @@ impl Blocked {
             Self::Blocklisted => "blocklisted",
             Self::AwaitingLocality { .. } => "awaiting_locality",
             Self::StrictLocality => "strict_locality",
+            Self::GaveWay { .. } => "gave_way",
             Self::GangIncomplete { .. } => "gang_incomplete",
             Self::GrantRate => "grant_rate",
             Self::NodesOverdue => "nodes_overdue",
@@ -152,6 +159,7 @@ impl Blocked {
             Self::QueueRunningApps { .. } => "queue_running_apps",
             Self::UserRunningApps { .. } => "user_running_apps",
             Self::QueueMax(_) => "queue_max",
+            Self::UserMax(_) => "user_max",
             Self::UserLimit(_) => "user_limit",
             Self::MasterShare(_) => "master_share",
             Self::UserMasterShare(_) => "user_master_share",
@@ -164,6 +172,7 @@ impl Blocked {
     pub fn limit(&self) -> Option<&Limit> {
         match self {
             Self::QueueMax(limit)
+            | Self::UserMax(limit)
             | Self::UserLimit(limit)
             | Self::MasterShare(limit)
             | Self::UserMasterShare(limit)
@@ -181,6 +190,7 @@ impl Blocked {
             Self::UserRunningApps { .. } => Some(Setting::UserMaxRunningApps),
             Self::AwaitingLocality { .. } => Some(Setting::LocalityDelay),
             Self::GrantRate => Some(Setting::GrantRate),
+            Self::GaveWay { .. } => Some(Setting::MasterShare),
             Self::NodesFailing { .. } => Some(Setting::AvoidFailingNodes),
             _ => self.limit().map(|limit| limit.setting),
         }
@@ -212,6 +222,8 @@ pub struct Wait {
     pub(crate) lacks_preemption: bool,
     /// There is no room, and all that runs is masters, which may well wait for room themselves.
     pub(crate) masters_fill: bool,
+    /// Set in an explanation if past use counts: the fractions of the partition for its leaf, and for its user there.
+    pub past_use: Option<[f64; 2]>,
     /// Set if this keeps it from some of the nodes.
     pub(crate) off_embedded: Option<OffEmbedded>,
     pub(crate) now: Millis,
@@ -263,13 +275,20 @@ impl Wait {
                 f,
                 "{NEVER}: the gang needs {asked} containers of {size} at once, and the usable nodes together hold {room_for}"
             ),
-            Blocked::NodesFailing { until } => write!(
-                f,
-                "every {node} with room for {size} is avoided for {} s more, since work has failed there at once",
-                seconds(until)
-            ),
-            Blocked::RetryPause { until } => {
-                write!(f, "a run has failed, and is tried again in {} s", seconds(until))
+            Blocked::NodesFailing { .. } => {
+                write!(
+                    f,
+                    "every {node} with room for {size} is avoided for a while, since work has failed there at once"
+                )
+            }
+            Blocked::GaveWay { to } => {
+                write!(
+                    f,
+                    "masters alone filled the nodes, so its own gave way to the tasks of {to}"
+                )
+            }
+            Blocked::RetryPause { .. } => {
+                write!(f, "a run has failed, and pauses before its next try")
             }
             Blocked::NoRoom { resource } => {
                 write!(
@@ -322,13 +341,18 @@ impl Wait {
             Blocked::UserRunningApps { limit } => {
                 write!(f, "the user is at their limit of {limit} running applications")
             }
-            Blocked::QueueMax(limit) if limit.asked > limit.limit => {
+            Blocked::QueueMax(limit) | Blocked::UserMax(limit) if limit.asked > limit.limit => {
                 let [asked, most] = [limit.asked, limit.limit]
                     .map(|amount| self.types.describe_amount(limit.resource, amount));
-                write!(
-                    f,
-                    "{NEVER}: it needs {asked} at once, and queue {queue} has a maximum of {most}"
-                )
+                let whose = if limit.setting == Setting::QueueMax {
+                    format!("queue {queue}")
+                } else {
+                    "its user".into()
+                };
+                write!(f, "{NEVER}: it needs {asked} at once, and {whose} has a maximum of {most}")
+            }
+            Blocked::UserMax(limit) => {
+                write!(f, "the user is at their maximum over all queues: {}", figures(limit))
             }
             Blocked::QueueMax(limit) => {
                 write!(f, "queue {queue} is at its maximum: {}", figures(limit))
@@ -376,6 +400,12 @@ impl fmt::Display for Wait {
         }
         if let Some(why) = self.off_embedded {
             write!(f, "; {}", why.explanation())?;
+        }
+        if let Some([queue, user]) = self.past_use.map(|shares| shares.map(|it| it * 100.0)) {
+            write!(
+                f,
+                "; past use counts as {queue:.2}% of the nodes against its queue, and {user:.2}% against its user (set by fair.half_life)"
+            )?;
         }
         let Some(key) = self.preemption_key() else { return Ok(()) };
         match self.preemption_threshold {

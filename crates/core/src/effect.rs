@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     AppId, AppRecord, AttemptId, Container, ContainerId, Exit, ExitReason, NodeInfo, NodeState,
-    NodeView, PreemptionRecord, Resources, RunRecord,
+    NodeView, PastUse, PreemptionRecord, Resources, RunRecord,
 };
 
 /// Drained with [`Scheduler::take_effects`](crate::Scheduler::take_effects), in the order in which they arose.
@@ -35,6 +35,8 @@ pub enum Effect {
         state: NodeState,
     },
     Preempted(Box<PreemptionRecord>),
+    /// Store it in place of the last for the same queue, user and label, for `restore_past_use`.
+    PastUseChanged(Box<PastUse>),
 }
 
 #[derive(Clone, Debug, Default)]

@@ -171,6 +171,7 @@ key!(/** A live application in the books. */ pub AppKey);
 key!(/** One user's presence in one leaf queue. */ pub TenantId);
 key!(/** The nodes that carry one label, or none. */ pub PartitionId);
 key!(pub(crate) NodeKey);
+key!(pub(crate) CohortKey);
 key!(pub(crate) AskKey);
 key!(pub(crate) ContainerKey);
 key!(pub(crate) HoldKey);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Millis, Resources};
+use crate::{Millis, Resources, VCORES};
 
 /// How near a container is to what was asked for, or how specific an ask was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -124,6 +124,20 @@ impl Usage {
     /// Containers without holds.
     pub fn allocated(&self) -> Resources {
         self.charged.saturating_sub(&self.held)
+    }
+
+    /// The dominant share of what is charged, to rank by. Less than one of the devices that it waits for counts as none:
+    /// else a little work of another kind would lose every turn to those who have just given back their only device.
+    #[inline]
+    pub fn share_of(&self, total: &Resources) -> f64 {
+        let share = self.charged.dominant_share(total);
+        if !self.pending.has_devices() {
+            return share;
+        }
+        let is_less = |(index, _)| {
+            index > VCORES && total.get(index) > 0 && share < 1.0 / total.get(index) as f64
+        };
+        if self.pending.iter().any(is_less) { 0.0 } else { share }
     }
 
     pub fn demand(&self) -> Resources {

@@ -32,6 +32,22 @@ pub trait Policy: Send {
     /// A child's place among its siblings; the lowest goes first.
     fn rank(&self, books: &Books, child: Child, partition: PartitionId) -> Rank;
 
+    /// Whether a leaf's room goes first to a user, by [`rank_user`](Self::rank_user), and then to one of their applications.
+    /// Higher priorities go before either.
+    fn shares_by_user(&self, _books: &Books, _leaf: QueueId) -> bool {
+        false
+    }
+
+    /// A user's place among those in a leaf that shares by user. The tier is not used.
+    fn rank_user(&self, _books: &Books, _tenant: TenantId, _partition: PartitionId) -> Rank {
+        Rank::default()
+    }
+
+    /// Has the books keep each queue's and each user's `past_use`, which loses half its weight in this time.
+    fn half_life(&self) -> Option<Millis> {
+        None
+    }
+
     /// May hold back a claim. The verdict depends on the claim and the books alone, so that equal claims can wait as a group.
     fn may_grant(&self, _books: &Books, _claim: &Claim<'_>) -> Result<(), Blocked> {
         Ok(())
@@ -84,6 +100,22 @@ impl Rank {
     pub fn new(tier: u32, share: f64, tie_break: u64) -> Self {
         // The bits of floats that are not negative sort as the floats do.
         Self { tier, share: share.abs().to_bits(), tie_break }
+    }
+
+    #[inline]
+    pub(crate) fn of_priority(self, priority: i32) -> Self {
+        Self { tier: Self::tier_of_priority(priority), ..self }
+    }
+
+    /// A tie-break by which equals take turns. Of those that have something, the one with the larger claim goes first;
+    /// those that have nothing take turns whatever their claims, or the smaller would never be served.
+    #[inline]
+    pub fn turns(share: f64, claim: f64, last_turn: u64) -> u64 {
+        const TURN_BITS: u32 = 44;
+        const CLAIM_BITS: u32 = u64::BITS - TURN_BITS;
+        let claim = u64::from(!(claim as f32).to_bits() << 1 >> (u32::BITS - CLAIM_BITS));
+        let turn = last_turn & ((1 << TURN_BITS) - 1);
+        if share > 0.0 { claim << TURN_BITS | turn } else { turn << CLAIM_BITS | claim }
     }
 
     /// The tier that puts higher priorities first.
@@ -145,8 +177,10 @@ impl Dirty {
 pub struct Shares {
     /// The fair policy's minimum share, or the capacity policy's effective capacity.
     pub guarantee: Resources,
-    /// The queue's due among the queues that are active now.
+    /// The queue's due among the queues that are active now. Those of siblings add up to no more than their parent's.
     pub fair_share: Resources,
+    /// The same, but one unit of a type in which it is due less: what preemption wins for it, and leaves it.
+    pub whole_share: Resources,
     /// Its due if all queues were active.
     pub steady_share: Resources,
     pub master_limit: Option<Resources>,

@@ -216,3 +216,14 @@ pub struct PreemptionRecord {
     /// What the other application was starved of, such as "fair share".
     pub cause: &'static str,
 }
+
+/// What a queue, or a user in it, has used of the nodes with one label.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PastUse {
+    pub queue: Arc<str>,
+    pub user: Option<Arc<str>>,
+    pub label: Arc<str>,
+    /// A fraction of those nodes, averaged with the policy's half-life up to `as_of`.
+    pub share: f64,
+    pub as_of: Millis,
+}

@@ -90,6 +90,12 @@ impl Resources {
         self.head == [0; INLINE] && self.tail.is_none()
     }
 
+    /// Whether it has any type beyond memory and vcores.
+    #[inline]
+    pub(crate) fn has_devices(&self) -> bool {
+        self.head[VCORES + 1..] != [0; INLINE - VCORES - 1] || self.tail.is_some()
+    }
+
     /// Whether this is at most `room` in every type.
     #[inline]
     pub fn fits_in(&self, room: &Self) -> bool {

@@ -16,6 +16,8 @@ pub enum Setting {
     QueueMax,
     MaxRunningApps,
     UserMaxRunningApps,
+    UserMax,
+    DefaultUserMax,
     MasterShare,
     UserLimitFactor,
     MinimumUserLimit,
@@ -41,6 +43,8 @@ impl Setting {
                 "the user's maxRunningApps",
                 "the user's max-parallel-apps",
             ],
+            Self::UserMax => ["users.NAME.max"; 3],
+            Self::DefaultUserMax => ["scheduler.user_max"; 3],
             Self::MasterShare => ["master_share", "maxAMShare", "maximum-am-resource-percent"],
             Self::UserLimitFactor => {
                 ["capacity.user_limit_factor", "user-limit-factor", "user-limit-factor"]

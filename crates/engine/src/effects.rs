@@ -9,7 +9,7 @@ use crate::nodes::Order;
 use crate::outgoing::Outgoing;
 use crate::shared::Shared;
 use crate::state::State;
-use crate::stored::{self, APPS, LAUNCHES, RUNS};
+use crate::stored::{self, APPS, LAUNCHES, PAST_USE, RUNS};
 use crate::{Event, Launch};
 
 impl State {
@@ -45,6 +45,10 @@ impl State {
             }
             Effect::AppEnded(record) => self.end_app(record.into()),
             Effect::NodeChanged { node, state } => self.node_changed(&node.id, state),
+            Effect::PastUseChanged(past) => {
+                let bytes = stored::encode(&*past, self.scheduler.types());
+                self.records.put(PAST_USE, stored::past_use_key(&past), bytes);
+            }
             Effect::Preempted(record) => {
                 self.outgoing.event(&self.shared, || Event::Preempted(record.into()));
             }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use warpline_core::{AppRecord, Millis, ResourceTypes, RunRecord};
+use warpline_core::{AppRecord, Millis, PastUse, ResourceTypes, RunRecord};
 use warpline_store::{Batch, Store, Summary, Table};
 
 use crate::configuration::StoredVersion;
@@ -13,7 +13,7 @@ use crate::nodes::StoredNode;
 use crate::reservations::Planner;
 use crate::shared::unblock;
 use crate::stored::{
-    self, APPS, COMMANDS, CONFIGS, ENDED, HISTORY, LAUNCHES, NODES, RUNS, Record, Start,
+    self, APPS, COMMANDS, CONFIGS, ENDED, HISTORY, LAUNCHES, NODES, PAST_USE, RUNS, Record, Start,
 };
 use crate::{Engine, EngineError, LaunchSpec};
 
@@ -64,6 +64,7 @@ fn read_all(store: &Store) -> Result<()> {
     read::<AppRecord>(store, APPS)?;
     read::<LaunchSpec>(store, LAUNCHES)?;
     read::<RunRecord>(store, RUNS)?;
+    read::<PastUse>(store, PAST_USE)?;
     read::<(AppRecord, LaunchSpec)>(store, HISTORY)?;
     read::<Vec<String>>(store, COMMANDS)?;
     read::<Millis>(store, ENDED)?;

@@ -18,7 +18,7 @@ use crate::node::Logs;
 use crate::reservations::{Planner, PlannerLink};
 use crate::shared::{Command, MAX_QUEUED, Shared};
 use crate::state::State;
-use crate::stored::{self, APPS, LAUNCHES, Start};
+use crate::stored::{self, APPS, LAUNCHES, PAST_USE, Start};
 use crate::{LaunchSpec, Options, nodes};
 
 const EVENTS_KEPT: usize = 4_096;
@@ -71,6 +71,7 @@ pub(crate) fn recover(
     state.stored_number = last_number;
     state.restore_labels()?;
     state.restore_apps(&mut planner)?;
+    state.restore_past_use()?;
     planner.resume(&mut state);
     state.await_known_nodes()?;
     // Only a start that has come this far is recorded, and no container id is made before it is.
@@ -81,6 +82,18 @@ pub(crate) fn recover(
 }
 
 impl State {
+    fn restore_past_use(&mut self) -> Result<()> {
+        let store = self.shared.store.clone();
+        for row in store.scan(PAST_USE) {
+            let (key, bytes) = row?;
+            let past = stored::decode(&store, &bytes, self.scheduler.types())?;
+            if !self.scheduler.restore_past_use(self.now, past) {
+                self.records.delete(PAST_USE, key);
+            }
+        }
+        Ok(())
+    }
+
     fn restore_apps(&mut self, planner: &mut Planner) -> Result<()> {
         let (store, types) = (self.shared.store.clone(), Arc::clone(self.scheduler.types()));
         let mut apps = Vec::new();

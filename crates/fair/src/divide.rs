@@ -14,23 +14,37 @@ impl Claimant {
     }
 }
 
+pub(crate) type Divide = fn(u64, &[Claimant]) -> Vec<u64>;
+
 /// Gives each claimant its weight times a common level, within its bounds, at the lowest level that uses up `amount`.
 ///
 /// As in YARN, shares are whole numbers and equal claimants get equal shares, so the sum can pass `amount`
 /// by rounding. Minimums are honoured even when they do not fit.
-pub(crate) fn divide(amount: u64, claimants: &[Claimant]) -> impl Iterator<Item = u64> + '_ {
-    let level = lowest_level(amount, claimants);
-    claimants.iter().map(move |claimant| claimant.share_at(level))
+pub(crate) fn divide(amount: u64, claimants: &[Claimant]) -> Vec<u64> {
+    let [_, level] = levels(amount, claimants);
+    claimants.iter().map(|claimant| claimant.share_at(level)).collect()
 }
 
-fn lowest_level(amount: u64, claimants: &[Claimant]) -> f64 {
+/// As [`divide`], but the shares never add up to more than `amount`. Minimums that do not fit are scaled down together.
+pub(crate) fn divide_within(amount: u64, claimants: &[Claimant]) -> Vec<u64> {
+    let minimums: u128 = claimants.iter().map(|it| u128::from(it.share_at(0.0))).sum();
+    if minimums > amount.into() {
+        let scaled = |it: &Claimant| u128::from(it.share_at(0.0)) * u128::from(amount) / minimums;
+        return claimants.iter().map(|it| scaled(it) as u64).collect();
+    }
+    let [level, _] = levels(amount, claimants);
+    claimants.iter().map(|claimant| claimant.share_at(level)).collect()
+}
+
+/// The highest level that takes no more than `amount`, and the lowest that takes no less.
+fn levels(amount: u64, claimants: &[Claimant]) -> [f64; 2] {
     let taken_at = |level: f64| {
         claimants.iter().fold(0u64, |sum, claimant| sum.saturating_add(claimant.share_at(level)))
     };
     let weights: f64 = claimants.iter().map(|claimant| claimant.weight).sum();
     let amount = amount.min(taken_at(f64::MAX));
     if taken_at(0.0) >= amount {
-        return 0.0;
+        return [0.0; 2];
     }
     // Where no bound binds the answer lies between these two, and the search is short.
     let (even, rounded) =
@@ -43,10 +57,10 @@ fn lowest_level(amount: u64, claimants: &[Claimant]) -> f64 {
     loop {
         let middle = low.midpoint(high);
         if middle <= low || middle >= high || (high - low) * weights < 1e-3 {
-            return high;
+            return [if taken_at(high) == amount { high } else { low }, high];
         }
         match taken_at(middle) {
-            taken if taken == amount => return middle,
+            taken if taken == amount => return [middle; 2],
             taken if taken < amount => low = middle,
             _ => high = middle,
         }
@@ -62,7 +76,7 @@ mod tests {
     fn check(name: &str, amount: u64, claimants: &[(f64, u64, u64)], expected: &[u64]) {
         let claimants: Vec<_> =
             claimants.iter().map(|&(weight, min, max)| Claimant { weight, min, max }).collect();
-        assert_eq!(divide(amount, &claimants).collect::<Vec<_>>(), expected, "{name}");
+        assert_eq!(divide(amount, &claimants), expected, "{name}");
     }
 
     #[test]
@@ -76,6 +90,25 @@ mod tests {
         check("no weights at all", 100, &[(0.0, 0, ANY); 2], &[0, 0]);
         check("nothing to share", 0, &[(1.0, 0, ANY)], &[0]);
         check("nobody to share it", 100, &[], &[]);
+    }
+
+    #[test]
+    fn whole_shares_never_add_up_to_more_than_there_is_and_lack_less_than_one_each() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let claimant = |_| Claimant {
+                weight: random.u8(1..5).into(),
+                min: random.u64(..6).saturating_sub(3),
+                max: ANY,
+            };
+            let claimants: Vec<_> = (0..7).map(claimant).collect();
+            let (amount, claimants) = (random.u64(..20), &claimants[random.usize(..7)..]);
+            let sum: u64 = divide_within(amount, claimants).iter().sum();
+            assert!(
+                sum <= amount && amount - sum < claimants.len() as u64,
+                "{amount} {claimants:?}"
+            );
+        }
     }
 
     #[test]

@@ -18,6 +18,10 @@ pub(crate) fn limit(
     master_limit(fraction, share, &books.free(partition).min(books.queue(leaf).max(partition)))
 }
 
+fn has_masters(books: &Books, partition: PartitionId) -> bool {
+    !books.queue(QueueId::ROOT).usage(partition).masters.is_zero()
+}
+
 /// Checks masters against the limit, and remembers the leaves that more free room would help.
 ///
 /// Where a share is zero the limit follows the free room, which every release changes.
@@ -26,6 +30,8 @@ pub(crate) fn limit(
 pub(crate) struct MasterGate {
     /// Partition, resource type, the free amount needed, leaf.
     awaiting_room: RefCell<BTreeSet<(PartitionId, usize, u64, QueueId)>>,
+    /// The partitions that had masters at the last look.
+    with_masters: Vec<PartitionId>,
 }
 
 impl MasterGate {
@@ -41,11 +47,20 @@ impl MasterGate {
         // A full cluster has nothing free, and nothing is preempted for a master that may not start.
         let may_preempt =
             books.settings().preemption.enabled && masters.is_zero() && !share.is_zero();
-        let limit = if may_preempt {
-            master_limit(fraction, share, queue.max(partition))
+        let max = queue.max(partition);
+        let mut limit = if may_preempt {
+            master_limit(fraction, share, max)
         } else {
             limit(books, claim.queue, partition, fraction, share)
         };
+        // Leaves that wait are active, so enough of them would keep each other's masters out of an idle cluster.
+        if !has_masters(books, partition) {
+            limit = limit.max(&master_limit(
+                fraction,
+                &share.zip_with(max, |it, max| it.min(1) * max),
+                &Resources::ZERO,
+            ));
+        }
         Limit::check(claim.queue, Setting::MasterShare, claim.size, masters, &limit).inspect_err(
             |refusal| {
                 let index = refusal.resource;
@@ -59,6 +74,11 @@ impl MasterGate {
     }
 
     pub(crate) fn wake(&mut self, books: &Books, dirty: &mut Dirty) {
+        if self.with_masters.iter().any(|&partition| !has_masters(books, partition)) {
+            dirty.wake_all();
+        }
+        self.with_masters.clear();
+        self.with_masters.extend(books.partitions().filter(|&it| has_masters(books, it)));
         let awaiting = self.awaiting_room.get_mut();
         if awaiting.is_empty() {
             return;

@@ -2,7 +2,7 @@
 
 use warpline_core::{
     AppKey, AppOrder, Blocked, Books, Change, Child, Claim, Dirty, Millis, PartitionId, Policy,
-    Preemptor, QueueId, Rank, Resources, Shares,
+    Preemptor, QueueId, Rank, Resources, Shares, TenantId,
 };
 
 use crate::masters::{self, MasterGate};
@@ -25,8 +25,9 @@ impl Fair {
         Self { settings, ..Self::default() }
     }
 
+    /// What limits and headroom go by.
     fn share(&self, queue: QueueId, partition: PartitionId) -> &Resources {
-        &self.tables[partition.index()].row(queue).share
+        &self.tables[partition.index()].row(queue).rounded_share
     }
 
     fn master_share(&self, books: &Books, id: QueueId) -> Option<f64> {
@@ -81,21 +82,29 @@ impl Policy for Fair {
         match child {
             Child::Queue(id) => rank::of_queue(
                 self.tables[partition.index()].row(id),
-                books.queue(id).usage(partition),
+                books.queue(id),
+                partition,
                 total,
             ),
             Child::App(key) => {
                 let app = books.app(key);
                 let order = self.orders[app.queue().index()];
-                rank::of_app(
-                    app,
-                    app.usage(partition),
-                    order,
-                    self.settings.size_based_weight,
-                    total,
-                )
+                rank::of_app(app, partition, order, self.settings.size_based_weight, total)
             }
         }
+    }
+
+    fn shares_by_user(&self, books: &Books, leaf: QueueId) -> bool {
+        self.settings.shares_by_user(books.queue(leaf).spec())
+    }
+
+    fn rank_user(&self, books: &Books, id: TenantId, partition: PartitionId) -> Rank {
+        let user = books.tenant(id);
+        rank::of_user(user, partition, self.orders[user.queue().index()], books.total(partition))
+    }
+
+    fn half_life(&self) -> Option<Millis> {
+        self.settings.half_life
     }
 
     fn may_grant(&self, books: &Books, claim: &Claim<'_>) -> Result<(), Blocked> {
@@ -125,9 +134,10 @@ impl Policy for Fair {
         let mut shares = Shares::default();
         shares.guarantee = row.guarantee.clone();
         shares.fair_share = row.share.clone();
+        shares.whole_share = row.share.max(&row.rounded_share.map(|amount| amount.min(1)));
         shares.steady_share = row.steady_share.clone();
         shares.master_limit = (self.master_share(books, queue))
-            .map(|fraction| masters::limit(books, queue, partition, fraction, &row.share));
+            .map(|fraction| masters::limit(books, queue, partition, fraction, &row.rounded_share));
         shares
     }
 

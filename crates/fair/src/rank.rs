@@ -1,6 +1,6 @@
 //! Who goes first.
 
-use warpline_core::{App, AppOrder, MEMORY, Rank, Resources, Usage};
+use warpline_core::{App, AppOrder, MEMORY, PartitionId, Queue, Rank, Resources, Tenant, Usage};
 
 use crate::table::Row;
 
@@ -8,22 +8,40 @@ const BELOW_GUARANTEE: u32 = 0;
 const WEIGHTED: u32 = 1;
 const WEIGHTLESS: u32 = 2;
 
-/// Queues below their guarantees go first, the furthest below ahead; then the least use for the weight.
+/// Queues below their guarantees go first, the furthest below ahead; then the least use for the weight. Equals take turns.
 #[inline]
-pub(crate) fn of_queue(row: &Row, usage: &Usage, total: &Resources) -> Rank {
+pub(crate) fn of_queue(
+    row: &Row,
+    queue: &Queue,
+    partition: PartitionId,
+    total: &Resources,
+) -> Rank {
+    let (usage, last_turn) = (queue.usage(partition), queue.last_turn(partition));
     if !row.guarantee.is_zero()
         && let Some(met) = guarantee_met(row, usage, total).filter(|&met| met < 1.0)
     {
-        return Rank::new(BELOW_GUARANTEE, met, 0);
+        return Rank::new(BELOW_GUARANTEE, met, last_turn);
     }
-    let used = measure(row.by_memory, &usage.charged, total);
+    let used = measure(row.by_memory, usage, queue.past_use(partition), total);
     if row.weight > 0.0 {
         // Single precision, so that queues exactly in proportion tie and the heavier goes first.
         let share = f64::from((used / row.weight) as f32);
-        Rank::new(WEIGHTED, share, !row.weight.to_bits())
+        Rank::new(WEIGHTED, share, Rank::turns(share, row.weight, last_turn))
     } else {
-        Rank::new(WEIGHTLESS, used, 0)
+        Rank::new(WEIGHTLESS, used, last_turn)
     }
+}
+
+#[inline]
+pub(crate) fn of_user(
+    user: &Tenant,
+    partition: PartitionId,
+    order: AppOrder,
+    total: &Resources,
+) -> Rank {
+    let used =
+        measure(order == AppOrder::Fair, user.usage(partition), user.past_use(partition), total);
+    Rank::new(0, used, user.last_turn(partition))
 }
 
 /// The fraction of its guarantee that a queue has, if the guarantee covers anything that it wants.
@@ -47,16 +65,18 @@ fn guarantee_met(row: &Row, usage: &Usage, total: &Resources) -> Option<f64> {
 #[inline]
 pub(crate) fn of_app(
     app: &App,
-    usage: &Usage,
+    partition: PartitionId,
     order: AppOrder,
     by_size: bool,
     total: &Resources,
 ) -> Rank {
-    let share = match order {
-        AppOrder::Fifo => 0.0,
-        _ => measure(order == AppOrder::Fair, &usage.charged, total) / app_weight(by_size, usage),
-    };
-    Rank::new(Rank::tier_of_priority(app.priority()), share, app.arrival())
+    let (tier, usage) = (Rank::tier_of_priority(app.priority()), app.usage(partition));
+    if order == AppOrder::Fifo {
+        return Rank::new(tier, 0.0, app.arrival());
+    }
+    let used = measure(order == AppOrder::Fair, usage, 0.0, total);
+    let share = if by_size { used / app_weight(by_size, usage) } else { used };
+    Rank::new(tier, share, app.last_turn(partition))
 }
 
 #[inline]
@@ -69,6 +89,10 @@ pub(crate) fn app_weight(by_size: bool, usage: &Usage) -> f64 {
 }
 
 #[inline]
-fn measure(by_memory: bool, charged: &Resources, total: &Resources) -> f64 {
-    if by_memory { charged.memory() as f64 } else { charged.dominant_share(total) }
+fn measure(by_memory: bool, usage: &Usage, past: f64, total: &Resources) -> f64 {
+    if by_memory {
+        usage.charged.memory() as f64 + past * total.memory() as f64
+    } else {
+        usage.share_of(total) + past
+    }
 }

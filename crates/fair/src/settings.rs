@@ -15,6 +15,10 @@ pub struct FairSettings {
     pub default_master_share: f64,
     /// Weighs an application by the logarithm of its demand for memory.
     pub size_based_weight: bool,
+    /// Users in a leaf share it equally, unless its order is FIFO. Otherwise applications do.
+    pub share_by_user: bool,
+    /// Makes past use count against a queue and a user. Its weight halves in this time.
+    pub half_life: Option<Millis>,
     /// How long a leaf stays below its guarantee before room is preempted for it.
     pub min_share_timeout: Millis,
     /// How long an application stays below the threshold before room is preempted for it.
@@ -31,6 +35,8 @@ impl Default for FairSettings {
             default_order: AppOrder::Dominant,
             default_master_share: 0.5,
             size_based_weight: false,
+            share_by_user: true,
+            half_life: None,
             min_share_timeout: 5000,
             fair_share_timeout: 5000,
             fair_share_threshold: 1.0,
@@ -44,11 +50,16 @@ impl FairSettings {
     pub fn hadoop() -> Self {
         Self {
             default_order: AppOrder::Fair,
+            share_by_user: false,
             min_share_timeout: NEVER,
             fair_share_timeout: NEVER,
             fair_share_threshold: 0.5,
             ..Self::default()
         }
+    }
+
+    pub(crate) fn shares_by_user(&self, leaf: &QueueSpec) -> bool {
+        self.share_by_user && self.order_of(leaf) != AppOrder::Fifo
     }
 
     pub(crate) fn order_of(&self, queue: &QueueSpec) -> AppOrder {

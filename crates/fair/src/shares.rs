@@ -3,7 +3,7 @@
 use warpline_core::{AppOrder, ClusterSpec, MEMORY, QueueSpec, Resources};
 
 use crate::FairSettings;
-use crate::divide::{Claimant, divide};
+use crate::divide::{Claimant, Divide, divide};
 
 /// A queue as its parent sees it when it divides its own share.
 pub(crate) struct Sibling<'a> {
@@ -21,7 +21,11 @@ pub(crate) fn counted(order: AppOrder, resources: &Resources) -> Resources {
 }
 
 /// Divides `share` among siblings, type by type.
-pub(crate) fn divide_share(share: &Resources, siblings: &[Sibling<'_>]) -> Vec<Resources> {
+pub(crate) fn divide_share(
+    share: &Resources,
+    siblings: &[Sibling<'_>],
+    divide: Divide,
+) -> Vec<Resources> {
     let mut shares = vec![Resources::ZERO; siblings.len()];
     let mut claimants = Vec::with_capacity(siblings.len());
     // Minimums of memory hold even where there is none to share, as in YARN.
@@ -124,7 +128,7 @@ pub fn resolve(
                 max: own_max.clone(),
             })
             .collect();
-        let shares = divide_share(&counted(order, &steady_share), &siblings);
+        let shares = divide_share(&counted(order, &steady_share), &siblings, divide);
         for ((child, limits), share) in queue.children.iter().zip(limits).zip(shares).rev() {
             waiting.push((child, format!("{name}.{}", child.name), limits, share));
         }

@@ -3,6 +3,7 @@
 use warpline_core::{AppOrder, Books, PartitionId, QueueId, Resources};
 
 use crate::FairSettings;
+use crate::divide::{Divide, divide, divide_within};
 use crate::shares::{
     Sibling, counted, divide_share, guarantee, guarantee_base, own_max, weight_under,
 };
@@ -15,6 +16,8 @@ pub(crate) struct Row {
     pub(crate) guarantee: Resources,
     /// Its share among the active queues. Demand plays no part, so grants and releases leave it as it is.
     pub(crate) share: Resources,
+    /// The same as YARN has it: rounded up, and never below the guarantee, so that siblings can pass their parent's.
+    pub(crate) rounded_share: Resources,
     pub(crate) steady_share: Resources,
     is_active: bool,
     is_stale: bool,
@@ -37,6 +40,7 @@ impl Table {
         table.rows[QueueId::ROOT.index()] = Row {
             guarantee: guarantee(spec, label, books.types().count(), total, total),
             share: total.clone(),
+            rounded_share: total.clone(),
             steady_share: total.clone(),
             is_active: table.is_active(books, QueueId::ROOT),
             ..Row::default()
@@ -109,7 +113,7 @@ impl Table {
         let own_max =
             |child| own_max(books.queue(child).spec(), label, books.types().count(), total, max);
         let whole = counted(settings.order_of(queue.spec()), &steady_share);
-        let shares = self.divide(&whole, queue.children(), own_max);
+        let shares = self.divide(&whole, queue.children(), own_max, divide);
         for (&child, share) in queue.children().iter().zip(shares) {
             self.rows[child.index()].steady_share = share;
             if !books.queue(child).is_leaf() {
@@ -130,18 +134,20 @@ impl Table {
         let children = queue.children();
         let active: Vec<_> =
             children.iter().copied().filter(|&child| self.row(child).is_active).collect();
-        let usable = self.row(parent).share.min(queue.max(self.partition));
-        let whole = counted(settings.order_of(queue.spec()), &usable);
         let max_of = |child| books.queue(child).max(self.partition).clone();
-        let mut shares = self.divide(&whole, &active, max_of).into_iter();
+        let parts = |share: &Resources, divide: Divide| {
+            let usable = share.min(queue.max(self.partition));
+            self.divide(&counted(settings.order_of(queue.spec()), &usable), &active, max_of, divide)
+        };
+        let Row { share, rounded_share, .. } = self.row(parent);
+        let mut shares = parts(share, divide_within).into_iter().zip(parts(rounded_share, divide));
         for &child in children {
             let row = &mut self.rows[child.index()];
-            let share =
-                if row.is_active { shares.next().unwrap_or_default() } else { Resources::ZERO };
-            if share == row.share {
+            let new = if row.is_active { shares.next() } else { None }.unwrap_or_default();
+            if (&new.0, &new.1) == (&row.share, &row.rounded_share) {
                 continue;
             }
-            row.share = share;
+            (row.share, row.rounded_share) = new;
             if !books.queue(child).is_leaf() {
                 self.share_out(books, settings, child, changed);
             } else if row.is_active {
@@ -155,6 +161,7 @@ impl Table {
         whole: &Resources,
         among: &[QueueId],
         max_of: impl Fn(QueueId) -> Resources,
+        divide: Divide,
     ) -> Vec<Resources> {
         let siblings: Vec<_> = (among.iter())
             .map(|&child| Sibling {
@@ -163,6 +170,6 @@ impl Table {
                 max: max_of(child),
             })
             .collect();
-        divide_share(whole, &siblings)
+        divide_share(whole, &siblings, divide)
     }
 }

@@ -95,7 +95,7 @@ fn minimums_beyond_32_bits_give_valid_shares() {
     assert_eq!(stage.tasks(), [4, 4]);
     for name in ["root.a", "root.b"] {
         let shares = stage.queue(name).shares;
-        assert_eq!(shares.fair_share.memory(), 8192);
+        assert_eq!(shares.fair_share.memory(), 4096);
         assert_eq!(shares.steady_share.memory(), 2_000_000_000);
     }
 }
@@ -165,4 +165,17 @@ fn created_queues_get_their_templates_guarantee_whole_or_not_at_all() {
         "node 10240,10; submit a ann default; submit b bob default; submit c cat default";
     assert_eq!(guarantees_after(submissions), [4096, 4096, 0]);
     assert_eq!(guarantees_after("kill a"), [0, 4096, 4096]);
+}
+
+#[test]
+fn in_hadoops_files_applications_share_a_leaf_and_in_toml_users_do() {
+    for (config, settled) in
+        [(fair_xml("<queue name='q'/>"), [4, 4, 4]), (toml("[queues.q]"), [3, 3, 6])]
+    {
+        let mut stage = Stage::new(config);
+        for (app, user) in [("a1", "alice"), ("a2", "alice"), ("b", "bob")] {
+            stage.play(&format!("submit {app} {user} q master=none; want {app} 99 1024,1"));
+        }
+        assert_eq!(stage.play("node 12288,12").tasks(), settled);
+    }
 }

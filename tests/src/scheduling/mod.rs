@@ -5,6 +5,7 @@ mod delay;
 mod failing_nodes;
 mod forecasts;
 mod holds;
+mod jams;
 mod job_gangs;
 mod lifecycles;
 mod limits;

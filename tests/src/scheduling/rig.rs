@@ -116,6 +116,11 @@ impl Rig {
         self.scheduler.audit_settled().unwrap();
         let seen = self.effects.len();
         self.scheduler.take_effects(&mut self.effects);
+        self.launched_since(seen)
+    }
+
+    /// What is to be launched, by the effects after the first `seen`.
+    pub(super) fn launched_since(&self, seen: usize) -> Vec<Container> {
         let launch = |effect: &Effect| match effect {
             Effect::Launch(container) => Some(container.clone()),
             _ => None,

@@ -14,10 +14,13 @@ use self::ideal::{Standing, Standings};
 use self::within::{Entitlements, in_order_of_service};
 use crate::CapacitySettings;
 use crate::limits::Limits;
-use crate::measure::Measure;
+use crate::measure::{Measure, round_down};
 
 const GUARANTEE: &str = "guarantee";
 const BALANCE: &str = "share of spare room";
+/// The rule for what the usual floors do not yield, since they are rounded up: a container that fits in the winner's
+/// guarantee may be taken from whoever is above theirs, however far below it that leaves them.
+const STRADDLING: usize = 1;
 
 /// Fractions of a partition that differ by less than this are equal.
 const MARGIN: f64 = 1e-8;
@@ -65,7 +68,7 @@ impl Starvation {
             .and_then(|leaves| leaves.get(&(winner, GUARANTEE)));
         let waited = since.map(|&since| census.now.saturating_sub(since));
         let priority = |leaf, other| {
-            apart(census, leaf, other).last().map(|queue| self.standings[&queue.id].priority)
+            census.apart(leaf, other).last().map(|queue| self.standings[&queue.id].priority)
         };
         waited
             .zip(self.settings.preemption.queue_priority_after)
@@ -80,13 +83,6 @@ impl Starvation {
         let container = standing.used / leaf.usage.containers.max(1) as f64;
         (standing.ideal.max(tolerated) - container * 0.999).max(standing.guarantee)
     }
-}
-
-/// `leaf` and those of its ancestors that `other` is not under.
-fn apart(census: &Census, leaf: QueueId, other: QueueId) -> impl Iterator<Item = &QueueCensus> {
-    census
-        .path(leaf)
-        .take_while(move |queue| census.path(other).all(|shared| shared.id != queue.id))
 }
 
 impl Preemptor for Starvation {
@@ -129,10 +125,19 @@ impl Preemptor for Starvation {
             let step = (due - used) * self.settings.preemption.natural_termination_factor.min(1.0);
             let target =
                 Bound::new(Scope::Queue(leaf.id), self.measure.at_least(used + step.max(MARGIN)));
-            let asking = in_order_of_service(&scene, leaf)
-                .into_iter()
-                .filter(|app| !app.startable.is_zero());
-            starved.extend(asking.map(|app| Starved::new(app.key, vec![target.clone()], cause)));
+            let mut asking = in_order_of_service(&scene, leaf);
+            asking.retain(|app| !app.startable.is_zero());
+            starved.extend(
+                asking.iter().map(|app| Starved::new(app.key, vec![target.clone()], cause)),
+            );
+            if cause == GUARANTEE {
+                let within = census.only_in(&self.measure.counted, &leaf.shares.guarantee);
+                let targets = vec![target, Bound::ceiling(Scope::Queue(leaf.id), within)];
+                starved.extend(asking.iter().map(|app| Starved {
+                    rule: STRADDLING,
+                    ..Starved::new(app.key, targets.clone(), cause)
+                }));
+            }
         }
 
         self.entitlements = Entitlements::default();
@@ -157,6 +162,12 @@ impl Preemptor for Starvation {
             return Some(Vec::new());
         }
         let floor = |queue: &QueueCensus| {
+            if starved.rule == STRADDLING {
+                let owed = self.measure.count(&census.queue(winner.queue).shares.guarantee);
+                let tolerated = 1.0 + self.settings.preemption.ignored_over_capacity;
+                let kept = queue.shares.guarantee.map(|it| round_down(it as f64 * tolerated));
+                return Bound::ceiling(Scope::Queue(queue.id), census.only_in(&owed, &kept));
+            }
             let standing = &self.standings[&queue.id];
             let least = match starved.cause {
                 GUARANTEE if queue.id == victim.queue => self.least_for_guarantee(queue, standing),
@@ -165,6 +176,6 @@ impl Preemptor for Starvation {
             };
             Bound::new(Scope::Queue(queue.id), self.measure.at_least(least))
         };
-        Some(apart(census, victim.queue, winner.queue).map(floor).collect())
+        Some(census.apart(victim.queue, winner.queue).map(floor).collect())
     }
 }

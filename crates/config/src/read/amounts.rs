@@ -121,6 +121,15 @@ impl Types {
         }
     }
 
+    pub(super) fn maximum(&self) -> impl Fn(&Value) -> Result<Quota, String> {
+        move |value| {
+            let max = self.quota()(value)?;
+            let weighted = (0..self.all.count())
+                .any(|index| matches!(max.get(index), Some(Amount::Weight(_))));
+            if weighted { Err("a maximum cannot be a weight".to_owned()) } else { Ok(max) }
+        }
+    }
+
     /// A guarantee or a maximum.
     pub(super) fn quota(&self) -> impl Fn(&Value) -> Result<Quota, String> {
         move |value| {

@@ -8,7 +8,8 @@ use warpline_fair::{FairQueue, FairSettings, NEVER};
 use super::millis;
 use crate::PolicyConfig;
 use crate::document::values::{
-    duration, expected, flag, fraction, non_negative, number, one_of, or_unlimited, text, whole,
+    duration, expected, flag, fraction, interval, non_negative, number, one_of, or_unlimited, text,
+    whole,
 };
 use crate::document::{Section, Value};
 
@@ -28,6 +29,8 @@ fn fair(section: &Section) -> FairSettings {
     );
     section.read("master_share", &mut fair.default_master_share, master_share);
     section.read("size_based_weight", &mut fair.size_based_weight, flag);
+    section.read("share_by_user", &mut fair.share_by_user, flag);
+    fair.half_life = section.get("half_life", millis(interval));
     section.read("min_share_timeout", &mut fair.min_share_timeout, timeout);
     section.read("fair_share_timeout", &mut fair.fair_share_timeout, timeout);
     section.read("fair_share_threshold", &mut fair.fair_share_threshold, fraction);

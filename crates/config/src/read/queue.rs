@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use warpline_core::{
-    Acl, Amount, AppOrder, Millis, PartitionQuota, PriorityAcl, QueueSpec, Quota, Resources,
-    Settings, Template, queue_name_part,
+    Acl, Amount, AppOrder, Millis, PartitionQuota, PriorityAcl, QueueSpec, Resources, Settings,
+    Template, queue_name_part,
 };
 use warpline_reservation::{PlanSettings, make_reservable};
 
@@ -175,12 +175,7 @@ impl Reader<'_> {
     fn quota(&self, section: &Section) -> PartitionQuota {
         let mut quota = PartitionQuota::default();
         section.read("guarantee", &mut quota.guarantee, self.types.quota());
-        section.read("max", &mut quota.max, |value| {
-            let max: Quota = self.types.quota()(value)?;
-            let weighted = (0..self.types.all.count())
-                .any(|index| matches!(max.get(index), Some(Amount::Weight(_))));
-            if weighted { Err("a maximum cannot be a weight".to_owned()) } else { Ok(max) }
-        });
+        section.read("max", &mut quota.max, self.types.maximum());
         quota
     }
 

@@ -53,15 +53,19 @@ pub(super) fn read(top: &Section, types: &Types) -> (Settings, LivenessConfig) {
         &mut settings.default_user_max_running_apps,
         or_unlimited(whole),
     );
+    settings.default_user_max =
+        section.get("user_max", types.maximum()).filter(|it| !it.is_unset());
 
     let mut liveness = LivenessConfig::default();
     section.read("node_expiry", &mut liveness.node_expiry, interval);
     section.read("recovery_wait", &mut liveness.recovery_wait, duration);
 
     for (user, node) in top.named("users") {
-        if let Some(limit) =
-            Section::of("user", node, top.report).get("max_running_apps", or_unlimited(whole))
-        {
+        let section = Section::of("user", node, top.report);
+        if let Some(max) = section.get("max", types.maximum()) {
+            settings.user_max.insert(user.trim().to_owned(), max);
+        }
+        if let Some(limit) = section.get("max_running_apps", or_unlimited(whole)) {
             settings
                 .user_max_running_apps
                 .insert(user.trim().to_owned(), limit.unwrap_or(u32::MAX));

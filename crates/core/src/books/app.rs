@@ -6,11 +6,11 @@ use std::sync::Arc;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
 
-use super::NO_USAGE;
+use super::{NO_USAGE, Turns};
 use crate::line::{Line, Position};
 use crate::nodes::Node;
 use crate::{
-    AllocateReply, AppId, AppKey, AppKind, AppRecord, AskKey, AskUpdate, AttemptRecord,
+    AllocateReply, AppId, AppKey, AppKind, AppRecord, AskKey, AskUpdate, AttemptRecord, CohortKey,
     ContainerGroup, ContainerId, ContainerKey, Exit, JobSpec, Millis, NodeInfo, NodeKey,
     OffEmbedded, PartitionId, PlaceKey, QueueId, Rank, Resources, RunRecord, TenantId, Usage,
 };
@@ -19,7 +19,10 @@ use crate::{
 pub struct App {
     pub(crate) queue: QueueId,
     pub(crate) tenant: TenantId,
+    /// Set once it has joined its queue.
+    pub(crate) cohort: CohortKey,
     pub(crate) arrival: u64,
+    pub(crate) turns: Turns,
     pub(crate) active: bool,
     /// By partition and by lane; both grow on demand.
     pub(crate) usage: SmallVec<[Usage; 1]>,
@@ -42,6 +45,8 @@ pub struct App {
     /// As in its spec.
     pub(crate) off_embedded: Option<OffEmbedded>,
     pub(crate) track_record: TrackRecord,
+    /// Set while it asks for no master, since its last one gave way.
+    pub(crate) gave_way: Option<GaveWay>,
     /// Whether an `AppChanged` for it waits among the effects.
     pub(crate) announced: bool,
 }
@@ -54,6 +59,14 @@ pub(crate) struct TrackRecord {
     pub(crate) successes: BTreeSet<NodeKey>,
     /// Nodes that it does not take at all, each until this time.
     pub(crate) barred: BTreeMap<NodeKey, Millis>,
+}
+
+/// For whose tasks a master gave way, and how many nodes there were then.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GaveWay {
+    pub(crate) to: AppId,
+    pub(crate) partition: PartitionId,
+    pub(crate) nodes: usize,
 }
 
 /// What keeps an application from being active.
@@ -174,7 +187,9 @@ impl App {
         Self {
             queue,
             tenant,
+            cohort: CohortKey(u32::MAX),
             arrival,
+            turns: Turns::both(arrival),
             active: false,
             usage: SmallVec::new(),
             lines: SmallVec::new(),
@@ -190,6 +205,7 @@ impl App {
             job: JobState::default(),
             gate: None,
             track_record: TrackRecord::default(),
+            gave_way: None,
             announced: false,
         }
     }
@@ -214,10 +230,17 @@ impl App {
         self.record.priority
     }
 
-    /// Its place in the order of submission.
+    /// Higher for those that were submitted later.
     #[inline]
     pub fn arrival(&self) -> u64 {
         self.arrival
+    }
+
+    /// Higher for those that were served more recently. Arriving counts as being served, so that a stream of new
+    /// applications does not keep an old one waiting.
+    #[inline]
+    pub fn last_turn(&self, partition: PartitionId) -> u64 {
+        self.turns.last(self.usage(partition))
     }
 
     /// Whether no limit on running applications holds it back.

@@ -4,6 +4,7 @@ mod app;
 mod maximums;
 mod names;
 mod queue;
+mod service;
 mod tenant;
 mod tree;
 
@@ -11,14 +12,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use app::App;
-pub(crate) use app::{Gate, Session, TrackRecord, ViewParts};
+pub(crate) use app::{Gate, GaveWay, Session, TrackRecord, ViewParts};
 pub use queue::Queue;
+pub(crate) use service::{Party, Service, Turns};
+pub(crate) use tenant::Cohort;
 pub use tenant::Tenant;
 
 use crate::slab::Slab;
 use crate::{
-    AppKey, AppKind, AppState, Label, PartitionId, QueueId, ResourceTypes, Resources, Settings,
-    TenantId, Usage,
+    AppKey, AppKind, AppState, CohortKey, Label, Millis, PartitionId, QueueId, ResourceTypes,
+    Resources, Settings, TenantId, Usage,
 };
 
 static NO_USAGE: Usage = Usage::NONE;
@@ -58,6 +61,13 @@ pub struct Books {
     pub(crate) queues: Slab<QueueId, Queue>,
     pub(crate) tenants: Slab<TenantId, Tenant>,
     pub(crate) apps: Slab<AppKey, App>,
+    pub(crate) cohorts: Slab<CohortKey, Cohort>,
+    /// Each user's presences, over all leaves.
+    pub(crate) tenants_of: HashMap<Arc<str>, Vec<TenantId>>,
+    /// The policy's, if past use counts.
+    pub(crate) half_life: Option<Millis>,
+    pub(crate) departed: service::Departed,
+    turns: u64,
     by_name: HashMap<Arc<str>, QueueId>,
     by_last_part: HashMap<String, Vec<QueueId>>,
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::Service;
 use crate::ask::Group;
 use crate::line::{Lane, Line, Position};
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Slice {
     pub(crate) usage: Usage,
+    pub(crate) service: Service,
     /// The maximum, unlimited in the types where it is no tighter than the parent's; `None` if that is all of them.
     pub(crate) ceiling: Option<Resources>,
     pub(crate) max: Resources,
@@ -25,6 +27,8 @@ pub(crate) struct Slice {
 pub struct Queue {
     pub(crate) parent: Option<QueueId>,
     pub(crate) is_leaf: bool,
+    /// Its lines are of cohorts, whose lines are of applications.
+    pub(crate) shares_by_user: bool,
     /// By partition.
     pub(crate) slices: SmallVec<[Slice; 1]>,
     /// By lane.
@@ -54,6 +58,7 @@ impl Queue {
         let mut queue = Self {
             parent,
             is_leaf: false,
+            shares_by_user: false,
             slices: SmallVec::new(),
             lines: SmallVec::new(),
             groups: BTreeMap::new(),
@@ -115,6 +120,19 @@ impl Queue {
     #[inline]
     pub fn usage(&self, partition: PartitionId) -> &Usage {
         &self.slices[partition.index()].usage
+    }
+
+    /// A number that is higher for those that were served more recently, and zero if it never was.
+    #[inline]
+    pub fn last_turn(&self, partition: PartitionId) -> u64 {
+        let slice = &self.slices[partition.index()];
+        slice.service.turns.last(&slice.usage)
+    }
+
+    /// The fraction of the partition that it has held, averaged with the policy's half-life; zero without one.
+    #[inline]
+    pub fn past_use(&self, partition: PartitionId) -> f64 {
+        self.slices[partition.index()].service.past_use
     }
 
     /// Never more than the parent's, or than the partition has.

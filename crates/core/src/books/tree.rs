@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::Party;
 use crate::{Books, Queue, QueueId, QueueOrigin, QueueSpec, Rejected, Template};
 
 pub(super) const MAX_DEPTH: usize = 64;
 pub(super) const MAX_QUEUES: usize = 100_000;
 const MAX_NAME: usize = 1024;
+/// In a template's access list: the user whom the queue is named after.
+const NAMESAKE: &str = "%user";
 
 pub(super) fn check_name(name: &str) -> Result<(), Rejected> {
     let cause = if name.len() > MAX_NAME {
@@ -44,6 +47,12 @@ impl Template {
         (spec.name, spec.is_parent) = (name.into(), !is_leaf);
         spec.template = if is_leaf { None } else { spec.template.or_else(|| Some(this.clone())) };
         spec.children.clear();
+        let acls = spec.submit_acl.iter_mut().chain(&mut spec.admin_acl);
+        for acl in acls.filter(|acl| acl.users.iter().any(|user| user == NAMESAKE)) {
+            acl.users.retain(|user| user != NAMESAKE);
+            acl.users.extend([name.to_owned(), name.replace("_dot_", ".")]);
+            acl.users.dedup();
+        }
         Some(spec)
     }
 }
@@ -135,6 +144,7 @@ impl Books {
         {
             return false;
         }
+        self.remember(Party::Queue(id));
         let queue = self.queues.remove(id);
         self.by_name.remove(&queue.name);
         let namesakes = self
@@ -196,6 +206,7 @@ impl Books {
             if let Some(parent) = parent {
                 self.queues[parent].children.push(id);
             }
+            self.recall(Party::Queue(id));
             id
         });
         let queue = &mut self.queues[id];

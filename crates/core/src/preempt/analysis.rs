@@ -83,6 +83,18 @@ impl Claimant<'_> {
         }
     }
 
+    /// A job's gang loses all its runs with one. Two gangs that are each larger than their share would then take from each
+    /// other for ever, so such a winner may take only a gang that can be spared whole.
+    fn would_be_taken_back(&self, census: &Census, victim: &AppCensus, floors: &[Bound]) -> bool {
+        let winner = census.app(self.starved.app);
+        let overshoots = |it: &Bound| it.is_passed(census.charged(it.scope), &winner.next);
+        let protects = |it: &Bound| it.protects(census.charged(it.scope), &victim.usage.charged);
+        victim.is_gang
+            && winner.is_gang
+            && self.starved.targets.iter().any(overshoots)
+            && floors.iter().any(protects)
+    }
+
     /// What `victim` must be left with; `None` if it is outside the circle.
     pub(super) fn floors(
         &self,
@@ -96,7 +108,8 @@ impl Claimant<'_> {
         let keeps = |amount: &Resources| Bound::new(Scope::Queue(leaf.id), amount.clone());
         let mut floors = match (self.source, circle) {
             (Source::Policy(preemptor), _) if is_preemptable => {
-                preemptor.floors(census, &self.starved, victim)?
+                let floors = preemptor.floors(census, &self.starved, victim)?;
+                Some(floors).filter(|floors| !self.would_be_taken_back(census, victim, floors))?
             }
             (Source::Policy(_), _) => return None,
             _ if leaf.id == own_leaf.id => return None,

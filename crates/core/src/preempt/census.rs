@@ -31,28 +31,56 @@ pub enum Scope {
     App(AppKey),
 }
 
-/// An amount that what is charged to a scope is compared with.
-///
-/// It is reached once the charge is at least the amount in any type where the amount is not zero. Zero is always reached.
+/// An amount that what is charged to a scope is compared with: a winner's target, or a loser's floor.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Bound {
     pub scope: Scope,
     pub amount: Resources,
+    is_ceiling: bool,
 }
 
 impl Bound {
+    /// It is reached once the charge is at least the amount in any type where the amount is not zero. Zero is always reached.
+    /// A winner gains until it has reached it, and a loser loses only what leaves it there.
     pub fn new(scope: Scope, amount: Resources) -> Self {
-        Self { scope, amount }
+        Self { scope, amount, is_ceiling: false }
+    }
+
+    /// For containers that straddle the amount: a winner gains only what stays within it, and a loser loses only while it
+    /// is above it. Types in which the amount is [`Resources::UNLIMITED`] do not count.
+    pub fn ceiling(scope: Scope, amount: Resources) -> Self {
+        Self { scope, amount, is_ceiling: true }
     }
 
     pub fn is_reached_by(&self, charged: &Resources) -> bool {
         self.amount.is_reached_by(charged)
     }
+
+    /// Whether a winner that is charged this much may not have `gain`.
+    pub(super) fn stops(&self, charged: &Resources, gain: &Resources) -> bool {
+        if self.is_ceiling {
+            !(charged + gain).fits_in(&self.amount)
+        } else {
+            self.is_reached_by(charged)
+        }
+    }
+
+    /// Whether a loser that is charged this much may not lose `loss`.
+    pub(super) fn protects(&self, charged: &Resources, loss: &Resources) -> bool {
+        if self.is_ceiling {
+            loss.iter().all(|(index, _)| charged.get(index) <= self.amount.get(index))
+        } else {
+            !self.is_reached_by(&charged.saturating_sub(loss))
+        }
+    }
+
+    /// Whether a winner that is charged this much would be past the amount with `gain`.
+    pub(super) fn is_passed(&self, charged: &Resources, gain: &Resources) -> bool {
+        self.amount.iter().any(|(index, most)| charged.get(index) + gain.get(index) > most)
+    }
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Starved {
     pub app: AppKey,
     /// Room is won for the application, one container at a time, until any of these is reached.
@@ -60,11 +88,14 @@ pub struct Starved {
     pub targets: Vec<Bound>,
     /// What it is starved of, such as "fair share".
     pub cause: &'static str,
+    /// The preemptor's own number for the rule by which it may take. An application may be listed under several, the
+    /// gentlest first; each gets what those before it have not won.
+    pub rule: usize,
 }
 
 impl Starved {
     pub fn new(app: AppKey, targets: Vec<Bound>, cause: &'static str) -> Self {
-        Self { app, targets, cause }
+        Self { app, targets, cause, rule: 0 }
     }
 }
 
@@ -75,6 +106,8 @@ pub struct Census {
     pub now: Millis,
     pub partition: PartitionId,
     pub total: Resources,
+    /// The number of resource types.
+    pub types: usize,
     pub(crate) queues: Vec<Option<QueueCensus>>,
     pub(crate) tenants: Vec<Option<TenantCensus>>,
     pub(crate) apps: Vec<Option<AppCensus>>,
@@ -115,6 +148,10 @@ pub struct AppCensus {
     pub usage: Usage,
     /// The part of its pending demand that no limit on masters holds back.
     pub startable: Resources,
+    /// What the first grant of that would be: one container, or a gang.
+    pub next: Resources,
+    /// It is a job whose runs start and stop together.
+    pub is_gang: bool,
     /// Whether it was submitted to a reservation, though that may be over.
     pub(crate) was_booked: bool,
 }
@@ -145,6 +182,27 @@ impl Census {
         let mut blank = Self { apps: Vec::new(), ..self.clone() };
         blank.queues.iter_mut().flatten().for_each(|queue| queue.apps.clear());
         blank
+    }
+
+    pub fn charged(&self, scope: Scope) -> &Resources {
+        match scope {
+            Scope::Queue(id) => &self.queue(id).usage.charged,
+            Scope::Tenant(id) => &self.tenant(id).usage.charged,
+            Scope::App(key) => &self.app(key).usage.charged,
+        }
+    }
+
+    /// `leaf` and those of its ancestors that `other` is not under.
+    pub fn apart(&self, leaf: QueueId, other: QueueId) -> impl Iterator<Item = &QueueCensus> {
+        self.path(leaf)
+            .take_while(move |queue| self.path(other).all(|shared| shared.id != queue.id))
+    }
+
+    /// `amount` in the types that `counted` has, and no limit in the others.
+    pub fn only_in(&self, counted: &Resources, amount: &Resources) -> Resources {
+        let of =
+            |index| if counted.get(index) > 0 { amount.get(index) } else { Resources::UNLIMITED };
+        Resources::from_fn(self.types, of)
     }
 
     /// A queue and its ancestors, up to the root.

@@ -84,10 +84,8 @@ impl<F: Fn(Account) -> Resources> Ledger<F> {
         self.charge(victim.node, &victim.loser.scopes, &victim.size);
     }
 
-    pub(super) fn has_reached_any(&self, targets: &[Bound]) -> bool {
-        targets
-            .iter()
-            .any(|target| target.is_reached_by(&self.balance(Account::Scope(target.scope))))
+    pub(super) fn has_reached_any(&self, targets: &[Bound], gain: &Resources) -> bool {
+        targets.iter().any(|target| target.stops(&self.balance(Account::Scope(target.scope)), gain))
     }
 
     pub(super) fn fits(&self, size: &Resources, caps: &[Cap]) -> bool {
@@ -97,9 +95,10 @@ impl<F: Fn(Account) -> Resources> Ledger<F> {
 
     /// A master takes its application with it, so it goes only once it is all that is left.
     pub(super) fn may_take(&self, victim: &Victim) -> bool {
-        let left = |scope| self.balance(Account::Scope(scope)).saturating_sub(&victim.size);
-        victim.loser.floors.iter().all(|floor| floor.is_reached_by(&left(floor.scope)))
-            && (!victim.is_master || left(victim.loser.scopes[0]).is_zero())
+        let (Loser { scopes, floors }, loss) = (&*victim.loser, &victim.size);
+        let charged = |scope| self.balance(Account::Scope(scope));
+        !floors.iter().any(|floor| floor.protects(&charged(floor.scope), loss))
+            && (!victim.is_master || charged(scopes[0]).fits_in(loss))
     }
 
     fn would_help(&self, victim: &Victim, size: &Resources, caps: &[Cap]) -> bool {

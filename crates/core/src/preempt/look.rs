@@ -130,10 +130,14 @@ impl Scheduler {
             })
         });
         let apps = table(&books.apps, |key, app| {
-            let parts = app
-                .asks
-                .values()
-                .map(|&ask| self.state.asks[ask].size.times(self.startable(ask, partition).into()));
+            let (mut startable, mut next) = (Resources::ZERO, Resources::ZERO);
+            for &key in app.asks.values() {
+                let (ask, count) = (&self.state.asks[key], self.startable(key, partition));
+                startable = &startable + &ask.size.times(count.into());
+                if next.is_zero() {
+                    next = ask.size.times(count.min(ask.unit()).into());
+                }
+            }
             app.active.then(|| AppCensus {
                 key,
                 id: app.id(),
@@ -143,13 +147,16 @@ impl Scheduler {
                 arrival: app.arrival,
                 was_booked: app.record.spec.reservation.is_some(),
                 usage: foreseen(Scope::App(key), app.usage(partition)),
-                startable: parts.fold(Resources::ZERO, |sum, part| &sum + &part),
+                startable,
+                next,
+                is_gang: app.job_spec().is_some_and(|job| job.gang),
             })
         });
         Census {
             now: self.state.now,
             partition,
             total: books.total(partition).clone(),
+            types: books.types.count(),
             queues,
             tenants,
             apps,

@@ -30,23 +30,22 @@ pub(super) fn plan(
         .iter()
         .enumerate()
         .for_each(|(at, candidate)| by_node[candidate.node].push(at));
+    let mut wants = std::mem::take(&mut stock.wants);
     let stock = &stock;
     let ledger = Ledger::new(|account| match account {
         Account::Node(key) => {
             stock.nodes[stock.nodes.partition_point(|node| node.key < key)].used.clone()
         }
-        Account::Scope(Scope::Queue(id)) => census.queue(id).usage.charged.clone(),
-        Account::Scope(Scope::Tenant(id)) => census.tenant(id).usage.charged.clone(),
-        Account::Scope(Scope::App(key)) => census.app(key).usage.charged.clone(),
+        Account::Scope(scope) => census.charged(scope).clone(),
     });
     let field = Field { census, stock, by_node, work: Cell::new(0) };
     let (taken, total_taken, proposals) = Default::default();
     let mut planner =
         Planner { field: &field, ledger, taken, total_taken, max_per_round, proposals };
     for claimant in claimants.iter().take_while(|_| field.work.get() < MAX_WORK) {
-        let Some(wants) = stock.wants.get(&claimant.starved.app) else { continue };
+        let Some(wants) = wants.get_mut(&claimant.starved.app) else { continue };
         let losers = Losers { field: &field, claimant, known: RefCell::default() };
-        wants.iter().for_each(|want| planner.serve(&losers, want.clone()));
+        wants.iter_mut().for_each(|want| planner.serve(&losers, want));
     }
     planner.proposals
 }
@@ -140,14 +139,15 @@ enum Attempt {
 }
 
 impl<F: Fn(Account) -> Resources> Planner<'_, F> {
-    fn is_done_with(&self, claimant: &Claimant<'_>) -> bool {
+    fn is_done_with(&self, claimant: &Claimant<'_>, want: &Want) -> bool {
+        let gain = want.size.times(if want.gang { want.count.into() } else { 1 });
         let is_round_full = !self.total_taken.is_zero()
             && self.total_taken.dominant_share(&self.field.census.total) >= self.max_per_round;
-        self.ledger.has_reached_any(&claimant.starved.targets)
+        self.ledger.has_reached_any(&claimant.starved.targets, &gain)
             || is_round_full && matches!(claimant.source, Source::Policy(_))
     }
 
-    fn serve(&mut self, losers: &Losers<'_>, mut want: Want) {
+    fn serve(&mut self, losers: &Losers<'_>, want: &mut Want) {
         let (Field { census, stock, .. }, claimant) = (self.field, losers.claimant);
         let app = census.app(claimant.starved.app);
         let scopes = self.field.scopes_of(app);
@@ -167,19 +167,18 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         });
         for reach in reaches {
             let is_done = |planner: &Self, want: &Want, places: &[_]| {
-                want.count == 0 || places.is_empty() && planner.is_done_with(claimant)
+                want.count == 0 || places.is_empty() && planner.is_done_with(claimant, want)
             };
-            if is_done(self, &want, &places) {
+            if is_done(self, want, &places) {
                 break;
             }
-            let ranked = (0..stock.nodes.len())
-                .filter_map(|node| self.rank_node(losers, &want, node, reach));
+            let ranked =
+                (0..stock.nodes.len()).filter_map(|node| self.rank_node(losers, want, node, reach));
             let mut nodes: BinaryHeap<_> = ranked.collect();
-            while let Some((_, Reverse(at))) =
-                nodes.pop().filter(|_| !is_done(self, &want, &places))
+            while let Some((_, Reverse(at))) = nodes.pop().filter(|_| !is_done(self, want, &places))
             {
                 let node = &stock.nodes[at];
-                let victims = match self.attempt(losers, &want, &limits, at, reach) {
+                let victims = match self.attempt(losers, want, &limits, at, reach) {
                     Attempt::Placed(victims) => victims,
                     Attempt::NotHere => continue,
                     Attempt::Nowhere => break,
@@ -194,16 +193,17 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
                 if !want.gang || want.count == 0 {
                     self.propose(
                         claimant,
-                        &want,
+                        want,
                         &scopes,
                         user_had.clone(),
                         std::mem::take(&mut places),
                     );
                 }
-                nodes.extend(self.rank_node(losers, &want, at, reach));
+                nodes.extend(self.rank_node(losers, want, at, reach));
             }
         }
         // What is left is part of a gang.
+        want.count += places.len() as u32;
         for (node, victims) in places {
             self.ledger.refund(node, &scopes, &want.size);
             for victim in victims {

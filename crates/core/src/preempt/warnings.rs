@@ -175,7 +175,7 @@ impl Scheduler {
         }
     }
 
-    fn kill_for(&mut self, id: ContainerId, winner: AppKey, cause: &'static str) {
+    pub(crate) fn kill_for(&mut self, id: ContainerId, winner: AppKey, cause: &'static str) {
         let state = &mut self.state;
         // The end of a master takes other containers with it.
         let Some(key) = state.container_key(id) else { return };
@@ -229,7 +229,10 @@ impl State {
             == (&proposal.size, proposal.partition, proposal.gang)
             && (!ask.gang || ask.count as usize == proposal.places.len())
             && self.scopes_of(app) == proposal.scopes;
-        if !is_unchanged || outlook.has_reached_any(&proposal.targets) {
+        if !is_unchanged
+            || outlook
+                .has_reached_any(&proposal.targets, &ask.size.times(proposal.places.len() as u64))
+        {
             return None;
         }
         let still_stands = |victim: &Victim| {

@@ -31,7 +31,11 @@ impl Scheduler {
             &app.record.spec.user,
         )?;
         state.ungate(key);
+        self.delist(key);
+        let state = &mut self.state;
+        state.books.leave_cohort(key);
         state.books.apps[key].record.priority = priority;
+        state.books.join_cohort(key);
         state.announce(key);
         self.try_activate(key);
         for partition in self.state.books.partitions() {
@@ -97,6 +101,7 @@ impl Scheduler {
         self.tell_policy_active(key, was_active, false);
 
         let books = &mut self.state.books;
+        books.leave_cohort(key);
         books.drop_tenant_if_idle(old_tenant);
         let tenant = books.ensure_tenant(target, &books.apps[key].record.spec.clone().user.name);
         let app = &mut books.apps[key];
@@ -126,6 +131,7 @@ impl Scheduler {
         self.open_gates(leaf, key);
 
         let state = &mut self.state;
+        state.books.leave_cohort(key);
         let app = state.books.apps.remove(key);
         state.app_keys.remove(&app.id());
         state.books.drop_tenant_if_idle(app.tenant);
@@ -176,6 +182,8 @@ impl State {
     }
 
     pub(super) fn join_queue(&mut self, key: AppKey) {
+        self.books.join_cohort(key);
+        self.books.age_use_of(key, self.now);
         let app = &self.books.apps[key];
         let (tenant, running) = (app.tenant, u32::from(app.record.state == AppState::Running));
         self.books.queues[app.queue].apps.insert(app.arrival, key);
@@ -185,6 +193,7 @@ impl State {
     }
 
     fn leave_queue(&mut self, key: AppKey) {
+        self.store_past_use_of(key);
         let app = &self.books.apps[key];
         let (tenant, running) = (app.tenant, u32::from(app.record.state == AppState::Running));
         self.books.queues[app.queue].apps.remove(&app.arrival);

@@ -93,6 +93,7 @@ impl Scheduler {
         let app = &self.state.books.apps[key];
         let spec = app.record.spec.clone();
         match &spec.kind {
+            AppKind::Managed { .. } if app.gave_way.is_some() => {}
             AppKind::Managed { master, label } if app.attempt().master.is_none() => {
                 let partition = self.state.own_partition(key, label.as_deref());
                 self.set_own_ask(key, Purpose::Master, Total::new(master.clone(), partition, 1));

@@ -7,8 +7,8 @@ use super::containers::Phase;
 use crate::ask::{Purpose, SeatState};
 use crate::line::{Entry, Lane, Line, Mask};
 use crate::{
-    AppCounts, AppState, AskKey, NodeState, PartitionId, QueueId, Resources, Role, RunState,
-    Scheduler, Usage,
+    AppCounts, AppKey, AppState, AskKey, CohortKey, NodeState, PartitionId, QueueId, Resources,
+    Role, RunState, Scheduler, Usage,
 };
 
 macro_rules! ensure {
@@ -49,7 +49,10 @@ impl Scheduler {
         for (key, ask) in state.asks.iter() {
             let id = state.books.apps[ask.app].id();
             for seat in ask.seats.iter().filter(|_| ask.pending > 0) {
-                let is_allowed = seat.lane.borrows() || self.check_limits(key).is_ok();
+                let is_allowed = match seat.lane.borrows() {
+                    true => self.may_borrow(key),
+                    false => self.check_limits(key).is_ok(),
+                };
                 ensure!(
                     !is_allowed || !state.has_room(key, seat.lane.partition()),
                     "{id} could have {:?}: {seat:?}",
@@ -376,32 +379,42 @@ impl State {
                     app.id()
                 );
             }
-            for (id, queue) in books.queues() {
-                let apps = queue
-                    .app_keys()
-                    .filter_map(|key| Some((key.0, books.apps[key].lines.get(lane.index())?)));
-                let children: Vec<_> = apps
-                    .chain(
-                        queue
-                            .children
-                            .iter()
-                            .map(|&id| (id.0, &books.queues[id].lines[lane.index()])),
-                    )
-                    .collect();
-                let line = &queue.lines[lane.index()];
+            let lists = |line: &Line, children: Vec<(u32, &Line)>| {
                 let expected =
                     children.iter().map(|(key, line)| (*key, line.mask())).filter(marked);
-                ensure!(holds(line, expected.collect()), "the line of {} is wrong", queue.name);
-                let listed: BTreeSet<_> = children
-                    .iter()
-                    .filter_map(|(_, line)| line.listed)
-                    .map(|entry: Entry| entry.position)
-                    .collect();
+                let listed = children.iter().filter_map(|(_, line)| line.listed);
+                let listed: BTreeSet<_> = listed.map(|entry: Entry| entry.position).collect();
+                holds(line, expected.collect()) && line.entries().map(|it| it.position).eq(listed)
+            };
+            let of_app = |key: AppKey| Some((key.0, books.apps[key].lines.get(lane.index())?));
+            let mut members = BTreeMap::<_, Vec<_>>::new();
+            for (key, app) in books.apps.iter() {
+                let cohort = &books.cohorts[app.cohort];
+                let is_its_own = (cohort.tenant, cohort.priority) == (app.tenant, app.priority());
+                ensure!(is_its_own, "{} is in another's cohort", app.id());
+                let is_in_use = books.queues[app.queue].shares_by_user;
+                members.entry(app.cohort).or_default().extend(of_app(key).filter(|_| is_in_use));
+            }
+            ensure!(members.len() == books.cohorts.len(), "a cohort has no applications");
+            for (key, apps) in members {
+                let line = books.cohorts[key].lines.get(lane.index());
                 ensure!(
-                    line.entries().map(|entry| entry.position).eq(listed),
-                    "the children of {} forgot their places",
-                    queue.name
+                    lists(line.unwrap_or(&Line::default()), apps),
+                    "the line of a cohort is wrong"
                 );
+            }
+            for (id, queue) in books.queues() {
+                let cohorts = queue.tenants().flat_map(|tenant| &books.tenants[tenant].cohorts);
+                let of_cohort =
+                    |&key: &CohortKey| Some((key.0, books.cohorts[key].lines.get(lane.index())?));
+                let of_queue = |&id: &QueueId| (id.0, &books.queues[id].lines[lane.index()]);
+                let children = match (queue.is_leaf, queue.shares_by_user) {
+                    (true, true) => cohorts.filter_map(of_cohort).collect(),
+                    (true, false) => queue.app_keys().filter_map(of_app).collect(),
+                    (false, _) => queue.children.iter().map(of_queue).collect(),
+                };
+                let line = &queue.lines[lane.index()];
+                ensure!(lists(line, children), "the line of {} is wrong", queue.name);
                 ensure!(id != QueueId::ROOT || line.listed.is_none(), "the root is in a line");
             }
         }

@@ -291,6 +291,7 @@ impl Scheduler {
         }
         let (partition, is_draining) = (node.partition, node.state == NodeState::Decommissioning);
 
+        state.books.age_use_of(live.app, state.now);
         let app = &mut state.books.apps[live.app];
         app.accrue(state.now);
         let listed = app.containers.find_entry(hash(live.id), |&other| other == key);
@@ -359,6 +360,9 @@ impl Scheduler {
             }
         });
         self.state.holds.limits_eased = true;
+        if self.state.books.settings.caps_users() {
+            self.wake_capped_user(app);
+        }
         self.changed(app, partition, Change::Charged { app, partition, rose: false });
     }
 
@@ -438,6 +442,8 @@ impl State {
             node.masters += size;
         }
         self.books.apps[live.app].accrue(self.now);
+        self.books.age_use_of(live.app, self.now);
+        self.books.take_turn(live.app, node.partition, size);
         self.books.change_usage(live.app, node.partition, |usage| {
             usage.charged += size;
             usage.containers += 1;

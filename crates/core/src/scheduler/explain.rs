@@ -53,6 +53,11 @@ impl Scheduler {
             let mut wait = self.wait_for(app, Some(key), reason);
             wait.lacks_preemption = !self.state.books.settings.preemption.enabled
                 && self.is_owed_room(app, ask.partition, reason);
+            let (books, app) = (&self.state.books, &self.state.books.apps[app]);
+            let (leaf, user) = (&books.queues[app.queue], &books.tenants[app.tenant]);
+            wait.past_use = books
+                .half_life
+                .map(|_| [leaf.past_use(ask.partition), user.past_use(ask.partition)]);
             Explanation { ask: self.state.total_of(key), wait, nodes }
         };
         let mut explanations: Vec<_> = asks.into_iter().take(MOST).map(explain).collect();
@@ -93,6 +98,7 @@ impl Scheduler {
             label: books.partitions[partition.index()].label.clone(),
             preemption_threshold: preemption_would_help.then_some(preemption.utilisation_threshold),
             lacks_preemption: false,
+            past_use: None,
             masters_fill: matches!(reason, Blocked::NoRoom { .. })
                 && !all.masters.is_zero()
                 && all.masters == all.allocated(),
@@ -166,8 +172,9 @@ impl Scheduler {
 impl State {
     /// Why an application that is free to ask does not.
     fn pause_of(&self, key: AppKey) -> Option<Blocked> {
-        let &(until, _) = self.books.apps[key].job.paused.first()?;
-        Some(Blocked::RetryPause { until })
+        let app = &self.books.apps[key];
+        let retry = app.job.paused.first().map(|&(until, _)| Blocked::RetryPause { until });
+        retry.or(app.gave_way.map(|it| Blocked::GaveWay { to: it.to }))
     }
 
     /// Asks that are the same case get the same judgement.

@@ -25,6 +25,8 @@ impl State {
         path.extend(missing);
         self.check_maximums_allow(&path, 0, partition, &size.times(count.into()))?;
 
+        self.check_cap_allows(&spec.user.name, &size.times(count.into()))?;
+
         let limits = || self.on_offer(partition).map(|node| &node.limit);
         if count > 1 && self.knows_nodes(partition) && !can_hold(limits(), size, count) {
             let room_for: u64 = limits().map(|limit| size.times_in(limit)).sum();
@@ -94,6 +96,19 @@ impl State {
             "it needs {asked} at once, and queue {} has a maximum of {most} (set by {})",
             name.join("."),
             Setting::QueueMax.key(books.settings.dialect)
+        )))
+    }
+
+    /// Only an amount refuses, since a percentage grows with the cluster.
+    fn check_cap_allows(&self, user: &str, need: &Resources) -> Result<(), Rejected> {
+        let (settings, types) = (&self.books.settings, &self.books.types);
+        let cap = settings.cap_of(user, types.count(), &Resources::unlimited(types.count()));
+        let Some((cap, setting)) = cap else { return Ok(()) };
+        let Some(index) = settings.counted(need).first_above(&cap) else { return Ok(()) };
+        let [asked, most] = [need, &cap].map(|it| types.describe_amount(index, it.get(index)));
+        let key = setting.key(settings.dialect);
+        Err(never(format!(
+            "it needs {asked} at once, and its user has a maximum of {most} (set by {key})"
         )))
     }
 

@@ -58,6 +58,11 @@ impl Holds {
         self.all.len() == 0
     }
 
+    /// Whether the next periodic update has asks to rouse.
+    pub(super) fn has_resting(&self) -> bool {
+        !self.resting.is_empty()
+    }
+
     #[inline]
     pub(crate) fn review(&mut self, ask: &Ask, key: AskKey) {
         if !ask.holds.is_empty() {

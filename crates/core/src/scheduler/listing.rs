@@ -2,7 +2,7 @@
 
 use crate::books::grown_to;
 use crate::line::{Entry, Lane, Line, Mask, Position};
-use crate::{AppKey, AskKey, Change, Child, PartitionId, QueueId, Scheduler};
+use crate::{AppKey, AskKey, Change, Child, CohortKey, PartitionId, QueueId, Scheduler};
 
 impl Scheduler {
     /// Brings the policy and the lines up to date after a change to queues, settings or totals.
@@ -17,6 +17,8 @@ impl Scheduler {
     #[cold]
     fn rebuild(&mut self) {
         self.state.disband_groups();
+        let borrowers = std::mem::take(&mut self.state.capped_borrowers);
+        self.wake_borrowers(borrowers);
         self.state.books.resolve_maximums();
         self.policy.rebuild(&self.state.books);
         self.state.dirty = Default::default();
@@ -27,8 +29,13 @@ impl Scheduler {
             .values_mut()
             .flat_map(|queue| &mut queue.lines)
             .for_each(|line| *line = Line::default());
+        books.cohorts.values_mut().for_each(|cohort| cohort.lines.clear());
         books.apps.values_mut().flat_map(|app| &mut app.lines).for_each(|line| line.listed = None);
         let (apps, queues) = (books.apps.keys(), books.top_down());
+        for &id in &queues {
+            books.queues[id].shares_by_user =
+                books.queues[id].is_leaf && self.policy.shares_by_user(books, id);
+        }
         for lane in Lane::all(books.partitions.len()) {
             for &app in &apps {
                 self.relist_in_leaf(app, lane);
@@ -82,12 +89,40 @@ impl Scheduler {
 
     #[inline]
     fn relist_in_leaf(&mut self, key: AppKey, lane: Lane) {
-        let Some(line) = self.state.books.apps[key].lines.get(lane.index()) else { return };
-        let entry = self.entry(Child::App(key), key.0, line.mask(), lane);
+        let line = self.state.books.apps[key].lines.get(lane.index());
+        let entry = line.and_then(|line| self.entry(Child::App(key), key.0, line.mask(), lane));
+        self.list_in_leaf(key, lane, entry);
+    }
+
+    /// Takes an application out of every line, until it is ranked again.
+    pub(super) fn delist(&mut self, key: AppKey) {
+        if !self.state.stale {
+            let lanes = Lane::all(self.state.books.partitions.len());
+            lanes.for_each(|lane| self.list_in_leaf(key, lane, None));
+        }
+    }
+
+    #[inline]
+    fn list_in_leaf(&mut self, key: AppKey, lane: Lane, entry: Option<Entry>) {
         let books = &mut self.state.books;
         let app = &mut books.apps[key];
-        let old = std::mem::replace(&mut app.lines[lane.index()].listed, entry);
-        books.queues[app.queue].lines[lane.index()].replace(old, entry);
+        let line = app.lines.get_mut(lane.index());
+        let old = line.and_then(|line| std::mem::replace(&mut line.listed, entry));
+        let (leaf, tenant) = (app.queue, app.tenant);
+        if !books.queues[leaf].shares_by_user {
+            return books.queues[leaf].lines[lane.index()].replace(old, entry);
+        }
+        grown_to(&mut books.cohorts[app.cohort].lines, lane.index()).replace(old, entry);
+        let rank = self.policy.rank_user(books, tenant, lane.partition());
+        for &key in &books.tenants[tenant].cohorts {
+            let cohort = &mut books.cohorts[key];
+            let position = Position::new(rank.of_priority(cohort.priority), key.0);
+            let Some(line) = cohort.lines.get_mut(lane.index()) else { continue };
+            let entry =
+                Some(Entry { position, mask: line.mask() }).filter(|it| !it.mask.is_empty());
+            let old = std::mem::replace(&mut line.listed, entry);
+            books.queues[leaf].lines[lane.index()].replace(old, entry);
+        }
     }
 
     #[inline]
@@ -128,7 +163,12 @@ impl Scheduler {
         loop {
             let line = &queue.lines[lane.index()];
             filter = filter.without(line.at_max);
-            let child = line.first(filter)?.position.key();
+            let mut child = line.first(filter)?.position.key();
+            if queue.shares_by_user {
+                let app = books.cohorts[CohortKey(child)].lines[lane.index()].first(filter);
+                child =
+                    app.expect("a cohort's mark is the union of its applications'").position.key();
+            }
             if queue.is_leaf {
                 let ask = books.apps[AppKey(child)].lines[lane.index()].first(filter);
                 return Some(AskKey(

@@ -15,11 +15,13 @@ mod failing_nodes;
 mod feasibility;
 mod gangs;
 mod holds;
+mod jams;
 mod jobs;
 mod labels;
 mod listing;
 mod node_choice;
 mod nodes;
+mod past_use;
 mod queues;
 mod read_ahead;
 mod recovery;
@@ -30,6 +32,7 @@ mod snapshot;
 mod submit;
 mod timers;
 mod tiny;
+mod user_caps;
 mod views;
 mod waiting;
 
@@ -90,11 +93,15 @@ pub(crate) struct State {
     pub(crate) containers: Slab<ContainerKey, Live>,
     pub(crate) holds: Holds,
     tiny: tiny::Tiny,
+    jams: jams::Jams,
+    /// When everybody's past use is next brought up to date.
+    next_ageing: Millis,
     suspicions: BTreeMap<NodeKey, failing_nodes::Suspicion>,
     pub(crate) app_keys: FxHashMap<AppId, AppKey>,
-    pub(crate) arrivals: u64,
     users: HashMap<Arc<str>, activation::UserApps>,
     waiting: waiting::Waiting,
+    /// Asks that would borrow room but for their user's maximum.
+    capped_borrowers: BTreeSet<AskKey>,
     pub(crate) timers: BTreeSet<(Millis, Timer)>,
     /// When delivered containers are next checked for expiry.
     expiry_sweep: Option<Millis>,

@@ -47,6 +47,8 @@ impl Scheduler {
             state.define_label(&label);
         }
         state.expiry_sweep = state.expiry_sweep.map(|_| state.now);
+        state.set_half_life(policy.half_life());
+        state.next_ageing = 0;
         self.policy = policy;
         self.repartition_all();
         self.list_bookings();

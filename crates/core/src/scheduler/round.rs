@@ -13,9 +13,14 @@ impl Scheduler {
     pub fn schedule(&mut self, now: Millis, mut budget: usize) -> bool {
         self.advance(now);
         self.fire_timers();
-        self.refresh(true);
+        self.state.age_past_use();
+        let is_periodic = self.state.next_update() <= self.state.now;
+        self.refresh(is_periodic);
         if self.state.is_recovering() {
             return false;
+        }
+        if is_periodic {
+            self.relieve_jams();
         }
         loop {
             self.catch_up();
@@ -44,8 +49,7 @@ impl Scheduler {
     }
 
     /// Lets the policy bring its figures up to date. The periodic update runs only from [`Self::schedule`].
-    pub(crate) fn refresh(&mut self, may_be_periodic: bool) {
-        let periodic = may_be_periodic && self.state.next_update() <= self.state.now;
+    pub(crate) fn refresh(&mut self, periodic: bool) {
         if periodic {
             self.state.last_update = Some(self.state.now);
             self.rouse_resting();
@@ -57,7 +61,7 @@ impl Scheduler {
 
     /// Gives new room to the holds first, then makes it known to everyone else.
     #[inline]
-    fn catch_up(&mut self) {
+    pub(super) fn catch_up(&mut self) {
         self.follow_releases();
         while self.announce_growth() | self.review_holds() {}
         self.follow_policy();
@@ -109,11 +113,15 @@ impl Scheduler {
     }
 
     #[inline]
-    fn try_ask(&mut self, key: AskKey, lane: Lane, yields_to_holds: bool) {
+    pub(super) fn try_ask(&mut self, key: AskKey, lane: Lane, yields_to_holds: bool) {
         if !lane.borrows()
             && let Err(blocked) = self.check_limits(key)
         {
             return self.set_aside(key, blocked);
+        }
+        if lane.borrows() && !self.may_borrow(key) {
+            self.state.capped_borrowers.insert(key);
+            return self.watch(key, lane);
         }
         if self.state.asks[key].gang {
             return self.try_gang(key, yields_to_holds);

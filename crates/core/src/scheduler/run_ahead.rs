@@ -124,7 +124,8 @@ impl RunAhead<'_> {
             self.look_for_starvation();
             let state = &self.scheduler.state;
             // What a periodic update would change, the first after a change does.
-            let update = (self.steps > before).then(|| state.next_update());
+            let has_changed = self.steps > before || state.holds.has_resting();
+            let update = has_changed.then(|| state.next_update());
             last_busy = if self.steps > before { now } else { last_busy };
             self.steps += 1;
 

@@ -1,5 +1,7 @@
 //! Checks and rounds what is asked for.
 
+use std::borrow::Borrow;
+
 use super::State;
 use super::asks::Total;
 use crate::{MEMORY, PartitionId, QueueSpec, Rejected, Resources, Scheduler};
@@ -10,14 +12,14 @@ const MAX_GANG: u32 = 100_000;
 const MAX_COUNT: u32 = 10_000_000;
 
 /// Whether these rooms together hold `count` containers.
-pub(super) fn can_hold<'a>(
-    mut rooms: impl Iterator<Item = &'a Resources>,
+pub(super) fn can_hold(
+    mut rooms: impl Iterator<Item: Borrow<Resources>>,
     size: &Resources,
     count: u32,
 ) -> bool {
     let mut left = u64::from(count);
     rooms.any(|room| {
-        left = left.saturating_sub(size.times_in(room));
+        left = left.saturating_sub(size.times_in(room.borrow()));
         left == 0
     })
 }

@@ -258,8 +258,8 @@ impl State {
     pub(super) fn enter(&mut self, record: AppRecord, leaf: QueueId) -> AppKey {
         let (id, expires) = (record.id, record.expires);
         let tenant = self.books.ensure_tenant(leaf, &record.spec.user.name);
-        self.arrivals += 1;
-        let key = self.books.apps.insert(App::new(record, leaf, tenant, self.arrivals, self.now));
+        let arrival = self.books.next_turn();
+        let key = self.books.apps.insert(App::new(record, leaf, tenant, arrival, self.now));
         self.app_keys.insert(id, key);
         self.join_queue(key);
         self.books.count_app(key, None);

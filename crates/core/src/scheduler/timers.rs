@@ -33,11 +33,16 @@ impl Scheduler {
         let state = &self.state;
         let root = &state.books.queues[QueueId::ROOT];
         let has_waiters =
-            root.slices.iter().any(|slice| slice.usage.pending_containers + slice.usage.holds > 0);
+            root.slices.iter().any(|slice| slice.usage.pending_containers + slice.usage.holds > 0)
+                || state.jams.keeps_any_out();
         let first_timer = state.timers.first().map(|&(at, _)| at);
         let periodic = [Some(state.next_update()), state.preemption.next_look(state.now)]
             .map(|at| at.filter(|_| has_waiters));
-        [first_timer, state.expiry_sweep].into_iter().chain(periodic).flatten().min()
+        [first_timer, state.expiry_sweep, state.ageing_deadline()]
+            .into_iter()
+            .chain(periodic)
+            .flatten()
+            .min()
     }
 
     /// Holds the last `span` against no master, launch or awaited node: the caller was paused, or its clock jumped.

@@ -164,11 +164,14 @@ impl Scheduler {
         })
     }
 
-    /// What has been booked is not the policy's to refuse.
+    /// What has been booked is not for the policy, or for a user's maximum, to refuse.
     #[inline]
     pub(crate) fn ask_policy(&self, claim: &Claim<'_>) -> Result<(), Blocked> {
         if !self.state.booked.is_empty() && self.is_booked(claim) {
             return Ok(());
+        }
+        if self.state.books.settings.caps_users() {
+            self.state.books.check_user_cap(claim)?;
         }
         self.policy.may_grant(&self.state.books, claim)
     }

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Acl, AppSpec, Dialect, Millis, PlacementRule, QueueSpec, ResourceTypes, Resources};
+use crate::{
+    Acl, AppSpec, Dialect, Millis, PlacementRule, QueueSpec, Quota, ResourceTypes, Resources,
+    Setting,
+};
 
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -69,6 +72,9 @@ pub struct Settings {
     /// Applications that one user may run at once, over all queues.
     pub user_max_running_apps: BTreeMap<String, u32>,
     pub default_user_max_running_apps: Option<u32>,
+    /// What one user may hold over all queues and labels. A fraction is of all nodes.
+    pub user_max: BTreeMap<String, Quota>,
+    pub default_user_max: Option<Quota>,
     /// More live applications than this are refused.
     pub max_live_apps: usize,
     /// Diagnostics are cut to this many bytes.
@@ -108,6 +114,8 @@ impl Default for Settings {
             max_priority: i32::MAX,
             user_max_running_apps: BTreeMap::new(),
             default_user_max_running_apps: None,
+            user_max: BTreeMap::new(),
+            default_user_max: None,
             max_live_apps: 100_000,
             max_diagnostics: 64 << 10,
             acls_enabled: true,
@@ -125,6 +133,24 @@ impl Settings {
     pub fn placed_for<'a>(&self, app: &'a AppSpec) -> Option<&'a str> {
         let tagged = app.tags.iter().find_map(|tag| tag.strip_prefix("userid="));
         tagged.filter(|name| !name.is_empty() && self.placement_proxies.contains(&app.user.name))
+    }
+
+    #[inline]
+    pub(crate) fn caps_users(&self) -> bool {
+        self.default_user_max.is_some() || !self.user_max.is_empty()
+    }
+
+    /// A user's maximum in a cluster of this size, and the setting that it comes from.
+    pub(crate) fn cap_of(
+        &self,
+        user: &str,
+        types: usize,
+        total: &Resources,
+    ) -> Option<(Resources, Setting)> {
+        let own = self.user_max.get(user).map(|quota| (quota, Setting::UserMax));
+        let (quota, setting) =
+            own.or(self.default_user_max.as_ref().map(|it| (it, Setting::DefaultUserMax)))?;
+        Some((quota.own_ceiling(types, total, total), setting))
     }
 
     /// The part of `resources` that placement counts.

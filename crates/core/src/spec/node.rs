@@ -34,7 +34,6 @@ impl NodeInfo {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct NodeSpec {
     pub info: NodeInfo,
     pub capacity: Resources,

@@ -7,7 +7,7 @@ mod start;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use warpline_core::{AppId, Millis, ResourceTypes};
+use warpline_core::{AppId, Millis, PastUse, ResourceTypes};
 use warpline_store::{Field, Store, Table};
 
 pub(crate) use self::format_1::migrate;
@@ -29,6 +29,8 @@ pub(crate) const ENDED: Table = Table::new("ended");
 pub(crate) const COMMANDS: Table = Table::new("commands");
 /// Registered nodes, by id.
 pub(crate) const NODES: Table = Table::new("nodes");
+/// What queues and users have used, by queue, label and user.
+pub(crate) const PAST_USE: Table = Table::new("past-use");
 /// Accepted configurations, by version.
 pub(crate) const CONFIGS: Table = Table::new("configs");
 
@@ -62,6 +64,11 @@ pub(crate) fn app_of_key(key: &[u8]) -> Option<AppId> {
 
 pub(crate) fn run_key(id: AppId, index: u32, tries: u32) -> Vec<u8> {
     [app_key(id).as_slice(), &index.to_be_bytes(), &tries.to_be_bytes()].concat()
+}
+
+/// Neither a queue's name nor a label holds a control character.
+pub(crate) fn past_use_key(past: &PastUse) -> String {
+    [&*past.queue, &past.label, past.user.as_deref().unwrap_or_default()].join("\n")
 }
 
 pub(crate) fn history_key(ended: Millis, id: AppId) -> Vec<u8> {

@@ -7,8 +7,8 @@ use warpline_config::{Bundle, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
     ContainerGroup, ContainerId, Exit, ExitReason, JobSpec, Label, Locality, LocalityTable,
-    MasterRecord, OffEmbedded, Outcome, PreemptedWork, Registration, ResourceTypes, Resources,
-    RunCounts, RunRecord, RunState, User, VCORES,
+    MasterRecord, OffEmbedded, Outcome, PastUse, PreemptedWork, Registration, ResourceTypes,
+    Resources, RunCounts, RunRecord, RunState, User, VCORES,
 };
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
 
@@ -67,6 +67,7 @@ records! { Names<'_>;
         8 longest,
     }
     PreemptedWork { 1 containers, 2 masters, 3 resources, 4 resource_millis }
+    PastUse { 1 queue, 2 user, 3 label, 4 share, 5 as_of }
     RunCounts { 1 waiting, 2 running, 3 succeeded, 4 failed, 5 killed }
     RunRecord {
         1 index, 2 state, 3 tries, 4 failures, 5 container, 6 node, 7 started, 8 finished, 9 exit,

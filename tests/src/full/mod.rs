@@ -1,0 +1,6 @@
+//! A full cluster of a few whole devices: who goes next, what is won back, and what stands idle.
+
+mod guarantees;
+mod lab;
+mod people;
+mod turns;
