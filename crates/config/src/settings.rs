@@ -201,6 +201,8 @@ pub struct HadoopConfig {
     pub token_algorithm: TokenAlgorithm,
     pub token_key_bits: u32,
     pub log_aggregation: bool,
+    /// From an application's end until nodes that have not gathered its logs count as late.
+    pub log_aggregation_timeout: Duration,
     /// Whether NodeManagers choose their own labels.
     pub own_labels: bool,
     /// For a graceful drain that names no deadline. `None`: wait for ever.
@@ -234,6 +236,7 @@ impl Default for HadoopConfig {
             token_algorithm: TokenAlgorithm::HmacSha1,
             token_key_bits: 64,
             log_aggregation: false,
+            log_aggregation_timeout: Duration::from_secs(600),
             own_labels: false,
             decommission_timeout: Some(Duration::from_secs(3600)),
             max_frame_bytes: 128 << 20,

@@ -26,7 +26,7 @@ mod tracker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use log_status::LogStatus;
+pub use log_status::{Aggregation, LogStatus};
 pub use ports::{Addresses, RpcServer, StartError};
 pub use runs::RemoteRuns;
 

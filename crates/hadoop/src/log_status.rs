@@ -3,79 +3,131 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use warpline_core::AppId;
+use warpline_config::HadoopConfig;
+use warpline_core::{AppId, AppRecord, Millis};
 
 use crate::lock;
 
 const MAX_APPS: usize = 10_000;
 
-const NOT_STARTED: i32 = 2;
-const RUNNING: i32 = 3;
-const SUCCEEDED: i32 = 4;
-const FAILED: i32 = 5;
-const RUNNING_WITH_FAILURE: i32 = 7;
+/// YARN's `LogAggregationStatus`, by its numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Aggregation {
+    Disabled = 1,
+    NotStarted,
+    Running,
+    Succeeded,
+    Failed,
+    TimedOut,
+    RunningWithFailure,
+}
 
-/// The last word of each node on log aggregation, by application. Clones share it.
+impl Aggregation {
+    pub(crate) fn from_number(number: i32) -> Option<Self> {
+        use Aggregation::*;
+        let all = [Disabled, NotStarted, Running, Succeeded, Failed, TimedOut, RunningWithFailure];
+        all.into_iter().find(|status| *status as i32 == number)
+    }
+
+    /// As YARN's REST API spells it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Disabled => "DISABLED",
+            Self::NotStarted => "NOT_START",
+            Self::Running => "RUNNING",
+            Self::Succeeded => "SUCCEEDED",
+            Self::Failed => "FAILED",
+            Self::TimedOut => "TIME_OUT",
+            Self::RunningWithFailure => "RUNNING_WITH_FAILURE",
+        }
+    }
+
+    fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
+/// By application: the last word of each node that it ran on. Clones share it.
 #[derive(Clone, Default)]
-pub struct LogStatus(Arc<Mutex<BTreeMap<AppId, BTreeMap<String, i32>>>>);
+pub struct LogStatus(Arc<Mutex<BTreeMap<AppId, BTreeMap<String, Aggregation>>>>);
 
 impl LogStatus {
-    pub(crate) fn note(&self, app: AppId, node: &str, status: i32) {
+    /// `NotStarted` only says that the node has a part in it.
+    pub(crate) fn note(&self, node: &str, reports: impl Iterator<Item = (AppId, Aggregation)>) {
         let mut apps = lock(&self.0);
-        let known = apps.entry(app).or_default().entry(node.into()).or_insert(status);
-        if !matches!(*known, SUCCEEDED | FAILED) {
-            *known = status;
+        for (app, status) in reports {
+            let nodes = apps.entry(app).or_default();
+            match (nodes.get_mut(node), status) {
+                (None, _) => drop(nodes.insert(node.into(), status)),
+                (Some(_), Aggregation::NotStarted)
+                | (Some(Aggregation::RunningWithFailure), Aggregation::Running) => {}
+                (Some(known), _) if known.is_final() => {}
+                (Some(known), _) => *known = status,
+            }
         }
-        if apps.len() > MAX_APPS {
+        while apps.len() > MAX_APPS {
             apps.pop_first();
         }
     }
 
-    /// An application's status as YARN's REST API spells it, for a cluster that aggregates logs.
-    pub fn name(&self, app: AppId) -> &'static str {
-        match self.of(app) {
-            RUNNING => "RUNNING",
-            SUCCEEDED => "SUCCEEDED",
-            FAILED => "FAILED",
-            RUNNING_WITH_FAILURE => "RUNNING_WITH_FAILURE",
-            _ => "NOT_START",
+    pub fn of(&self, app: &AppRecord, config: &HadoopConfig, now: Millis) -> Aggregation {
+        if !config.log_aggregation {
+            return Aggregation::Disabled;
         }
-    }
-
-    /// One of YARN's `LogAggregationStatus`, for a cluster that aggregates logs.
-    pub(crate) fn of(&self, app: AppId) -> i32 {
         let apps = lock(&self.0);
-        let Some(nodes) = apps.get(&app) else { return NOT_STARTED };
-        let has_failure =
-            nodes.values().any(|&status| matches!(status, FAILED | RUNNING_WITH_FAILURE));
-        let is_over = nodes.values().all(|&status| matches!(status, SUCCEEDED | FAILED));
-        match (is_over, has_failure) {
-            (true, false) => SUCCEEDED,
-            (true, true) => FAILED,
-            (false, false) => RUNNING,
-            (false, true) => RUNNING_WITH_FAILURE,
+        let nodes = || apps.get(&app.id).into_iter().flat_map(|nodes| nodes.values().copied());
+        let any = |status| nodes().any(|own| own == status);
+        let (is_done, patience) =
+            (nodes().all(Aggregation::is_final), config.log_aggregation_timeout);
+        let is_late = app
+            .finished
+            .is_some_and(|end| u128::from(now.saturating_sub(end)) > patience.as_millis());
+        match () {
+            () if nodes().next().is_none() => Aggregation::NotStarted,
+            () if (is_late || is_done && app.finished.is_some()) && any(Aggregation::Failed) => {
+                Aggregation::Failed
+            }
+            () if is_done && app.finished.is_some() => Aggregation::Succeeded,
+            () if is_late => Aggregation::TimedOut,
+            () if nodes().all(|own| own == Aggregation::NotStarted) => Aggregation::NotStarted,
+            () if any(Aggregation::RunningWithFailure) => Aggregation::RunningWithFailure,
+            () => Aggregation::Running,
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Aggregation::*;
     use super::*;
 
     #[test]
     fn an_application_is_as_far_as_its_slowest_node() {
-        let (status, app) = (LogStatus::default(), AppId::new(1, 1));
-        assert_eq!(status.of(app), NOT_STARTED);
-        for (node, report, whole) in [
-            ("a", RUNNING, RUNNING),
-            ("b", SUCCEEDED, RUNNING),
-            ("a", SUCCEEDED, SUCCEEDED),
-            ("a", RUNNING, SUCCEEDED),
-            ("c", RUNNING_WITH_FAILURE, RUNNING_WITH_FAILURE),
-            ("c", FAILED, FAILED),
+        let mut config = HadoopConfig::default();
+        config.log_aggregation = true;
+        let (end, late) = (Some(0), 600_001);
+        for (nodes, finished, now, whole) in [
+            (&[][..], end, late, NotStarted),
+            (&[NotStarted, NotStarted], None, late, NotStarted),
+            (&[Succeeded, NotStarted], end, 0, Running),
+            (&[Succeeded, NotStarted], end, late, TimedOut),
+            (&[Succeeded, Succeeded], None, 0, Running),
+            (&[Succeeded, Succeeded], end, late, Succeeded),
+            (&[Failed, Running], end, 0, Running),
+            (&[Failed, Running], end, late, Failed),
+            (&[Failed, Succeeded], end, 0, Failed),
+            (&[RunningWithFailure, Succeeded], end, 0, RunningWithFailure),
         ] {
-            status.note(app, node, report);
-            assert_eq!(status.of(app), whole, "after {report} from {node}");
+            let (status, app) =
+                (LogStatus::default(), AppRecord { finished, ..AppRecord::default() });
+            for (node, report) in ["a", "b"].into_iter().zip(nodes) {
+                status.note(node, [*report, NotStarted].into_iter().map(|it| (app.id, it)));
+            }
+            assert_eq!(
+                status.of(&app, &config, now),
+                whole,
+                "{nodes:?}, ended {finished:?}, at {now}"
+            );
         }
     }
 }

@@ -13,6 +13,7 @@ use crate::context::{Context, settings};
 use crate::convert;
 use crate::error::{Exception, Result, no_such_method};
 use crate::launcher::NodeLauncher;
+use crate::log_status::Aggregation;
 use crate::messages::{
     ContainerStatus, Empty, HeartbeatRequest, KeyId, LogReport, MasterKey, NodeContainer, NodeId,
     NodeStatus, OwnLabels, RegisterNodeReply, RegisterNodeRequest, Resource, SignalRequest,
@@ -69,7 +70,7 @@ impl TrackerService {
         let http_address = address(&request.node.host, request.http_port)?;
         address(&request.node.host, request.node.port)?;
         let id = request.node.to_string();
-        self.note_logs(&id, &request.log_reports);
+        self.note_logs(&id, request.containers.iter().map(|it| &it.id), &request.log_reports);
 
         let offered = request.capacity.read_known(&types)?;
         let mut spec = NodeSpec::new(&id, offered.clone());
@@ -119,7 +120,7 @@ impl TrackerService {
     async fn heartbeat(&self, request: HeartbeatRequest) -> Result<WireHeartbeatReply> {
         let HeartbeatRequest { status, container_key, node_key, labels, log_reports } = request;
         let id = status.node.to_string();
-        self.note_logs(&id, &log_reports);
+        self.note_logs(&id, status.containers.iter().map(|it| &it.id), &log_reports);
         let relabelled = match labels {
             Some(labels) => Box::pin(self.relabel(&id, labels)).await?,
             None => None,
@@ -202,9 +203,20 @@ impl TrackerService {
         }
     }
 
-    fn note_logs(&self, node: &str, reports: &[LogReport]) {
-        for report in reports {
-            self.context.log_status.note((&report.app).into(), node, report.status);
+    fn note_logs(
+        &self,
+        node: &str,
+        containers: impl Iterator<Item = impl Into<ContainerId>>,
+        reports: &[LogReport],
+    ) {
+        if settings(&self.context.engine.config()).log_aggregation {
+            let apps = containers.map(|id| id.into().app());
+            let told = reports.iter().filter_map(|report| {
+                Some(((&report.app).into(), Aggregation::from_number(report.status)?))
+            });
+            self.context
+                .log_status
+                .note(node, apps.map(|app| (app, Aggregation::NotStarted)).chain(told));
         }
     }
 }

@@ -39,6 +39,7 @@ const KEYS: &[Key] = &[
         }
     }),
     ("yarn.log-aggregation-enable", "hadoop.log_aggregation", flag),
+    ("yarn.log-aggregation-status.time-out.ms", "hadoop.log_aggregation_timeout", millis),
     (
         "yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs",
         "hadoop.decommission_timeout",

@@ -108,6 +108,7 @@ pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
     section.read("token_algorithm", &mut hadoop.token_algorithm, one_of(&algorithms));
     section.read("token_key_bits", &mut hadoop.token_key_bits, positive);
     section.read("log_aggregation", &mut hadoop.log_aggregation, flag);
+    section.read("log_aggregation_timeout", &mut hadoop.log_aggregation_timeout, duration);
     section.read("own_labels", &mut hadoop.own_labels, flag);
     section.read("decommission_timeout", &mut hadoop.decommission_timeout, or_unlimited(duration));
     section.read("max_frame_bytes", &mut hadoop.max_frame_bytes, positive);

@@ -20,7 +20,6 @@ use crate::messages::{
 };
 
 pub(super) const UNAVAILABLE: &str = "N/A";
-const LOG_AGGREGATION_DISABLED: i32 = 1;
 const SCALE_LIFETIME: Duration = Duration::from_secs(3);
 
 /// What an application's use is measured against.
@@ -82,10 +81,9 @@ impl Call<'_> {
             },
             master_token: (self.runs_master_of(record, attempt))
                 .then(|| self.context.keys.get().master_token(attempt.id)),
-            log_aggregation: Some(match settings(&config).log_aggregation {
-                true => self.context.log_status.of(record.id),
-                false => LOG_AGGREGATION_DISABLED,
-            }),
+            log_aggregation: Some(
+                self.context.log_status.of(record, &settings(&config), now()) as i32
+            ),
             ..outline
         }
     }

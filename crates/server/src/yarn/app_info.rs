@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use warpline_config::PolicyConfig;
+use warpline_config::{Config, PolicyConfig};
 use warpline_core::{
     AppKind, AppRecord, AppState, AppView, AskUpdate, ContainerId, Millis, ResourceTypes,
 };
 use warpline_engine::ClusterSnapshot;
-use warpline_hadoop::LogStatus;
+use warpline_hadoop::{Aggregation, LogStatus};
 
 use super::filter::Params;
 use super::percent;
@@ -35,8 +35,8 @@ pub(super) struct Describer {
     cluster_id: u64,
     is_capacity: bool,
     memory_only: bool,
-    /// Set if the nodes aggregate logs.
-    log_status: Option<LogStatus>,
+    config: Arc<Config>,
+    log_status: LogStatus,
 }
 
 impl Describer {
@@ -47,7 +47,6 @@ impl Describer {
     ) -> Result<Self, ApiError> {
         let deselected = params.choices("deSelects", &DESELECTABLE)?;
         let config = shared.engine.config();
-        let aggregates_logs = config.hadoop.as_ref().is_some_and(|hadoop| hadoop.log_aggregation);
         Ok(Self {
             queues: snapshot
                 .queues
@@ -61,8 +60,14 @@ impl Describer {
             cluster_id: shared.engine.cluster_timestamp(),
             is_capacity: matches!(config.policy, PolicyConfig::Capacity(_)),
             memory_only: config.cluster.settings.memory_only,
-            log_status: aggregates_logs.then(|| shared.log_status.clone()),
+            log_status: shared.log_status.clone(),
+            config,
         })
+    }
+
+    fn aggregation(&self, app: &AppRecord) -> Aggregation {
+        let of = |hadoop| self.log_status.of(app, hadoop, warpline_engine::now());
+        self.config.hadoop.as_ref().map_or(Aggregation::Disabled, of)
     }
 
     pub(super) fn describe<'a>(&'a self, view: &'a AppView) -> impl Serialize + use<'a> {
@@ -132,7 +137,7 @@ impl Describer {
             numAMContainerPreempted: preempted.masters,
             preemptedMemorySeconds: preempted_seconds.memory(),
             preemptedVcoreSeconds: preempted_seconds.vcores(),
-            logAggregationStatus: self.log_status.as_ref().map_or("DISABLED", |status| status.name(record.id)),
+            logAggregationStatus: self.aggregation(record).name(),
             unmanagedApplication: unmanaged;
             trackingUrl: tracking_url,
             amContainerLogs: master.map(|master| container_logs_url(&master.node_http_address, master.container, &spec.user.name)),

@@ -24,7 +24,7 @@ mod apps;
 mod attempts;
 mod capacity_info;
 mod cluster;
-mod control;
+pub(crate) mod control;
 pub(crate) mod filter;
 mod format;
 mod labels;

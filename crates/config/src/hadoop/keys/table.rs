@@ -204,6 +204,7 @@ pub(super) const TABLE: &[Row] = &[
          yarn.resourcemanager.state-store.max-completed-applications
          yarn.app.attempt.diagnostics.limit.kc yarn.cluster.max-application-priority
          yarn.node-labels.exclusive-enforced-partitions yarn.log-aggregation-enable
+         yarn.log-aggregation-status.time-out.ms
          yarn.resourcemanager.application-tag-based-placement.enable
          yarn.resourcemanager.application-tag-based-placement.username.whitelist
          yarn.resourcemanager.reservation-system.enable
@@ -502,10 +503,6 @@ pub(super) const TABLE: &[Row] = &[
     elsewhere(
         "NodeManagers, and the tools that read their logs",
         "yarn.nodemanager.* yarn.log-aggregation.* yarn.log.server.* yarn.app.container.log.*",
-    ),
-    harmless(
-        "Only the status of an application's logs would show it",
-        "yarn.log-aggregation-status.time-out.ms",
     ),
     elsewhere(
         "Clients and masters",
