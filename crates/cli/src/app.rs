@@ -2,10 +2,12 @@
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
-use warpline_server::wire::{App, Apps, Explanation, Run, RunCounts, Runs};
+use warpline_server::wire::{App, Apps, Expected, Explanation, Run, RunCounts, Runs};
 
 use crate::client::{Client, escape};
 use crate::output::one_line;
+use crate::when::Calendar;
+use crate::words;
 
 /// The argument that names an application.
 #[derive(clap::Args)]
@@ -20,7 +22,7 @@ impl AppArg {
     }
 }
 
-/// A bare number means the live application whose id ends in it, or else the newest.
+/// A bare number means the application whose id ends in it.
 pub(crate) fn resolve(client: &Client, typed: &str) -> Result<String> {
     let typed = typed.trim();
     if typed.starts_with("application_")
@@ -31,16 +33,11 @@ pub(crate) fn resolve(client: &Client, typed: &str) -> Result<String> {
     let Ok(number) = typed.parse::<u32>() else {
         bail!("`{typed}` is not an application's id or number; `warpline apps` lists them");
     };
-    let ending = format!("_{number:04}");
-    let mut found = list(client, &[("search", &ending)], usize::MAX)?.apps;
-    found.retain(|app| app.id.ends_with(&ending));
-    let live: Vec<&str> =
-        found.iter().filter(|app| app.ended_at.is_none()).map(|app| app.id.as_str()).collect();
-    match (live.as_slice(), found.first()) {
-        ([id], _) => Ok((*id).to_owned()),
-        ([], Some(newest)) => Ok(newest.id.clone()),
-        ([], None) => bail!("no application has the number {number}; `warpline apps` lists them"),
-        (several, _) => bail!("{number} could mean {}; give the whole id", several.join(" or ")),
+    let found = list(client, &[("number", &number.to_string())], 10)?.apps;
+    match &found.into_iter().map(|app| app.id).collect::<Vec<_>>()[..] {
+        [id] => Ok(id.clone()),
+        [] => bail!("no application has the number {number}; `warpline apps` lists them"),
+        several => bail!("{number} could mean {}; give the whole id", several.join(" or ")),
     }
 }
 
@@ -93,7 +90,22 @@ pub(crate) fn state(app: &App) -> String {
 
 /// Its diagnostics on one line, for a sentence that has already said that it waits.
 pub(crate) fn reason(app: &App) -> String {
-    one_line(app.diagnostics.trim_start_matches("Waiting: "))
+    Calendar::local(0).localise(&one_line(app.diagnostics.trim_start_matches("Waiting: ")))
+}
+
+/// When it starts, to follow "Starts"; `None` if it waits for nothing.
+pub(crate) fn start(expected: &Expected) -> Option<String> {
+    let Some(at) = expected.expected_start else {
+        return expected
+            .no_expected_start_because
+            .as_ref()
+            .map(|why| format!("at no known time: {why}"));
+    };
+    let (moment, node) = (words::moment(at), expected.expected_node.as_deref().unwrap_or_default());
+    Some(match expected.expected_start_basis.as_deref() {
+        Some("limits") => format!("by {moment}, on {node}, going by time limits"),
+        _ => format!("at about {moment}, on {node}"),
+    })
 }
 
 /// `3 succeeded, 2 running`, without the zeros.

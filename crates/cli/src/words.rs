@@ -56,9 +56,13 @@ pub(crate) fn duration(millis: u64) -> String {
     }
 }
 
+pub(crate) fn now() -> u64 {
+    Timestamp::now().as_millisecond() as u64
+}
+
 /// From `start` until `end`, or until now.
 pub(crate) fn elapsed(start: u64, end: Option<u64>) -> String {
-    duration(end.unwrap_or_else(|| Timestamp::now().as_millisecond() as u64).saturating_sub(start))
+    duration(end.unwrap_or_else(now).saturating_sub(start))
 }
 
 /// In the local time zone.

@@ -17,6 +17,11 @@ impl Engine {
         mut spec: AppSpec,
         launch: LaunchSpec,
     ) -> Result<AppView> {
+        self.admit(by, &mut spec)?;
+        self.submit(id, spec, launch).await
+    }
+
+    pub(crate) fn admit(&self, by: &Principal, spec: &mut AppSpec) -> Result<()> {
         let config = self.config();
         check_tags(&config.server, &spec.tags)?;
         if spec.kind != AppKind::Unmanaged {
@@ -35,7 +40,7 @@ impl Engine {
             );
             return Err(by.denied(action).into());
         }
-        self.submit(id, spec, launch).await
+        Ok(())
     }
 }
 

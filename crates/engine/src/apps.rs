@@ -73,9 +73,7 @@ impl Engine {
         if free_bytes < MIN_FREE_BYTES {
             return Err(EngineError::DiskFull { free_bytes });
         }
-        if let Some(name) = self.config().cluster.settings.placed_for(&spec) {
-            spec.placed_as = Some(self.user(name).await);
-        }
+        self.find_placed_user(&mut spec).await;
         launch.confine(&mut spec);
         self.admit_to_reservation(id, &mut spec).await?;
         let encoded = stored::encode(&launch, &ResourceTypes::default());
@@ -91,14 +89,39 @@ impl Engine {
             .await
     }
 
+    pub(crate) async fn find_placed_user(&self, spec: &mut AppSpec) {
+        if let Some(name) = self.config().cluster.settings.placed_for(spec) {
+            spec.placed_as = Some(self.user(name).await);
+        }
+    }
+
     /// Kills an application; one that has already ended is left as it is.
     ///
     /// Here and below, `by` is checked against the ACLs unless it is `None`.
     pub async fn kill(&self, id: AppId, by: Option<User>, diagnostics: String) -> Result<()> {
-        match self.change(id, by, move |core, now| core.kill(now, id, &diagnostics)).await {
-            Err(EngineError::Rejected(Rejected::AppEnded(_))) => Ok(()),
-            outcome => outcome,
-        }
+        self.kill_all(vec![(id, diagnostics)], by).await?.remove(0)
+    }
+
+    /// In one step, so that none of them starts in the room of another. Returns the outcome for each.
+    pub async fn kill_all(
+        &self,
+        apps: Vec<(AppId, String)>,
+        by: Option<User>,
+    ) -> Result<Vec<Result<()>>> {
+        let work = move |state: &mut State| {
+            let kill = |(id, diagnostics): (AppId, String)| {
+                let allowed = state.check_may_change(id, by.as_ref());
+                let outcome =
+                    allowed.and_then(|()| Ok(state.scheduler.kill(state.now, id, &diagnostics)?));
+                state.absorb_effects();
+                match outcome {
+                    Err(EngineError::Rejected(Rejected::AppEnded(_))) => Ok(()),
+                    outcome => outcome,
+                }
+            };
+            Ok(apps.into_iter().map(kill).collect())
+        };
+        self.shared.call(Caller::Client, work).await
     }
 
     /// Returns the full name of the queue that it is now in.

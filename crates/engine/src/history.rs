@@ -1,5 +1,6 @@
 //! Applications that have ended: all of them on the disk, and the latest in memory too.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::error::Result;
 use crate::shared::{Shared, unblock};
 use crate::state::State;
 use crate::stored::{self, COMMANDS, ENDED, HISTORY, RUNS};
-use crate::{AppDetail, Engine, LaunchSpec};
+use crate::{AppDetail, ClusterSnapshot, Engine, LaunchSpec};
 
 /// The most deletions in one commit, so that pruning never holds up an answer for long.
 const DELETIONS_PER_COMMIT: usize = 512;
@@ -118,6 +119,34 @@ pub(crate) fn find(shared: &Shared, id: AppId) -> Result<Option<AppDetail>> {
     store.get(HISTORY, key)?.map(|bytes| decode(store, &bytes, types)).transpose()
 }
 
+/// From the highest below `before`. With a `number`, it takes two steps for each start of the server.
+fn ended_ids(
+    store: &Store,
+    before: Option<AppId>,
+    number: Option<u32>,
+) -> impl Iterator<Item = Result<AppId>> {
+    let below =
+        |end: Bound<AppId>| store.range(ENDED, (Bound::Unbounded, end.map(stored::app_key)));
+    let mut keys = below(before.map_or(Bound::Unbounded, Bound::Excluded));
+    std::iter::from_fn(move || {
+        loop {
+            let id = match keys.next_back()? {
+                Ok((key, _)) => stored::app_of_key(&key)?,
+                Err(error) => return Some(Err(error.into())),
+            };
+            match number {
+                Some(number) if number < id.sequence => {
+                    keys = below(Bound::Included(AppId::new(id.cluster, number)))
+                }
+                Some(number) if number > id.sequence => {
+                    keys = below(Bound::Excluded(AppId::new(id.cluster, 0)))
+                }
+                Some(_) | None => return Some(Ok(id)),
+            }
+        }
+    })
+}
+
 /// Every try of a job's runs from the index `from` on, in the order of index and then of try.
 pub(crate) fn tries<'a>(
     store: &'a Store,
@@ -142,6 +171,36 @@ impl Engine {
         store.range(HISTORY, keys).rev().map(move |record| {
             let (record, _): (AppRecord, LaunchSpec) = stored::decode(&store, &record?.1, &types)?;
             Ok(record)
+        })
+    }
+
+    /// The applications of a snapshot and of all history, by falling id from just past `before`;
+    /// with a `number`, only those whose ids end in it. The iterator reads the disk.
+    pub fn newest_first<'a>(
+        &'a self,
+        snapshot: &'a ClusterSnapshot,
+        before: Option<AppId>,
+        number: Option<u32>,
+    ) -> impl Iterator<Item = Result<Cow<'a, AppView>>> {
+        let is_wanted = move |id: AppId| {
+            before.is_none_or(|before| id < before) && number.is_none_or(|it| it == id.sequence)
+        };
+        let mut in_memory: Vec<_> =
+            snapshot.all_apps().filter(|app| is_wanted(app.record.id)).collect();
+        let mut on_disk = ended_ids(&self.shared.store, before, number).peekable();
+        std::iter::from_fn(move || {
+            loop {
+                let next = in_memory.last().map(|app| app.record.id);
+                match on_disk.next_if(|id| id.as_ref().map_or(true, |id| Some(*id) >= next)) {
+                    None => return in_memory.pop().map(|app| Ok(Cow::Borrowed(app))),
+                    Some(Ok(id)) if Some(id) == next => {}
+                    Some(id) => match id.and_then(|id| find(&self.shared, id)).transpose() {
+                        Some(app) => return Some(app.map(|app| Cow::Owned(app.view))),
+                        // It has just been pruned.
+                        None => {}
+                    },
+                }
+            }
         })
     }
 

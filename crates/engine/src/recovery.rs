@@ -57,6 +57,7 @@ pub(crate) fn recover(
         links: Default::default(),
         embedded_node: config.node.as_ref().map(nodes::embedded_id),
         lookups: Lookups::new(),
+        forecasts: Default::default(),
         audit_log: Default::default(),
         events: broadcast::Sender::new(EVENTS_KEPT),
         published: Default::default(),

@@ -19,6 +19,7 @@ use crate::audit::AuditLog;
 use crate::clock::Clock;
 use crate::configuration::Versions;
 use crate::error::Result;
+use crate::forecasts::Forecasts;
 use crate::lookup::Lookups;
 use crate::node::Logs;
 use crate::nodes::NodeLink;
@@ -87,6 +88,7 @@ pub(crate) struct Shared {
     pub(crate) embedded_node: Option<String>,
     pub(crate) logs: Logs,
     pub(crate) lookups: Lookups,
+    pub(crate) forecasts: Forecasts,
     pub(crate) audit_log: AuditLog,
     pub(crate) events: broadcast::Sender<Event>,
     pub(crate) published: Mutex<Published>,

@@ -12,8 +12,8 @@ use crate::shared::{Answer, Caller};
 use crate::state::State;
 
 /// How long one turn works on a snapshot. The rest is left for the next turns.
-const SLICE: Duration = Duration::from_millis(1);
-const ITEMS_BETWEEN_CLOCK_READINGS: usize = 128;
+pub(crate) const SLICE: Duration = Duration::from_millis(1);
+pub(crate) const ITEMS_BETWEEN_CLOCK_READINGS: usize = 128;
 
 /// The core's snapshot, and the applications that have lately left it.
 #[derive(Debug)]

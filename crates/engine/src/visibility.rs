@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use warpline_core::{
-    Acl, AppId, AppKind, AppRecord, AppView, AttemptState, PreemptionRecord, User,
+    Acl, AppId, AppKind, AppRecord, AppState, AppView, AttemptState, PreemptionRecord, User,
 };
 
 use crate::error::Result;
@@ -74,6 +74,9 @@ impl Engine {
         };
         if !may_view {
             app = AppDetail { view: outline(&app.view), launch: Arc::default() };
+        }
+        if app.view.record.state == AppState::Accepted {
+            self.foresee(&mut app.view, Self::BRIEF_PATIENCE).await;
         }
         Ok(Seen { app, may_view, is_listed: may_view || !self.lists_privately(by) })
     }

@@ -114,7 +114,8 @@ fn forecasts_are_exact_when_runs_last_their_limit_and_nothing_arrives() {
             cluster.run_until(cluster.now + random.u64(..2000));
         }
         cluster.step();
-        let copy = cluster.scheduler.finish_copy(draft).resume(policy_of(&cluster.config));
+        let copy =
+            cluster.scheduler.finish_copy(cluster.now, draft).resume(policy_of(&cluster.config));
         let forecast = copy.forecast(&mut (), None);
         cluster.starts.clear();
         cluster.run_until(120 * MINUTE);

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use warpline_server::wire::App;
+use warpline_server::wire::{App, Expected};
 
 use crate::global::Global;
 use crate::output::{self, remark};
@@ -35,29 +35,36 @@ enum State {
     #[value(alias = "accepted")]
     Waiting,
     Running,
-    #[value(alias = "finished")]
+    #[value(hide = true)]
+    Finished,
     Succeeded,
     Failed,
     Killed,
 }
 
 impl State {
-    fn in_yarn(self) -> &'static str {
+    /// The filter that has it, and its value there. A master that reports a failure is FINISHED to YARN.
+    fn filter(self) -> (&'static str, &'static str) {
         match self {
-            Self::Waiting => "ACCEPTED",
-            Self::Running => "RUNNING",
-            Self::Succeeded => "FINISHED",
-            Self::Failed => "FAILED",
-            Self::Killed => "KILLED",
+            Self::Waiting => ("states", "ACCEPTED"),
+            Self::Running => ("states", "RUNNING"),
+            Self::Finished => ("states", "FINISHED"),
+            Self::Succeeded => ("outcomes", "SUCCEEDED"),
+            Self::Failed => ("outcomes", "FAILED"),
+            Self::Killed => ("outcomes", "KILLED"),
         }
     }
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let states = args.state.iter().map(|state| state.in_yarn()).collect::<Vec<_>>().join(",");
-    let states = Some(states).filter(|states| !states.is_empty());
+    let [states, outcomes] = ["states", "outcomes"].map(|name| {
+        let filters = args.state.iter().map(|state| state.filter());
+        let values: Vec<_> = filters.filter(|it| it.0 == name).map(|(_, value)| value).collect();
+        Some(values.join(",")).filter(|values| !values.is_empty())
+    });
     let filters = [
         ("states", &states),
+        ("outcomes", &outcomes),
         ("queue", &args.queue),
         ("user", &args.user),
         ("search", &args.search),
@@ -73,7 +80,8 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     } else if listing.apps.is_empty() {
         remark!("no application matches");
     } else {
-        let header = ["ID", "STATE", "QUEUE", "USER", "DONE", "CONTAINERS", "TIME", "NAME"];
+        let header =
+            ["ID", "STATE", "QUEUE", "USER", "DONE", "CONTAINERS", "TIME", "STARTS", "NAME"];
         output::table(&header, listing.apps.iter().map(row));
         if listing.next.is_some() {
             remark!("these are the newest {limit}; --limit 0 lists all");
@@ -82,7 +90,16 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn row(app: &App) -> [String; 8] {
+/// `in 5m00s` from time limits, `~5m00s` as an estimate, `?` if it waits for an unknown time.
+fn starts(expected: &Expected) -> String {
+    let Some(at) = expected.expected_start else {
+        return if expected.no_expected_start_because.is_some() { "?" } else { "-" }.into();
+    };
+    let lead = if expected.expected_start_basis.as_deref() == Some("limits") { "in " } else { "~" };
+    format!("{lead}{}", words::duration(at.saturating_sub(words::now())))
+}
+
+fn row(app: &App) -> [String; 9] {
     let containers = match (app.containers, app.pending_containers) {
         (0, 0) => "-".to_owned(),
         (held, 0) => held.to_string(),
@@ -105,6 +122,7 @@ fn row(app: &App) -> [String; 8] {
         done,
         containers,
         words::elapsed(app.submitted_at, app.ended_at),
+        starts(&app.expected),
         name,
     ]
 }

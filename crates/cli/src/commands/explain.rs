@@ -39,6 +39,9 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
             let share = if share == "-" { "none".into() } else { format!("({share})") };
             say!("Its queue uses {used}, and has a share of {share}.");
         }
+        if let Some(start) = app::start(&app.expected) {
+            say!("Its next container comes {}.", one_line(&start));
+        }
         waits.iter().for_each(print_wait);
     }
     Ok(ExitCode::SUCCESS)

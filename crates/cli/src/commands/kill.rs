@@ -2,12 +2,11 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde_json::json;
-use warpline_server::wire::App;
+use warpline_server::wire::{KillRequest, Killed};
 
 use crate::app;
-use crate::client::Client;
 use crate::global::Global;
 use crate::output::{self, say};
 
@@ -21,13 +20,11 @@ pub(crate) struct Args {
 /// One that cannot be killed does not spare the rest.
 pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let client = global.client()?;
-    let mut ended = Vec::new();
-    for typed in &args.apps {
-        match kill(&client, typed) {
-            Ok(app) => ended.push(app),
-            Err(error) => output::error(&error, global.json),
-        }
-    }
+    let ids = args.apps.iter().map(|typed| app::resolve(&client, typed));
+    let apps = ids.filter_map(|id| id.inspect_err(|error| output::error(error, global.json)).ok());
+    let Killed { apps: ended, refused } =
+        client.post("/api/v1/apps/kill", &KillRequest { apps: apps.collect() })?;
+    refused.values().for_each(|cause| output::error(&anyhow!("{cause}"), global.json));
     if global.json {
         output::json(&json!({ "apps": ended }))?;
     } else {
@@ -39,10 +36,4 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
         }
     }
     Ok(if ended.len() == args.apps.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn kill(client: &Client, typed: &str) -> Result<App> {
-    let id = app::resolve(client, typed)?;
-    app::kill(client, &id)?;
-    Ok(app::explanation(client, &id)?.app)
 }

@@ -95,6 +95,8 @@ fn print_facts(app: &App, job: Option<&Job>) {
             if waits { "Waiting" } else { "Diagnostics" },
             Some(app::reason(app)).filter(|text| !text.is_empty()),
         ),
+        // A time that is known is part of the above.
+        ("Starts", app::start(&app.expected).filter(|_| app.expected.expected_start.is_none())),
     ];
     output::table(&[], facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])));
 }

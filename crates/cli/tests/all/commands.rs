@@ -240,3 +240,47 @@ fn the_guides_to_one_machine_and_to_tokens_work_as_written() {
     }
     assert_has(&follow(include_str!("../../../../docs/security.md"), &server), "is revoked");
 }
+
+#[test]
+fn of_jobs_killed_together_none_starts_in_the_room_of_another() {
+    let server = Server::start(&node_of(1));
+    let running = server.submit(&[], &gate("go"));
+    server.job_when(&running, |job| job["runs"]["running"] == 1);
+    let waiting = ["b", "c"].map(|name| server.submit(&[], &format!("touch {name}")));
+    assert_has(&server.fails(&["kill", &running, "99", &waiting[0], &waiting[1]]), "99");
+    for id in &waiting {
+        let runs = server.get(&format!("/api/v1/jobs/{id}/runs"));
+        assert_eq!(runs["runs"][0]["started_at"], serde_json::Value::Null, "{runs}");
+        assert_eq!(server.json(&["status", id])["state"], "KILLED");
+    }
+}
+
+#[test]
+fn applications_that_end_at_one_moment_are_each_listed_once_in_order() {
+    let server = Server::start(&format!("{}[history]\nmax_in_memory = 5\n", node_of(1)));
+    let mut ids: Vec<_> = (0..24).map(|_| server.submit(&[], &gate("go"))).collect();
+    ids.reverse();
+    server.ok(&[&["kill"], &*ids.iter().map(String::as_str).collect::<Vec<_>>()].concat());
+    for query in ["limit=100", "limit=7", "limit=7&search=JOB&outcomes=KILLED"] {
+        let (mut listed, mut cursor) = (Vec::new(), Some(String::new()));
+        while let Some(from) = cursor {
+            let page = server.get(&format!("/api/v1/apps?{query}&cursor={from}"));
+            listed.extend(page["apps"].as_array().unwrap().iter().map(|app| app["id"].clone()));
+            cursor = page["next"].as_str().map(String::from);
+        }
+        assert_eq!(listed, ids, "{query}");
+    }
+}
+
+#[test]
+fn a_number_names_one_application_across_restarts() {
+    let mut server = Server::start(&node_of(2));
+    let older = server.submit(&[], &gate("go"));
+    server.restart();
+    let newer = server.submit(&[], &gate("go"));
+    server.ok(&["kill", newer.rsplit('_').next().unwrap()]);
+    assert_eq!(server.json(&["status", &newer])["state"], "KILLED");
+    server.write("go", "");
+    server.job_when(&older, |job| job["state"] == "FINISHED");
+    assert_eq!(server.json(&["status", "1"])["id"], older);
+}

@@ -4,6 +4,7 @@ mod as_in_a_shell;
 mod check;
 mod commands;
 mod crash;
+mod forecasts;
 mod hadoop;
 mod harness;
 mod limits;

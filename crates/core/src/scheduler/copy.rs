@@ -8,14 +8,20 @@ use super::{Live, State};
 use crate::ask::Ask;
 use crate::nodes::Node;
 use crate::slab::Slab;
-use crate::{App, AppKey, AskKey, ContainerKey, NodeKey, Policy, Preemptor, Scheduler};
+use crate::{App, AppKey, AskKey, ContainerKey, Millis, NodeKey, Policy, Preemptor, Scheduler};
 
 /// Only one can be under way at a time.
 #[derive(Default)]
 pub struct CopyDraft {
     tables: Tables,
-    /// Past this many, changes are outrunning the slices, and one longer slice ends it.
     entries_left: usize,
+}
+
+impl CopyDraft {
+    /// Whether changes are outrunning the slices, so that one longer slice has to end it.
+    pub fn is_overdue(&self) -> bool {
+        self.entries_left == 0
+    }
 }
 
 #[derive(Default)]
@@ -64,10 +70,11 @@ impl Scheduler {
         containers.extend_copy(&mut copy.containers, &mut left);
         nodes.all.extend_copy(&mut copy.nodes, &mut left);
         draft.entries_left = draft.entries_left.saturating_sub(count - left);
-        left > 0 || draft.entries_left == 0
+        left > 0 || draft.is_overdue()
     }
 
-    pub fn finish_copy(&mut self, mut draft: CopyDraft) -> StateCopy {
+    pub fn finish_copy(&mut self, now: Millis, mut draft: CopyDraft) -> StateCopy {
+        self.advance(now);
         self.settle();
         self.extend_copy(&mut draft, usize::MAX);
         let (mut own, mut copy) = (Tables::default(), take(&mut draft.tables));
@@ -85,7 +92,7 @@ impl Scheduler {
     /// All at once, for a caller whom nobody waits for.
     pub fn copy(&mut self) -> StateCopy {
         let draft = self.begin_copy();
-        self.finish_copy(draft)
+        self.finish_copy(self.state.now, draft)
     }
 }
 

@@ -24,13 +24,13 @@ pub struct DryRun {
     /// Once all that can start has started, and before anything is preempted.
     pub after: Snapshot,
     /// The applications that would gain, lose or wait for containers, in id order.
-    pub apps: Vec<Forecast>,
+    pub apps: Vec<AppChange>,
 }
 
 /// The counts are of containers.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
-pub struct Forecast {
+pub struct AppChange {
     pub app: AppId,
     pub queue: Arc<str>,
     /// At once, or on room that is preempted for them.
@@ -77,7 +77,7 @@ fn forecast(config: Arc<Config>, before: Snapshot, mut copy: Scheduler) -> DryRu
         let (won, waiting) = winner.map_or((0, app.usage.pending_containers), |winner| {
             (winner.usage.holds, winner.usage.pending_containers)
         });
-        Forecast {
+        AppChange {
             app: id,
             queue: Arc::clone(&app.record.queue),
             starting: app.usage.containers.saturating_sub(had) + won,

@@ -5,7 +5,7 @@ mod reload;
 mod versions;
 mod watch;
 
-pub use dry_run::{DryRun, Forecast};
+pub use dry_run::{AppChange, DryRun};
 pub use reload::{Candidate, Reloaded};
 pub(crate) use reload::{load, reload};
 pub use versions::{ConfigVersion, last_good_config};

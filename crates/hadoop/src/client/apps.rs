@@ -29,7 +29,9 @@ impl Call<'_> {
         let views =
             viewer.apps().filter(|it| request.matches(&it.record) && is_in_scope(&it.record));
         let limit = request.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(0));
-        Ok(AppReports { reports: self.reports(&viewer, views.take(limit)) })
+        let mut views: Vec<_> = views.take(limit).cloned().collect();
+        self.context.engine.foresee_all(&mut views).await;
+        Ok(AppReports { reports: self.reports(&viewer, views.iter()) })
     }
 
     /// An application that the caller may not look into is reported in outline.

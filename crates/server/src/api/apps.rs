@@ -1,161 +1,38 @@
-//! Applications of either kind: paging through them, why they wait, and what was measured.
+//! Applications of either kind: why they wait, killing them, and what was measured.
 
 use std::collections::BTreeMap;
 
-use axum::Json;
-use axum::extract::{Path, Query, State};
-use serde::Deserialize;
-use utoipa::IntoParams;
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use warpline_core::Locality::{Any, Node, Rack};
 use warpline_core::{
-    AppId, AppKind, AppRecord, AppView, AttemptId, AttemptRecord, LocalityTable, Millis,
-    NodeVerdicts, Outcome, PreemptionRecord, ResourceTypes, is_within,
+    AppId, AppKind, AppRecord, AppView, AttemptId, AttemptRecord, LocalityTable, NodeVerdicts,
+    Outcome, PreemptionRecord, ResourceTypes,
 };
 
-use super::{amounts, page_size};
-use crate::auth::Caller;
+use warpline_engine::Engine;
+
+use super::amounts;
+use crate::auth::{Caller, Target};
+use crate::body::JsonBody;
 use crate::error::ApiError;
-use crate::shared::{Shared, blocking};
+use crate::shared::Shared;
 use crate::wire::{
-    App, Apps, AskedFor, AttemptMetrics, Explanation, Locality, Preemption, Preemptions, Wait,
+    App, AskedFor, AttemptMetrics, Expected, Explanation, KillRequest, Killed, Locality,
+    Preemption, Preemptions, Wait,
 };
-use crate::yarn::filter::{APP_STATES, choices};
+use crate::yarn::control::killed_by;
+
+const MAX_KILLS: usize = 10_000;
 
 pub(super) fn routes() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
-        .routes(routes!(list_apps))
+        .routes(routes!(kill_apps))
         .routes(routes!(explain_app))
         .routes(routes!(get_attempt_metrics))
         .routes(routes!(list_preemptions))
-}
-
-#[derive(Clone, Default, Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(crate) struct Selection {
-    /// The `next` of the previous page.
-    pub(crate) cursor: Option<String>,
-    /// Defaults to 100.
-    pub(crate) limit: Option<usize>,
-    /// YARN's states, with commas between them.
-    pub(crate) states: Option<String>,
-    pub(crate) user: Option<String>,
-    /// A queue and all below it.
-    pub(crate) queue: Option<String>,
-    /// Part of an id, name, user, queue, type or tag, in any letter case.
-    pub(crate) search: Option<String>,
-}
-
-/// Where a page ends: among the applications in memory, which go by id, or the older ones, which go by their end.
-enum Cursor {
-    Recent(Option<AppId>),
-    Stored(Millis, AppId),
-}
-
-impl Cursor {
-    fn parse(text: Option<&str>) -> Option<Self> {
-        let Some(text) = text.filter(|text| !text.is_empty()) else {
-            return Some(Self::Recent(None));
-        };
-        Some(match text.split_once('-') {
-            Some((ended, id)) => Self::Stored(ended.parse().ok()?, id.parse().ok()?),
-            None => Self::Recent(Some(text.parse().ok()?)),
-        })
-    }
-}
-
-/// Pages through all applications, back through the whole history.
-#[utoipa::path(get, path = "/api/v1/apps", tag = "applications", params(Selection),
-    responses((status = OK, description = "A page of applications", body = Apps)))]
-async fn list_apps(
-    State(shared): State<Shared>,
-    caller: Caller,
-    Query(selection): Query<Selection>,
-) -> Result<Json<Apps>, ApiError> {
-    page(&shared, &caller, selection).await.map(Json)
-}
-
-pub(crate) async fn page(
-    shared: &Shared,
-    caller: &Caller,
-    selection: Selection,
-) -> Result<Apps, ApiError> {
-    let limit = page_size(selection.limit, 100)?;
-    let cursor = Cursor::parse(selection.cursor.as_deref());
-    let cursor =
-        cursor.ok_or_else(|| ApiError::invalid("cursor must be the `next` of an earlier page"))?;
-    let wanted = predicate(selection)?;
-    let (viewer, engine) = (caller.viewer(shared).await?, shared.engine.clone());
-    blocking(move || {
-        let (snapshot, wanted) =
-            (&viewer.snapshot, |app: &AppRecord| wanted(app) && viewer.lists(app));
-        let types = &snapshot.cluster.types;
-        let mut found = Vec::new();
-        let stored_before = match cursor {
-            Cursor::Stored(ended, id) => Some((ended, id)),
-            Cursor::Recent(before) => {
-                let earlier: Vec<_> = snapshot
-                    .all_apps()
-                    .filter(|app| before.is_none_or(|id| app.record.id < id))
-                    .collect();
-                let matches =
-                    earlier.into_iter().rev().filter(|app| wanted(&app.record)).take(limit + 1);
-                found
-                    .extend(matches.map(|app| {
-                        (app.record.id.to_string(), summary(types, &viewer.shown(app)))
-                    }));
-                snapshot
-                    .ended
-                    .iter()
-                    .map(|app| (app.record.finished.unwrap_or(0), app.record.id))
-                    .min()
-            }
-        };
-        let mut stored = engine.history(stored_before);
-        while found.len() <= limit
-            && let Some(record) = stored.next().transpose()?
-        {
-            if wanted(&record) && snapshot.app(record.id).is_none() {
-                let cursor = format!("{}-{}", record.finished.unwrap_or(0), record.id);
-                found.push((
-                    cursor,
-                    summary(types, &viewer.shown(&AppView::of_ended(record.into()))),
-                ));
-            }
-        }
-        let next = (found.len() > limit).then(|| found[limit - 1].0.clone());
-        Ok(Apps { apps: found.into_iter().take(limit).map(|(_, app)| app).collect(), next })
-    })
-    .await?
-}
-
-fn predicate(selection: Selection) -> Result<impl Fn(&AppRecord) -> bool, ApiError> {
-    let given = |text: Option<String>| {
-        text.map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
-    };
-    let states = choices(
-        "states",
-        selection.states.iter().flat_map(|states| states.split(',')),
-        &APP_STATES,
-    )?;
-    let (user, queue) = (given(selection.user), given(selection.queue));
-    let search = given(selection.search).map(|search| search.to_lowercase());
-    Ok(move |app: &AppRecord| {
-        let spec = &app.spec;
-        let mentions = |search: &String| {
-            let texts =
-                [&*app.id.to_string(), &spec.name, &spec.user.name, &app.queue, &spec.app_type];
-            texts
-                .into_iter()
-                .chain(spec.tags.iter().map(String::as_str))
-                .any(|text| text.to_lowercase().contains(search))
-        };
-        (states.is_empty() || states.contains(&app.state.name()))
-            && user.as_ref().is_none_or(|user| *user == spec.user.name)
-            && queue.as_ref().is_none_or(|queue| is_within(&app.queue, queue))
-            && search.as_ref().is_none_or(mentions)
-    })
 }
 
 pub(crate) fn summary(types: &ResourceTypes, view: &AppView) -> App {
@@ -176,7 +53,49 @@ pub(crate) fn summary(types: &ResourceTypes, view: &AppView) -> App {
         used: amounts(types, &view.usage.allocated()),
         containers: view.usage.containers,
         pending_containers: view.usage.pending_containers,
+        expected: expected(view),
     }
+}
+
+pub(crate) fn expected(view: &AppView) -> Expected {
+    let start = view.expected.as_ref().and_then(|start| start.as_ref().ok());
+    Expected {
+        expected_start: start.map(|start| start.at),
+        expected_start_basis: start.map(|start| start.basis.name().into()),
+        expected_node: start.map(|start| start.node.id.clone()),
+        no_expected_start_because: view
+            .expected
+            .as_ref()
+            .and_then(|it| Some(it.as_ref().err()?.to_string())),
+    }
+}
+
+/// Kills applications in one step, so that none of them starts in the room of another.
+#[utoipa::path(post, path = "/api/v1/apps/kill", tag = "applications", request_body = KillRequest,
+    responses((status = OK, description = "What became of each", body = Killed)))]
+async fn kill_apps(
+    State(shared): State<Shared>,
+    caller: Caller,
+    JsonBody(request): JsonBody<KillRequest>,
+) -> Result<(Extension<Target>, Json<Killed>), ApiError> {
+    if request.apps.len() > MAX_KILLS {
+        return Err(ApiError::invalid(format!("apps: name at most {MAX_KILLS} at once")));
+    }
+    let ids = request.apps.iter().map(|id| id.parse()).collect::<Result<Vec<AppId>, _>>()?;
+    let orders = ids.iter().map(|&id| (id, killed_by(&caller, id, None))).collect();
+    let (mut killed, config) = (Killed::default(), shared.engine.config());
+    for (outcome, id) in shared.engine.kill_all(orders, caller.by()).await?.into_iter().zip(ids) {
+        match outcome {
+            Ok(()) => {
+                killed.apps.push(summary(&config.cluster.types, &shared.engine.app(id).await?.view))
+            }
+            Err(cause) => drop(killed.refused.insert(id.to_string(), cause.to_string())),
+        }
+    }
+    let ended = killed.apps.iter().map(|app| app.id.clone());
+    let named: Vec<_> =
+        ended.chain(killed.refused.keys().map(|id| format!("{id} (refused)"))).collect();
+    Ok((Extension(Target(named.join(", "))), Json(killed)))
 }
 
 pub(crate) fn final_status(record: &AppRecord) -> &'static str {
@@ -192,7 +111,8 @@ async fn explain_app(
     Path(id): Path<String>,
 ) -> Result<Json<Explanation>, ApiError> {
     let id = id.parse()?;
-    let (view, config) = (caller.listed_app(&shared, id).await?.view, shared.engine.config());
+    let (mut view, config) = (caller.listed_app(&shared, id).await?.view, shared.engine.config());
+    shared.engine.foresee(&mut view, Engine::FORECAST_PATIENCE).await;
     let types = &config.cluster.types;
     let waits = explanations(&shared, id)
         .await?

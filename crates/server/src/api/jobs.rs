@@ -1,5 +1,6 @@
 //! Submitting a job, and following it.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path as FilePath;
 use std::time::Duration;
@@ -15,7 +16,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use warpline_core::{AppId, AppKind, AppSpec, AppView, JobSpec, Resources};
 use warpline_engine::node::{Attachment, Inheritance, LIMITS, SIGNALS, UNLIMITED, raw};
-use warpline_engine::{LaunchSpec, now};
+use warpline_engine::{Engine, LaunchSpec, Preview, now};
 
 use super::{amounts, apps, resources};
 use crate::auth::Caller;
@@ -23,7 +24,7 @@ use crate::body::JsonBody;
 use crate::connections::Crowded;
 use crate::error::ApiError;
 use crate::shared::Shared;
-use crate::wire::{Job, JobRequest, Process, RunCounts};
+use crate::wire::{Expected, Job, JobPreview, JobRequest, Process, RunCounts};
 
 const DEFAULT_SIZE: Resources = Resources::new(1024, 1);
 const NAME_CHARS: usize = 60;
@@ -35,7 +36,10 @@ const SLOWEST_RECHECK: Duration = Duration::from_secs(20);
 const MAX_TICKET_BYTES: usize = 256;
 
 pub(super) fn routes() -> OpenApiRouter<Shared> {
-    OpenApiRouter::new().routes(routes!(submit_job)).routes(routes!(get_job))
+    OpenApiRouter::new()
+        .routes(routes!(submit_job))
+        .routes(routes!(preview_job))
+        .routes(routes!(get_job))
 }
 
 /// Submits a job. The answer comes once it is on disk.
@@ -46,22 +50,7 @@ async fn submit_job(
     caller: Caller,
     JsonBody(request): JsonBody<JobRequest>,
 ) -> Result<impl IntoResponse, ApiError> {
-    caller.require_submissions(&shared, true)?;
-    check(&request)?;
-    let size = resources(&shared.engine.config().cluster.types, &request.resources, DEFAULT_SIZE)?;
-    let mut job = JobSpec::new(request.count.unwrap_or(1), size);
-    (job.retries, job.gang) = (request.retries, request.gang);
-    job.time_limit = request.time_limit_ms;
-
-    let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
-    spec.name = request.name.unwrap_or_else(|| default_name(&raw::shown(&request.command[0])));
-    spec.app_type = "JOB".into();
-    spec.tags = request.tags;
-    spec.queue = request.queue;
-    spec.reservation = request.reservation;
-    spec.priority = request.priority;
-    spec.label = request.label;
-
+    let spec = spec_of(&shared, &caller, &request)?;
     let mut launch = LaunchSpec::default();
     launch.commands = request.command.clone();
     launch.env = request.env;
@@ -79,9 +68,54 @@ async fn submit_job(
     let job = match is_new {
         true => describe(&shared, &view, &request.command)?,
         // A repeat is answered with what the first submission said.
-        false => look_up(&shared, id).await?,
+        false => look_up(&shared, id, false).await?,
     };
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{id}"))], Json(job)))
+}
+
+/// Where and when a job would start. Nothing is submitted.
+#[utoipa::path(post, path = "/api/v1/jobs/preview", tag = "jobs", request_body = JobRequest,
+    responses((status = OK, description = "What would happen", body = JobPreview)))]
+async fn preview_job(
+    State(shared): State<Shared>,
+    caller: Caller,
+    JsonBody(request): JsonBody<JobRequest>,
+) -> Result<Json<JobPreview>, ApiError> {
+    let spec = spec_of(&shared, &caller, &request)?;
+    let Preview { app, nodes } = shared.engine.preview(&caller, spec).await?;
+    let expected = match nodes.first() {
+        Some(node) => Expected {
+            expected_start: Some(app.record.submitted),
+            expected_start_basis: Some(warpline_core::Basis::Limits.name().into()),
+            expected_node: Some(node.clone()),
+            no_expected_start_because: None,
+        },
+        None => apps::expected(&app),
+    };
+    let mut runs_at_once = BTreeMap::new();
+    nodes.into_iter().for_each(|node| *runs_at_once.entry(node).or_default() += 1);
+    let (queue, wait) = (app.record.queue.to_string(), app.wait.map(|wait| wait.to_string()));
+    Ok(Json(JobPreview { queue, runs_at_once, wait, expected }))
+}
+
+fn spec_of(shared: &Shared, caller: &Caller, request: &JobRequest) -> Result<AppSpec, ApiError> {
+    caller.require_submissions(shared, true)?;
+    check(request)?;
+    let size = resources(&shared.engine.config().cluster.types, &request.resources, DEFAULT_SIZE)?;
+    let mut job = JobSpec::new(request.count.unwrap_or(1), size);
+    (job.retries, job.gang) = (request.retries, request.gang);
+    job.time_limit = request.time_limit_ms;
+
+    let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
+    let program = || default_name(&raw::shown(&request.command[0]));
+    spec.name = request.name.clone().unwrap_or_else(program);
+    spec.app_type = "JOB".into();
+    spec.tags = request.tags.clone();
+    spec.queue = request.queue.clone();
+    spec.reservation = request.reservation.clone();
+    spec.priority = request.priority;
+    spec.label = request.label.clone();
+    Ok(spec)
 }
 
 /// Everybody sees a name, so it has no folder and no argument, even of a shell line that was given as one word.
@@ -174,10 +208,11 @@ async fn get_job(
     let deadline =
         Instant::now() + poll.wait_ms.map_or(longest, Duration::from_millis).min(longest);
     let with_output = poll.output == Some(true);
-    let mut job = look_up(&shared, id).await?;
-    while job.app.ended_at.is_none() && (with_output || poll.after.is_some()) {
+    let follows = with_output || poll.after.is_some();
+    let mut job = look_up(&shared, id, follows).await?;
+    while follows && job.app.ended_at.is_none() {
         let news = shared.followers.news_of(&shared, id, with_output);
-        job = look_up(&shared, id).await?;
+        job = look_up(&shared, id, follows).await?;
         if with_output {
             job.version += &format!("-{:x}-{:x}", shared.engine.cluster_timestamp(), news.mark);
         }
@@ -226,8 +261,14 @@ pub(super) fn shape(view: &AppView) -> Result<(u32, &Resources), ApiError> {
     }
 }
 
-async fn look_up(shared: &Shared, id: AppId) -> Result<Job, ApiError> {
-    let app = shared.engine.app(id).await?;
+/// The output of a job that runs never waits for a forecast.
+async fn look_up(shared: &Shared, id: AppId, follows: bool) -> Result<Job, ApiError> {
+    let mut app = shared.engine.app(id).await?;
+    if !follows {
+        shared.engine.foresee(&mut app.view, Engine::FORECAST_PATIENCE).await;
+    } else if app.view.record.runs.running == 0 {
+        shared.engine.foresee(&mut app.view, Engine::BRIEF_PATIENCE).await;
+    }
     describe(shared, &app.view, &shared.engine.command(&app).await?)
 }
 

@@ -6,6 +6,7 @@ pub(crate) mod drains;
 mod events;
 mod history;
 mod jobs;
+pub(crate) mod listing;
 mod masters;
 mod nodes;
 mod output;
@@ -47,6 +48,7 @@ pub(crate) fn routes() -> Router<Shared> {
         .merge(events::routes())
         .merge(history::routes())
         .merge(jobs::routes())
+        .merge(listing::routes())
         .merge(masters::routes())
         .merge(nodes::routes())
         .merge(queues::routes())

@@ -10,6 +10,7 @@ use warpline_core::{
     AppId, AppRecord, AppView, AttemptId, AttemptRecord, ContainerState, ContainerView,
     Explanation, Locality, QueueState, ResourceTypes, Role,
 };
+use warpline_engine::Engine;
 
 use super::apps::{holdings, name_of, progress, state};
 use super::parts::{Button, Cell, Facts, Notice, Table};
@@ -19,7 +20,7 @@ use crate::api::runs::runs;
 use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::Shared;
-use crate::wire::{App, RunState, Runs};
+use crate::wire::{App, Expected, RunState, Runs};
 use crate::yarn::{self, container_logs_url, live_containers, tracking};
 
 const MAX_ROWS: usize = 100;
@@ -55,7 +56,8 @@ async fn application(
 ) -> Result<Page, ApiError> {
     let id: AppId = id.parse()?;
     let detail = caller.listed_app(&shared, id).await?;
-    let (command, view) = (shared.engine.command(&detail).await?, detail.view);
+    let (command, mut view) = (shared.engine.command(&detail).await?, detail.view);
+    shared.engine.foresee(&mut view, Engine::FORECAST_PATIENCE).await;
     let snapshot = shared.snapshot().await?;
     let (record, types) = (&view.record, &snapshot.cluster.types);
     let (app, live) = (summary(types, &view), !record.state.is_final());
@@ -133,11 +135,27 @@ fn facts(types: &ResourceTypes, record: &AppRecord, app: &App) -> Facts {
         ("Type", Some(Cell::text(&app.kind).note(record.spec.tags.join(", ")))),
         ("Priority", Some(Cell::text(record.priority))),
         ("Submitted", Some(Cell::time(app.submitted_at))),
+        ("Expected start", expected_start(&app.expected)),
         ("Progress", Some(progress(app).note(runs.join(", ")))),
         ("Resources", (app.containers + app.pending_containers > 0).then(|| holdings(types, app))),
         ("Lifetime ends", record.expires.filter(|_| app.ended_at.is_none()).map(Cell::time)),
         ("Its own pages", tracking.map(|url| Cell::text("Open").to(url))),
     ])
+}
+
+fn expected_start(expected: &Expected) -> Option<Cell> {
+    let Some(at) = expected.expected_start else {
+        return expected
+            .no_expected_start_because
+            .as_ref()
+            .map(|why| Cell::text("Unknown").note(why));
+    };
+    let basis = match expected.expected_start_basis.as_deref() {
+        Some("limits") => "going by time limits",
+        _ => "an estimate",
+    };
+    let node = expected.expected_node.as_deref().unwrap_or_default();
+    Some(Cell::time(at).note(format!("on {node}; {basis}")))
 }
 
 fn why(types: &ResourceTypes, explanations: &[Explanation]) -> Option<Table> {

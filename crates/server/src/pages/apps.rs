@@ -9,7 +9,7 @@ use warpline_core::{ResourceTypes, Resources};
 
 use super::parts::{Cell, Table};
 use super::{Page, link, words};
-use crate::api::apps::{Selection, page};
+use crate::api::listing::{Selection, page};
 use crate::auth::Caller;
 use crate::error::ApiError;
 use crate::shared::Shared;

@@ -35,6 +35,34 @@ pub struct App {
     pub used: Amounts,
     pub containers: u64,
     pub pending_containers: u64,
+    #[serde(flatten)]
+    pub expected: Expected,
+}
+
+/// When an application that waits gets its next container, if nothing else arrives.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Expected {
+    pub expected_start: Option<u64>,
+    /// `limits` if the time follows from time limits and bookings alone, and else `estimate`.
+    pub expected_start_basis: Option<String>,
+    pub expected_node: Option<String>,
+    /// Set if it waits, and no time can be named.
+    pub no_expected_start_because: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KillRequest {
+    /// Their ids.
+    pub apps: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct Killed {
+    /// Those that have now ended, also if they had before.
+    pub apps: Vec<App>,
+    /// The cause, by id.
+    pub refused: BTreeMap<String, String>,
 }
 
 /// Applications, newest first.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Amounts, App};
+use super::{Amounts, App, Expected};
 
 /// The header of a piece of output that has the offset of its first byte.
 pub const OFFSET_HEADER: &str = "warpline-offset";
@@ -57,6 +57,19 @@ pub struct JobRequest {
     /// You will read its output with `attached=true`, and a run is to wait for you rather than have unread output cut.
     #[serde(default)]
     pub attached: bool,
+}
+
+/// What would become of a job if it were submitted now.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct JobPreview {
+    pub queue: String,
+    /// By node.
+    pub runs_at_once: BTreeMap<String, u32>,
+    /// Why the other runs would wait.
+    pub wait: Option<String>,
+    /// Of its first run.
+    #[serde(flatten)]
+    pub expected: Expected,
 }
 
 /// What each run takes from the shell that submits it. What is left out is the node's own.

@@ -34,6 +34,7 @@ async fn list(
     let mut apps: Vec<_> = viewer.apps().filter(|app| wanted(&app.record)).cloned().collect();
     // YARN cuts the list at random; the newest are the ones worth keeping.
     apps.drain(..apps.len().saturating_sub(limit));
+    shared.engine.foresee_all(&mut apps).await;
     Ok(format.listing("apps", "app", apps, move |app, encoder| {
         encoder.put(&describer.describe(&viewer.shown(&app)))
     }))

@@ -67,11 +67,15 @@ pub(crate) async fn kill(
     id: AppId,
     note: Option<String>,
 ) -> Result<(), ApiError> {
+    Ok(shared.engine.kill(id, caller.by(), killed_by(caller, id, note)).await?)
+}
+
+/// The diagnostics of an application that the caller kills.
+pub(crate) fn killed_by(caller: &Caller, id: AppId, note: Option<String>) -> String {
     let note = note
         .filter(|note| !note.trim().is_empty())
         .map_or(String::new(), |note| format!(": {note}"));
-    let diagnostics = format!("Application {id} was killed by user {}{note}", caller.user.name);
-    Ok(shared.engine.kill(id, caller.by(), diagnostics).await?)
+    format!("Application {id} was killed by user {}{note}", caller.user.name)
 }
 
 #[derive(Deserialize)]

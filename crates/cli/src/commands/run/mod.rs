@@ -3,6 +3,7 @@
 mod console;
 mod input;
 mod interrupt;
+mod preview;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -80,13 +81,17 @@ pub(crate) struct Args {
     /// Print the job's id and return at once
     #[arg(short, long)]
     detach: bool,
+    /// Say where and when it would start, and submit nothing
+    #[arg(long)]
+    dry_run: bool,
     /// The program and its arguments, after --
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let code = submit_and_follow(args, global).unwrap_or_else(|error| {
+    let act = if args.dry_run { preview::show } else { submit_and_follow };
+    let code = act(args, global).unwrap_or_else(|error| {
         output::error(&error, global.json);
         OUR_FAILURE
     });
