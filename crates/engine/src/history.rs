@@ -65,7 +65,7 @@ fn ended_at(record: &AppRecord) -> Millis {
     record.finished.unwrap_or(record.submitted)
 }
 
-fn oldest_kept(config: &HistoryConfig, now: Millis) -> Millis {
+pub(crate) fn oldest_kept(config: &HistoryConfig, now: Millis) -> Millis {
     now.saturating_sub(config.max_age.as_millis().try_into().unwrap_or(Millis::MAX))
 }
 

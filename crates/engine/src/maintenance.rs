@@ -9,11 +9,12 @@ use warpline_store::{Batch, Store, Summary, Table};
 
 use crate::configuration::StoredVersion;
 use crate::error::Result;
-use crate::nodes::StoredNode;
+use crate::nodes::{DepartedNode, StoredNode};
 use crate::reservations::Planner;
 use crate::shared::unblock;
 use crate::stored::{
-    self, APPS, COMMANDS, CONFIGS, ENDED, HISTORY, LAUNCHES, NODES, PAST_USE, RUNS, Record, Start,
+    self, APPS, COMMANDS, CONFIGS, DEPARTED_NODES, ENDED, HISTORY, LAUNCHES, NODES, PAST_USE, RUNS,
+    Record, Start,
 };
 use crate::{Engine, EngineError, LaunchSpec};
 
@@ -69,6 +70,7 @@ fn read_all(store: &Store) -> Result<()> {
     read::<Vec<String>>(store, COMMANDS)?;
     read::<Millis>(store, ENDED)?;
     read::<StoredNode>(store, NODES)?;
+    read::<DepartedNode>(store, DEPARTED_NODES)?;
     read::<StoredVersion>(store, CONFIGS)
 }
 

@@ -78,6 +78,7 @@ pub(crate) fn recover(
     // Only a start that has come this far is recorded, and no container id is made before it is.
     state.shared.store.write(records)?;
     state.start_embedded_node(run_env)?;
+    state.resume_embedded_drain()?;
     state.turn(std::iter::empty());
     Ok((state, receiver, planner))
 }

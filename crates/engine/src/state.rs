@@ -121,6 +121,10 @@ impl State {
             self.trim_recent();
         }
         let update = self.schedule();
+        if self.recovering && !self.scheduler.cluster_view(self.now).recovering {
+            self.recovering = false;
+            self.list_absentees();
+        }
         for work in std::mem::take(&mut self.after_scheduling) {
             work(self);
         }
@@ -154,7 +158,6 @@ impl State {
         update: Option<Duration>,
         snapshot: Option<Duration>,
     ) {
-        self.recovering = self.recovering && self.scheduler.cluster_view(self.now).recovering;
         let mut published = self.shared.published();
         published.recovering = self.recovering;
         published.max_allocation = self.scheduler.max_allocation();

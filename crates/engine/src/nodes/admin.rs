@@ -15,10 +15,10 @@ use crate::{Candidate, Engine, configuration};
 
 /// What becomes of registered nodes that the host lists no longer admit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Decommission {
     Now,
     /// They drain, for their own time in the exclude file, or else this one, or else the configured one.
+    /// [`Duration::MAX`] is for as long as it takes, and moves no deadline.
     Graceful(Option<Duration>),
     /// The lists are not read; every node that is draining leaves now.
     Force,
@@ -26,6 +26,7 @@ pub enum Decommission {
 
 impl Engine {
     /// The node takes nothing new, and leaves once its work has ended or the timeout has passed.
+    /// Without one, a deadline that it has stays.
     pub async fn drain_node(&self, id: String, timeout: Option<Duration>) -> Result<()> {
         self.shared.call(Caller::Client, move |state| state.drain(&id, timeout)).await
     }
@@ -49,17 +50,20 @@ impl Engine {
         let load = |shared: &_| configuration::load(shared, Candidate::Disk);
         let config = unblock(&self.shared, load).await?;
         let configured = config.hadoop.as_ref().and_then(|hadoop| hadoop.decommission_timeout);
-        let how = match how {
-            Decommission::Graceful(timeout) => Decommission::Graceful(timeout.or(configured)),
-            other => other,
-        };
-        self.shared.call(Caller::Client, move |state| state.apply_hosts(config.hosts, how)).await
+        let work = move |state: &mut State| state.apply_hosts(config.hosts, how, configured);
+        self.shared.call(Caller::Client, work).await
     }
 }
 
 /// Every spelling under which the host lists may name a node.
 fn names(node: &NodeInfo, address: Option<IpAddr>) -> Vec<String> {
-    [node.host.clone(), node.id.clone()].into_iter().chain(address.map(|a| a.to_string())).collect()
+    let own = [&node.host, &node.id].map(|name| name.to_lowercase());
+    own.into_iter().chain(address.map(|address| address.to_string())).collect()
+}
+
+/// A time too long to be counted is none.
+fn millis(timeout: Option<Duration>) -> Option<Millis> {
+    timeout?.as_millis().try_into().ok()
 }
 
 fn admitted(hosts: &Hosts, names: &[String]) -> bool {
@@ -71,23 +75,41 @@ impl State {
         admitted(&self.nodes.hosts, &names(node, address))
     }
 
+    pub(super) fn is_excluded(&self, node: &NodeInfo) -> bool {
+        names(node, None).iter().any(|name| self.nodes.hosts.exclude.contains_key(name))
+    }
+
     fn drain(&mut self, id: &str, timeout: Option<Duration>) -> Result<()> {
-        // A deadline too far off to be counted is none.
-        let millis = timeout.and_then(|timeout| Millis::try_from(timeout.as_millis()).ok());
-        let deadline = millis.and_then(|millis| self.now.checked_add(millis));
+        let earlier = self.stored_node(id).map(|node| (node.drain_deadline, node.drain_timeout));
+        let (deadline, timeout) = match millis(timeout) {
+            Some(timeout) => (self.now.checked_add(timeout), Some(timeout)),
+            None => earlier.unwrap_or_default(),
+        };
         self.scheduler.drain_node(self.now, id, deadline)?;
-        self.store_node(id, |node| (node.draining, node.drain_deadline) = (true, deadline));
+        self.store_node(id, |node| {
+            (node.draining, node.drain_deadline, node.drain_timeout) = (true, deadline, timeout);
+        });
         Ok(())
     }
 
     fn cancel_drain(&mut self, id: &str) -> Result<()> {
         let has_left = self.nodes.by_id.get(id).is_some_and(|node| !node.present);
         if has_left && self.shared.embedded_node.as_deref() == Some(id) {
-            return self.rejoin_embedded_node();
+            self.rejoin_embedded_node()?;
         }
         self.scheduler.cancel_drain(self.now, id)?;
-        self.store_node(id, |node| (node.draining, node.drain_deadline) = (false, None));
+        self.store_node(id, |node| {
+            (node.draining, node.drain_deadline, node.drain_timeout) = (false, None, None);
+        });
         Ok(())
+    }
+
+    /// After a restart. A drain that had ended ends again at once.
+    pub(crate) fn resume_embedded_drain(&mut self) -> Result<()> {
+        match self.shared.embedded_node.clone().filter(|_| self.nodes.roster.embedded.draining) {
+            Some(id) => self.drain(&id, None),
+            None => Ok(()),
+        }
     }
 
     fn resize(&mut self, id: &str, capacity: Resources) -> Result<()> {
@@ -104,7 +126,7 @@ impl State {
     fn remote_nodes(&self) -> Vec<(Arc<str>, Vec<String>, bool)> {
         let mut nodes: Vec<_> = (self.nodes.by_id.iter().filter(|(_, node)| node.present))
             .filter_map(|(id, node)| {
-                let draining = self.nodes.stored.get(&**id)?.draining;
+                let draining = self.nodes.roster.registered.get(&**id)?.draining;
                 Some((Arc::clone(id), names(&node.link.info, node.address), draining))
             })
             .collect();
@@ -119,7 +141,7 @@ impl State {
         Ok(())
     }
 
-    fn apply_hosts(&mut self, hosts: Hosts, how: Decommission) -> Result<()> {
+    fn apply_hosts(&mut self, hosts: Hosts, how: Decommission, configured: Option<Duration>) -> Result<()> {
         for (id, names, draining) in self.remote_nodes() {
             let was_admitted = admitted(&self.nodes.hosts, &names);
             if admitted(&hosts, &names) {
@@ -129,11 +151,12 @@ impl State {
                 }
             } else if let Decommission::Graceful(timeout) = how {
                 let own = names.iter().find_map(|name| *hosts.exclude.get(name)?);
-                let own_before =
-                    names.iter().find_map(|name| *self.nodes.hosts.exclude.get(name)?);
-                // A refresh for another node's sake does not start this one's clock again.
-                if !draining || own != own_before {
-                    self.drain(&id, own.or(timeout))?;
+                let (given, earlier) = (own.or(timeout), self.stored_node(&id).and_then(|it| it.drain_timeout));
+                if !draining {
+                    self.drain(&id, given.or(configured))?;
+                } else if millis(given) != earlier {
+                    // A refresh for another node's sake, with the same time, does not start this one's clock again.
+                    self.drain(&id, given)?;
                 }
             } else {
                 self.scheduler.remove_node(self.now, &id, NodeState::Decommissioned)?;

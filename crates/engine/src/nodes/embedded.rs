@@ -200,7 +200,7 @@ impl State {
     fn left_on_embedded_node(&self) -> Vec<ReportedContainer> {
         let mut containers = Vec::new();
         let mut add = |id, node: &str, size: &Resources, started| {
-            if !self.nodes.stored.contains_key(node) {
+            if !self.nodes.roster.registered.contains_key(node) {
                 let mut container = ReportedContainer::new(id, size.clone());
                 container.started = started;
                 containers.push(container);

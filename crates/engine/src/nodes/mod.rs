@@ -6,6 +6,7 @@ mod heartbeat;
 mod labels;
 mod link;
 mod registry;
+mod roster;
 
 pub use admin::Decommission;
 pub(crate) use embedded::{embedded_id, run_id};
@@ -14,4 +15,5 @@ pub use labels::LabelChange;
 pub(crate) use labels::StoredLabels;
 pub(crate) use link::{NodeLink, Order};
 pub use registry::NodeRegistration;
-pub(crate) use registry::{Nodes, StoredNode};
+pub(crate) use registry::Nodes;
+pub(crate) use roster::{DepartedNode, Description, StoredNode};

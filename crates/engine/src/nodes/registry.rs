@@ -14,11 +14,11 @@ use warpline_core::{
 use super::NodeOrder;
 use super::embedded::Embedded;
 use super::link::{Mailbox, NodeLink, Order};
+use super::roster::{Description, Roster};
 use crate::error::Result;
 use crate::lookup::DEFAULT_RACK;
 use crate::shared::Caller;
 use crate::state::State;
-use crate::stored::{self, NODES};
 use crate::{Engine, EngineError, Event, Launcher};
 
 /// A host name has at most 253 characters.
@@ -44,14 +44,6 @@ impl NodeRegistration {
     }
 }
 
-/// What an operator has decided about a node. That it is stored at all means that it is registered.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct StoredNode {
-    pub(crate) draining: bool,
-    pub(crate) drain_deadline: Option<Millis>,
-    pub(crate) capacity: Option<Resources>,
-}
-
 pub(super) struct Node {
     pub(super) link: Arc<NodeLink>,
     /// A node that has left stays here for a while, so that its heartbeats can be told why.
@@ -67,8 +59,7 @@ pub(super) struct Node {
 #[derive(Default)]
 pub(crate) struct Nodes {
     pub(super) by_id: HashMap<Arc<str>, Node>,
-    /// A copy of the store's table. After a restart it has nodes that have not registered yet.
-    pub(super) stored: HashMap<String, StoredNode>,
+    pub(super) roster: Roster,
     /// Whether the stored nodes that never came back after the restart have been given up.
     absentees_dropped: bool,
     pub(super) embedded: Option<Arc<Embedded>>,
@@ -121,7 +112,7 @@ impl Engine {
     /// A node says that it is shutting down.
     pub async fn unregister_node(&self, id: String) -> Result<()> {
         let work = move |state: &mut State| {
-            let was_draining = state.nodes.stored.get(&id).is_some_and(|node| node.draining);
+            let was_draining = state.stored_node(&id).is_some_and(|node| node.draining);
             let end = if was_draining { NodeState::Decommissioned } else { NodeState::Shutdown };
             Ok(state.scheduler.remove_node(state.now, &id, end)?)
         };
@@ -143,10 +134,15 @@ impl State {
     ) -> Result<Resources> {
         let NodeRegistration { mut spec, launcher, mut apps, illness } = registration;
         let id = spec.info.id.clone();
-        let stored = self.nodes.stored.get(&id).cloned().unwrap_or_default();
+        let stored = self.stored_node(&id).cloned().unwrap_or_default();
         // A node that was excluded gracefully may come back, after our restart, to finish its work.
         if !stored.draining && !self.admits(&spec.info, address) {
             let cause = format!("node {id} is not allowed by the include and exclude files");
+            if !self.nodes.by_id.contains_key(id.as_str()) && self.stored_node(&id).is_some() {
+                // Excluded while the server was down. What ran there will never be reported.
+                let _ = self.scheduler.remove_node(self.now, &id, NodeState::Decommissioned);
+                self.store_departure(&id, NodeState::Decommissioned);
+            }
             return Err(EngineError::NodeRefused(cause));
         }
         spec.capacity = stored.capacity.clone().unwrap_or(spec.capacity);
@@ -171,7 +167,10 @@ impl State {
             ..Mailbox::default()
         };
         let apps = mailbox.apps.iter().copied().collect();
-        let learns_by_heartbeat = launcher.is_none();
+        let (learns_by_heartbeat, description) = (launcher.is_none(), Description::of(&spec));
+        if !self.nodes.by_id.contains_key(id.as_str()) && self.stored_node(&id).is_some() {
+            self.scheduler.unlist_departed_node(&id);
+        }
         self.register(spec, launcher, Some(mailbox), address)?;
         if learns_by_heartbeat {
             self.lose_unstarted(&id);
@@ -183,8 +182,8 @@ impl State {
         if stored.draining {
             self.scheduler.drain_node(self.now, &id, stored.drain_deadline)?;
         }
-        if !self.nodes.stored.contains_key(&id) {
-            self.store_node(&id, |_| {});
+        if stored.description != description {
+            self.store_node(&id, |node| node.description = description);
         }
         Ok(capacity)
     }
@@ -235,15 +234,6 @@ impl State {
         Ok(link)
     }
 
-    /// Changes and stores what is kept about a node. The embedded node's file says all about it.
-    pub(super) fn store_node(&mut self, id: &str, change: impl FnOnce(&mut StoredNode)) {
-        if self.shared.embedded_node.as_deref() != Some(id) {
-            let node = self.nodes.stored.entry(id.to_owned()).or_default();
-            change(node);
-            self.records.put(NODES, id, stored::encode(node, self.scheduler.types()));
-        }
-    }
-
     pub(crate) fn node_changed(&mut self, id: &str, state: NodeState) {
         tracing::info!(node = id, state = state.name(), "node changed");
         self.outgoing.event(&self.shared, || Event::Node { id: id.to_owned(), state });
@@ -258,9 +248,7 @@ impl State {
             node.present = false;
             self.outgoing.order(&node.link, Order::Dismiss(dismissal));
         }
-        if self.nodes.stored.remove(id).is_some() {
-            self.records.delete(NODES, id);
-        }
+        self.store_departure(id, state);
     }
 
     /// Remembers to tell a node of these applications' ends, or tells it now.
@@ -307,15 +295,10 @@ impl State {
 
     /// Holds back grants until the nodes that were registered before the restart have reported.
     pub(crate) fn await_known_nodes(&mut self) -> Result<()> {
-        let store = &self.shared.store;
-        for record in store.scan(NODES) {
-            let (id, bytes) = record?;
-            let node = stored::decode(store, &bytes, self.scheduler.types())?;
-            self.nodes.stored.insert(String::from_utf8_lossy(&id).into_owned(), node);
-        }
-        let known = self.nodes.stored.keys().chain(&self.shared.embedded_node).cloned().collect();
-        let config = self.shared.config.load();
+        let config = self.shared.config.load_full();
         self.nodes.hosts = config.hosts.clone();
+        self.load_roster()?;
+        let known = self.nodes.roster.registered.keys().chain(&self.shared.embedded_node).cloned().collect();
         let wait = config.liveness.recovery_wait;
         self.scheduler.begin_recovery(self.now, known, wait.as_millis() as Millis);
         Ok(())
@@ -366,9 +349,8 @@ impl State {
         }
         if uptime > expiry && !self.nodes.absentees_dropped {
             self.nodes.absentees_dropped = true;
-            let Nodes { by_id, stored, .. } = &mut self.nodes;
-            for (id, _) in stored.extract_if(|id, _| !by_id.contains_key(id.as_str())) {
-                self.records.delete(NODES, id);
+            for (id, node) in self.absentees() {
+                self.store_departure(&id, node.state);
             }
         }
     }

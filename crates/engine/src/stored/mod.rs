@@ -15,7 +15,7 @@ use self::records::Names;
 pub(crate) use self::start::{Start, last_number, save_last_number};
 use crate::error::Result;
 
-/// The last start, the last application's number, and the node labels.
+/// The last start, the last application's number, the node labels, and the embedded node's drain.
 pub(crate) const META: Table = Table::new("meta");
 /// Live applications, and how to start each, with its environment and credentials, by id.
 pub(crate) const APPS: Table = Table::new("apps");
@@ -27,13 +27,15 @@ pub(crate) const HISTORY: Table = Table::new("history");
 pub(crate) const ENDED: Table = Table::new("ended");
 /// Ended jobs' commands, by id. They can be large, so they are read only when asked for.
 pub(crate) const COMMANDS: Table = Table::new("commands");
-/// Registered nodes, by id.
+/// Registered nodes, and those that have left, by id.
 pub(crate) const NODES: Table = Table::new("nodes");
+pub(crate) const DEPARTED_NODES: Table = Table::new("departed-nodes");
 /// What queues and users have used, by queue, label and user.
 pub(crate) const PAST_USE: Table = Table::new("past-use");
 /// Accepted configurations, by version.
 pub(crate) const CONFIGS: Table = Table::new("configs");
 
+pub(crate) const EMBEDDED_NODE_KEY: &str = "embedded-node";
 pub(crate) const LABELS_KEY: &str = "labels";
 
 pub(crate) fn folder(data_dir: &Path) -> PathBuf {

@@ -7,7 +7,7 @@ use warpline_config::{Bundle, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
     ContainerGroup, ContainerId, Exit, ExitReason, JobSpec, Label, Locality, LocalityTable,
-    MasterRecord, OffEmbedded, Outcome, PastUse, PreemptedWork, Registration, ResourceTypes,
+    MasterRecord, NodeState, OffEmbedded, Outcome, PastUse, PreemptedWork, Registration, ResourceTypes,
     Resources, RunCounts, RunRecord, RunState, User, VCORES,
 };
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
@@ -15,7 +15,7 @@ use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
 use super::Start;
 use crate::configuration::StoredVersion;
 use crate::node::Inheritance;
-use crate::nodes::{StoredLabels, StoredNode};
+use crate::nodes::{DepartedNode, Description, StoredLabels, StoredNode};
 use crate::{LaunchSpec, LocalFile};
 
 /// Custom resources are stored by name, since their indexes may differ at the next start.
@@ -33,7 +33,9 @@ impl<'a> Names<'a> {
 
 records! { Names<'_>;
     Start { 1 epoch, 2 cluster_timestamp }
-    StoredNode { 1 draining, 2 drain_deadline, 3 capacity }
+    StoredNode { 1 draining, 2 drain_deadline, 3 capacity, 4 drain_timeout, 5 description }
+    DepartedNode { 1 description, 2 state, 3 since }
+    Description { 1 host, 2 rack, 3 http_address, 4 version, 5 capacity }
     StoredLabels { 1 labels, 2 nodes }
     Label { 1 name, 2 exclusive }
     StoredVersion { 1 accepted, 2 by, 3 policy, 4 restored_from, 5 bundle, 6 overrides }
@@ -87,6 +89,7 @@ enums! { Names<'_>;
     AttemptState {
         0 Scheduled, 1 Allocated, 2 Launched, 3 Running, 4 Finishing, 5 Finished, 6 Failed, 7 Killed,
     }
+    NodeState { 0 Running, 1 Unhealthy, 2 Decommissioning, 3 Decommissioned, 4 Lost, 5 Shutdown }
     RunState { 0 Waiting, 1 Running, 2 Succeeded, 3 Failed, 4 Killed }
     Outcome { 0 Succeeded, 1 Failed, 2 Killed, 3 Undefined, 4 Ended }
     OffEmbedded { 0 HadoopLaunch, 1 ClaimedName, 2 SharedAccount }

@@ -5,7 +5,7 @@ use warpline_config::Topology;
 use warpline_core::{ExitReason, NodeInfo, NodeState};
 
 use super::*;
-use crate::{EngineError, Launch, Launcher};
+use crate::{Decommission, EngineError, Launch, Launcher};
 
 impl Rig {
     pub(super) async fn node_state(&self, id: &str) -> NodeState {
@@ -173,4 +173,71 @@ async fn a_start_that_was_lost_with_a_registration_is_ordered_again_at_once() {
     rig.job("a", 1).await;
     rig.join("n1", 1, &[]).await;
     assert_eq!(rig.start_all("n1").await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_deadline_that_is_given_holds_and_none_given_changes_none() {
+    let rig = Rig::new(&format!("hosts.exclude_file = \"exclude\"\n{QUEUES}"));
+    rig.join("n1", 1, &[]).await;
+    rig.job("a", 1).await;
+    rig.start_all("n1").await;
+    fs::write(rig.folder.path().join("exclude"), "n1").unwrap();
+    let deadline = async || rig.snapshot().await.unwrap().nodes[0].drain_deadline.unwrap();
+    let hours = |count: u64| Some(Duration::from_secs(count * 3600));
+    rig.refresh_nodes(Decommission::Graceful(hours(9))).await.unwrap();
+    let first = deadline().await;
+    tokio::time::sleep(Duration::from_millis(5)).await;
+    for timeout in [hours(9), None, Some(Duration::MAX)] {
+        rig.refresh_nodes(Decommission::Graceful(timeout)).await.unwrap();
+    }
+    rig.drain_node("n1".into(), None).await.unwrap();
+    assert_eq!(deadline().await, first);
+    rig.refresh_nodes(Decommission::Graceful(hours(2))).await.unwrap();
+    assert_eq!((first - deadline().await).div_ceil(3_600_000), 7);
+}
+
+#[tokio::test]
+async fn a_known_node_stays_listed_across_restarts_in_the_state_that_it_has_reached() {
+    let toml = format!("hosts.exclude_file = \"exclude\"\n{QUEUES}");
+    let mut rig = Rig::with(&toml, |config| config.liveness.recovery_wait = Duration::ZERO);
+    rig.join("late", 1, &[]).await;
+    rig.job("a", 1).await;
+    let running = rig.start_all("late").await;
+    for id in ["excluded", "excluded-meanwhile", "stopped"] {
+        rig.join(id, 2, &[]).await;
+    }
+    let exclude = rig.folder.path().join("exclude");
+    fs::write(&exclude, "excluded").unwrap();
+    rig.refresh_nodes(Decommission::Now).await.unwrap();
+    rig.unregister_node("stopped".into()).await.unwrap();
+    fs::write(&exclude, "excluded\nexcluded-meanwhile").unwrap();
+    for _ in 0..2 {
+        rig.restart();
+        let snapshot = rig.snapshot().await.unwrap();
+        let listed: Vec<_> = snapshot.nodes.iter().map(|it| (&*it.info.id, it.state.name())).collect();
+        let left = "DECOMMISSIONED";
+        assert_eq!(listed, [("excluded", left), ("excluded-meanwhile", left), ("late", "LOST"), ("stopped", "SHUTDOWN")]);
+        assert!(snapshot.cluster.total.is_zero() && snapshot.nodes[0].capacity == SLOT.times(2));
+        let refused = NodeRegistration::new(NodeSpec::new("excluded-meanwhile", SLOT));
+        assert!(rig.register_node(refused).await.is_err());
+    }
+    rig.join("late", 1, &running).await;
+    rig.join("stopped", 1, &[]).await;
+    assert_eq!(rig.beat("late", &running, &[]).await.stop, []);
+    assert_eq!(rig.snapshot().await.unwrap().cluster.usage.containers, 1);
+    assert_eq!(rig.node_state("stopped").await, NodeState::Running);
+}
+
+#[tokio::test]
+async fn a_node_is_told_to_stop_a_container_for_as_long_as_it_reports_it() {
+    let rig = Rig::new(QUEUES);
+    rig.join("n1", 1, &[]).await;
+    let id = rig.job("a", 1).await;
+    let running = rig.start_all("n1").await;
+    rig.kill(id, None, String::new()).await.unwrap();
+    for _ in 0..3 {
+        let reply = rig.beat("n1", &running, &[]).await;
+        assert_eq!((&reply.stop, &reply.ended_apps[..]), (&running, &[id][..]));
+    }
+    assert_eq!(rig.beat("n1", &[], &[]).await.stop, []);
 }
