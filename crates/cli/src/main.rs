@@ -124,11 +124,11 @@ fn main() -> ExitCode {
         Command::Simulate(args) => commands::simulate::run(args, &global),
         Command::Completions(args) => commands::completions::run(args),
         Command::Keep { folder } => {
-            warpline_engine::node::keep(&folder).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+            warpline_node::keep(&folder).map(|()| ExitCode::SUCCESS).map_err(Into::into)
         }
-        Command::Supervise { folder } => warpline_engine::node::supervise(&folder)
-            .map(|()| ExitCode::SUCCESS)
-            .map_err(Into::into),
+        Command::Supervise { folder } => {
+            warpline_node::supervise(&folder).map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
     };
     outcome.unwrap_or_else(|error| {
         output::error(&error, global.json);

@@ -16,10 +16,10 @@ use warpline_store::{Batch, Store};
 
 use crate::clock::{Clock, SystemClock};
 use crate::error::Result;
-use crate::node::Stream;
 use crate::shared::{Caller, Command, Compose, Shared, abort, lock, unblock};
 use crate::state::{State, start_analyst};
 use crate::{EngineError, Event, Stats, janitor, nodes, recovery, stored};
+use warpline_node::Stream;
 
 pub struct Options {
     pub(crate) config: Config,

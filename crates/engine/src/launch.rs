@@ -8,11 +8,11 @@ use warpline_core::{
     AppKind, AppSpec, Container, ContainerId, Millis, NodeInfo, OffEmbedded, Role,
 };
 
-use crate::node::Inheritance;
+use warpline_node::Inheritance;
 
 /// How to start an application's master, or each of a job's runs.
 ///
-/// A job's words, variables and folder are [escaped](crate::node::raw).
+/// A job's words, variables and folder are [escaped](warpline_node::raw).
 #[derive(Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LaunchSpec {

@@ -22,7 +22,6 @@ mod launch;
 mod lookup;
 mod maintenance;
 mod masters;
-pub mod node;
 mod nodes;
 mod outgoing;
 mod principal;

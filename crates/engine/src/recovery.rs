@@ -14,12 +14,12 @@ use crate::configuration::Versions;
 use crate::error::Result;
 use crate::history::{self, Recent};
 use crate::lookup::Lookups;
-use crate::node::Logs;
 use crate::reservations::{Planner, PlannerLink};
 use crate::shared::{Command, MAX_QUEUED, Shared};
 use crate::state::State;
 use crate::stored::{self, APPS, LAUNCHES, PAST_USE, Start};
 use crate::{LaunchSpec, Options, nodes};
+use warpline_node::Logs;
 
 const EVENTS_KEPT: usize = 4_096;
 

@@ -21,11 +21,11 @@ use crate::configuration::Versions;
 use crate::error::Result;
 use crate::forecasts::Forecasts;
 use crate::lookup::Lookups;
-use crate::node::Logs;
 use crate::nodes::NodeLink;
 use crate::reservations::PlannerLink;
 use crate::state::State;
 use crate::{EngineError, Event, Stats};
+use warpline_node::Logs;
 
 /// The channel's size. Past it even nodes and masters are told to come back.
 pub(crate) const MAX_QUEUED: usize = 32_768;

@@ -10,7 +10,7 @@ use axum::routing::get;
 use tokio::runtime::Handle;
 use tokio::sync::broadcast::error::RecvError;
 use warpline_config::PolicyConfig;
-use warpline_engine::{Engine, Event, Timing, node};
+use warpline_engine::{Engine, Event, Timing};
 use warpline_metrics::{Histogram, MetricsExport, Reading};
 
 use crate::api::reservations;
@@ -32,7 +32,7 @@ async fn reading(shared: &Shared) -> Result<Reading, ApiError> {
         (shared.snapshot().await?, shared.engine.stats(), shared.trend.rates());
     let utilised = utilised(&shared.engine, &snapshot);
     let mut reading = Reading::new(snapshot);
-    reading.host = node::host_name();
+    reading.host = warpline_node::host_name();
     reading.started = shared.engine.cluster_timestamp();
     let config = shared.engine.config();
     reading.max_queues = config.server.max_queue_metrics;

@@ -16,8 +16,9 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use warpline_config::{Config, Invalid};
 use warpline_core::Scheduler;
-use warpline_engine::{Candidate, Engine, node};
+use warpline_engine::{Candidate, Engine};
 use warpline_hadoop::RpcServer;
+use warpline_node as node;
 
 use crate::auth::{Credentials, Perimeter, Token, believes_names};
 use crate::policies::compose_policy;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use warpline_engine::node::cut_notice;
+use warpline_node::cut_notice;
 use warpline_server::wire::{Job, Run};
 
 use crate::app::{self, AppArg};

@@ -11,8 +11,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use warpline_engine::node::Attachment;
-pub(crate) use warpline_engine::node::Stream;
+use warpline_node::Attachment;
+pub(crate) use warpline_node::Stream;
 use warpline_server::wire::{Job, OFFSET_HEADER, Run, RunState, Runs};
 
 use crate::client::{Client, RECONNECT_PAUSE, Unreachable, broken, escape};

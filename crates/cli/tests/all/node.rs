@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use rustix::process::Signal;
 use tempfile::TempDir;
-use warpline_engine::node::{
-    Cause, DevicePool, Event, Exit, Logs, Node, Room, RunId, RunSpec, Settings, Stream, raw,
+use warpline_node::{
+    Capacity, Cause, DevicePool, Event, Exit, Logs, Node, RunId, RunSpec, Settings, Stream, raw,
 };
 
 use crate::harness::{PATIENCE, WARPLINE, gate, is_alive, wait_for, wait_until};
@@ -36,7 +36,8 @@ impl Machine {
         let gpus =
             DevicePool { resource: "gpu".into(), variable: "CUDA_VISIBLE_DEVICES".into(), ids };
         let mut settings =
-            Settings::new(folder.path(), Room { memory_mb: 1024, devices: vec![gpus] }).unwrap();
+            Settings::new(folder.path(), Capacity { memory_mb: 1024, devices: vec![gpus] })
+                .unwrap();
         settings.program = WARPLINE.into();
         settings.grace = Duration::from_millis(200);
         Self { folder, settings }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use rustix::process::Signal;
-use warpline_engine::node::{Cause, Event};
+use warpline_node::{Cause, Event};
 
 use crate::harness::{gate, is_alive, send_signal, wait_until};
 use crate::node::{Machine, id};

@@ -7,7 +7,7 @@ use std::process::Command;
 use std::thread::{self, JoinHandle};
 
 use serde_json::{Value, json};
-use warpline_engine::node::{Cause, Event, Logs, Stream};
+use warpline_node::{Cause, Event, Logs, Stream};
 
 use crate::harness::{Process, is_alive, wait_until};
 use crate::node::{Machine, id};

@@ -141,7 +141,12 @@ impl State {
         Ok(())
     }
 
-    fn apply_hosts(&mut self, hosts: Hosts, how: Decommission, configured: Option<Duration>) -> Result<()> {
+    fn apply_hosts(
+        &mut self,
+        hosts: Hosts,
+        how: Decommission,
+        configured: Option<Duration>,
+    ) -> Result<()> {
         for (id, names, draining) in self.remote_nodes() {
             let was_admitted = admitted(&self.nodes.hosts, &names);
             if admitted(&hosts, &names) {
@@ -151,7 +156,8 @@ impl State {
                 }
             } else if let Decommission::Graceful(timeout) = how {
                 let own = names.iter().find_map(|name| *hosts.exclude.get(name)?);
-                let (given, earlier) = (own.or(timeout), self.stored_node(&id).and_then(|it| it.drain_timeout));
+                let (given, earlier) =
+                    (own.or(timeout), self.stored_node(&id).and_then(|it| it.drain_timeout));
                 if !draining {
                     self.drain(&id, given.or(configured))?;
                 } else if millis(given) != earlier {

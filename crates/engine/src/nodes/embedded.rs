@@ -17,12 +17,13 @@ use warpline_core::{
 
 use super::Order;
 use crate::error::Result;
-use crate::node::{
-    self, Attachment, Cause, DevicePool, Log, Node, Room, RunId, RunSpec, Settings, Stream,
-};
 use crate::shared::Command;
 use crate::state::State;
 use crate::{Engine, EngineError, Launch, Launcher, Signal};
+use warpline_node::{
+    self as node, Attachment, Capacity, Cause, DevicePool, Log, Node, RunId, RunSpec, Settings,
+    Stream,
+};
 
 pub(super) struct Embedded {
     node: Node,
@@ -52,13 +53,13 @@ fn capacity(config: &NodeConfig, types: &ResourceTypes) -> Resources {
     capacity
 }
 
-fn room(config: &NodeConfig, capacity: &Resources) -> Room {
+fn room(config: &NodeConfig, capacity: &Resources) -> Capacity {
     let pools = config.resources.iter().filter(|resource| !resource.devices.is_empty());
     let devices = pools.filter_map(|resource| {
         let (variable, ids) = (resource.variable.clone()?, resource.devices.clone());
         Some(DevicePool { resource: resource.name.clone(), variable, ids })
     });
-    Room { memory_mb: capacity.memory(), devices: devices.collect() }
+    Capacity { memory_mb: capacity.memory(), devices: devices.collect() }
 }
 
 impl Launcher for Embedded {

@@ -298,7 +298,14 @@ impl State {
         let config = self.shared.config.load_full();
         self.nodes.hosts = config.hosts.clone();
         self.load_roster()?;
-        let known = self.nodes.roster.registered.keys().chain(&self.shared.embedded_node).cloned().collect();
+        let known = self
+            .nodes
+            .roster
+            .registered
+            .keys()
+            .chain(&self.shared.embedded_node)
+            .cloned()
+            .collect();
         let wait = config.liveness.recovery_wait;
         self.scheduler.begin_recovery(self.now, known, wait.as_millis() as Millis);
         Ok(())

@@ -60,7 +60,8 @@ impl Description {
         let mut info = NodeSpec::new(id, Resources::ZERO).info;
         if !self.host.is_empty() {
             let Self { host, rack, http_address, version, .. } = self.clone();
-            (info.host, info.rack, info.http_address, info.version) = (host, rack, http_address, version);
+            (info.host, info.rack, info.http_address, info.version) =
+                (host, rack, http_address, version);
         }
         info
     }
@@ -99,7 +100,8 @@ impl State {
         self.records.put(DEPARTED_NODES, id, stored::encode(&node, self.scheduler.types()));
         roster.departed.insert(id.to_owned(), self.now);
         if roster.departed.len() > MAX_DEPARTED_NODES
-            && let Some((_, oldest)) = roster.departed.iter().map(|(id, at)| (*at, id.clone())).min()
+            && let Some((_, oldest)) =
+                roster.departed.iter().map(|(id, at)| (*at, id.clone())).min()
         {
             roster.departed.remove(&oldest);
             self.records.delete(DEPARTED_NODES, oldest);
@@ -110,7 +112,11 @@ impl State {
         }
     }
 
-    fn list_as_departed(&mut self, id: &str, DepartedNode { description, state, since }: DepartedNode) {
+    fn list_as_departed(
+        &mut self,
+        id: &str,
+        DepartedNode { description, state, since }: DepartedNode,
+    ) {
         let info = description.info(id);
         self.scheduler.list_departed_node(&info, description.capacity, (state, since));
     }
@@ -154,7 +160,10 @@ impl State {
                     false => self.is_excluded(&node.description.info(id)),
                 };
                 let state = if was_to_leave { NodeState::Decommissioned } else { NodeState::Lost };
-                (id.clone(), DepartedNode { description: node.description.clone(), state, since: self.now })
+                (
+                    id.clone(),
+                    DepartedNode { description: node.description.clone(), state, since: self.now },
+                )
             })
             .collect();
         away.sort_by(|(one, _), (other, _)| one.cmp(other));

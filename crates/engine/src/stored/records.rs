@@ -7,16 +7,16 @@ use warpline_config::{Bundle, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
     ContainerGroup, ContainerId, Exit, ExitReason, JobSpec, Label, Locality, LocalityTable,
-    MasterRecord, NodeState, OffEmbedded, Outcome, PastUse, PreemptedWork, Registration, ResourceTypes,
-    Resources, RunCounts, RunRecord, RunState, User, VCORES,
+    MasterRecord, NodeState, OffEmbedded, Outcome, PastUse, PreemptedWork, Registration,
+    ResourceTypes, Resources, RunCounts, RunRecord, RunState, User, VCORES,
 };
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
 
 use super::Start;
 use crate::configuration::StoredVersion;
-use crate::node::Inheritance;
 use crate::nodes::{DepartedNode, Description, StoredLabels, StoredNode};
 use crate::{LaunchSpec, LocalFile};
+use warpline_node::Inheritance;
 
 /// Custom resources are stored by name, since their indexes may differ at the next start.
 pub(crate) struct Names<'a> {

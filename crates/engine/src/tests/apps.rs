@@ -3,9 +3,9 @@ use std::sync::mpsc;
 use warpline_core::{AllocateRequest, AppState, AskUpdate, Registration, Rejected, RunState};
 
 use super::*;
-use crate::node::Stream;
 use crate::shared::{Caller, Command};
 use crate::{EngineError, ErrorKind, Event};
+use warpline_node::Stream;
 
 #[tokio::test]
 async fn a_job_runs_is_retried_and_stays_readable() {

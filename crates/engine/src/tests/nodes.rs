@@ -214,9 +214,18 @@ async fn a_known_node_stays_listed_across_restarts_in_the_state_that_it_has_reac
     for _ in 0..2 {
         rig.restart();
         let snapshot = rig.snapshot().await.unwrap();
-        let listed: Vec<_> = snapshot.nodes.iter().map(|it| (&*it.info.id, it.state.name())).collect();
+        let listed: Vec<_> =
+            snapshot.nodes.iter().map(|it| (&*it.info.id, it.state.name())).collect();
         let left = "DECOMMISSIONED";
-        assert_eq!(listed, [("excluded", left), ("excluded-meanwhile", left), ("late", "LOST"), ("stopped", "SHUTDOWN")]);
+        assert_eq!(
+            listed,
+            [
+                ("excluded", left),
+                ("excluded-meanwhile", left),
+                ("late", "LOST"),
+                ("stopped", "SHUTDOWN")
+            ]
+        );
         assert!(snapshot.cluster.total.is_zero() && snapshot.nodes[0].capacity == SLOT.times(2));
         let refused = NodeRegistration::new(NodeSpec::new("excluded-meanwhile", SLOT));
         assert!(rig.register_node(refused).await.is_err());

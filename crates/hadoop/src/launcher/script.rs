@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStringExt;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use warpline_engine::LaunchSpec;
-use warpline_engine::node::{Inheritance, LIMITS, UNLIMITED, UNREADABLE, raw};
+use warpline_node::{Inheritance, LIMITS, UNLIMITED, UNREADABLE, raw};
 
 /// The secret's alias, and the start of its line in the file of credentials.
 pub(super) const ALIAS: &str = "warpline-script";

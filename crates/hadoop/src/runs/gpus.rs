@@ -91,7 +91,7 @@ impl RemoteRuns {
     }
 
     fn gpu_note(&self, run: ContainerId) -> PathBuf {
-        self.engine.log_path(run, warpline_engine::node::Stream::Stdout).with_extension("gpus")
+        self.engine.log_path(run, warpline_node::Stream::Stdout).with_extension("gpus")
     }
 
     /// The node knows best, since only those with GPUs need have it in their files.

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::io::StreamReader;
 use warpline_core::{ContainerId, Millis, NodeInfo};
 use warpline_engine::Engine;
-use warpline_engine::node::{LogWriter, Stream};
+use warpline_node::{LogWriter, Stream};
 
 /// The service gives the last so many bytes, never those from an offset. We ask for this many more than
 /// we know to be missing, since more is being written meanwhile.

@@ -9,7 +9,7 @@ use base64::prelude::BASE64_STANDARD;
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
 use warpline_core::{ContainerId, Exit, ExitReason, JobSpec};
-use warpline_engine::node::Stream;
+use warpline_node::Stream;
 
 use super::*;
 use crate::messages::{RegisterNodeReply, RegisterNodeRequest, ResourceInformation};

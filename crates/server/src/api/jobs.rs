@@ -15,8 +15,8 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use warpline_core::{AppId, AppKind, AppSpec, AppView, JobSpec, Resources};
-use warpline_engine::node::{Attachment, Inheritance, LIMITS, SIGNALS, UNLIMITED, raw};
 use warpline_engine::{Engine, LaunchSpec, Preview, now};
+use warpline_node::{Attachment, Inheritance, LIMITS, SIGNALS, UNLIMITED, raw};
 
 use super::{amounts, apps, resources};
 use crate::auth::Caller;

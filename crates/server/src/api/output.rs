@@ -14,7 +14,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use warpline_core::{AppId, RunRecord};
-use warpline_engine::node::{Log, Piece, Stream, cut_notice};
+use warpline_node::{Log, Piece, Stream, cut_notice};
 
 use super::jobs::{admit_reader, shape};
 use super::runs::{is_here, is_writing, kept_elsewhere, tries};

@@ -7,7 +7,7 @@ use utoipa::IntoParams;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 use warpline_core::{AppId, AppKind, AttemptRecord, Exit, ExitReason, RunRecord};
-use warpline_engine::node::Stream;
+use warpline_node::Stream;
 
 use super::jobs::shape;
 use super::page_size;

@@ -84,8 +84,7 @@ async fn application(
         true => Some(runs(&shared, id, shown.from.unwrap_or(0), MAX_ROWS).await?),
         false => None,
     };
-    let command: Vec<_> =
-        command.iter().map(|word| warpline_engine::node::raw::shown(word)).collect();
+    let command: Vec<_> = command.iter().map(|word| warpline_node::raw::shown(word)).collect();
     let command = shlex::try_join(command.iter().map(String::as_str));
     let command = command.ok().filter(|_| runs.is_some()).map(Notice::listing);
     let containers = if app.job || !may_view {

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use warpline_engine::node::Offer;
+use warpline_node::Offer;
 use warpline_server::wire::{Process, Run, RunState};
 
 use crate::output::remark;

@@ -13,7 +13,7 @@ use std::{env, io, thread};
 
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
-use warpline_engine::node::{Inheritance, UNLIMITED, raw};
+use warpline_node::{Inheritance, UNLIMITED, raw};
 use warpline_server::wire::{Job, JobRequest, Process};
 
 use super::status;

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::os::fd::FromRawFd;
 use std::{io, mem, ptr};
 
-use crate::node::SIGNALS;
+use crate::SIGNALS;
 
 /// Blocks these and no others.
 fn set_mask(signals: &[i32]) -> libc::sigset_t {
@@ -23,7 +23,7 @@ fn set_mask(signals: &[i32]) -> libc::sigset_t {
 }
 
 /// Makes system calls only, so it may be called between fork and exec.
-pub(in crate::node) fn restore_defaults_but(ignored: &[i32]) {
+pub(crate) fn restore_defaults_but(ignored: &[i32]) {
     for signal in SIGNALS {
         let action = if ignored.contains(&signal) { libc::SIG_IGN } else { libc::SIG_DFL };
         // The C library refuses to change its own two signals, yet leaves them ignored in what it spawns.

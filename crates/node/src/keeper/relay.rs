@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use rustix::io::{ioctl_fionbio, ioctl_fionread};
 
-use crate::node::LogWriter;
+use crate::LogWriter;
 
 /// What a pipe holds unless it is told otherwise. All of an account's pipes share one quota, so only busy ones grow.
 const SMALL_PIPE: usize = 64 << 10;

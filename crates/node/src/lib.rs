@@ -24,19 +24,19 @@ pub use input::{Offer, Taker};
 pub use keeper::keep;
 pub use link::{Node, Settings};
 pub use logs::{Attachment, Log, LogWriter, Logs, Piece, Stream, cut_notice};
-pub use model::{Cause, DevicePool, Event, Exit, Room, RunId, RunSpec};
+pub use model::{Capacity, Cause, DevicePool, Event, Exit, RunId, RunSpec};
 pub use supervisor::supervise;
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 /// What this machine has to offer.
-pub(crate) struct MachineSize {
-    pub(crate) memory_mb: u64,
-    pub(crate) vcores: u32,
+pub struct MachineSize {
+    pub memory_mb: u64,
+    pub vcores: u32,
 }
 
 /// This machine's size, or that of the container that the server runs in.
-pub(crate) fn machine_size() -> MachineSize {
+pub fn machine_size() -> MachineSize {
     let memory = MemoryRefreshKind::nothing().with_ram();
     let system = System::new_with_specifics(RefreshKind::nothing().with_memory(memory));
     let bytes = system.map_or(0, |system| {
@@ -48,7 +48,7 @@ pub(crate) fn machine_size() -> MachineSize {
 }
 
 /// The account that a job of `user` takes: their own, if this process is root's and they are not.
-pub(crate) fn account_for(user: &str) -> Option<String> {
+pub fn account_for(user: &str) -> Option<String> {
     let is_root = rustix::process::geteuid().is_root();
     (is_root && !["root", "0"].contains(&user)).then(|| user.to_owned())
 }

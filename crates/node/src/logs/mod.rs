@@ -68,7 +68,7 @@ impl Logs {
         }
     }
 
-    pub(crate) fn create_folder(&self, app: &str) -> io::Result<PathBuf> {
+    pub fn create_folder(&self, app: &str) -> io::Result<PathBuf> {
         let folder = self.folder(app);
         create_private(&folder)?;
         Ok(folder)

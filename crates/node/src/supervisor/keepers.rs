@@ -10,9 +10,9 @@ use std::path::{Path, PathBuf};
 use std::process::{ChildStdin, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::node::keeper::{Order, Report};
-use crate::node::processes::Identity;
-use crate::node::protocol::line;
+use crate::keeper::{Order, Report};
+use crate::processes::Identity;
+use crate::protocol::line;
 
 /// A keeper that has had no run for this long is sent away.
 const LONGEST_IDLE: Duration = Duration::from_secs(2);

@@ -8,16 +8,16 @@ use std::{fs, io, mem};
 
 use rustix::process::{Signal, WaitOptions, wait};
 
+use super::holdings::{Claim, Holdings, Shortage};
 use super::journal::{Entry, Journal, SUPERVISOR_KILLED};
 use super::keepers::Keepers;
-use super::ledger::{Claim, Ledger, Shortage};
 use super::predecessor::Predecessor;
 use super::run::{Run, STOPPED_EARLY, cannot_start};
-use crate::node::cgroup::RunGroup;
-use crate::node::keeper::{Assignment, Failure, Order, Report};
-use crate::node::processes::{Identity, ProcessTable, TAG_VARIABLE};
-use crate::node::protocol::{Home, Request, Tags, Terms};
-use crate::node::{Attachment, Cause, Event, Exit, Logs, RunId, RunSpec};
+use crate::cgroup::RunGroup;
+use crate::keeper::{Assignment, Failure, Order, Report};
+use crate::processes::{Identity, ProcessTable, TAG_VARIABLE};
+use crate::protocol::{Home, Request, Tags, Terms};
+use crate::{Attachment, Cause, Event, Exit, Logs, RunId, RunSpec};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
 /// On a crowded machine the interval grows, so that watching takes at most this part of a core.
@@ -30,7 +30,7 @@ pub(super) struct Runs {
     terms: Terms,
     logs: Logs,
     journal: Journal,
-    ledger: Ledger,
+    holdings: Holdings,
     table: ProcessTable,
     keepers: Keepers,
     predecessor: Option<Predecessor>,
@@ -62,7 +62,7 @@ impl Runs {
             terms: Terms::default(),
             logs: Logs::new(data_dir),
             journal,
-            ledger: Ledger::default(),
+            holdings: Holdings::default(),
             table: ProcessTable::default(),
             keepers: Keepers::new(data_dir)?,
             predecessor: Predecessor::find(data_dir, boot.trim())?,
@@ -111,7 +111,7 @@ impl Runs {
             Request::Enforce { grace, memory } => {
                 (self.terms.grace, self.terms.enforce_memory) = (grace, memory)
             }
-            Request::Resize(room) => (self.ledger.room, self.room_freed) = (room, true),
+            Request::Resize(room) => (self.holdings.room, self.room_freed) = (room, true),
         }
     }
 
@@ -125,7 +125,7 @@ impl Runs {
 
     /// Tells a server what became of each run that it expects.
     fn attach(&mut self, terms: Terms, expected: Vec<RunId>) {
-        (self.ledger.room, self.room_freed) = (terms.room.clone(), true);
+        (self.holdings.room, self.room_freed) = (terms.room.clone(), true);
         (self.terms, self.attached) = (terms, true);
         let held: HashSet<RunId> = self.held.iter().map(|spec| spec.id.clone()).collect();
         let wanted: HashSet<&RunId> = expected.iter().collect();
@@ -137,7 +137,7 @@ impl Runs {
             let is_unknown =
                 |id: &&RunId| !self.journal.entries().contains_key(id) && !held.contains(id);
             let unknown = expected.iter().filter(is_unknown).cloned().collect();
-            self.events.extend(predecessor.attach(&self.terms, unknown, &mut self.ledger));
+            self.events.extend(predecessor.attach(&self.terms, unknown, &mut self.holdings));
         }
         for id in expected {
             if let Some(run) = self.find(&id) {
@@ -159,13 +159,13 @@ impl Runs {
 
     fn start_or_hold(&mut self, spec: RunSpec) {
         let id = spec.id.clone();
-        let outcome = match self.ledger.claim(&spec) {
+        let outcome = match self.holdings.claim(&spec) {
             Err(Shortage::ForNow) => return self.held.push(spec),
             Err(Shortage::ForGood(reason)) => Err(Failure::new(reason)),
             Ok(claim) => match self.assign(&spec, &claim) {
                 Ok((keeper, cgroup)) => Ok(Run::new(&spec, keeper, claim, cgroup)),
                 Err(failure) => {
-                    self.ledger.release(&claim);
+                    self.holdings.release(&claim);
                     Err(failure)
                 }
             },
@@ -190,7 +190,7 @@ impl Runs {
         self.journal
             .record(&spec.id, Entry::Starting)
             .map_err(Failure::because("record its start"))?;
-        let mut variables = self.ledger.variables(claim);
+        let mut variables = self.holdings.variables(claim);
         variables.insert(TAG_VARIABLE.into(), self.tags.of(&spec.id));
         let root = self.terms.cgroup.as_deref().filter(|_| self.terms.enforce_memory);
         let cgroup = root.map(|root| RunGroup::create(root, &spec.id.name, spec.memory_mb));
@@ -338,7 +338,7 @@ impl Runs {
 
     fn hear_predecessor(&mut self) {
         let Some(mut predecessor) = self.predecessor.take_if(|_| self.attached) else { return };
-        for event in predecessor.news(&mut self.ledger) {
+        for event in predecessor.news(&mut self.holdings) {
             match event {
                 Event::Started { .. } => self.events.push(event),
                 Event::Exited(exit) => {
@@ -365,7 +365,7 @@ impl Runs {
 
     fn release(&mut self, claim: Option<Claim>) {
         if let Some(claim) = claim {
-            self.ledger.release(&claim);
+            self.holdings.release(&claim);
             self.room_freed = true;
         }
     }

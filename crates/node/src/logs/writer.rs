@@ -161,7 +161,7 @@ impl Drop for LogWriter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::Piece;
+    use crate::Piece;
 
     const CAP: u64 = 64 << 10;
     const MB: u64 = 1 << 20;

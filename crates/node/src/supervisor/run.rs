@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::ledger::Claim;
-use crate::node::cgroup::RunGroup;
-use crate::node::keeper::{Failure, Status};
-use crate::node::model::now_ms;
-use crate::node::processes::{Identity, Process};
-use crate::node::{Cause, Exit, RunId, RunSpec};
+use super::holdings::Claim;
+use crate::cgroup::RunGroup;
+use crate::keeper::{Failure, Status};
+use crate::model::now_ms;
+use crate::processes::{Identity, Process};
+use crate::{Cause, Exit, RunId, RunSpec};
 
 /// After the command exits, what it left in the background has this long to pass on its last output.
 const LINGER: Duration = Duration::from_millis(250);

@@ -9,10 +9,10 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::{fs, mem};
 
+use super::holdings::{Claim, Holdings};
 use super::journal::{Entry, Journal};
-use super::ledger::{Claim, Ledger};
-use crate::node::protocol::{Home, Request, Terms, hear_greeting, line};
-use crate::node::{Cause, Event, Exit, RunId};
+use crate::protocol::{Home, Request, Terms, hear_greeting, line};
+use crate::{Cause, Event, Exit, RunId};
 
 pub(super) struct Predecessor {
     home: Home,
@@ -45,7 +45,7 @@ impl Predecessor {
         &mut self,
         terms: &Terms,
         expected: Vec<RunId>,
-        ledger: &mut Ledger,
+        holdings: &mut Holdings,
     ) -> Vec<Event> {
         let unwanted = self.runs.keys().filter(|id| !expected.contains(id));
         for id in unwanted.cloned().collect::<Vec<_>>() {
@@ -59,7 +59,7 @@ impl Predecessor {
                 let mut run = Adopted::default();
                 match journal.as_ref().map(|journal| journal.entries().get(&id)) {
                     Ok(Some(&Entry::Started { leader, .. })) if leader.is_there() => {
-                        run.claim = ledger.claim_as_found(|name| leader.variable(name));
+                        run.claim = holdings.claim_as_found(|name| leader.variable(name));
                     }
                     // If it is held back there, it would later take devices that we have given away.
                     Ok(None) => self.pass_on(&Request::Stop(id.clone())),
@@ -94,7 +94,7 @@ impl Predecessor {
     }
 
     /// What has happened to its runs since the last call.
-    pub(super) fn news(&mut self, ledger: &mut Ledger) -> Vec<Event> {
+    pub(super) fn news(&mut self, holdings: &mut Holdings) -> Vec<Event> {
         let mut events = Vec::new();
         if self.hear(&mut events).is_err() {
             self.connection = None;
@@ -112,7 +112,7 @@ impl Predecessor {
                 if exit.cause == Cause::Stopped && exit.started_at_ms.is_none() {
                     exit.cause = Cause::NeverStarted;
                 }
-                self.runs.remove(&exit.id).map(|run| ledger.release(&run.claim)).is_some()
+                self.runs.remove(&exit.id).map(|run| holdings.release(&run.claim)).is_some()
             }
         });
         events

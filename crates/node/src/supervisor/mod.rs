@@ -1,9 +1,9 @@
 //! The process that owns the runs. It serves one server at a time, and ends when it has neither a
 //! server nor a run.
 
+mod holdings;
 mod journal;
 mod keepers;
-mod ledger;
 mod predecessor;
 mod run;
 mod runs;

@@ -20,7 +20,7 @@ pub(super) struct LogDir {
     handle: File,
 }
 
-/// Which of the two logs a file belongs in, as a place in [`Stream::BOTH`](crate::node::Stream::BOTH).
+/// Which of the two logs a file belongs in, as a place in [`Stream::BOTH`](crate::Stream::BOTH).
 fn log_for(name: &str) -> usize {
     usize::from(name.ends_with("err"))
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::node::{DevicePool, Room, RunSpec};
+use crate::{Capacity, DevicePool, RunSpec};
 
 /// What one run holds.
 #[derive(Debug, Default)]
@@ -23,14 +23,14 @@ pub(super) enum Shortage {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
-    pub(super) room: Room,
+pub(super) struct Holdings {
+    pub(super) room: Capacity,
     memory_mb: u64,
     /// Resource name and device id.
     devices: BTreeSet<(String, String)>,
 }
 
-impl Ledger {
+impl Holdings {
     pub(super) fn claim(&mut self, spec: &RunSpec) -> Result<Claim, Shortage> {
         // A run that was granted before the node shrank may be too large for it; it runs alone.
         if self.memory_mb > 0 && self.memory_mb.saturating_add(spec.memory_mb) > self.room.memory_mb
@@ -102,12 +102,12 @@ impl Claim {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::node::RunId;
+    use crate::RunId;
 
-    fn ledger() -> Ledger {
+    fn holdings() -> Holdings {
         let ids = ["0", "1", "2"].map(String::from).into();
         let devices = vec![DevicePool { resource: "gpu".into(), variable: "GPUS".into(), ids }];
-        Ledger { room: Room { memory_mb: 100, devices }, ..Ledger::default() }
+        Holdings { room: Capacity { memory_mb: 100, devices }, ..Holdings::default() }
     }
 
     fn spec(memory_mb: u64, gpus: u64) -> RunSpec {
@@ -118,26 +118,26 @@ mod tests {
 
     #[test]
     fn no_device_is_held_twice() {
-        let mut ledger = ledger();
-        let claims = [2, 0, 1].map(|gpus| ledger.claim(&spec(1, gpus)).unwrap());
+        let mut holdings = holdings();
+        let claims = [2, 0, 1].map(|gpus| holdings.claim(&spec(1, gpus)).unwrap());
         assert_eq!(
-            claims.each_ref().map(|claim| ledger.variables(claim)["GPUS"].clone()),
+            claims.each_ref().map(|claim| holdings.variables(claim)["GPUS"].clone()),
             ["0,1", "", "2"]
         );
-        assert_eq!(ledger.claim(&spec(1, 1)).unwrap_err(), Shortage::ForNow);
-        ledger.release(&claims[2]);
-        let next = ledger.claim(&spec(1, 1)).unwrap();
-        assert_eq!(ledger.variables(&next)["GPUS"], "2");
+        assert_eq!(holdings.claim(&spec(1, 1)).unwrap_err(), Shortage::ForNow);
+        holdings.release(&claims[2]);
+        let next = holdings.claim(&spec(1, 1)).unwrap();
+        assert_eq!(holdings.variables(&next)["GPUS"], "2");
     }
 
     #[test]
     fn nothing_waits_for_what_will_never_be_free() {
-        let mut ledger = ledger();
+        let mut holdings = holdings();
         let refusal = Shortage::ForGood("it needs 4 gpu and the node lists 3".into());
-        assert_eq!(ledger.claim(&spec(1, 4)).unwrap_err(), refusal);
-        let small = ledger.claim(&spec(1, 0)).unwrap();
-        assert_eq!(ledger.claim(&spec(200, 0)).unwrap_err(), Shortage::ForNow);
-        ledger.release(&small);
-        assert_eq!(ledger.claim(&spec(200, 0)).unwrap().memory_mb, 200);
+        assert_eq!(holdings.claim(&spec(1, 4)).unwrap_err(), refusal);
+        let small = holdings.claim(&spec(1, 0)).unwrap();
+        assert_eq!(holdings.claim(&spec(200, 0)).unwrap_err(), Shortage::ForNow);
+        holdings.release(&small);
+        assert_eq!(holdings.claim(&spec(200, 0)).unwrap().memory_mb, 200);
     }
 }

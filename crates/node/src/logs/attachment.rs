@@ -38,7 +38,7 @@ impl Attachment {
         let _ = utimensat(CWD, &self.0, &times, AtFlags::empty());
     }
 
-    pub(in crate::node) fn holds(&self) -> bool {
+    pub(crate) fn holds(&self) -> bool {
         let renewed = self.0.metadata().and_then(|file| file.modified());
         renewed.is_ok_and(|at| at.elapsed().unwrap_or_default() < Self::LEASE)
     }

@@ -19,7 +19,7 @@ pub struct RunId {
 
 /// What runs may hold at one time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Room {
+pub struct Capacity {
     pub memory_mb: u64,
     pub devices: Vec<DevicePool>,
 }

@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::node::processes::{Identity, kill_survivors};
-use crate::node::protocol::{Tags, VERSION, line};
-use crate::node::{Cause, Exit, RunId};
+use crate::processes::{Identity, kill_survivors};
+use crate::protocol::{Tags, VERSION, line};
+use crate::{Cause, Exit, RunId};
 
 pub(super) const SUPERVISOR_KILLED: &str = "lost when the supervisor of runs was killed";
 /// The file is rewritten once it has this many lines more than four for each entry.

@@ -15,9 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use super::account::Account;
 use super::{Assignment, signals};
-use crate::node::processes::Identity;
-use crate::node::raw::{shown, unescape};
-use crate::node::{Inheritance, LIMITS, RunSpec, UNLIMITED, UNREADABLE};
+use crate::processes::Identity;
+use crate::raw::{shown, unescape};
+use crate::{Inheritance, LIMITS, RunSpec, UNLIMITED, UNREADABLE};
 
 /// A shell's codes for a command that it could not run.
 const NOT_FOUND: i32 = 127;
@@ -28,17 +28,17 @@ const REASON_CHARS: usize = 2000;
 
 /// Why there is no process.
 #[derive(Serialize, Deserialize)]
-pub(in crate::node) struct Failure {
-    pub(in crate::node) code: i32,
-    pub(in crate::node) reason: String,
+pub(crate) struct Failure {
+    pub(crate) code: i32,
+    pub(crate) reason: String,
 }
 
 impl Failure {
-    pub(in crate::node) fn new(reason: String) -> Self {
+    pub(crate) fn new(reason: String) -> Self {
         Self { code: NOT_RUNNABLE, reason: reason.chars().take(REASON_CHARS).collect() }
     }
 
-    pub(in crate::node) fn because(doing: &str) -> impl Fn(io::Error) -> Self {
+    pub(crate) fn because(doing: &str) -> impl Fn(io::Error) -> Self {
         move |error| Self::new(format!("cannot {doing}: {error}"))
     }
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Room, RunId, RunSpec};
+use super::{Capacity, RunId, RunSpec};
 
 /// Each version's supervisor has a [`Home`] of its own, so that runs carry on under the one that
 /// started them while new runs get a new one. Adding a field with a default needs no new version.
@@ -45,7 +45,7 @@ pub(super) enum Request {
     Stop(RunId),
     Signal(RunId, i32),
     Forget(RunId),
-    Resize(Room),
+    Resize(Capacity),
     Enforce {
         grace: Duration,
         memory: bool,
@@ -55,7 +55,7 @@ pub(super) enum Request {
 /// The server's settings, as far as the supervisor needs them.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Terms {
-    pub(super) room: Room,
+    pub(super) room: Capacity,
     pub(super) grace: Duration,
     pub(super) enforce_memory: bool,
     pub(super) cgroup: Option<PathBuf>,

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, select, unbounded};
 
 use super::protocol::{CONNECT_TIMEOUT, Home, Request, Terms, hear_greeting, line};
-use super::{Event, Room, RunId, RunSpec, cgroup};
+use super::{Capacity, Event, RunId, RunSpec, cgroup};
 
 const DETACH_TIMEOUT: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
@@ -22,7 +22,7 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub data_dir: PathBuf,
-    pub room: Room,
+    pub room: Capacity,
     /// The time between TERM and KILL.
     pub grace: Duration,
     /// Whether a run that outgrows its memory is killed.
@@ -35,7 +35,7 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn new(data_dir: impl AsRef<Path>, room: Room) -> io::Result<Self> {
+    pub fn new(data_dir: impl AsRef<Path>, room: Capacity) -> io::Result<Self> {
         Ok(Self {
             data_dir: std::path::absolute(data_dir)?,
             room,
@@ -104,12 +104,12 @@ impl Node {
     }
 
     /// Changes what runs may hold. Those that are running keep what they have.
-    pub fn resize(&self, room: Room) {
+    pub fn resize(&self, room: Capacity) {
         self.send(Request::Resize(room));
     }
 
     /// Changes the time between TERM and KILL, and whether memory is limited. A run that has a cgroup keeps it.
-    pub(crate) fn enforce(&self, grace: Duration, memory: bool) {
+    pub fn enforce(&self, grace: Duration, memory: bool) {
         self.send(Request::Enforce { grace, memory });
     }
 
