@@ -3,21 +3,15 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-pub(crate) use warpline_core::parse_duration;
+use warpline_core::{Megabytes, Span};
+pub(crate) use warpline_core::{parse_duration, parse_memory};
 use warpline_server::wire::Amounts;
 
 pub(crate) const MEMORY: &str = "memory-mb";
 pub(crate) const VCORES: &str = "vcores";
 
-/// `512M`, `1.5G`, `2T`.
 pub(crate) fn memory(megabytes: u64) -> String {
-    let (unit, scale) = match megabytes {
-        0 => return "0".into(),
-        1..1024 => ("M", 1),
-        1024..1_048_576 => ("G", 1 << 10),
-        _ => ("T", 1 << 20),
-    };
-    format!("{}{unit}", (megabytes as f64 / f64::from(scale) * 10.0).round() / 10.0)
+    Megabytes(megabytes).to_string()
 }
 
 /// `1G, 2 vcores, 1 gpu`, without the types of which there is none.
@@ -44,16 +38,8 @@ pub(crate) fn count(number: impl Into<u64>, noun: &str) -> String {
     }
 }
 
-/// The two largest units: `750ms`, `4.2s`, `3m05s`, `2h10m`, `3d04h`.
 pub(crate) fn duration(millis: u64) -> String {
-    let seconds = millis / 1000;
-    match seconds {
-        0 => format!("{millis}ms"),
-        1..60 => format!("{seconds}.{}s", millis % 1000 / 100),
-        60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
-        3600..86_400 => format!("{}h{:02}m", seconds / 3600, seconds % 3600 / 60),
-        _ => format!("{}d{:02}h", seconds / 86_400, seconds % 86_400 / 3600),
-    }
+    Span(millis).to_string()
 }
 
 pub(crate) fn now() -> u64 {
@@ -81,22 +67,6 @@ pub(crate) fn command_line<S: AsRef<str>>(words: &[S]) -> String {
         word => format!("'{}'", word.replace('\'', r"'\''")),
     });
     quoted.collect::<Vec<_>>().join(" ")
-}
-
-/// Megabytes, from `512`, `512M`, `1.5G` or `2 GiB`.
-pub(crate) fn parse_memory(text: &str) -> Result<u64, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let scale = match unit {
-        "" | "m" | "mb" | "mi" | "mib" => Some(1.0),
-        "g" | "gb" | "gi" | "gib" => Some(1024.0),
-        "t" | "tb" | "ti" | "tib" => Some(1024.0 * 1024.0),
-        _ => None,
-    };
-    match (number.trim().parse::<f64>(), scale) {
-        (Ok(number), Some(scale)) if number > 0.0 => Ok((number * scale).ceil() as u64),
-        _ => Err("write a size above zero, such as 512M or 1.5G".into()),
-    }
 }
 
 /// `gpu=1`.
@@ -127,22 +97,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sizes_are_read_as_people_type_them() {
-        for (text, megabytes) in
-            [("512", 512), ("512m", 512), ("1.5G", 1536), (" 2 GiB ", 2048), ("1T", 1 << 20)]
-        {
-            assert_eq!(parse_memory(text), Ok(megabytes), "{text}");
-        }
-        for text in ["", "G", "0", "-1G", "1,5G", "12 parsecs", "nan", "inf"] {
-            assert!(parse_memory(text).is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn figures_are_short() {
-        assert_eq!([0, 1023, 1024, 1536, 3 << 20].map(memory), ["0", "1023M", "1G", "1.5G", "3T"]);
-        let times = [750, 59_999, 185_000, 7_800_000, 273_600_000].map(duration);
-        assert_eq!(times, ["750ms", "59.9s", "3m05s", "2h10m", "3d04h"]);
+    fn amounts_begin_with_memory_and_cores() {
         let size = [("gpu", 2), (MEMORY, 2048), ("fpga", 0), (VCORES, 1)]
             .map(|(name, amount)| (name.into(), amount));
         assert_eq!(amounts(&size.into()), "2G, 1 vcore, 2 gpu");

@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
 
-use crate::{AppId, AppView, Millis, NodeInfo, Scheduler};
+use crate::{AppId, AppView, Millis, NodeInfo, Scheduler, moment};
 
 /// What changes the scheduler at set times from outside it: the reservations' plans.
 pub trait Calendar {
@@ -88,9 +87,7 @@ impl Basis {
 /// In UTC, to the second.
 impl fmt::Display for ExpectedStart {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const END_OF_YEAR_9999: u64 = 253_402_300_799;
-        let seconds = self.at.div_ceil(1000).min(END_OF_YEAR_9999);
-        let at = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds));
+        let at = moment(self.at.div_ceil(1000).saturating_mul(1000));
         match self.basis {
             Basis::Limits => write!(f, "Expected to start by {at}, going by time limits"),
             Basis::Estimate => write!(f, "Expected to start at about {at}"),

@@ -1,8 +1,7 @@
 //! A request once it has been checked, and rounded to the plan's step and the scheduler's sizes.
 
-use warpline_core::{Millis, Resources};
+use warpline_core::{Millis, Resources, Span, moment};
 
-use crate::refused::{moment, span};
 use crate::terms::Terms;
 use crate::{Interpreter, Interval, MAX_STAGES, Refused, Request, Stage};
 
@@ -91,10 +90,10 @@ impl Contract {
         let cause = format!(
             "the request takes at least {}, but from {} it has only {}, counted in the plan's steps of {}; \
              the earliest deadline that could do is {}",
-            span(shortest),
+            Span(shortest).exact(),
             moment(start),
-            span(end.saturating_sub(start)),
-            span(step),
+            Span(end.saturating_sub(start)).exact(),
+            Span(step).exact(),
             moment(start + shortest),
         );
         Err(Refused::invalid("deadline", cause))
@@ -131,18 +130,18 @@ fn check_period(request: &Request, period: Millis, terms: &Terms) -> Result<(), 
     let (step, longest) = (terms.settings.step, terms.settings.max_period);
     let window = request.deadline - request.arrival;
     let cause = if period == 0 || !period.is_multiple_of(step) {
-        format!("is not a multiple of the plan's step, {}", span(step))
+        format!("is not a multiple of the plan's step, {}", Span(step).exact())
     } else if !longest.is_multiple_of(period) {
         format!(
             "does not divide the longest period, {} (max_period, max-periodicity)",
-            span(longest)
+            Span(longest).exact()
         )
     } else if window > period {
-        format!("is shorter than the {} from the arrival to the deadline", span(window))
+        format!("is shorter than the {} from the arrival to the deadline", Span(window).exact())
     } else {
         return Ok(());
     };
-    Err(Refused::invalid("period", format!("{} {cause}", span(period))))
+    Err(Refused::invalid("period", format!("{} {cause}", Span(period).exact())))
 }
 
 fn need(position: usize, stage: &Stage, terms: &Terms) -> Result<Need, Refused> {

@@ -2,9 +2,8 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
 
-use warpline_core::{Dialect, Millis, ResourceTypes, Resources, Setting};
+use warpline_core::{Dialect, Millis, ResourceTypes, Resources, Setting, Span, moment};
 
 use crate::{Interval, ReservationId};
 
@@ -101,7 +100,7 @@ impl fmt::Display for NoRoom {
             Limit::UserAverage(window) => write!(
                 f,
                 "one user may hold {allowed} of {queue} on average over {} (user_average, average-capacity)",
-                span(window)
+                Span(window).exact()
             )?,
         }
         if !self.unpreemptable.is_zero() {
@@ -124,19 +123,4 @@ impl fmt::Display for NoRoom {
             None => f.write_str("; no later start was found that fits"),
         }
     }
-}
-
-/// A time in RFC 3339, in UTC.
-pub(crate) fn moment(time: Millis) -> String {
-    const END_OF_YEAR_9999: Millis = 253_402_300_799_000;
-    let at = UNIX_EPOCH + Duration::from_millis(time.min(END_OF_YEAR_9999));
-    if time.is_multiple_of(1000) {
-        humantime::format_rfc3339_seconds(at).to_string()
-    } else {
-        humantime::format_rfc3339_millis(at).to_string()
-    }
-}
-
-pub(crate) fn span(length: Millis) -> String {
-    humantime::format_duration(Duration::from_millis(length)).to_string()
 }

@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use warpline_core::{Millis, Resources};
+use warpline_core::{Millis, Resources, moment};
 
 use crate::effort::Effort;
 use crate::load::Load;
 use crate::plan::Plan;
-use crate::refused::moment;
 use crate::terms::Terms;
 use crate::{Dropped, Interval, Reservation, Timeline};
 

@@ -86,10 +86,7 @@ impl Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.memory_mb {
-            mb if mb > 0 && mb % 1024 == 0 => write!(f, "{}G", mb / 1024)?,
-            mb => write!(f, "{mb}M")?,
-        }
+        f.write_str(&warpline_core::Megabytes(self.memory_mb).exact())?;
         write!(f, ", {} vcore{}", self.vcores, if self.vcores == 1 { "" } else { "s" })?;
         self.other.iter().try_for_each(|(name, amount)| write!(f, ", {amount} {name}"))
     }

@@ -170,7 +170,7 @@ fn list(bookings: &[Reservation], calendar: &Calendar) {
 
 /// Exact, and as `--for` takes it.
 fn length(millis: u64) -> String {
-    humantime::format_duration(Duration::from_millis(millis)).to_string().replace(' ', "")
+    warpline_core::Span(millis).exact().replace(' ', "")
 }
 
 /// As `--every` takes it.

@@ -97,12 +97,7 @@ impl Types {
             return Some(1.0);
         }
         if index == MEMORY {
-            // G, GB and GiB are all 2^30, as in Hadoop and Slurm.
-            let lower = unit.to_lowercase();
-            let prefix = lower.strip_suffix('b').unwrap_or(&lower);
-            let prefix = prefix.strip_suffix('i').unwrap_or(prefix);
-            let power = ["k", "m", "g", "t", "p"].iter().position(|known| *known == prefix)?;
-            return Some(1024f64.powi(power as i32 - 1));
+            return warpline_core::memory_unit(unit);
         }
         const PRECISION: u64 = 1000;
         self.all

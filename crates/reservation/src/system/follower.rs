@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpline_core::{Booking, Millis, QueueSpec, User};
+use warpline_core::{Booking, Millis, QueueSpec, User, moment};
 
 use super::Reservations;
 use crate::instruction::{Instruction, Leftovers};
-use crate::refused::moment;
 use crate::settings::default_queue_name;
 use crate::terms::Terms;
 use crate::{OnExpiry, PlanSettings, Refused, Reservation, ReservationId, State, Timed};

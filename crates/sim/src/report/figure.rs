@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use warpline_core::{Millis, ResourceTypes, Resources};
+use warpline_core::{Millis, ResourceTypes, Resources, Span};
 
 use crate::replay::Account;
 
@@ -115,14 +115,12 @@ impl Unit {
 }
 
 pub(super) fn show_seconds(seconds: f64) -> String {
-    let whole = seconds.round() as u64;
-    match (seconds * 1000.0).round() as u64 {
-        0 => "0".into(),
-        millis @ 1..1000 => format!("{millis}ms"),
-        1000..59_950 => format!("{seconds:.1}s"),
-        _ if whole < 3600 => format!("{}m{:02}s", whole / 60, whole % 60),
-        _ if whole < 86_400 => format!("{}h{:02}m", whole / 3600, whole % 3600 / 60),
-        _ => format!("{}d{:02}h", whole / 86_400, whole % 86_400 / 3600),
+    let to = |step: f64| Span(((seconds * 1000.0 / step).round() * step) as Millis).to_string();
+    match seconds {
+        ..0.0005 => "0".into(),
+        ..1.0 => to(1.0),
+        ..60.0 => to(100.0),
+        _ => to(1000.0),
     }
 }
 
