@@ -55,6 +55,27 @@ pub(crate) fn build(package: &str, profile: Profile) -> Result<PathBuf> {
         .with_context(|| format!("{package} has no binary"))
 }
 
+/// The release build of `xtask` as it was at a git revision. It is kept in `target/baseline`.
+pub(crate) fn xtask_at(revision: &str) -> Result<PathBuf> {
+    let run = |command: &mut Command| {
+        let output = command.stderr(Stdio::inherit()).output()?;
+        ensure!(output.status.success(), "{command:?} failed");
+        Ok(String::from_utf8(output.stdout)?)
+    };
+    let git = |args: &[&str]| run(Command::new("git").current_dir(root()).args(args));
+    let commit = git(&["rev-parse", "--verify", "--end-of-options", revision])?;
+    let tree = root().join("target/baseline").join(commit.trim());
+    let xtask = tree.join("target/release/xtask");
+    if !xtask.exists() {
+        std::fs::create_dir_all(&tree)?;
+        git(&["archive", &format!("--output={}/tree.tar", tree.display()), commit.trim()])?;
+        run(Command::new("tar").current_dir(&tree).args(["-xf", "tree.tar"]))?;
+        let build = ["build", "--release", "--package", "xtask", "--target-dir", "target"];
+        run(cargo().current_dir(&tree).args(build))?;
+    }
+    Ok(xtask)
+}
+
 /// `N` different loopback ports that are free, and are likely to stay so while a JVM starts.
 pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
     // Below the range from which the system hands out ports. Holding a number for UDP,

@@ -193,6 +193,7 @@ impl State {
                 break Progress::Partial(draft);
             }
         };
+        self.shared.published().stats.snapshot.record(started.elapsed());
         (progress, started.elapsed())
     }
 }

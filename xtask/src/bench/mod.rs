@@ -2,6 +2,7 @@
 
 mod against_yarn;
 mod durable;
+mod forecast;
 mod node;
 mod reads;
 mod reservations;
@@ -51,6 +52,8 @@ enum Section {
     Node,
     /// A server with 1,000 queues and 10,000 applications: listings, scrapes and pages
     Reads,
+    /// A server with 10,000 waiting jobs: a forecast for the last of them, beside a snapshot
+    Forecast,
     /// A server and its disk: submissions from 64 clients, and a start with 110,000 applications stored
     Durable,
     /// The time to book, or to refuse, in a plan of 10,000 reservations
@@ -67,6 +70,7 @@ impl Section {
             Self::Node => node::measure(),
             Self::Trace => args.scheduler.traces(),
             Self::Reads => reads::measure(),
+            Self::Forecast => forecast::measure(),
             Self::Durable => durable::measure(),
             Self::Reservations => reservations::admission(),
         }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::table::Table;
 use crate::rest::Server;
@@ -34,35 +34,50 @@ pub(super) fn measure() -> Result<Table> {
         )?;
         let app = fill(&server)?;
         for path in ["apps", "scheduler", "/metrics", "/prom", "/cluster/queues"] {
-            let mut times = Vec::new();
-            let (mut bytes, before) = (0, snapshot_times(&server)?);
-            for round in 0..ROUNDS {
-                // No read may be answered from the snapshot of the one before.
-                server.ask(&app, 2 + round as u64)?;
-                let started = Instant::now();
-                bytes = io::copy(
-                    &mut server.request(Method::GET, path).send()?.error_for_status()?,
-                    &mut io::sink(),
-                )?;
-                times.push(started.elapsed().as_secs_f64() * 1000.0);
-            }
-            times.sort_by(f64::total_cmp);
-            let after = snapshot_times(&server)?;
-            let taken = |key: &str| after[key] - before[key];
-            let bounds = after
-                .keys()
-                .filter(|key| taken(key) == taken("count"))
-                .filter_map(|key| key.parse::<f64>().ok());
-            table.push(json!({
-                "read": format!("{path} under {policy}"),
-                "MB": bytes as f64 / 1e6,
-                "median_ms": times[ROUNDS / 2],
-                "scheduler_held_mean_ms": taken("sum") * 1000.0 / taken("count"),
-                "scheduler_held_at_most_ms": bounds.fold(f64::INFINITY, f64::min) * 1000.0,
-            }));
+            let (mut bytes, mut wanted) = (0, 1);
+            // No read may be answered from the snapshot of the one before.
+            let change = || {
+                wanted += 1;
+                server.ask(&app, wanted)
+            };
+            let mut row = time(&server, &format!("{path} under {policy}"), change, || {
+                let mut reply = server.request(Method::GET, path).send()?.error_for_status()?;
+                bytes = io::copy(&mut reply, &mut io::sink())?;
+                Ok(())
+            })?;
+            row["MB"] = json!(bytes as f64 / 1e6);
+            table.push(row);
         }
     }
     Ok(table)
+}
+
+/// How long `read` takes, each time after `change`, and how long it holds the scheduler at a time.
+pub(super) fn time(
+    server: &Server,
+    name: &str,
+    mut change: impl FnMut() -> Result<()>,
+    mut read: impl FnMut() -> Result<()>,
+) -> Result<Value> {
+    let (mut times, before) = (Vec::new(), snapshot_times(server)?);
+    for _ in 0..ROUNDS {
+        change()?;
+        let started = Instant::now();
+        read()?;
+        times.push(started.elapsed().as_secs_f64() * 1000.0);
+    }
+    times.sort_by(f64::total_cmp);
+    let after = snapshot_times(server)?;
+    let taken = |key: &str| after[key] - before[key];
+    let bounds = after.keys().filter(|key| taken(key) == taken("count"));
+    let longest = bounds.filter_map(|key| key.parse().ok()).fold(f64::INFINITY, f64::min);
+    Ok(json!({
+        "read": name,
+        "median_ms": times[ROUNDS / 2],
+        "slowest_ms": times[ROUNDS - 1],
+        "scheduler_held_mean_ms": taken("sum") * 1000.0 / taken("count"),
+        "scheduler_held_at_most_ms": longest * 1000.0,
+    }))
 }
 
 fn queue(leaf: usize) -> String {

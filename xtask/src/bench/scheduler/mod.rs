@@ -6,7 +6,7 @@ mod meter;
 mod setup;
 mod trace;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::table::Table;
+use crate::workspace;
 use meter::Figures;
 
 #[derive(clap::Args)]
@@ -40,6 +41,9 @@ pub(super) struct Args {
     /// Repeat each measurement, and show the median run and the range
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     runs: u32,
+    /// Also measure this git revision, in turn with the working tree
+    #[arg(long, value_name = "REVISION")]
+    baseline: Option<String>,
     /// Traces to place, and a node file to place them on, in any order
     #[arg(long, num_args = 1.., value_name = "FILE")]
     pub(super) trace: Vec<PathBuf>,
@@ -145,8 +149,17 @@ impl Args {
 
     fn row(&self, mut row: Value, policy: &str, load: Load) -> Result<(Value, Figures)> {
         let case = Case { policy: policy.to_owned(), placements: self.placements, load };
-        let mut runs = (0..self.runs).map(|_| in_own_process(&case)).collect::<Result<Vec<_>>>()?;
+        let baseline = self.baseline.as_deref().map(workspace::xtask_at).transpose()?;
+        let (mut runs, mut ratios) = (Vec::new(), Vec::new());
+        for _ in 0..self.runs {
+            let run = in_own_process(&std::env::current_exe()?, &case)?;
+            if let Some(baseline) = &baseline {
+                ratios.push(run.rate() / in_own_process(baseline, &case)?.rate());
+            }
+            runs.push(run);
+        }
         runs.sort_by(|a, b| a.rate().total_cmp(&b.rate()));
+        ratios.sort_by(f64::total_cmp);
         let median = runs[runs.len() / 2];
         let per = |seconds: f64| (median.placements as f64 / seconds).round();
         row["placements"] = json!(median.placements);
@@ -156,6 +169,9 @@ impl Args {
             row["slowest_run"] = json!(slowest.rate().round());
             row["fastest_run"] = json!(fastest.rate().round());
         }
+        if let Some(ratio) = ratios.get(ratios.len() / 2) {
+            row["over_baseline"] = json!(ratio);
+        }
         row["step_p50_us"] = json!(median.step_p50_us);
         row["step_p99_us"] = json!(median.step_p99_us);
         row["peak_mb"] = json!(median.peak_mb);
@@ -163,9 +179,9 @@ impl Args {
     }
 }
 
-fn in_own_process(case: &Case) -> Result<Figures> {
+fn in_own_process(xtask: &Path, case: &Case) -> Result<Figures> {
     let json = serde_json::to_string(case)?;
-    let output = Command::new(std::env::current_exe()?)
+    let output = Command::new(xtask)
         .args(["bench", "--debug", "--case", &json])
         .stderr(Stdio::inherit())
         .output()?;
