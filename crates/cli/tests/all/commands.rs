@@ -147,6 +147,25 @@ fn a_drain_shows_its_deadline_and_can_be_cancelled() {
 }
 
 #[test]
+fn a_drain_of_the_embedded_node_outlasts_a_restart() {
+    let mut server = Server::start(&format!("{}name = \"box\"\n", node_of(2)));
+    let first = server.submit(&[], &gate("go"));
+    server.job_when(&first, |job| job["runs"]["running"] == 1);
+    server.ok(&["drain", "box", "--timeout", "1h"]);
+    let deadline = |server: &Server| server.get("/api/v1/drains")["drains"][0]["deadline"].as_u64();
+    let before = deadline(&server).unwrap();
+    server.restart();
+    assert_eq!(deadline(&server), Some(before));
+    let second = server.submit(&[], "true");
+    server.write("go", "");
+    server.job_when(&first, |job| job["state"] == "FINISHED");
+    server.restart();
+    assert_eq!(server.json(&["status", &second])["runs"]["waiting"], 1);
+    server.ok(&["drain", "--cancel", "box"]);
+    server.job_when(&second, |job| job["state"] == "FINISHED");
+}
+
+#[test]
 fn every_client_command_speaks_json() {
     let server = Server::start(&format!("{}name = \"box\"\n[queues.a]\n[queues.b]\n", node_of(1)));
     let job = server.json(&[

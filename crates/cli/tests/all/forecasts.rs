@@ -68,7 +68,7 @@ fn a_dry_run_says_where_and_when_and_submits_nothing() {
     assert_has(&server.fails(&["run", "--dry-run", "-r", "gpu=1", "--", "true"]), "gpu");
 
     server.write("go", "");
-    server.job_when("1", |job| job["state"] == "FINISHED");
+    wait_until("its end", || server.json(&["status", "1"])["state"] == "FINISHED");
     assert_has(&server.ok(&["run", "--dry-run", "--", "touch", "ran"]), "would start now");
     assert_has(&server.ok(&["run", "--dry-run", "-n", "3", "--", "true"]), "1 of its 3 runs");
     assert!(!server.path("ran").exists());

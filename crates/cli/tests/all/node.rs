@@ -290,7 +290,10 @@ fn a_start_waits_until_a_dying_run_has_let_go() {
         server.node.start(machine.shell("small", "true"));
         assert_eq!([(); 4].map(|()| server.news()), ["+dying", "-withdrawn", "+small", "-small"]);
         machine.touch("go");
-        assert_eq!([(); 3].map(|()| server.news()), ["-dying", "+next", "-next"]);
+        // Its room is free once its processes are gone, which may be before its logs are complete.
+        let mut news = [(); 3].map(|()| server.news());
+        news.sort();
+        assert_eq!(news, ["+next", "-dying", "-next"]);
         assert_eq!(machine.output("next"), devices);
     }
 }
