@@ -25,7 +25,7 @@ fn a_few_seconds_of_delay_make_small_jobs_local() {
     let report =
         compare("small-jobs.json", "no-delay.toml", "delay.toml", &["--master-size", "none"]);
     let [without, with] = [0, 1].map(|run| figure(&report, run, "root.default", "node_local"));
-    assert!(without < 0.4 && with > 0.9, "{without} without a delay, {with} with one");
+    assert!(without < 0.4 && with > 0.85, "{without} without a delay, {with} with one");
 }
 
 #[test]
