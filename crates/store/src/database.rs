@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::StoreError;
 use crate::batch::{all_addresses, split_address};
 use crate::folder::{self, Lock};
-use crate::ledger::{LEDGER_ADDRESS, Ledger};
+use crate::inventory::{INVENTORY_ADDRESS, Inventory};
 use crate::record::Header;
 use crate::secrets::{self, Key, Slot};
 use crate::spare::Spare;
@@ -38,14 +38,14 @@ pub(crate) struct Database {
 
 impl Database {
     /// Opens the database of a locked store, or makes one of this format.
-    pub(crate) fn open(dir: &Path, format: u8) -> Result<(Self, Ledger), StoreError> {
+    pub(crate) fn open(dir: &Path, format: u8) -> Result<(Self, Inventory), StoreError> {
         let home = dir.join(FOLDER);
         let Some(stamp) = finished_stamp(dir)? else {
             let stamp = Stamp::create(dir, format)?;
             folder::remove_tree(&home)?;
             let database = Self::start(dir, &home, format)?;
             folder::sync_tree(dir)?;
-            return Ok((database, Ledger { id: stamp.id, ..Ledger::default() }));
+            return Ok((database, Inventory { id: stamp.id, ..Inventory::default() }));
         };
         let spare = make_spare(dir)?;
         if !spare.is_on_disk() {
@@ -63,11 +63,11 @@ impl Database {
     /// Runs `read` on a checked image of a locked store's database.
     pub(crate) fn inspect<T>(
         dir: &Path,
-        read: impl FnOnce(Self, Ledger) -> T,
+        read: impl FnOnce(Self, Inventory) -> T,
     ) -> Result<T, StoreError> {
         let stamp = finished_stamp(dir)?.ok_or(StoreError::Missing { dir: dir.to_owned() })?;
         let spare = make_spare(dir)?;
-        Self::start_checked(dir, &spare.home, stamp).map(|(db, ledger)| read(db, ledger))
+        Self::start_checked(dir, &spare.home, stamp).map(|(db, inventory)| read(db, inventory))
     }
 
     fn start(dir: &Path, home: &Path, format: u8) -> Result<Self, StoreError> {
@@ -82,38 +82,43 @@ impl Database {
         Ok(Self { tree, dir: dir.to_owned(), format, keys, slots_found: BTreeSet::new() })
     }
 
-    fn start_checked(dir: &Path, home: &Path, stamp: Stamp) -> Result<(Self, Ledger), StoreError> {
+    fn start_checked(
+        dir: &Path,
+        home: &Path,
+        stamp: Stamp,
+    ) -> Result<(Self, Inventory), StoreError> {
         let mut database = without_panic(dir, || Self::start(dir, home, stamp.format))?;
-        let ledger = without_panic(dir, || database.check())?;
-        if ledger.id != stamp.id {
+        let inventory = without_panic(dir, || database.check())?;
+        if inventory.id != stamp.id {
             return Err(database.damaged("its database belongs to another store"));
         }
-        if ledger.summary.commit < stamp.commit {
+        if inventory.summary.commit < stamp.commit {
             return Err(database.damaged(format!(
                 "its database ends at commit {}, but {} were made",
-                ledger.summary.commit, stamp.commit
+                inventory.summary.commit, stamp.commit
             )));
         }
-        Ok((database, ledger))
+        Ok((database, inventory))
     }
 
-    /// Reads every record, and compares what it finds with the ledger. No write may run meanwhile.
-    fn check(&mut self) -> Result<Ledger, StoreError> {
-        let (ledger, mut found, mut slots) = (self.ledger()?, Ledger::default(), BTreeSet::new());
+    /// Reads every record, and compares what it finds with the inventory. No write may run meanwhile.
+    fn check(&mut self) -> Result<Inventory, StoreError> {
+        let (inventory, mut found, mut slots) =
+            (self.inventory()?, Inventory::default(), BTreeSet::new());
         for record in self.records(all_addresses()) {
             let (address, header, _) = record?;
             found.add(split_address(&address).ok_or_else(|| self.garbled(&address))?.0, header);
             slots.extend(header.slot);
         }
         self.slots_found = slots;
-        ledger.confirm(&found, &self.dir)?;
-        Ok(ledger)
+        inventory.confirm(&found, &self.dir)?;
+        Ok(inventory)
     }
 
-    pub(crate) fn ledger(&self) -> Result<Ledger, StoreError> {
-        let bytes = self.get(LEDGER_ADDRESS)?;
+    pub(crate) fn inventory(&self) -> Result<Inventory, StoreError> {
+        let bytes = self.get(INVENTORY_ADDRESS)?;
         let bytes = bytes.ok_or_else(|| self.damaged("its database has lost all its records"))?;
-        Ledger::decode(&bytes).ok_or_else(|| self.damaged("its ledger is garbled"))
+        Inventory::decode(&bytes).ok_or_else(|| self.damaged("its inventory is garbled"))
     }
 
     /// Each record's address, header and checked value. No write may run meanwhile.

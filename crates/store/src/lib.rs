@@ -11,11 +11,12 @@ mod database;
 mod error;
 mod field;
 mod folder;
-mod ledger;
+mod inventory;
 mod migration;
 mod on_disk;
 mod record;
 mod secrets;
+#[cfg(feature = "simulated")]
 mod simulated;
 mod spare;
 mod stamp;
@@ -30,8 +31,9 @@ pub use backup::{Restored, restore};
 pub use batch::{Batch, Table};
 pub use error::StoreError;
 pub use field::{Field, Garbled, Reader, Writer, are_ascending, decode, encode};
-pub use ledger::Summary;
+pub use inventory::Summary;
 pub use migration::Migration;
+#[cfg(feature = "simulated")]
 pub use simulated::SimulatedDisk;
 pub use store::Store;
 

@@ -8,7 +8,7 @@ use crossbeam_channel::Sender;
 
 use crate::backend::{Addresses, Backend, Done, Record, Records, Visitor};
 use crate::database::{Database, without_panic};
-use crate::ledger::Ledger;
+use crate::inventory::Inventory;
 use crate::record::Header;
 use crate::walk::{Walks, walk};
 use crate::writer::Writer;
@@ -33,12 +33,12 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Shared {
-    pub(crate) fn new(database: Database, ledger: &Ledger) -> Arc<Self> {
+    pub(crate) fn new(database: Database, inventory: &Inventory) -> Arc<Self> {
         Arc::new(Self {
             dir: database.dir.clone(),
             format: database.format,
             database: RwLock::new(Some(database)),
-            summary: Mutex::new(ledger.summary.clone()),
+            summary: Mutex::new(inventory.summary.clone()),
             walks: Walks::default(),
         })
     }
@@ -89,9 +89,9 @@ impl OnDisk {
     pub(crate) fn open(dir: &Path, format: u8) -> Result<Self, StoreError> {
         folder::create_private(dir)?;
         let folder_lock = migration::lock(dir)?;
-        let (database, ledger) = Database::open(dir, format)?;
-        let shared = Shared::new(database, &ledger);
-        let writer = Writer::new(Arc::clone(&shared), ledger)?;
+        let (database, inventory) = Database::open(dir, format)?;
+        let shared = Shared::new(database, &inventory);
+        let writer = Writer::new(Arc::clone(&shared), inventory)?;
         let (requests, queue) = crossbeam_channel::bounded(QUEUED_BATCHES);
         let thread = thread::Builder::new()
             .name("store".into())
@@ -109,8 +109,8 @@ impl OnDisk {
         dir: &Path,
         read: impl FnOnce(&Store) -> T,
     ) -> Result<T, StoreError> {
-        Database::inspect(dir, |database, ledger| {
-            let shared = Shared::new(database, &ledger);
+        Database::inspect(dir, |database, inventory| {
+            let shared = Shared::new(database, &inventory);
             let image = Self { shared: Arc::clone(&shared), writing: Mutex::default() };
             let outcome = read(&Store(Arc::new(image)));
             shared.exclusive().take();

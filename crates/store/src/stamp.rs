@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use crate::StoreError;
 use crate::folder::sync_path;
-use crate::ledger::StoreId;
+use crate::inventory::StoreId;
 
 pub(crate) const FILE_NAME: &str = "stamp";
 const MAGIC: &[u8; 8] = b"WARPLINE";

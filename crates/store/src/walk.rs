@@ -9,7 +9,7 @@ use std::sync::Mutex;
 use crate::backend::Visitor;
 use crate::batch::{all_addresses, split_address};
 use crate::database::Database;
-use crate::ledger::Ledger;
+use crate::inventory::Inventory;
 use crate::on_disk::{Shared, lock};
 use crate::record::Header;
 use crate::{Batch, StoreError, Summary};
@@ -45,22 +45,22 @@ impl Walks {
     }
 }
 
-/// Shows each record to `visitor`, and compares them all with the ledger.
+/// Shows each record to `visitor`, and compares them all with the inventory.
 pub(crate) fn walk(shared: &Shared, visitor: &mut Visitor<'_>) -> Result<Summary, StoreError> {
     let _turn = lock(&shared.walks.turn);
-    let ledger = shared.read(|database| {
+    let inventory = shared.read(|database| {
         *lock(&shared.walks.earlier) = Some(Values::new());
-        database.ledger()
+        database.inventory()
     });
-    let found = ledger.and_then(|ledger| Ok((ledger, count(shared, visitor)?)));
+    let found = inventory.and_then(|inventory| Ok((inventory, count(shared, visitor)?)));
     *lock(&shared.walks.earlier) = None;
-    let (ledger, found) = found?;
-    ledger.confirm(&found, &shared.dir)?;
-    Ok(ledger.summary)
+    let (inventory, found) = found?;
+    inventory.confirm(&found, &shared.dir)?;
+    Ok(inventory.summary)
 }
 
-fn count(shared: &Shared, visitor: &mut Visitor<'_>) -> Result<Ledger, StoreError> {
-    let mut found = Ledger::default();
+fn count(shared: &Shared, visitor: &mut Visitor<'_>) -> Result<Inventory, StoreError> {
+    let mut found = Inventory::default();
     let mut after = all_addresses().start.to_vec();
     loop {
         let values = shared.read(|database| step(database, &shared.walks, &after))?;

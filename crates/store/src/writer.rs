@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use crate::backend::Done;
 use crate::batch::{is_secret, split_address};
 use crate::database::{self, Database, without_panic};
-use crate::ledger::{LEDGER_ADDRESS, Ledger};
+use crate::inventory::{INVENTORY_ADDRESS, Inventory};
 use crate::on_disk::Shared;
 use crate::secrets::{Key, KeyFile, Slot};
 use crate::stamp::{Stamp, StampFile};
@@ -28,7 +28,7 @@ const CROWD: usize = 3;
 
 pub(crate) struct Writer {
     shared: Arc<Shared>,
-    ledger: Ledger,
+    inventory: Inventory,
     main_file: File,
     stamp: StampFile,
     keys: KeyFile,
@@ -39,7 +39,7 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn new(shared: Arc<Shared>, ledger: Ledger) -> Result<Self, StoreError> {
+    pub(crate) fn new(shared: Arc<Shared>, inventory: Inventory) -> Result<Self, StoreError> {
         let path = database::main_file(&shared.dir);
         let main_file =
             File::options().write(true).open(&path).map_err(StoreError::io("open", &path))?;
@@ -50,14 +50,14 @@ impl Writer {
         let mut writer = Self {
             shared,
             keys,
-            ledger,
+            inventory,
             main_file,
             stamp,
             stamp_sync_due: Some(Instant::now() + STAMP_SYNC_INTERVAL),
             gather_until: Instant::now(),
             failure: None,
         };
-        if writer.ledger.summary.commit == 0 {
+        if writer.inventory.summary.commit == 0 {
             writer.commit(Batch::new())?;
             writer.stamp.sync()?;
         }
@@ -125,15 +125,15 @@ impl Writer {
         tree.flush().map_err(failed)?;
         // Sled's flush only hands the bytes to the kernel.
         self.main_file.sync_data().map_err(StoreError::io("sync", &shared.dir))?;
-        let (id, commit) = (self.ledger.id, self.ledger.summary.commit);
+        let (id, commit) = (self.inventory.id, self.inventory.summary.commit);
         self.stamp.write(Stamp { format: shared.format, id, commit })?;
         self.keys.replace(freed)?;
         self.stamp_sync_due.get_or_insert_with(|| Instant::now() + STAMP_SYNC_INTERVAL);
-        shared.publish(&self.ledger.summary);
+        shared.publish(&self.inventory.summary);
         Ok(())
     }
 
-    /// Turns a batch into sled's entries, and enters it in the ledger. `freed` gains the keys
+    /// Turns a batch into sled's entries, and enters it in the inventory. `freed` gains the keys
     /// of the secrets that it ends.
     fn entries(
         &mut self,
@@ -145,18 +145,18 @@ impl Writer {
         for (address, value) in batch.changes {
             let (table, _) = split_address(&address).expect("a batch makes its own addresses");
             if let Some(old) = database.header(&address)? {
-                self.ledger.remove(table, old);
+                self.inventory.remove(table, old);
                 freed.extend(old.slot);
                 entries.remove(address.as_slice());
                 old.later_parts(&address).for_each(|key| entries.remove(key));
             }
             if let Some(value) = value {
                 let key = is_secret(&address).then(|| self.new_key(database)).transpose()?;
-                self.ledger.add(table, record::insert(&mut entries, &address, value, key));
+                self.inventory.add(table, record::insert(&mut entries, &address, value, key));
             }
         }
-        self.ledger.summary.commit += 1;
-        record::insert(&mut entries, LEDGER_ADDRESS, self.ledger.encode(), None);
+        self.inventory.summary.commit += 1;
+        record::insert(&mut entries, INVENTORY_ADDRESS, self.inventory.encode(), None);
         Ok(entries)
     }
 
@@ -184,8 +184,8 @@ mod tests {
     #[test]
     fn a_failed_sync_fails_its_batch_and_every_later_one() {
         let dir = tempfile::tempdir().unwrap();
-        let (database, ledger) = Database::open(dir.path(), crate::FORMAT).unwrap();
-        let mut writer = Writer::new(Shared::new(database, &ledger), ledger).unwrap();
+        let (database, inventory) = Database::open(dir.path(), crate::FORMAT).unwrap();
+        let mut writer = Writer::new(Shared::new(database, &inventory), inventory).unwrap();
         let write = |writer: &mut Writer| {
             let (reply, outcome) = crossbeam_channel::bounded(1);
             let mut batch = Batch::new();

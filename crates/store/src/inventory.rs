@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::StoreError;
 use crate::record::Header;
 
-pub(crate) const LEDGER_ADDRESS: &[u8] = &[0];
+pub(crate) const INVENTORY_ADDRESS: &[u8] = &[0];
 
 pub(crate) type StoreId = [u8; 16];
 
@@ -27,14 +27,14 @@ impl Summary {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Inventory {
     pub(crate) id: StoreId,
     pub(crate) summary: Summary,
     /// The sum of all checksums. A count alone would miss a record that fell back to an old value.
     pub(crate) digest: u64,
 }
 
-impl Ledger {
+impl Inventory {
     pub(crate) fn add(&mut self, table: &str, header: Header) {
         self.digest = self.digest.wrapping_add(header.checksum.into());
         match self.summary.tables.get_mut(table) {
