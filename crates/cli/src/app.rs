@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
-use warpline_server::wire::{App, Apps, Expected, Explanation, Run, RunCounts, Runs};
+use warpline_wire::{App, Apps, Expected, Explanation, Run, RunCounts, Runs};
 
 use crate::client::{Client, escape};
 use crate::output::one_line;

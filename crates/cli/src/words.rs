@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use warpline_core::{Megabytes, Span};
 pub(crate) use warpline_core::{parse_duration, parse_memory};
-use warpline_server::wire::Amounts;
+use warpline_wire::Amounts;
 
 pub(crate) const MEMORY: &str = "memory-mb";
 pub(crate) const VCORES: &str = "vcores";

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::{QueueSpec, Settings};
+
 /// Whoever submits or administers, with their groups already looked up. The first group is the primary one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct User {
@@ -70,6 +72,28 @@ impl fmt::Display for Acl {
         } else {
             write!(f, "{} {}", self.users.join(","), self.groups.join(","))
         }
+    }
+}
+
+impl Settings {
+    /// Whether the user may submit to a queue, and whether they may administer it. `lineage` leads from it to the root.
+    pub fn rights<'a>(
+        &self,
+        lineage: impl Iterator<Item = &'a QueueSpec>,
+        user: &User,
+    ) -> (bool, bool) {
+        let has = |acl: &Option<Acl>| acl.as_ref().is_some_and(|acl| acl.allows(user));
+        let (mut submit, mut administer, mut root) = (false, !self.acls_enabled, None);
+        for queue in lineage {
+            submit |= has(&queue.submit_acl);
+            administer |= has(&queue.admin_acl);
+            root = Some(queue);
+        }
+        // A root that names nobody is open to all. That must not undo its own list of who may submit.
+        (
+            submit || administer || root.is_some_and(|root| root.submit_acl.is_none()),
+            administer || has(&self.admin_acl) || root.is_some_and(|root| root.admin_acl.is_none()),
+        )
     }
 }
 

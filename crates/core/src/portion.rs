@@ -69,8 +69,8 @@ impl Snapshot {
         queue: &'q QueueView,
         of_parent: impl Fn(&'q QueueView, &'q QueueView) -> f64,
     ) -> Portion {
-        let lineage = std::iter::successors(Some(queue), |queue| Some(&self.queues[queue.parent?]));
-        let mut steps = lineage.filter_map(|it| Some(of_parent(it, &self.queues[it.parent?])));
+        let mut steps =
+            self.lineage(queue).filter_map(|it| Some(of_parent(it, &self.queues[it.parent?])));
         let of_parent = steps.next().unwrap_or(1.0);
         Portion { of_parent, of_partition: of_parent * steps.product::<f64>() }
     }

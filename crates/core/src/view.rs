@@ -65,6 +65,11 @@ impl Snapshot {
             .map(|at| &self.nodes[at])
     }
 
+    /// A queue and those above it, up to the root.
+    pub fn lineage<'q>(&'q self, queue: &'q QueueView) -> impl Iterator<Item = &'q QueueView> {
+        std::iter::successors(Some(queue), |queue| Some(&self.queues[queue.parent?]))
+    }
+
     /// A queue by its full name.
     pub fn queue(&self, name: &str) -> Option<&QueueView> {
         self.queues.iter().find(|queue| &*queue.name == name)

@@ -11,30 +11,33 @@ use warpline_core::{
 use crate::effects::Progress;
 use crate::error::Result;
 use crate::nodes::Order;
-use crate::shared::{Caller, unblock};
+use crate::shared::{Caller, Shared, lock, unblock};
 use crate::state::State;
-use crate::stored::{self, LAUNCHES};
-use crate::visibility::allows;
-use crate::{Engine, EngineError, Event, LaunchSpec, Signal, history};
+use crate::stored::LAUNCHES;
+use crate::{Engine, EngineError, Event, LaunchSpec, Signal, history, stored};
 
 /// Below this, submissions are refused, which leaves room to record the end of what runs.
 pub(crate) const MIN_FREE_BYTES: u64 = 64 << 20;
 
 /// An application, live or ended.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct AppDetail {
     pub view: AppView,
     /// Once the application has ended, without its environment, credentials and [command](Engine::command).
     pub launch: Arc<LaunchSpec>,
 }
 
-/// What a user may do with an application.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Access {
-    pub view: bool,
-    pub modify: bool,
+/// Who submitted an application, and with which access lists.
+#[derive(Clone)]
+pub struct Submitted {
+    pub spec: Arc<AppSpec>,
+    pub launch: Arc<LaunchSpec>,
+}
+
+impl AppDetail {
+    pub fn submitted(&self) -> Submitted {
+        Submitted { spec: Arc::clone(&self.view.record.spec), launch: Arc::clone(&self.launch) }
+    }
 }
 
 /// What the engine keeps beside the core's record.
@@ -48,9 +51,10 @@ pub(crate) struct LiveApp {
 }
 
 impl LiveApp {
-    pub(crate) fn new(record: &AppRecord, launch: LaunchSpec) -> Self {
-        let announced = Progress::of(record);
-        Self { launch: Arc::new(launch), nodes: Vec::new(), changed: false, announced }
+    pub(crate) fn new(shared: &Shared, record: &AppRecord, launch: LaunchSpec) -> Self {
+        let (spec, launch) = (Arc::clone(&record.spec), Arc::new(launch));
+        lock(&shared.submitted).insert(record.id, Submitted { spec, launch: Arc::clone(&launch) });
+        Self { launch, nodes: Vec::new(), changed: false, announced: Progress::of(record) }
     }
 }
 
@@ -96,23 +100,17 @@ impl Engine {
     }
 
     /// Kills an application; one that has already ended is left as it is.
-    ///
-    /// Here and below, `by` is checked against the ACLs unless it is `None`.
-    pub async fn kill(&self, id: AppId, by: Option<User>, diagnostics: String) -> Result<()> {
-        self.kill_all(vec![(id, diagnostics)], by).await?.remove(0)
+    pub async fn kill(&self, id: AppId, diagnostics: String) -> Result<()> {
+        self.kill_all(vec![(id, diagnostics)]).await?.remove(0)
     }
 
     /// In one step, so that none of them starts in the room of another. Returns the outcome for each.
-    pub async fn kill_all(
-        &self,
-        apps: Vec<(AppId, String)>,
-        by: Option<User>,
-    ) -> Result<Vec<Result<()>>> {
+    pub async fn kill_all(&self, apps: Vec<(AppId, String)>) -> Result<Vec<Result<()>>> {
         let work = move |state: &mut State| {
             let kill = |(id, diagnostics): (AppId, String)| {
-                let allowed = state.check_may_change(id, by.as_ref());
-                let outcome =
-                    allowed.and_then(|()| Ok(state.scheduler.kill(state.now, id, &diagnostics)?));
+                let outcome = state
+                    .check_is_live(id)
+                    .and_then(|()| Ok(state.scheduler.kill(state.now, id, &diagnostics)?));
                 state.absorb_effects();
                 match outcome {
                     Err(EngineError::Rejected(Rejected::AppEnded(_))) => Ok(()),
@@ -124,39 +122,43 @@ impl Engine {
         self.shared.call(Caller::Client, work).await
     }
 
-    /// Returns the full name of the queue that it is now in.
+    /// Returns the full name of the queue that it is now in. `by`, if given, must be allowed to submit there.
     pub async fn move_app(&self, id: AppId, by: Option<User>, queue: String) -> Result<Arc<str>> {
-        self.change(id, by.clone(), move |core, now| core.move_app(now, id, &queue, by.as_ref()))
-            .await
+        self.change(id, move |core, now| core.move_app(now, id, &queue, by.as_ref())).await
     }
 
     /// Returns the priority that it now has, which a limit may have lowered.
-    pub async fn set_priority(&self, id: AppId, by: Option<User>, priority: i32) -> Result<i32> {
-        self.change(id, by, move |core, now| core.set_priority(now, id, priority)).await
+    pub async fn set_priority(&self, id: AppId, priority: i32) -> Result<i32> {
+        self.change(id, move |core, now| core.set_priority(now, id, priority)).await
     }
 
     /// Returns when its lifetime now ends.
-    pub async fn set_expiry(&self, id: AppId, by: Option<User>, at: Millis) -> Result<Millis> {
-        self.change(id, by, move |core, now| core.set_expiry(now, id, at)).await
+    pub async fn set_expiry(&self, id: AppId, at: Millis) -> Result<Millis> {
+        self.change(id, move |core, now| core.set_expiry(now, id, at)).await
     }
 
-    pub async fn fail_attempt(
-        &self,
-        id: AttemptId,
-        by: Option<User>,
-        diagnostics: String,
-    ) -> Result<()> {
-        self.change(id.app, by, move |core, now| core.fail_attempt(now, id, &diagnostics)).await
+    pub async fn fail_attempt(&self, id: AttemptId, diagnostics: String) -> Result<()> {
+        self.change(id.app, move |core, now| core.fail_attempt(now, id, &diagnostics)).await
     }
 
-    pub async fn signal(&self, id: ContainerId, by: Option<User>, signal: Signal) -> Result<()> {
+    pub async fn signal(&self, id: ContainerId, signal: Signal) -> Result<()> {
         let work = move |state: &mut State| {
-            state.check_may_change(id.app(), by.as_ref())?;
+            state.check_is_live(id.app())?;
             let view = state.scheduler.container(id).ok_or(Rejected::UnknownContainer(id))?;
             state.order(&view.container.node.id, Order::Signal(id, signal));
             Ok(())
         };
         self.shared.call(Caller::Client, work).await
+    }
+
+    /// For an application that is live or has lately ended. It does not wait for the scheduler.
+    pub fn submitted(&self, id: AppId) -> Option<Submitted> {
+        lock(&self.shared.submitted).get(&id).cloned()
+    }
+
+    /// An application in history. It reads the disk.
+    pub fn stored_app(&self, id: AppId) -> Result<Option<AppDetail>> {
+        history::find(&self.shared, id)
     }
 
     /// An application, whether it is live or in history.
@@ -168,19 +170,13 @@ impl Engine {
         Ok(stored.ok_or(Rejected::UnknownApp(id))?)
     }
 
-    pub async fn access(&self, id: AppId, user: User) -> Result<Access> {
-        let app = self.app(id).await?;
-        self.shared.read(move |state| Ok(state.access(&app, &user))).await
-    }
-
     async fn change<T: Send + 'static>(
         &self,
         id: AppId,
-        by: Option<User>,
         command: impl FnOnce(&mut Scheduler, Millis) -> Result<T, Rejected> + Send + 'static,
     ) -> Result<T> {
         let work = move |state: &mut State| {
-            state.check_may_change(id, by.as_ref())?;
+            state.check_is_live(id)?;
             Ok(command(&mut state.scheduler, state.now)?)
         };
         self.shared.call(Caller::Client, work).await
@@ -201,7 +197,7 @@ impl State {
         }
         self.scheduler.submit(self.now, id, spec)?;
         let record = self.scheduler.app_record(id).expect("it has just been accepted");
-        self.apps.insert(id, LiveApp::new(record, launch));
+        self.apps.insert(id, LiveApp::new(&self.shared, record, launch));
         self.records.put(LAUNCHES, stored::app_key(id), encoded);
         self.outgoing.event(&self.shared, || Event::AppAccepted(Arc::new(record.clone())));
         self.mark_changed(id);
@@ -224,28 +220,13 @@ impl State {
         }
     }
 
-    /// Passes only for a live application.
-    fn check_may_change(&mut self, id: AppId, by: Option<&User>) -> Result<()> {
-        let app = self.find_anywhere(id)?.ok_or(Rejected::UnknownApp(id))?;
-        if let Some(user) = by.filter(|user| !self.access(&app, user).modify) {
-            let action =
-                format!("change {id}, which belongs to {}", app.view.record.spec.user.name);
-            return Err(Rejected::Denied { user: user.name.clone(), action }.into());
+    fn check_is_live(&mut self, id: AppId) -> Result<()> {
+        if self.apps.contains_key(&id) {
+            return Ok(());
         }
-        if self.apps.contains_key(&id) { Ok(()) } else { Err(Rejected::AppEnded(id).into()) }
-    }
-
-    fn access(&mut self, app: &AppDetail, user: &User) -> Access {
-        let record = &app.view.record;
-        let settings = self.scheduler.settings();
-        let modify = !settings.acls_enabled
-            || record.spec.user.name == user.name
-            || settings.admin_acl.as_ref().is_some_and(|admins| admins.allows(user))
-            || allows(&app.launch.modify_acl, user)
-            || self
-                .scheduler
-                .queue_rights(&record.queue, user)
-                .is_ok_and(|(_, administer)| administer);
-        Access { view: modify || allows(&app.launch.view_acl, user), modify }
+        Err(self
+            .find_anywhere(id)?
+            .map_or(Rejected::UnknownApp(id), |_| Rejected::AppEnded(id))
+            .into())
     }
 }

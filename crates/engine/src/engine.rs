@@ -1,6 +1,7 @@
 //! The handle: starting and stopping, and what can be known without asking the scheduler.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -11,15 +12,15 @@ use std::time::Instant;
 use crossbeam_channel::Sender;
 use tokio::sync::broadcast;
 use warpline_config::Config;
-use warpline_core::{AppId, ContainerId, Millis, Policy, Rejected, Resources, Scheduler};
-use warpline_store::{Batch, Store};
+use warpline_core::{AppId, ContainerId, Policy, Resources};
+use warpline_node::Stream;
+use warpline_store::{Batch, Store, StoreError};
 
 use crate::clock::{Clock, SystemClock};
 use crate::error::Result;
-use crate::shared::{Caller, Command, Compose, Shared, abort, lock, unblock};
+use crate::shared::{Caller, Command, Compose, Shared, lock};
 use crate::state::{State, start_analyst};
-use crate::{EngineError, Event, Stats, janitor, nodes, recovery, stored};
-use warpline_node::Stream;
+use crate::{EngineError, Event, Stats, janitor, nodes, recovery};
 
 pub struct Options {
     pub(crate) config: Config,
@@ -45,8 +46,8 @@ impl Options {
 
 /// A running scheduler. Clones share it.
 ///
-/// An async method answers only once everything that it changed, or saw, is on the disk. If a
-/// write fails, or one of the engine's threads panics, the process exits.
+/// An async method answers only once everything that it changed, or saw, is on the disk. Once a
+/// write has [failed](Self::failed) it answers nothing. If one of its threads panics, the process exits.
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) shared: Arc<Shared>,
@@ -60,12 +61,8 @@ pub(crate) struct Threads {
 }
 
 impl Engine {
-    /// Opens the store in the data folder, brings back what it holds, and starts scheduling.
-    pub fn start(options: Options) -> Result<Self> {
-        Self::start_on(stored::open(&options.data_dir)?, options)
-    }
-
-    pub(crate) fn start_on(store: Store, options: Options) -> Result<Self> {
+    /// Brings back what the store holds, and starts scheduling.
+    pub fn start(store: Store, options: Options) -> Result<Self> {
         let (mut state, commands, planner) = recovery::recover(store, options)?;
         let shared = Arc::clone(&state.shared);
         state.analyst = Some(start_analyst(&shared)?);
@@ -83,8 +80,21 @@ impl Engine {
         Ok(Self { shared, threads: Arc::new(Mutex::new(Some(threads))) })
     }
 
-    /// Answers what has been asked, closes the store and returns. Containers go on running.
+    /// Resolves when a write has failed. All that was acknowledged is stored, and it is left to [`stop`](Self::stop) it.
+    pub async fn failed(&self) -> StoreError {
+        let mut failure = self.shared.failure.subscribe();
+        let first = failure.wait_for(Option::is_some).await.ok().and_then(|first| first.clone());
+        first.expect("we hold the sender")
+    }
+
+    /// [Stops](Self::stop), and closes the store.
     pub fn shutdown(&self) {
+        self.stop();
+        self.shared.store.close();
+    }
+
+    /// Answers what has been asked, and never writes again: another engine may have the store. Containers go on running.
+    pub fn stop(&self) {
         let mut threads = lock(&self.threads);
         if let Some(Threads { running, handles }) = threads.take() {
             drop(running);
@@ -141,7 +151,7 @@ impl Engine {
 
     /// Stores records in tables of one's own.
     pub async fn write(&self, batch: Batch) -> Result<()> {
-        unblock(&self.shared, move |shared| shared.write(batch)).await
+        self.shared.call(Caller::Cluster, State::storing(batch)).await
     }
 
     /// The embedded node's id, if it is on.
@@ -153,23 +163,6 @@ impl Engine {
     pub fn log_path(&self, container: ContainerId, stream: Stream) -> PathBuf {
         self.shared.logs.path(&nodes::run_id(container), stream)
     }
-
-    /// Looks at the core, after this batch has been scheduled. Everyone waits while `look` runs.
-    pub async fn read<T: Send + 'static>(
-        &self,
-        look: impl FnOnce(&mut Scheduler, Millis) -> T + Send + 'static,
-    ) -> Result<T> {
-        self.shared.read(move |state| Ok(look(&mut state.scheduler, state.now))).await
-    }
-
-    /// Gives the core a command that has no method here. Its effects are stored and carried out.
-    pub async fn apply<T: Send + 'static>(
-        &self,
-        command: impl FnOnce(&mut Scheduler, Millis) -> Result<T, Rejected> + Send + 'static,
-    ) -> Result<T> {
-        let work = move |state: &mut State| Ok(command(&mut state.scheduler, state.now)?);
-        self.shared.call(Caller::Client, work).await
-    }
 }
 
 /// Starts a thread whose panic ends the process, rather than leave it serving stale state.
@@ -179,7 +172,10 @@ pub(crate) fn spawn(
 ) -> Result<JoinHandle<()>> {
     let guarded = move || {
         if catch_unwind(AssertUnwindSafe(work)).is_err() {
-            abort(format_args!("the {name} thread panicked, which is a bug"));
+            // Its state cannot be trusted, and the panic has printed its own message.
+            let _ =
+                writeln!(std::io::stderr(), "stopping: the {name} thread panicked, which is a bug");
+            std::process::exit(1)
         }
     };
     let thread = std::thread::Builder::new().name(name.into());

@@ -1,7 +1,7 @@
 use std::io;
 
 use warpline_config::Invalid;
-use warpline_core::Rejected;
+use warpline_core::{AttemptId, InvalidId, Rejected};
 use warpline_reservation::Refused;
 use warpline_store::StoreError;
 
@@ -9,14 +9,15 @@ pub(crate) type Result<T, E = EngineError> = std::result::Result<T, E>;
 
 /// Why the engine did not do what was asked.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum EngineError {
     #[error(transparent)]
     Rejected(#[from] Rejected),
     #[error(transparent)]
     Reservation(#[from] Refused),
-    #[error("there is no {0}")]
-    NotFound(String),
+    #[error("{1}")]
+    Refused(ErrorKind, String),
+    #[error("{app} has no attempt {0}", app = .0.app)]
+    NoSuchAttempt(AttemptId),
     #[error("the scheduler has too many requests waiting; try again in a moment")]
     Overloaded,
     #[error(
@@ -39,7 +40,6 @@ pub enum EngineError {
 
 /// What a protocol needs to know to choose its status code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ErrorKind {
     NotFound,
     Invalid,
@@ -48,6 +48,18 @@ pub enum ErrorKind {
     /// The same request may succeed later.
     Unavailable,
     Internal,
+}
+
+impl ErrorKind {
+    pub fn because(self, cause: impl ToString) -> EngineError {
+        EngineError::Refused(self, cause.to_string())
+    }
+}
+
+impl From<InvalidId> for EngineError {
+    fn from(error: InvalidId) -> Self {
+        ErrorKind::Invalid.because(error)
+    }
 }
 
 impl EngineError {
@@ -60,7 +72,8 @@ impl EngineError {
                 Refused::Recovering => ErrorKind::Unavailable,
                 _ => ErrorKind::Invalid,
             },
-            Self::NotFound(_)
+            Self::Refused(kind, _) => *kind,
+            Self::NoSuchAttempt(_)
             | Self::Rejected(
                 Rejected::UnknownApp(_)
                 | Rejected::UnknownAttempt(_)

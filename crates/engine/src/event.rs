@@ -4,7 +4,6 @@ use warpline_core::{AppId, AppRecord, AttemptId, NodeState, PreemptionRecord, Ru
 
 /// Something that has happened, told once it is durable. A subscriber that falls behind misses some.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Event {
     AppAccepted(Arc<AppRecord>),
     /// The latest attempt has had its first container handed over.

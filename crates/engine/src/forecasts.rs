@@ -9,11 +9,11 @@ use tokio::sync::Mutex;
 use warpline_core::{AppId, AppSpec, AppState, AppView, CopyDraft, Forecast, Scheduler, StateCopy};
 use warpline_reservation::Reservations;
 
+use crate::Engine;
 use crate::error::Result;
 use crate::shared::{Caller, unblock};
 use crate::snapshot::{ITEMS_BETWEEN_CLOCK_READINGS, SLICE};
 use crate::state::State;
-use crate::{Engine, Principal};
 
 /// After each the next waits so many times as long as it took, which caps them at a twentieth of a core.
 const REST: u32 = 19;
@@ -51,12 +51,12 @@ pub struct Preview {
     pub nodes: Vec<String>,
 }
 
-impl Engine {
-    /// For those who ask about a wait.
-    pub const FORECAST_PATIENCE: Duration = Duration::from_secs(2);
-    /// For those who ask about something else, and are told of the wait as well.
-    pub const BRIEF_PATIENCE: Duration = Duration::from_millis(50);
+/// For those who ask about a wait.
+pub const FORECAST_PATIENCE: Duration = Duration::from_secs(2);
+/// For those who ask about something else, and are told of the wait as well.
+pub const BRIEF_PATIENCE: Duration = Duration::from_millis(50);
 
+impl Engine {
     /// A forecast of the cluster as it is if one can be had within `patience`, and else a recent or an empty one.
     pub async fn forecast(&self, patience: Duration) -> Arc<Forecast> {
         let forecasts = &self.shared.forecasts;
@@ -97,7 +97,7 @@ impl Engine {
     /// Gives those that have yet to start their expected start, for one of YARN's listings.
     pub async fn foresee_all(&self, apps: &mut [AppView]) {
         if apps.iter().any(|app| app.record.state == AppState::Accepted && app.wait.is_some()) {
-            let forecast = self.forecast(Self::BRIEF_PATIENCE).await;
+            let forecast = self.forecast(BRIEF_PATIENCE).await;
             apps.iter_mut().for_each(|app| forecast.annotate(app));
         }
     }
@@ -117,8 +117,7 @@ impl Engine {
     }
 
     /// Where and when an application would start. Nothing is submitted.
-    pub async fn preview(&self, by: &Principal, mut spec: AppSpec) -> Result<Preview> {
-        self.admit(by, &mut spec)?;
+    pub async fn preview(&self, mut spec: AppSpec) -> Result<Preview> {
         self.find_placed_user(&mut spec).await;
         // No client can have been given this number.
         let id = AppId::new(self.shared.cluster_timestamp, u32::MAX);
@@ -146,7 +145,7 @@ impl Engine {
     }
 
     /// Runs `work` on copies of the scheduler and the plans. Also returns the processor time of it all.
-    async fn rehearse<T: Send + 'static>(
+    pub(crate) async fn rehearse<T: Send + 'static>(
         &self,
         work: impl FnOnce(Scheduler, Reservations) -> Result<T> + Send + 'static,
     ) -> Result<(T, Duration)> {

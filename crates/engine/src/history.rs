@@ -1,7 +1,7 @@
 //! Applications that have ended: all of them on the disk, and the latest in memory too.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -11,10 +11,10 @@ use warpline_core::{AppId, AppRecord, AppView, Millis, ResourceTypes, RunRecord,
 use warpline_store::{Batch, Store};
 
 use crate::error::Result;
-use crate::shared::{Shared, unblock};
+use crate::shared::{Shared, lock, unblock};
 use crate::state::State;
-use crate::stored::{self, COMMANDS, ENDED, HISTORY, RUNS};
-use crate::{AppDetail, ClusterSnapshot, Engine, LaunchSpec};
+use crate::stored::{COMMANDS, ENDED, HISTORY, RUNS};
+use crate::{AppDetail, ClusterSnapshot, Engine, LaunchSpec, Submitted, stored};
 
 /// The most deletions in one commit, so that pruning never holds up an answer for long.
 const DELETIONS_PER_COMMIT: usize = 512;
@@ -45,6 +45,10 @@ impl Recent {
         let highest = store.scan(ENDED).next_back().transpose()?;
         recent.highest_ended = highest.and_then(|(key, _)| stored::app_of_key(&key));
         Ok(recent)
+    }
+
+    pub(crate) fn submitted(&self) -> HashMap<AppId, Submitted> {
+        self.by_id.iter().map(|(id, app)| (*id, app.submitted())).collect()
     }
 
     pub(crate) fn get(&self, id: AppId) -> Option<&AppDetail> {
@@ -85,7 +89,9 @@ impl State {
         self.records.put(HISTORY, stored::history_key(ended, id), stored::encode(&entry, types));
         self.records.put(ENDED, stored::app_key(id), stored::encode(&ended, types));
         let recent = &mut self.recent;
-        recent.by_id.insert(id, AppDetail { view: AppView::of_ended(entry.0), launch: entry.1 });
+        let app = AppDetail { view: AppView::of_ended(entry.0), launch: entry.1 };
+        lock(&self.shared.submitted).insert(id, app.submitted());
+        recent.by_id.insert(id, app);
         recent.order.push_back((id, ended, self.submitted + 1));
         recent.highest_ended = recent.highest_ended.max(Some(id));
         recent.views = None;
@@ -105,6 +111,7 @@ impl State {
         {
             recent.order.pop_front();
             recent.by_id.remove(&id);
+            lock(&self.shared.submitted).remove(&id);
             recent.views = None;
         }
     }
@@ -271,7 +278,7 @@ pub(crate) fn prune(shared: &Shared) -> Result<bool> {
         removed += 1;
     }
     if !batch.is_empty() {
-        shared.write(batch)?;
+        shared.call_blocking(State::storing(batch))?;
     }
     Ok(deletions == DELETIONS_PER_COMMIT)
 }

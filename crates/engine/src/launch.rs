@@ -14,7 +14,6 @@ use warpline_node::Inheritance;
 ///
 /// A job's words, variables and folder are [escaped](warpline_node::raw).
 #[derive(Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LaunchSpec {
     /// For a job, the program and its arguments. For a master, shell text, to be joined by spaces.
     pub commands: Vec<String>,
@@ -79,7 +78,6 @@ impl fmt::Debug for LaunchSpec {
 
 /// One of YARN's local resources.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct LocalFile {
     pub url: String,
     /// `FILE`, `ARCHIVE` or `PATTERN`.
@@ -93,7 +91,6 @@ pub struct LocalFile {
 
 /// An order to start a master or a run.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Launch {
     pub container: Container,
     pub app: Arc<AppSpec>,
@@ -133,12 +130,21 @@ impl Launch {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Signal {
     /// SIGQUIT.
     ThreadDump,
     Terminate,
     Kill,
+}
+
+impl Signal {
+    /// In the order of YARN's numbers, which count from 1.
+    pub const ALL: [Self; 3] = [Self::ThreadDump, Self::Terminate, Self::Kill];
+
+    /// YARN's name.
+    pub fn name(self) -> &'static str {
+        ["OUTPUT_THREAD_DUMP", "GRACEFUL_SHUTDOWN", "FORCEFUL_SHUTDOWN"][self as usize]
+    }
 }
 
 /// Starts containers on a node.

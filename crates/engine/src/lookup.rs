@@ -105,7 +105,7 @@ impl Engine {
     }
 
     /// What a host's name resolves to. IPv4 comes first, since Java takes that.
-    pub(crate) async fn addresses_of(&self, host: &str) -> Vec<IpAddr> {
+    pub async fn addresses_of(&self, host: &str) -> Vec<IpAddr> {
         if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
             return vec![address.to_canonical()];
         }

@@ -26,7 +26,6 @@ const RESTORED_EPOCH: &str = "restored-epoch";
 
 /// What a whole store holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct StateReport {
     pub records: u64,
     pub live_apps: u64,

@@ -7,7 +7,7 @@ use std::time::Instant;
 use crate::Event;
 use crate::error::Result;
 use crate::nodes::{NodeLink, Order};
-use crate::shared::{Answer, Shared, abort};
+use crate::shared::{Answer, Shared};
 use crate::state::State;
 
 /// What one turn has to tell the world.
@@ -53,16 +53,23 @@ impl State {
         if !stores && self.outgoing.is_empty() {
             return;
         }
-        let outgoing = std::mem::take(&mut self.outgoing);
+        let (outgoing, records) =
+            (std::mem::take(&mut self.outgoing), std::mem::take(&mut self.records));
+        if self.shared.has_failed() {
+            return;
+        }
         if !stores && self.shared.released.load(Ordering::Acquire) == self.submitted {
             return outgoing.send(&self.shared);
         }
         self.submitted += 1;
         let (shared, number) = (Arc::clone(&self.shared), self.submitted);
         shared.published().unsynced.push_back(Instant::now());
-        self.shared.store.submit(std::mem::take(&mut self.records), move |outcome| {
+        self.shared.store.submit(records, move |outcome| {
             if let Err(error) = outcome {
-                abort(error);
+                shared.failure.send_modify(|first| _ = first.get_or_insert(error));
+            }
+            if shared.has_failed() {
+                return;
             }
             let mut published = shared.published();
             if let Some(since) = published.unsynced.pop_front().filter(|_| stores) {

@@ -58,7 +58,8 @@ pub(crate) fn recover(
         embedded_node: config.node.as_ref().map(nodes::embedded_id),
         lookups: Lookups::new(),
         forecasts: Default::default(),
-        audit_log: Default::default(),
+        submitted: Mutex::new(recent.submitted()),
+        failure: Default::default(),
         events: broadcast::Sender::new(EVENTS_KEPT),
         published: Default::default(),
         config: ArcSwap::new(Arc::clone(&config)),
@@ -114,7 +115,7 @@ impl State {
                 AppKind::Job(_) => latest_tries(history::tries(&store, id, 0))?,
                 _ => Vec::new(),
             };
-            self.apps.insert(id, LiveApp::new(&record, launch));
+            self.apps.insert(id, LiveApp::new(&self.shared, &record, launch));
             planner.readmit(&record, self);
             self.scheduler.restore_app(self.now, record, runs)?;
             if let Some(name) = lost_types.first() {

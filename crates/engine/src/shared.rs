@@ -1,8 +1,6 @@
 //! What handles and the engine's threads share, and the way to the scheduler thread.
 
 use std::collections::{HashMap, VecDeque};
-use std::fmt::Display;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
@@ -10,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use crossbeam_channel::{Sender, TrySendError};
-use tokio::sync::{broadcast, oneshot};
+use tokio::sync::{broadcast, oneshot, watch};
 use warpline_config::Config;
-use warpline_core::{Policy, Resources};
-use warpline_store::{Batch, Store, StoreError};
+use warpline_core::{AppId, Policy, Resources};
+use warpline_node::Logs;
+use warpline_store::{Store, StoreError};
 
-use crate::audit::AuditLog;
 use crate::clock::Clock;
 use crate::configuration::Versions;
 use crate::error::Result;
@@ -24,8 +22,7 @@ use crate::lookup::Lookups;
 use crate::nodes::NodeLink;
 use crate::reservations::PlannerLink;
 use crate::state::State;
-use crate::{EngineError, Event, Stats};
-use warpline_node::Logs;
+use crate::{EngineError, Event, Stats, Submitted};
 
 /// The channel's size. Past it even nodes and masters are told to come back.
 pub(crate) const MAX_QUEUED: usize = 32_768;
@@ -89,7 +86,10 @@ pub(crate) struct Shared {
     pub(crate) logs: Logs,
     pub(crate) lookups: Lookups,
     pub(crate) forecasts: Forecasts,
-    pub(crate) audit_log: AuditLog,
+    /// The applications in memory, so that a check of access need not ask the scheduler.
+    pub(crate) submitted: Mutex<HashMap<AppId, Submitted>>,
+    /// The first write that failed. Memory is then ahead of the disk, so nothing more is answered.
+    pub(crate) failure: watch::Sender<Option<StoreError>>,
     pub(crate) events: broadcast::Sender<Event>,
     pub(crate) published: Mutex<Published>,
 }
@@ -156,13 +156,8 @@ impl Shared {
         reply.blocking_recv().unwrap_or(Err(EngineError::Stopped))
     }
 
-    /// Stores records that are not the scheduler's, and blocks until they are durable.
-    pub(crate) fn write(&self, batch: Batch) -> Result<()> {
-        match self.store.write(batch) {
-            Ok(()) => Ok(()),
-            Err(error @ (StoreError::Closed | StoreError::KeyTooLong { .. })) => Err(error.into()),
-            Err(error) => abort(error),
-        }
+    pub(crate) fn has_failed(&self) -> bool {
+        self.failure.borrow().is_some()
     }
 
     pub(crate) fn published(&self) -> MutexGuard<'_, Published> {
@@ -191,15 +186,4 @@ pub(crate) async fn unblock<T: Send + 'static>(
 ) -> Result<T> {
     let shared = Arc::clone(shared);
     tokio::task::spawn_blocking(move || work(&shared)).await.unwrap_or(Err(EngineError::Stopped))
-}
-
-/// Ends the process. Memory is ahead of the disk, or cannot be trusted, so nothing more may be answered.
-pub(crate) fn abort(cause: impl Display) -> ! {
-    let advice = "All that was acknowledged is stored; remove the cause and start again";
-    if tracing::enabled!(tracing::Level::ERROR) {
-        tracing::error!("stopping: {cause}. {advice}");
-    } else {
-        let _ = writeln!(std::io::stderr(), "stopping: {cause}. {advice}");
-    }
-    std::process::exit(1)
 }

@@ -87,7 +87,8 @@ impl State {
             let first = commands.recv_timeout(self.patience()).ok();
             self.turn(first.into_iter().chain(commands.try_iter()).take(COMMANDS_PER_TURN));
         }
-        self.shared.store.close();
+        // What waits for the disk leaves first.
+        let _ = self.shared.store.write(Batch::new());
         // Dropping a command tells its caller that the engine has stopped.
         commands.try_iter().for_each(drop);
         drop(commands);
@@ -167,6 +168,14 @@ impl State {
             [(&mut stats.lag, lag), (&mut stats.update, update), (&mut stats.snapshot, snapshot)]
         {
             sample.into_iter().for_each(|sample| timing.record(sample));
+        }
+    }
+
+    /// A command that stores records which are not the scheduler's. They share its writes, and end with it.
+    pub(crate) fn storing(records: Batch) -> impl FnOnce(&mut Self) -> Result<()> {
+        |state| {
+            state.records.append(records);
+            Ok(())
         }
     }
 

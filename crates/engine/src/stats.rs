@@ -37,7 +37,6 @@ impl Timing {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Stats {
     /// One turn of the scheduler thread: a batch of commands, scheduling, and replies.
     pub step: Timing,

@@ -6,68 +6,65 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use warpline_core::{Label, NodeState, Rejected};
-use warpline_engine::{Candidate, Decommission, LabelChange, Principal};
+use warpline_service::reports::nodes_in;
+use warpline_service::{Active, Caller, Candidate, Decommission, LabelChange, Principal};
 
-use crate::caller::Caller;
-use crate::context::Context;
+use crate::claim;
 use crate::error::{Exception, Result, no_such_method, unsupported};
 use crate::messages::{
     AboutUser, Empty, LabelList, Names, NodeId, NodeIds, NodeToLabels, NodesToLabels,
     RefreshNodesRequest, ResizeRequest,
 };
-use crate::rpc::{Identity, Service, handle};
+use crate::rpc::{Identity, Protocol, handle};
 
 pub(crate) const PROTOCOL: &str = "yarn.server.api.ResourceManagerAdministrationProtocolPB";
 
-pub(crate) struct AdminService(Arc<Context>);
+pub(crate) struct AdminProtocol(pub(crate) Arc<Active>);
 
-impl Service for AdminService {
-    type Session = Caller;
+impl Protocol for AdminProtocol {
+    type Session = Principal;
 
     const PROTOCOLS: &[&str] = &[PROTOCOL];
 
-    async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Caller> {
-        Caller::new(&self.0.engine, peer, identity).await
+    async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Principal> {
+        claim::principal(&self.0, peer, identity).await
     }
 
-    async fn call(&self, caller: &Caller, method: &str, body: Bytes) -> Result<Vec<u8>> {
-        let outcome = self.dispatch(caller, method, body).await;
+    async fn call(&self, who: &Principal, method: &str, body: Bytes) -> Result<Vec<u8>> {
+        let outcome = Call(self.0.caller(who).await).dispatch(method, body).await;
         if !["getGroupsForUser", "checkForDecommissioningNodes"].contains(&method) {
-            self.0.engine.audit(caller.audit_entry(method, &outcome)).await;
+            self.0.audit_log.record(claim::audit_entry(who, method, None, &outcome)).await;
         }
         outcome
     }
 }
 
-impl AdminService {
-    pub(crate) fn new(context: &Arc<Context>) -> Self {
-        Self(Arc::clone(context))
-    }
+struct Call(Caller);
 
-    async fn dispatch(&self, caller: &Caller, method: &str, body: Bytes) -> Result<Vec<u8>> {
-        let engine = &self.0.engine;
+impl Call {
+    async fn dispatch(&self, method: &str, body: Bytes) -> Result<Vec<u8>> {
+        let caller = &self.0;
         if method == "getGroupsForUser" {
             return handle(body, |it| self.groups(it)).await;
         }
-        let Principal { user, admin, .. } = caller.principal(engine).await;
-        if !admin {
-            let cause = format!("user {:?} is not in yarn.admin.acl", user.name);
+        if !caller.admin {
+            let cause = format!("user {:?} is not in yarn.admin.acl", caller.user.name);
             return Err(Exception::AccessControl.because(cause));
         }
         match method {
             // A reload is all or nothing, so each of these takes in every file.
             "refreshQueues" => {
-                engine.reload(Candidate::Disk, user.name).await?;
+                caller.reload(Candidate::Disk).await?;
                 Ok(Vec::new())
             }
             "refreshAdminAcls"
             | "refreshClusterMaxPriority"
             | "refreshSuperUserGroupsConfiguration" => {
-                engine.reload(Candidate::DiskAndChanges, user.name).await?;
+                caller.reload(Candidate::DiskAndChanges).await?;
                 Ok(Vec::new())
             }
             "refreshUserToGroupsMappings" => {
-                engine.forget_lookups();
+                caller.forget_lookups()?;
                 Ok(Vec::new())
             }
             "refreshNodes" => handle(body, |it| self.refresh_nodes(it)).await,
@@ -87,7 +84,7 @@ impl AdminService {
     }
 
     async fn groups(&self, request: AboutUser) -> Result<Names> {
-        Ok(Names { names: self.0.engine.user(&request.user).await.groups })
+        Ok(Names { names: self.0.user(&request.user).await.groups })
     }
 
     async fn refresh_nodes(&self, request: RefreshNodesRequest) -> Result<Empty> {
@@ -100,19 +97,19 @@ impl AdminService {
             RefreshNodesRequest::FORCEFUL => Decommission::Force,
             _ => Decommission::Now,
         };
-        self.0.engine.refresh_nodes(how).await?;
+        self.0.refresh_nodes(how).await?;
         Ok(Empty {})
     }
 
     async fn draining_nodes(&self) -> Result<NodeIds> {
-        let snapshot = self.0.engine.snapshot().await?;
-        let draining = snapshot.nodes.iter().filter(|it| it.state == NodeState::Decommissioning);
+        let snapshot = self.0.snapshot().await?;
+        let draining = nodes_in(&snapshot, NodeState::Decommissioning);
         Ok(NodeIds { nodes: draining.map(|node| NodeId::of(&node.info.id)).collect() })
     }
 
     /// Checks every node and size before it changes any.
     async fn resize(&self, request: ResizeRequest) -> Result<Empty> {
-        let (snapshot, mut sizes) = (self.0.engine.snapshot().await?, Vec::new());
+        let (snapshot, mut sizes) = (self.0.snapshot().await?, Vec::new());
         for resize in request.nodes {
             let id = resize.node.to_string();
             let Some(node) = snapshot.node(&id).filter(|node| node.state.is_present()) else {
@@ -127,7 +124,7 @@ impl AdminService {
             sizes.push((id, capacity));
         }
         for (id, capacity) in sizes {
-            self.0.engine.resize_node(id, capacity).await?;
+            self.0.resize_node(id, capacity).await?;
         }
         Ok(Empty {})
     }
@@ -146,7 +143,7 @@ impl AdminService {
     }
 
     async fn label_nodes(&self, request: NodesToLabels) -> Result<Empty> {
-        let (snapshot, mut changes) = (self.0.engine.snapshot().await?, Vec::new());
+        let (snapshot, mut changes) = (self.0.snapshot().await?, Vec::new());
         for NodeToLabels { node, mut labels } in request.nodes {
             // Port 0 stands for every node of the host.
             let node = if node.port == 0 { node.host } else { node.to_string() };
@@ -166,7 +163,7 @@ impl AdminService {
     }
 
     async fn change_labels(&self, changes: Vec<LabelChange>) -> Result<Empty> {
-        self.0.engine.change_labels(changes).await?;
+        self.0.change_labels(changes).await?;
         Ok(Empty {})
     }
 }

@@ -1,31 +1,15 @@
-//! What every protocol's handler is given.
+//! What every protocol's handler is given. It lasts for one active life.
 
 use std::sync::Arc;
 
 use warpline_config::{Config, HadoopConfig};
-use warpline_core::ResourceTypes;
-use warpline_engine::Engine;
+use warpline_service::Active;
 
-use crate::log_status::LogStatus;
 use crate::security::KeyStore;
 
 pub(crate) struct Context {
-    pub(crate) engine: Engine,
+    pub(crate) active: Arc<Active>,
     pub(crate) keys: KeyStore,
-    /// The web pages as others reach them, such as `http://rm.example:8088`.
-    pub(crate) web_url: Arc<str>,
-    pub(crate) log_status: LogStatus,
-}
-
-impl Context {
-    pub(crate) async fn roll_keys(self: Arc<Self>) {
-        self.keys.roll().await;
-    }
-
-    /// A reload may add types, so take them afresh for each call.
-    pub(crate) fn types(&self) -> Arc<ResourceTypes> {
-        Arc::clone(&self.engine.config().cluster.types)
-    }
 }
 
 /// The listeners outlive a reload that drops Hadoop's settings, and then go by the defaults.

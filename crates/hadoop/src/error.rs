@@ -1,7 +1,7 @@
 //! Errors as Hadoop's clients expect them: the name of a Java class to throw, and a message.
 
 use warpline_core::Rejected;
-use warpline_engine::EngineError;
+use warpline_service::Error;
 
 pub(crate) type Result<T, E = RemoteError> = std::result::Result<T, E>;
 
@@ -90,12 +90,13 @@ impl From<Rejected> for RemoteError {
     }
 }
 
-impl From<EngineError> for RemoteError {
-    fn from(error: EngineError) -> Self {
+impl From<Error> for RemoteError {
+    fn from(error: Error) -> Self {
         match error {
-            EngineError::Rejected(rejected) => rejected.into(),
-            EngineError::Overloaded => Exception::Overloaded.because(error),
-            EngineError::Stopped => Exception::Stopping.because(error),
+            Error::Rejected(rejected) => rejected.into(),
+            Error::NoSuchAttempt(_) => Exception::AttemptNotFound.because(error),
+            Error::Overloaded => Exception::Overloaded.because(error),
+            Error::Stopped => Exception::Stopping.because(error),
             _ => Exception::Yarn.because(error),
         }
     }

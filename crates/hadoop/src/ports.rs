@@ -3,28 +3,31 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ipnet::IpNet;
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::task::JoinSet;
-use warpline_engine::{Engine, EngineError};
+use tokio::time::timeout;
+use warpline_config::HadoopConfig;
+use warpline_service::{Active, Error, RemoteOutput, Service};
 
-use crate::admin::AdminService;
-use crate::client::ClientService;
-use crate::context::{Context, settings};
-use crate::log_status::LogStatus;
-use crate::master::MasterService;
-use crate::rpc::Service;
-use crate::rpc::server::{Admission, listen};
+use crate::admin::AdminProtocol;
+use crate::client::ClientProtocol;
+use crate::context::Context;
+use crate::master::MasterProtocol;
+use crate::rpc::Protocol;
+use crate::rpc::server::{Admission, connect, listen};
 use crate::runs::RemoteRuns;
 use crate::security::KeyStore;
-use crate::tracker::TrackerService;
+use crate::tracker::TrackerProtocol;
 
 /// After a restart every node and master connects at once.
 const BACKLOG: u32 = 4096;
+/// Callers give up after two minutes.
+const LONGEST_HOLD: Duration = Duration::from_secs(100);
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum StartError {
     #[error("cannot listen on {address}, which {key} names: {error}")]
     Listen { key: &'static str, address: String, error: io::Error },
@@ -36,12 +39,11 @@ pub enum StartError {
     #[error("cannot make an HTTP client: {0}")]
     Http(#[from] reqwest::Error),
     #[error(transparent)]
-    Engine(#[from] EngineError),
+    Service(#[from] Error),
 }
 
 /// Where each protocol is served.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Addresses {
     pub client: SocketAddr,
     pub scheduler: SocketAddr,
@@ -52,21 +54,16 @@ pub struct Addresses {
 /// Serves Hadoop's RPC until it is dropped.
 pub struct RpcServer {
     addresses: Addresses,
-    pub(crate) context: Arc<Context>,
-    runs: RemoteRuns,
     _tasks: JoinSet<()>,
 }
 
 impl RpcServer {
-    /// Listens where the engine's configuration says, for loopback and `networks`.
-    /// `web_url` is the web server as others reach it, such as `http://rm.example:8088`.
+    /// Listens for loopback and `networks`, whatever the role. A life is served once it has been [prepared](Self::prepare).
     pub async fn start(
-        engine: Engine,
+        service: &Service,
+        hadoop: &HadoopConfig,
         networks: Vec<IpNet>,
-        web_url: Arc<str>,
     ) -> Result<Self, StartError> {
-        let config = engine.config();
-        let hadoop = settings(&config);
         let client = Port::bind("yarn.resourcemanager.address", &hadoop.client, &networks).await?;
         let scheduler =
             Port::bind("yarn.resourcemanager.scheduler.address", &hadoop.scheduler, &networks)
@@ -83,31 +80,33 @@ impl RpcServer {
             admin: admin.address,
         };
 
-        let runs = RemoteRuns::new(engine.clone())?;
-        let keys = KeyStore::open(engine.clone()).await?;
-        let context = Arc::new(Context { engine, keys, web_url, log_status: Default::default() });
         let admission = Arc::new(Admission { networks, max_frame_bytes: hadoop.max_frame_bytes });
-        let masters = MasterService::new(&context);
         let mut tasks = JoinSet::new();
-        tasks.spawn(masters.clone().forget_ended_attempts());
-        tasks.spawn(tracker.serve(TrackerService::new(&context, &runs), &admission));
-        tasks.spawn(scheduler.serve(masters, &admission));
-        tasks.spawn(client.serve(ClientService::new(&context), &admission));
-        tasks.spawn(admin.serve(AdminService::new(&context), &admission));
-        tasks.spawn(Arc::clone(&context).roll_keys());
-        Ok(Self { addresses, context, runs, _tasks: tasks })
+        tasks.spawn(tracker.serve::<TrackerProtocol>(service, &admission));
+        tasks.spawn(scheduler.serve::<MasterProtocol>(service, &admission));
+        tasks.spawn(client.serve::<ClientProtocol>(service, &admission));
+        tasks.spawn(admin.serve::<AdminProtocol>(service, &admission));
+        Ok(Self { addresses, _tasks: tasks })
+    }
+
+    /// Gives a life its keys, launchers and protocols, before it is activated.
+    pub async fn prepare(active: &Arc<Active>) -> Result<(), StartError> {
+        let (runs, keys) =
+            (RemoteRuns::new(active.clone())?, KeyStore::open(active.clone()).await?);
+        let context = Arc::new(Context { active: active.clone(), keys });
+        let masters = MasterProtocol::new(&context);
+        active.spawn(masters.clone().forget_ended_attempts());
+        active.attach(Arc::new(masters));
+        active.attach(Arc::new(TrackerProtocol::new(&context, &runs)));
+        active.attach(Arc::new(ClientProtocol(context.clone())));
+        active.attach(Arc::new(AdminProtocol(active.clone())));
+        active.attach(Arc::new(runs) as Arc<dyn RemoteOutput>);
+        active.spawn(async move { context.keys.roll().await });
+        Ok(())
     }
 
     pub fn addresses(&self) -> Addresses {
         self.addresses
-    }
-
-    pub fn runs(&self) -> RemoteRuns {
-        self.runs.clone()
-    }
-
-    pub fn log_status(&self) -> LogStatus {
-        self.context.log_status.clone()
     }
 }
 
@@ -117,6 +116,24 @@ struct Port {
 }
 
 impl Port {
+    /// A connection is served by the `P` of the active life, and ends with that life. On a standby it is
+    /// held, unanswered, until there is one.
+    fn serve<P: Protocol>(
+        self,
+        service: &Service,
+        admission: &Arc<Admission>,
+    ) -> impl Future<Output = ()> + use<P> {
+        let (service, admission) = (service.clone(), Arc::clone(admission));
+        listen(self.listener, move |stream, peer| {
+            let (service, admission) = (service.clone(), Arc::clone(&admission));
+            async move {
+                let active = timeout(LONGEST_HOLD, service.until_active()).await.ok()?;
+                let protocol = active.part::<Arc<P>>()?;
+                active.during(connect(stream, peer, &*protocol, &admission)).await
+            }
+        })
+    }
+
     async fn bind(
         key: &'static str,
         address: &str,
@@ -138,13 +155,5 @@ impl Port {
         socket.bind(address)?;
         let listener = socket.listen(BACKLOG)?;
         Ok(Self { address: listener.local_addr()?, listener })
-    }
-
-    fn serve<S: Service>(
-        self,
-        service: S,
-        admission: &Arc<Admission>,
-    ) -> impl Future<Output = ()> + use<S> {
-        listen(self.listener, service, Arc::clone(admission))
     }
 }

@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use warpline_core::{ContainerId, ResourceTypes, Resources};
+use warpline_service::reports::HADOOP_VERSION;
 
 use crate::messages::stand_in::GrantsReply;
 use crate::messages::{
@@ -49,7 +50,7 @@ impl Node {
             http_port: node.port,
             node,
             capacity: room(containers.into()),
-            version: tracker::HADOOP_VERSION.into(),
+            version: HADOOP_VERSION.into(),
             status: Some(status.clone()),
             ..RegisterNodeRequest::default()
         };
@@ -96,7 +97,6 @@ pub struct Master {
 }
 
 /// What one `allocate` call brought.
-#[non_exhaustive]
 pub struct Grants {
     /// Each with its node's number.
     pub granted: Vec<(ContainerId, usize)>,

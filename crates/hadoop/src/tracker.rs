@@ -5,37 +5,35 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use warpline_core::{ContainerId, NodeKind, NodeSpec, Rejected, ReportedContainer, ResourceTypes};
-use warpline_engine::{
-    EngineError, Heartbeat, HeartbeatReply, NodeOrder, NodeRegistration, Signal, Utilisation,
+use warpline_service::reports::{Aggregation, HADOOP_VERSION};
+use warpline_service::{
+    Error, Heartbeat, HeartbeatReply, NodeOrder, NodeRegistration, Signal, Utilisation,
 };
 
 use crate::context::{Context, settings};
 use crate::convert;
 use crate::error::{Exception, Result, no_such_method};
 use crate::launcher::NodeLauncher;
-use crate::log_status::Aggregation;
 use crate::messages::{
     ContainerStatus, Empty, HeartbeatRequest, KeyId, LogReport, MasterKey, NodeContainer, NodeId,
     NodeStatus, OwnLabels, RegisterNodeReply, RegisterNodeRequest, Resource, SignalRequest,
     UnregisterNodeRequest, WireHeartbeatReply,
 };
-use crate::rpc::{Identity, Service, handle};
+use crate::rpc::{Identity, Protocol, handle};
 use crate::runs::RemoteRuns;
 use crate::security::Ring;
 
-/// The release whose behaviour we follow. A node may be set to insist on a minimum.
-pub(crate) const HADOOP_VERSION: &str = "3.5.0";
 pub(crate) const PROTOCOL: &str = "yarn.server.api.ResourceTrackerPB";
 
 /// The label that a node gives itself, or why it is refused.
 type LabelVerdict = Result<String, String>;
 
-pub(crate) struct TrackerService {
+pub(crate) struct TrackerProtocol {
     context: Arc<Context>,
     runs: RemoteRuns,
 }
 
-impl Service for TrackerService {
+impl Protocol for TrackerProtocol {
     type Session = ();
 
     const PROTOCOLS: &[&str] = &[PROTOCOL];
@@ -59,14 +57,14 @@ impl Service for TrackerService {
     }
 }
 
-impl TrackerService {
+impl TrackerProtocol {
     pub(crate) fn new(context: &Arc<Context>, runs: &RemoteRuns) -> Self {
         Self { context: Arc::clone(context), runs: runs.clone() }
     }
 
     async fn register(&self, request: RegisterNodeRequest) -> Result<RegisterNodeReply> {
-        let Context { engine, keys, .. } = &*self.context;
-        let types = self.context.types();
+        let Context { active, keys, .. } = &*self.context;
+        let types = self.context.active.types();
         let http_address = address(&request.node.host, request.http_port)?;
         address(&request.node.host, request.node.port)?;
         let id = request.node.to_string();
@@ -93,13 +91,13 @@ impl TrackerService {
         let health = request.status.and_then(|status| status.health);
         registration.illness = health.filter(|health| !health.healthy).map(|health| health.report);
         let mut reply = RegisterNodeReply {
-            manager_id: engine.cluster_timestamp() as i64,
+            manager_id: active.cluster_timestamp() as i64,
             version: HADOOP_VERSION.into(),
             labels_accepted: matches!(label, Some(Ok(_))),
             diagnostics: label.and_then(Result::err),
             ..Default::default()
         };
-        let registered = engine.register_node(registration).await;
+        let registered = active.register_node(registration).await;
         self.runs.conclude(ends, true);
         match registered {
             Ok(capacity) => {
@@ -108,7 +106,7 @@ impl TrackerService {
                 reply.node_key = Some(keys.node.current.wire.clone());
                 reply.capacity = (capacity != offered).then(|| Resource::of(&capacity, &types));
             }
-            Err(EngineError::NodeRefused(cause)) => {
+            Err(Error::NodeRefused(cause)) => {
                 tracing::warn!("telling a node to shut down: {cause}");
                 (reply.action, reply.diagnostics) = (WireHeartbeatReply::SHUTDOWN, Some(cause));
             }
@@ -127,7 +125,7 @@ impl TrackerService {
         };
         let mut beat = read_status(status);
         self.runs.hold_ends(&id, &mut beat);
-        let (action, cause) = match self.context.engine.heartbeat(&id, beat)? {
+        let (action, cause) = match self.context.active.heartbeat(&id, beat)? {
             NodeOrder::Continue(orders) => {
                 let ended_apps = self.runs.ended_apps(&id, &orders);
                 let keys = self.context.keys.get();
@@ -148,9 +146,9 @@ impl TrackerService {
 
     /// `None` unless nodes choose their own labels. A node whose label is refused goes on as it was.
     async fn own_label(&self, labels: Option<OwnLabels>) -> Result<Option<LabelVerdict>> {
-        let is_distributed = settings(&self.context.engine.config()).own_labels;
+        let is_distributed = settings(&self.context.active.config()).own_labels;
         let Some(OwnLabels { labels }) = labels.filter(|_| is_distributed) else { return Ok(None) };
-        let known = self.context.engine.read(|core, _| core.labels()).await?;
+        let known = self.context.active.labels().await?;
         Ok(Some(match &*labels {
             [] => Ok(String::new()),
             [own] if known.iter().any(|label| label.name == own.name) => Ok(own.name.clone()),
@@ -162,25 +160,16 @@ impl TrackerService {
     async fn relabel(&self, node: &str, labels: OwnLabels) -> Result<Option<LabelVerdict>> {
         let verdict = self.own_label(Some(labels)).await?;
         if let Some(Ok(label)) = verdict.clone() {
-            let node = node.to_owned();
-            // An unknown node is about to be told to register, which brings its label again.
-            self.context
-                .engine
-                .apply(move |core, now| Ok(core.set_own_label(now, &node, label).is_ok()))
-                .await?;
+            self.context.active.set_own_label(node.into(), label).await?;
         }
         Ok(verdict)
     }
 
     fn spell(&self, orders: &HeartbeatReply) -> WireHeartbeatReply {
-        let config = self.context.engine.config();
-        let signal = |&(container, signal): &(ContainerId, Signal)| {
-            let command = match signal {
-                Signal::ThreadDump => 1,
-                Signal::Terminate => 2,
-                _ => 3,
-            };
-            SignalRequest { container: container.into(), command }
+        let config = self.context.active.config();
+        let signal = |&(container, signal): &(ContainerId, Signal)| SignalRequest {
+            container: container.into(),
+            command: signal as i32 + 1,
         };
         WireHeartbeatReply {
             response_id: orders.response_id,
@@ -197,8 +186,8 @@ impl TrackerService {
     }
 
     async fn unregister(&self, request: UnregisterNodeRequest) -> Result<Empty> {
-        match self.context.engine.unregister_node(request.node.to_string()).await {
-            Ok(()) | Err(EngineError::Rejected(Rejected::UnknownNode(_))) => Ok(Empty {}),
+        match self.context.active.unregister_node(request.node.to_string()).await {
+            Ok(()) | Err(Error::Rejected(Rejected::UnknownNode(_))) => Ok(Empty {}),
             Err(error) => Err(error.into()),
         }
     }
@@ -209,12 +198,13 @@ impl TrackerService {
         containers: impl Iterator<Item = impl Into<ContainerId>>,
         reports: &[LogReport],
     ) {
-        if settings(&self.context.engine.config()).log_aggregation {
+        if settings(&self.context.active.config()).log_aggregation {
             let apps = containers.map(|id| id.into().app());
             let told = reports.iter().filter_map(|report| {
                 Some(((&report.app).into(), Aggregation::from_number(report.status)?))
             });
             self.context
+                .active
                 .log_status
                 .note(node, apps.map(|app| (app, Aggregation::NotStarted)).chain(told));
         }

@@ -36,5 +36,5 @@ pub use request::{Interpreter, MAX_STAGES, Request, Stage};
 pub use reservation::{Block, Dropped, Reservation, State};
 pub use settings::{Agent, OnExpiry, PlanSettings, Prefer, Sharing, make_reservable};
 pub use system::{Admission, Filter, Nodes, PlanView, Reservations};
-pub use terms::Caller;
+pub use terms::Booker;
 pub use timeline::{Interval, Timeline};

@@ -34,12 +34,12 @@ pub(crate) struct Terms {
 
 /// Whoever makes a call. A plain `&User` converts into one who has only what the access lists grant.
 #[derive(Clone, Copy, Debug)]
-pub struct Caller<'a> {
+pub struct Booker<'a> {
     pub(crate) user: &'a User,
     pub(crate) is_admin: bool,
 }
 
-impl<'a> Caller<'a> {
+impl<'a> Booker<'a> {
     /// `is_admin` gives every right, whatever the lists say.
     pub fn new(user: &'a User, is_admin: bool) -> Self {
         Self { user, is_admin }
@@ -50,7 +50,7 @@ impl<'a> Caller<'a> {
     }
 }
 
-impl<'a> From<&'a User> for Caller<'a> {
+impl<'a> From<&'a User> for Booker<'a> {
     fn from(user: &'a User) -> Self {
         Self::new(user, false)
     }
@@ -162,7 +162,7 @@ impl Terms {
         }
     }
 
-    pub(crate) fn allows(&self, by: Caller<'_>, right: Right) -> bool {
+    pub(crate) fn allows(&self, by: Booker<'_>, right: Right) -> bool {
         let lists = match right {
             Right::Submit => &self.submitters,
             Right::List => &self.listers,
@@ -171,7 +171,7 @@ impl Terms {
         by.is_admin || lists.iter().chain(&self.administrators).any(|acl| acl.allows(by.user))
     }
 
-    pub(crate) fn check_may_book(&self, by: Caller<'_>) -> Result<(), Refused> {
+    pub(crate) fn check_may_book(&self, by: Booker<'_>) -> Result<(), Refused> {
         if !self.allows(by, Right::Submit) {
             return Err(by.denied(format!("book in {}", self.queue)));
         }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, OriginalUri, Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::{HeaderValue, header};
 use axum::middleware::{from_fn, from_fn_with_state, map_request, map_response};
 use axum::response::Response;
 use axum::routing::get;
@@ -12,28 +12,23 @@ use tower::ServiceBuilder;
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 use tower_http::trace::TraceLayer;
+use warpline_http::{self as http, Audited, Credentials, Perimeter};
+use warpline_rest as rest;
+use warpline_service::Service;
+use warpline_web as web;
 
-use crate::auth::{self, Perimeter};
-use crate::error::{ApiError, shape_refusals};
-use crate::shared::Shared;
-use crate::{api, body, observe, pages, proxy, yarn};
-
-pub(crate) fn router(shared: Shared, perimeter: Perimeter) -> Router {
-    let guarded = Router::new()
-        .merge(api::routes())
-        .merge(yarn::routes())
-        .merge(observe::routes())
-        .merge(pages::routes(&shared))
-        .merge(proxy::routes())
-        .fallback(no_such_route)
-        .layer(from_fn_with_state(shared.clone(), auth::audit))
-        .layer(from_fn_with_state(shared.clone(), auth::identify))
-        .merge(pages::open_routes())
-        .layer(from_fn_with_state(Arc::new(perimeter), auth::guard));
-    let all = guarded
+pub(crate) fn router(service: Service, credentials: Credentials, perimeter: Perimeter) -> Router {
+    let (credentials, active) =
+        (Arc::new(credentials), from_fn_with_state(service.clone(), http::while_active));
+    let all = rest::routes()
+        .merge(web::routes())
+        .layer(from_fn_with_state(rest::audited as Audited, http::audit))
+        .layer(from_fn_with_state(credentials.clone(), http::identify))
+        .merge(web::open_routes(credentials))
+        .layer(active.clone())
+        .layer(from_fn_with_state(Arc::new(perimeter), http::guard))
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(ready))
-        .with_state(shared.clone());
+        .route("/readyz", get(rest::ready).layer(active));
 
     // The query is left out of the span: it may hold a user's name, and a proxied one anything.
     let span = |request: &Request| tracing::debug_span!("request", method = %request.method(), path = request.uri().path());
@@ -41,33 +36,12 @@ pub(crate) fn router(shared: Shared, perimeter: Perimeter) -> Router {
         .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .layer(map_response(forbid_sniffing))
-        .layer(from_fn(shape_refusals))
-        .layer(from_fn_with_state(shared, pages::dress))
+        .layer(from_fn(rest::shape_refusals))
+        .layer(from_fn_with_state(service, web::dress))
         .layer(map_request(drop_trailing_slash))
-        .layer(DefaultBodyLimit::max(body::MAX_BYTES));
+        .layer(DefaultBodyLimit::max(http::MAX_BODY_BYTES));
     // Nested, so that the layers run before a route is chosen.
     Router::new().fallback_service(all).layer(layers)
-}
-
-async fn no_such_route(method: Method, OriginalUri(uri): OriginalUri) -> ApiError {
-    ApiError::not_found(format!(
-        "there is no route {method} {}; /api/v1/openapi.json lists ours",
-        uri.path()
-    ))
-}
-
-/// Ready means that the scheduler answers, and grants.
-async fn ready(State(shared): State<Shared>) -> Result<&'static str, ApiError> {
-    let not_ready = |cause: String| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause));
-    // Asked first, since the scheduler's answer would wait for that disk too.
-    if let Some(wait) = shared.engine.stats().stalled {
-        return not_ready(format!("the disk has not synced for {} s", wait.as_secs()));
-    }
-    shared.engine.read(|_, _| ()).await?;
-    if shared.engine.is_recovering() {
-        return not_ready("nodes are reporting their containers after a restart".into());
-    }
-    Ok("ready\n")
 }
 
 /// A job's output must stay text, whatever it looks like.

@@ -4,33 +4,34 @@ use std::fs::DirBuilder;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use axum::Router;
+use axum::middleware::from_fn;
 use axum::serve::ListenerExt;
 use ipnet::IpNet;
 use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 use warpline_config::{Config, Invalid};
-use warpline_core::Scheduler;
-use warpline_engine::{Candidate, Engine};
-use warpline_hadoop::RpcServer;
+use warpline_core::{Policy, Scheduler};
+use warpline_engine::open_store;
+use warpline_hadoop::{Addresses, RpcServer};
+use warpline_http::{Credentials, Perimeter, Token, believes_names, connections, tls};
 use warpline_node as node;
+use warpline_service::Service;
 
-use crate::auth::{Credentials, Perimeter, Token, believes_names};
 use crate::policies::compose_policy;
-use crate::shared::{Services, Shared};
-use crate::{connections, observe, routes, tls, trend};
+use crate::role::Member;
+use crate::{export, routes};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8088";
 /// How long requests in flight may take once the server is told to stop.
 const GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Options {
     pub config: Config,
     pub data_dir: PathBuf,
@@ -38,11 +39,19 @@ pub struct Options {
     pub listen: Option<String>,
     /// Beside loopback and the configuration's.
     pub trust_networks: Vec<IpNet>,
+    /// Makes the policy, at the start and at each reload.
+    pub policy: fn(&Config) -> Box<dyn Policy>,
 }
 
 impl Options {
     pub fn new(config: Config, data_dir: impl Into<PathBuf>) -> Self {
-        Self { config, data_dir: data_dir.into(), listen: None, trust_networks: Vec::new() }
+        Self {
+            config,
+            data_dir: data_dir.into(),
+            listen: None,
+            trust_networks: Vec::new(),
+            policy: compose_policy,
+        }
     }
 }
 
@@ -56,12 +65,10 @@ pub fn check(config: &Config) -> Result<(), Invalid> {
 
 /// A server that has recovered its state and holds its port. It answers once it is [run](Self::run).
 pub struct Server {
-    shared: Shared,
-    rpc: Option<RpcServer>,
-    perimeter: Perimeter,
+    member: Member,
+    router: Router,
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
-    url: String,
     token_path: PathBuf,
     terminate: Signal,
     interrupt: Signal,
@@ -70,7 +77,7 @@ pub struct Server {
 
 impl Server {
     pub async fn start(options: Options) -> anyhow::Result<Self> {
-        let Options { config, data_dir, listen, trust_networks } = options;
+        let Options { config, data_dir, listen, trust_networks, policy } = options;
         let (terminate, interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let hang_up = signal(SignalKind::hangup())?;
@@ -98,73 +105,62 @@ impl Server {
             );
         }
 
-        let url = format!("{scheme}://{}", dialable(address));
-        let mut options = warpline_engine::Options::new(config, data_dir, compose_policy);
-        options.run_env.insert("WARPLINE_SERVER".into(), url.clone());
-        let engine = tokio::task::spawn_blocking(|| Engine::start(options)).await??;
-        let public_url = format!("{scheme}://{advertised}").into();
-        let rpc = start_rpc(&engine, &networks, &public_url).await?;
-        let shared = Shared::new(Services {
-            credentials: Credentials::new(first_token, &engine, address.port())?,
-            engine,
-            remote_runs: rpc.as_ref().map(RpcServer::runs),
-            log_status: rpc.as_ref().map(RpcServer::log_status).unwrap_or_default(),
-            url: public_url,
-            followers: Default::default(),
-            trend: Arc::default(),
-            stopping: Default::default(),
-        });
-        let perimeter = Perimeter { networks, hosts };
-        Ok(Self {
-            shared,
-            rpc,
-            perimeter,
-            listener,
-            tls,
-            url,
-            token_path,
-            terminate,
-            interrupt,
-            hang_up,
-        })
+        let (service, folder) = (Service::default(), data_dir.clone());
+        let store = tokio::task::spawn_blocking(move || open_store(&folder)).await??;
+        let mut rpc = None;
+        if let Some(hadoop) = &config.hadoop {
+            let ports =
+                rpc.insert(RpcServer::start(&service, hadoop, networks.clone()).await?).addresses();
+            tracing::info!(
+                clients = %ports.client, masters = %ports.scheduler, nodes = %ports.tracker, admin = %ports.admin,
+                "serving Hadoop's RPC"
+            );
+        }
+        let credentials = Credentials::new(first_token, address.port(), warpline_web::PREFIX);
+        let router = routes::router(service.clone(), credentials, Perimeter { networks, hosts });
+        let (url, public_url) = (
+            format!("{scheme}://{}", dialable(address)),
+            format!("{scheme}://{advertised}").into(),
+        );
+        let member = Member { service, store, data_dir, policy, url, public_url, rpc };
+        member.activate(config).await?;
+        Ok(Self { member, router, listener, tls, token_path, terminate, interrupt, hang_up })
     }
 
     /// Where a client on this machine finds the server.
     pub fn url(&self) -> String {
-        self.url.clone()
+        self.member.url.clone()
+    }
+
+    /// Where Hadoop's RPC is served, if it is.
+    pub fn rpc_addresses(&self) -> Option<Addresses> {
+        self.member.rpc.as_ref().map(RpcServer::addresses)
     }
 
     pub fn token_path(&self) -> &Path {
         &self.token_path
     }
 
-    pub fn engine(&self) -> &Engine {
-        &self.shared.engine
-    }
-
-    /// Serves until SIGTERM or SIGINT. SIGHUP reloads the configuration.
+    /// Serves until SIGTERM or SIGINT. SIGHUP reloads the configuration, and a failed write is an error.
     pub async fn run(self) -> anyhow::Result<()> {
         self.run_until(std::future::pending()).await
     }
 
     /// As [`run`](Self::run), but also stops when `stop` is ready.
     pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let shared = self.shared;
-        let mut chores = JoinSet::new();
-        chores.spawn(reload_on(self.hang_up, shared.engine.clone()));
-        chores.spawn(trend::record(shared.clone()));
-        chores.spawn(observe::trace_applications(&shared.engine));
-        let export = observe::start_export(&shared).await?;
-
-        let router = routes::router(shared.clone(), self.perimeter);
+        let (service, stopping) = (&self.member.service, CancellationToken::new());
+        let reloads = tokio::spawn(reload_on(self.hang_up, service.clone()));
+        let export = export::start(service.clone()).await?;
         // A streamed reply's last, short chunk must not wait for an acknowledgement.
         let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let shaped = |router: Router| router.layer(from_fn(warpline_rest::shape_refusals));
         let serving = connections::serve(
             listener,
             self.tls,
-            router,
+            self.router,
+            shaped,
             Default::default(),
-            shared.stopping.clone(),
+            stopping.clone(),
         );
         let told_to_stop = async {
             tokio::select! {
@@ -173,38 +169,27 @@ impl Server {
                 () = stop => {}
             }
             tracing::info!("stopping; running work carries on");
-            shared.stopping.cancel();
+            stopping.cancel();
+            service.active().inspect(|active| active.closing.cancel());
             tokio::time::sleep(GRACE).await;
         };
-        tokio::select! {
-            () = serving => {}
-            () = told_to_stop => {}
+        let failure = tokio::select! {
+            () = serving => None,
+            () = told_to_stop => None,
+            failure = async { service.until_active().await.failed().await } => Some(failure),
+        };
+        drop(self.member.rpc);
+        reloads.abort();
+        export::stop(export).await;
+        service.stand_by().await;
+        tokio::task::spawn_blocking(move || self.member.store.close()).await?;
+        match failure {
+            Some(cause) => bail!(
+                "stopping: {cause}. All that was acknowledged is stored; remove the cause and start again"
+            ),
+            None => Ok(()),
         }
-        drop(self.rpc);
-        chores.shutdown().await;
-        observe::stop_export(export).await;
-        tokio::task::spawn_blocking(move || shared.engine.shutdown()).await?;
-        Ok(())
     }
-}
-
-/// Comes after the engine's recovery, because Hadoop's clients retry a closed port but never an error.
-async fn start_rpc(
-    engine: &Engine,
-    networks: &[IpNet],
-    url: &Arc<str>,
-) -> anyhow::Result<Option<RpcServer>> {
-    if engine.config().hadoop.is_none() {
-        return Ok(None);
-    }
-    let started = RpcServer::start(engine.clone(), networks.to_vec(), Arc::clone(url)).await;
-    let rpc = started.inspect_err(|_| engine.shutdown())?;
-    let ports = rpc.addresses();
-    tracing::info!(
-        clients = %ports.client, masters = %ports.scheduler, nodes = %ports.tracker, admin = %ports.admin,
-        "serving Hadoop's RPC"
-    );
-    Ok(Some(rpc))
 }
 
 async fn bind(listen: &str, networks: &[IpNet]) -> anyhow::Result<TcpListener> {
@@ -251,9 +236,10 @@ fn advertised(config: &Config, address: SocketAddr) -> String {
     }
 }
 
-async fn reload_on(mut hang_up: Signal, engine: Engine) {
+async fn reload_on(mut hang_up: Signal, service: Service) {
     while hang_up.recv().await.is_some() {
-        // The engine logs the outcome.
-        let _ = engine.reload(Candidate::Disk, "SIGHUP".into()).await;
+        if let Some(active) = service.active() {
+            active.reload_on_signal().await;
+        }
     }
 }

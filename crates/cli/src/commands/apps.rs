@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use warpline_server::wire::{App, Expected};
+use warpline_wire::{App, Expected};
 
 use crate::global::Global;
 use crate::output::{self, remark};

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use serde_json::json;
 use similar::TextDiff;
-use warpline_server::wire::{Configuration, Configurations};
+use warpline_wire::{Configuration, Configurations};
 
 use super::reload;
 use crate::client::Client;

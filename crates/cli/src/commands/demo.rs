@@ -9,8 +9,8 @@ use std::{env, fs, io, thread};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use warpline_config::{Config, Source};
-use warpline_server::wire::{Job, JobRequest, Queue, Queues};
 use warpline_server::{Options, Server};
+use warpline_wire::{Job, JobRequest, Queue, Queues};
 
 use super::serve::program_name;
 use crate::client::{Client, Unreachable};

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use warpline_server::wire::{Explanation, Queue, Wait};
+use warpline_wire::{Explanation, Queue, Wait};
 
 use crate::app::{self, AppArg};
 use crate::client::escape;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 use serde_json::json;
-use warpline_server::wire::{KillRequest, Killed};
+use warpline_wire::{KillRequest, Killed};
 
 use crate::app;
 use crate::global::Global;

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use serde_json::json;
 use warpline_node::cut_notice;
-use warpline_server::wire::{Job, Run};
+use warpline_wire::{Job, Run};
 
 use crate::app::{self, AppArg};
 use crate::global::Global;

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use warpline_server::wire::Amounts;
+use warpline_wire::Amounts;
 
 use super::queues::{bar, largest_part, percent};
 use crate::client::Client;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use warpline_server::wire::{Amounts, Queue, Queues};
+use warpline_wire::{Amounts, Queue, Queues};
 
 use crate::global::Global;
 use crate::output::{self, say};

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
-use warpline_server::wire::{AppForecast, Queue, QueueForecast, Queues, Reload};
+use warpline_wire::{AppForecast, Queue, QueueForecast, Queues, Reload};
 
 use super::queues::entitlements;
 use crate::client::Refusal;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
-use warpline_server::wire::{Amounts, Plan, Plans, Reservation, Reservations};
+use warpline_wire::{Amounts, Plan, Plans, Reservation, Reservations};
 
 use crate::client::{Client, escape};
 use crate::global::Global;

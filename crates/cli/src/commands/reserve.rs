@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::fmt::temporal::DateTimePrinter;
 use serde_json::{Value, json};
-use warpline_server::wire::{Plans, Preview, Reservation};
+use warpline_wire::{Plans, Preview, Reservation};
 
 use super::reservations::{PERIODS, blocks_table, fetch_one, id_of, outline};
 use crate::client::{Client, Refusal, escape};

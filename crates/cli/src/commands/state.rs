@@ -9,7 +9,8 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tempfile::NamedTempFile;
 use warpline_engine::{EngineError, back_up_state, latest_backup, restore_state, verify_state};
-use warpline_server::wire::StoredState;
+use warpline_server::stored_state;
+use warpline_wire::StoredState;
 
 use crate::global::Global;
 use crate::output::{self, say};
@@ -63,7 +64,7 @@ fn without_server<T>(
 
 fn verify(global: &Global) -> Result<()> {
     let state: StoredState = match without_server(global, verify_state)? {
-        Some(report) => report.into(),
+        Some(report) => stored_state(report),
         None => global.client()?.patient().post("/api/v1/state/verify", &json!({}))?,
     };
     match global.json {
@@ -115,7 +116,7 @@ fn restore(file: Option<PathBuf>, global: &Global) -> Result<()> {
         Err(error) if error.is_store_in_use() => {
             bail!("a server is running in {folder}; stop it first. Nothing was changed")
         }
-        outcome => outcome.map(|(report, replaced)| (StoredState::from(report), replaced))?,
+        outcome => outcome.map(|(report, replaced)| (stored_state(report), replaced))?,
     };
     let replaced = replaced.map(|path| path.display().to_string());
     if global.json {

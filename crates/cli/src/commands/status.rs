@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::Value;
-use warpline_server::wire::{App, Job, Run, RunState};
+use warpline_wire::{App, Job, Run, RunState};
 
 use crate::app::{self, AppArg};
 use crate::client::Refusal;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use warpline_server::wire::{NewToken, TokenInfo, TokenRequest, Tokens};
+use warpline_wire::{NewToken, TokenInfo, TokenRequest, Tokens};
 
 use crate::client::{Client, escape};
 use crate::global::Global;

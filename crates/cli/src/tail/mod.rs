@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use warpline_node::Attachment;
 pub(crate) use warpline_node::Stream;
-use warpline_server::wire::{Job, OFFSET_HEADER, Run, RunState, Runs};
+use warpline_wire::{Job, OFFSET_HEADER, Run, RunState, Runs};
 
 use crate::client::{Client, RECONNECT_PAUSE, Unreachable, broken, escape};
 use lines::Lines;

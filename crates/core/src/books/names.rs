@@ -2,7 +2,7 @@
 
 use super::tree::{MAX_DEPTH, MAX_QUEUES, check_name};
 use crate::placement::QueueLookup;
-use crate::{Acl, Books, QueueId, QueueOrigin, QueueSpec, QueueState, Rejected, Template, User};
+use crate::{Books, QueueId, QueueOrigin, QueueSpec, QueueState, Rejected, Template, User};
 
 impl Books {
     pub(crate) fn by_full_name(&self, name: &str) -> Option<QueueId> {
@@ -103,23 +103,7 @@ impl Books {
 
     /// Whether the user may submit to the queue, and whether they may administer it.
     pub(crate) fn rights(&self, id: QueueId, user: &User) -> (bool, bool) {
-        let granted = |acl_of: fn(&QueueSpec) -> &Option<Acl>| {
-            self.path(id).any(|id| {
-                acl_of(&self.queues[id].spec)
-                    .as_ref()
-                    .map_or(id == QueueId::ROOT, |acl| acl.allows(user))
-            })
-        };
-        // A root that names no administrators would otherwise undo its own list of who may submit.
-        let named_admin = self
-            .path(id)
-            .any(|id| self.queues[id].spec.admin_acl.as_ref().is_some_and(|acl| acl.allows(user)));
-        let everything = !self.settings.acls_enabled || named_admin;
-        let cluster_admin = self.settings.admin_acl.as_ref().is_some_and(|acl| acl.allows(user));
-        (
-            everything || granted(|spec| &spec.submit_acl),
-            everything || cluster_admin || granted(|spec| &spec.admin_acl),
-        )
+        self.settings.rights(self.path(id).map(|id| &*self.queues[id].spec), user)
     }
 }
 

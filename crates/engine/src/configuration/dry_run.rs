@@ -17,7 +17,6 @@ const ROUND: Millis = 24 * 3_600_000;
 const MAX_ROUNDS: u64 = 60;
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct DryRun {
     pub config: Arc<Config>,
     pub before: Snapshot,
@@ -29,7 +28,6 @@ pub struct DryRun {
 
 /// The counts are of containers.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct AppChange {
     pub app: AppId,
     pub queue: Arc<str>,

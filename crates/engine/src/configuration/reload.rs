@@ -15,7 +15,6 @@ use crate::{Engine, Event};
 
 /// Where a new configuration comes from.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Candidate {
     /// The files that the server was started with, as they are now.
     Disk,
@@ -28,7 +27,6 @@ pub enum Candidate {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Reloaded {
     pub version: u64,
     /// False if the same contents were already in force.

@@ -9,10 +9,9 @@ use warpline_store::{Batch, Store};
 use crate::error::Result;
 use crate::shared::unblock;
 use crate::stored::{self, CONFIGS};
-use crate::{Candidate, Engine, EngineError, now};
+use crate::{Candidate, Engine, ErrorKind, now};
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ConfigVersion {
     pub number: u64,
     pub accepted: Millis,
@@ -156,7 +155,9 @@ impl Versions {
 
 pub(super) fn read_version(store: &Store, number: u64) -> Result<ConfigVersion> {
     let key = number.to_be_bytes();
-    let missing = || EngineError::NotFound(format!("version {number} of the configuration"));
+    let missing = || {
+        ErrorKind::NotFound.because(format!("there is no version {number} of the configuration"))
+    };
     let bytes = store.get(CONFIGS, key)?.ok_or_else(missing)?;
     Ok(Versions::decode(store, &(key.to_vec(), bytes))?.into_public())
 }
@@ -179,6 +180,7 @@ impl Engine {
 /// The configuration that was last in force in a data folder whose server is not running.
 pub fn last_good_config(data_dir: &Path) -> Result<Config> {
     let last = stored::inspect(data_dir, Versions::last)?;
-    let last = last.ok_or_else(|| EngineError::NotFound("stored configuration".into()))?;
+    let last =
+        last.ok_or_else(|| ErrorKind::NotFound.because("there is no stored configuration"))?;
     Ok(Config::from_bundle(&last.version.bundle)?)
 }

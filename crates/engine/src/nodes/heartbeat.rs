@@ -9,10 +9,9 @@ use super::link::{Mailbox, NodeLink, Order};
 use crate::error::Result;
 use crate::shared::{Caller, Command, Shared, lock};
 use crate::state::State;
-use crate::{Engine, Launch, Signal, now};
+use crate::{Engine, EngineError, Launch, Signal, now};
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Heartbeat {
     /// The id of the last reply that the node saw, 0 at first. `None` gives up the protection against lost replies.
     pub response_id: Option<i32>,
@@ -26,7 +25,6 @@ pub struct Heartbeat {
 
 /// What a node measures of itself, and of its containers together. It is shown, not scheduled by.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Utilisation {
     pub memory_mb: u64,
     pub virtual_memory_mb: u64,
@@ -45,7 +43,6 @@ pub enum NodeOrder {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct HeartbeatReply {
     pub response_id: i32,
     /// Empty for a node that has a [`Launcher`](crate::Launcher).
@@ -71,6 +68,9 @@ struct News {
 impl Engine {
     /// Answers at once, with what has gathered for the node. After an error the node should repeat itself.
     pub fn heartbeat(&self, node: &str, mut beat: Heartbeat) -> Result<NodeOrder> {
+        if self.shared.has_failed() {
+            return Err(EngineError::Stopped);
+        }
         let link = self.shared.link(node);
         let Some((link, mailbox)) =
             link.as_ref().and_then(|link| Some((link, link.mailbox.as_ref()?)))

@@ -9,7 +9,6 @@ use crate::state::State;
 use crate::stored::{self, LABELS_KEY, META};
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum LabelChange {
     Add(Label),
     Remove(String),
@@ -27,6 +26,15 @@ pub(crate) struct StoredLabels {
 }
 
 impl Engine {
+    /// The label that a node gives itself. An unknown node is about to be told to register, which brings it again.
+    pub async fn set_own_label(&self, node: String, label: String) -> Result<()> {
+        let work = move |state: &mut State| {
+            let _ = state.scheduler.set_own_label(state.now, &node, label);
+            Ok(())
+        };
+        self.shared.call(Caller::Cluster, work).await
+    }
+
     /// Makes the changes in order, up to the first that is refused.
     pub async fn change_labels(&self, changes: Vec<LabelChange>) -> Result<()> {
         let work = move |state: &mut State| {

@@ -26,7 +26,6 @@ const MAX_ID_BYTES: usize = 512;
 /// A node is overdue after so many heartbeat intervals, each counted as at least a second.
 const MISSED_HEARTBEATS: Millis = 3;
 
-#[non_exhaustive]
 pub struct NodeRegistration {
     /// If its rack is `/default-rack`, the topology decides.
     pub spec: NodeSpec,
@@ -68,6 +67,10 @@ pub(crate) struct Nodes {
 }
 
 impl Nodes {
+    pub(crate) fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
     /// Whether `link` is that of a node's latest registration, and the node has not left.
     pub(super) fn is_current(&self, link: &Arc<NodeLink>) -> bool {
         let node = self.by_id.get(link.info.id.as_str());

@@ -42,7 +42,8 @@ pub(crate) fn folder(data_dir: &Path) -> PathBuf {
     data_dir.join("store")
 }
 
-pub(crate) fn open(data_dir: &Path) -> Result<Store> {
+/// The store of a data folder, in this release's format.
+pub fn open_store(data_dir: &Path) -> Result<Store> {
     let dir = folder(data_dir);
     if let Some(format) = Store::migrate(&dir, migrate)? {
         tracing::info!("the store has been migrated from format {format}");

@@ -98,16 +98,16 @@ async fn a_repeated_submission_changes_nothing_even_from_history() {
         .await
     };
     assert_eq!(&*again(&rig, "alice").await.unwrap().record.queue, "root.a");
-    rig.kill(id, None, "enough".into()).await.unwrap();
+    rig.kill(id, "enough".into()).await.unwrap();
     rig.restart();
     assert_eq!(again(&rig, "alice").await.unwrap().record.state, AppState::Killed);
     assert!(matches!(
         again(&rig, "bob").await,
         Err(EngineError::Rejected(Rejected::DuplicateApp(_)))
     ));
-    rig.kill(id, None, "again".into()).await.unwrap();
+    rig.kill(id, "again".into()).await.unwrap();
     assert_eq!(rig.move_app(id, None, "b".into()).await.unwrap_err().kind(), ErrorKind::Conflict);
-    let unknown = rig.kill(AppId::new(1, 1), None, String::new()).await;
+    let unknown = rig.kill(AppId::new(1, 1), String::new()).await;
     assert_eq!(unknown.unwrap_err().kind(), ErrorKind::NotFound);
 }
 
@@ -117,36 +117,6 @@ async fn an_id_that_is_yet_to_be_handed_out_is_refused() {
     let spec = AppSpec::new(User::new("alice"), AppKind::Unmanaged).in_queue("a");
     let refusal = rig.submit(AppId::new(rig.cluster_timestamp(), 1), spec, launch_spec()).await;
     assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Invalid);
-}
-
-#[tokio::test]
-async fn an_applications_own_acls_let_others_in() {
-    let rig = Rig::with(QUEUES, |config| {
-        config.cluster.settings.acls_enabled = true;
-        config.cluster.root.admin_acl = Some(warpline_core::Acl::nobody());
-    });
-    let id = rig.new_app_id();
-    let launch = LaunchSpec {
-        view_acl: Some("bob".into()),
-        modify_acl: Some(" ops".into()),
-        ..launch_spec()
-    };
-    rig.submit(id, AppSpec::new(User::new("alice"), AppKind::Unmanaged).in_queue("a"), launch)
-        .await
-        .unwrap();
-    let operator = User::new("carol").with_groups(vec!["ops".into()]);
-    for (user, expected) in [
-        (User::new("alice"), (true, true)),
-        (User::new("bob"), (true, false)),
-        (operator.clone(), (true, true)),
-        (User::new("eve"), (false, false)),
-    ] {
-        let access = rig.access(id, user.clone()).await.unwrap();
-        assert_eq!((access.view, access.modify), expected, "{user:?}");
-    }
-    let refusal = rig.kill(id, Some(User::new("bob")), String::new()).await;
-    assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Forbidden);
-    rig.kill(id, Some(operator), String::new()).await.unwrap();
 }
 
 #[tokio::test]
@@ -162,7 +132,7 @@ async fn history_keeps_the_last_to_end_and_drops_the_rest_with_runs_and_logs() {
     fs::write(&log, "output").unwrap();
     let (third, fourth) = (rig.job("a", 1).await, rig.job("a", 1).await);
     for id in [dropped, third, fourth, long_lived] {
-        rig.kill(id, None, String::new()).await.unwrap();
+        rig.kill(id, String::new()).await.unwrap();
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 
@@ -180,7 +150,7 @@ async fn history_keeps_the_last_to_end_and_drops_the_rest_with_runs_and_logs() {
 async fn history_drops_what_is_too_old() {
     let rig = Rig::with(QUEUES, |config| config.history.max_age = Duration::from_millis(1));
     let (ended, live) = (rig.job("a", 1).await, rig.job("a", 1).await);
-    rig.kill(ended, None, String::new()).await.unwrap();
+    rig.kill(ended, String::new()).await.unwrap();
     eventually("it is removed", async || rig.app(ended).await.is_err()).await;
     assert!(rig.app(live).await.is_ok());
 }
@@ -217,7 +187,7 @@ async fn a_snapshot_has_each_application_once_though_they_end_while_it_is_taken(
     }
     // The first have been copied, and the last have not, when a snapshot's first slice is over.
     for (&early, &late) in ids.iter().zip(ids.iter().rev()).take(40) {
-        let kill = |id| rig.kill(id, None, String::new());
+        let kill = |id| rig.kill(id, String::new());
         let kills = async {
             tokio::time::sleep(std::time::Duration::from_micros(100)).await;
             tokio::try_join!(kill(early), kill(late))
@@ -249,4 +219,25 @@ async fn a_master_with_hadoops_launch_context_waits_for_a_node_manager_also_afte
         let told = rig.app(id).await.unwrap().view.diagnostics();
         assert_eq!(told.contains("runs only on a NodeManager"), is_hadoops, "{told}");
     }
+}
+
+#[tokio::test]
+async fn many_asks_over_many_nodes_are_explained_as_few_are() {
+    let rig = Rig::new(QUEUES);
+    let join = async |node| rig.join(&format!("n{node}"), 1, &[]).await;
+    join(0).await;
+    let id = rig.submit_kind("a", AppKind::Unmanaged).await;
+    rig.register_master(id.attempt(1), Registration::default()).await.unwrap();
+    let mut request = AllocateRequest::default();
+    request.asks.extend((0..200).map(|priority| AskUpdate::new(priority, SLOT, 9)));
+    rig.allocate(id.attempt(1), request).await.unwrap();
+    for node in 1..100 {
+        join(node).await;
+    }
+    let on_a_copy = rig.explain(id).await.unwrap();
+    let in_place = rig.read(move |core, now| core.explain(now, id)).await.unwrap().unwrap();
+    let gist =
+        |it: &warpline_core::Explanation| (it.ask.priority, it.wait.to_string(), it.nodes.clone());
+    assert_eq!(on_a_copy.len(), 189);
+    assert!(on_a_copy.iter().map(gist).eq(in_place.iter().map(gist)));
 }

@@ -64,7 +64,7 @@ async fn a_rollback_outlasts_a_restart_until_the_files_change_or_are_reloaded() 
     assert!(rig.has_queue("root.d").await);
     assert!(matches!(
         rig.reload(Candidate::Version(99), "bob".into()).await,
-        Err(EngineError::NotFound(_))
+        Err(EngineError::Refused(crate::ErrorKind::NotFound, _))
     ));
 }
 
@@ -186,9 +186,11 @@ async fn containers_are_granted_while_the_starvation_analysis_is_held_open() {
     let mut config = Config::from_toml(QUEUES).unwrap();
     config.node = None;
     config.cluster.settings.preemption.enabled = true;
-    let engine =
-        Engine::start(Options::new(config, folder.path(), move |_| Box::new(policy.clone())))
-            .unwrap();
+    let engine = Engine::start(
+        crate::open_store(folder.path()).unwrap(),
+        Options::new(config, folder.path(), move |_| Box::new(policy.clone())),
+    )
+    .unwrap();
     let rig = Rig { engine, folder, adjust: |_| {} };
     rig.join("n1", 2, &[]).await;
     rig.job("a", 2).await;

@@ -25,7 +25,11 @@ fn start(folder: TempDir) -> Rig {
     config.node = None;
     config.history.max_age = Duration::MAX;
     Arc::make_mut(&mut config.cluster.types).add("gpu", "").unwrap();
-    let engine = Engine::start(Options::new(config, folder.path().join("data"), fifo)).unwrap();
+    let engine = Engine::start(
+        crate::open_store(&folder.path().join("data")).unwrap(),
+        Options::new(config, folder.path().join("data"), fifo),
+    )
+    .unwrap();
     Rig { engine, folder, adjust: |_| {} }
 }
 

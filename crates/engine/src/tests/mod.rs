@@ -72,7 +72,11 @@ fn write_config(folder: &TempDir, toml: &str) {
 fn start_in(folder: &TempDir, adjust: fn(&mut Config)) -> Engine {
     let mut config = Config::load(&Source::Toml(folder.path().join("warpline.toml"))).unwrap();
     adjust(&mut config);
-    Engine::start(Options::new(config, folder.path().join("data"), compose)).unwrap()
+    Engine::start(
+        crate::open_store(&folder.path().join("data")).unwrap(),
+        Options::new(config, folder.path().join("data"), compose),
+    )
+    .unwrap()
 }
 
 impl Rig {
@@ -145,7 +149,7 @@ impl Rig {
     }
 
     async fn audit(&self) {
-        self.read(|core, _| core.audit()).await.unwrap().unwrap();
+        self.check_books().await.unwrap();
     }
 }
 

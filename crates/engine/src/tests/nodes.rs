@@ -132,7 +132,7 @@ async fn a_launcher_starts_the_master_and_a_failed_launch_makes_a_second_attempt
     let (_, first) = recorder.0.lock().unwrap()[0];
     rig.container_finished(first, Exit::because(ExitReason::LaunchFailed)).await;
     rig.audit().await;
-    rig.kill(id, None, String::new()).await.unwrap();
+    rig.kill(id, String::new()).await.unwrap();
 
     let calls: Vec<_> =
         recorder.0.lock().unwrap().iter().map(|&(call, id)| (call, id.attempt.number)).collect();
@@ -152,7 +152,11 @@ async fn racks_come_from_the_script_and_groups_from_the_configuration_or_the_sys
     config.topology = Topology::Script { path, max_args: 100 };
     config.groups.users.insert("alice".into(), vec!["science".into()]);
     let rig = Rig {
-        engine: Engine::start(Options::new(config, folder.path(), fifo)).unwrap(),
+        engine: Engine::start(
+            crate::open_store(folder.path()).unwrap(),
+            Options::new(config, folder.path(), fifo),
+        )
+        .unwrap(),
         folder,
         adjust: |_| {},
     };
@@ -243,7 +247,7 @@ async fn a_node_is_told_to_stop_a_container_for_as_long_as_it_reports_it() {
     rig.join("n1", 1, &[]).await;
     let id = rig.job("a", 1).await;
     let running = rig.start_all("n1").await;
-    rig.kill(id, None, String::new()).await.unwrap();
+    rig.kill(id, String::new()).await.unwrap();
     for _ in 0..3 {
         let reply = rig.beat("n1", &running, &[]).await;
         assert_eq!((&reply.stop, &reply.ended_apps[..]), (&running, &[id][..]));

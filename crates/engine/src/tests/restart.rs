@@ -169,7 +169,7 @@ async fn custom_resources_are_stored_by_name() {
 async fn a_backup_of_a_running_engine_restores_what_it_held() {
     let mut rig = Rig::new(QUEUES);
     let (live, ended) = (rig.job("a", 1).await, rig.job("b", 1).await);
-    rig.kill(ended, None, "no longer needed".into()).await.unwrap();
+    rig.kill(ended, "no longer needed".into()).await.unwrap();
     let (backup, report) = (rig.back_up_state().await.unwrap(), rig.verify_state().await.unwrap());
     let records = (rig.record(live).await, rig.record(ended).await);
     rig.restart();

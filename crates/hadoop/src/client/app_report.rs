@@ -1,66 +1,25 @@
 //! The report on one application.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
-
 use warpline_core::{
-    AppKind, AppRecord, AppState, AppView, AttemptRecord, AttemptState, Millis, Outcome,
-    ResourceTypes, Resources, Snapshot,
+    AppKind, AppRecord, AppState, AppView, AttemptRecord, AttemptState, Outcome, ResourceTypes,
+    Resources,
 };
-use warpline_engine::{Engine, now};
+use warpline_service::reports::{QueueIndex, expiry_text, master_label, seconds_left};
 
-use super::attempts::Whereabouts;
-use super::{Call, fraction};
-use crate::context::settings;
-use crate::error::Result;
-use crate::lock;
+use super::Call;
 use crate::messages::{
     AppReport, LIFETIME, NumberEntry, Priority, Resource, Timeout, TimeoutEntry, UsageReport,
 };
 
 pub(super) const UNAVAILABLE: &str = "N/A";
-const SCALE_LIFETIME: Duration = Duration::from_secs(3);
-
-/// What an application's use is measured against.
-pub(super) struct Scale {
-    cluster: Resources,
-    queues: HashMap<Arc<str>, Resources>,
-}
-
-impl Scale {
-    pub(super) fn of(snapshot: &Snapshot) -> Self {
-        let queues = snapshot.queues.iter().filter(|queue| queue.apps.live > 0);
-        let queues = queues.map(|queue| (queue.name.clone(), snapshot.due(queue).clone()));
-        Self { cluster: snapshot.cluster.total.clone(), queues: queues.collect() }
-    }
-}
-
-/// Every client polls its application's report, which must not cost a snapshot each time.
-#[derive(Default)]
-pub(super) struct RecentScale(Mutex<Option<(Instant, Arc<Scale>)>>);
-
-impl RecentScale {
-    pub(super) async fn get(&self, engine: &Engine) -> Result<Arc<Scale>> {
-        let recent = lock(&self.0).clone().filter(|(at, _)| at.elapsed() < SCALE_LIFETIME);
-        if let Some((_, scale)) = recent {
-            return Ok(scale);
-        }
-        let scale = Arc::new(Scale::of(&*engine.snapshot().await?));
-        *lock(&self.0) = Some((Instant::now(), Arc::clone(&scale)));
-        Ok(scale)
-    }
-}
 
 impl Call<'_> {
-    pub(super) fn report(&self, view: &AppView, scale: &Scale, may_view: bool) -> AppReport {
-        let (record, config) = (&*view.record, self.context.engine.config());
-        let (types, outline) = (&*config.cluster.types, outline(record));
+    pub(super) fn report(&self, view: &AppView, queues: &QueueIndex, may_view: bool) -> AppReport {
+        let (record, types) = (&*view.record, &*queues.snapshot.cluster.types);
+        let outline = outline(record);
         let Some(attempt) = record.attempts.last().filter(|_| may_view) else { return outline };
-        let master = Whereabouts::of(self.context, attempt);
-        let allocated = view.usage.allocated();
-        let percent =
-            |whole| 100.0 * fraction(&allocated, whole, config.cluster.settings.memory_only);
+        let (master, [queue_percent, cluster_percent]) =
+            (self.attempt_report(view, attempt), queues.usage_percent(view));
         let never_ran = record.state.is_final() && record.launched.is_none() && master.rpc_port < 0;
         AppReport {
             host: master.host,
@@ -74,16 +33,10 @@ impl Call<'_> {
             } else {
                 view.progress
             },
-            usage: UsageReport {
-                queue_percent: scale.queues.get(&record.queue).map_or(0.0, percent),
-                cluster_percent: percent(&scale.cluster),
-                ..usage(view, types)
-            },
+            usage: UsageReport { queue_percent, cluster_percent, ..usage(view, types) },
             master_token: (self.runs_master_of(record, attempt))
-                .then(|| self.context.keys.get().master_token(attempt.id)),
-            log_aggregation: Some(
-                self.context.log_status.of(record, &settings(&config), now()) as i32
-            ),
+                .then(|| self.keys.get().master_token(attempt.id)),
+            log_aggregation: Some(self.caller.log_aggregation(record) as i32),
             ..outline
         }
     }
@@ -92,17 +45,17 @@ impl Call<'_> {
     fn runs_master_of(&self, app: &AppRecord, attempt: &AttemptRecord) -> bool {
         app.spec.kind == AppKind::Unmanaged
             && attempt.state == AttemptState::Launched
-            && app.spec.user.name == self.who.user.name
+            && app.spec.user.name == self.caller.user.name
     }
 }
 
 /// What anybody may know.
 fn outline(record: &AppRecord) -> AppReport {
     let spec = &*record.spec;
-    let master_label = match &spec.kind {
-        AppKind::Unmanaged => None,
-        AppKind::Managed { label, .. } => Some(label.as_ref().or(spec.label.as_ref())),
-        _ => Some(spec.label.as_ref()),
+    let timeout = Timeout {
+        kind: LIFETIME,
+        expires: expiry_text(record.expires),
+        seconds_left: seconds_left(record),
     };
     AppReport {
         id: record.id.into(),
@@ -120,9 +73,9 @@ fn outline(record: &AppRecord) -> AppReport {
         finished: record.finished.unwrap_or(0) as i64,
         unmanaged: spec.kind == AppKind::Unmanaged,
         label: spec.label.clone().unwrap_or("<Not set>".into()),
-        master_label: master_label
-            .map(|label| label.map_or("<DEFAULT_PARTITION>".into(), String::clone)),
-        timeouts: vec![TimeoutEntry { kind: LIFETIME, timeout: lifetime(record) }],
+        master_label: (spec.kind != AppKind::Unmanaged)
+            .then(|| master_label(spec).unwrap_or("<DEFAULT_PARTITION>").into()),
+        timeouts: vec![TimeoutEntry { kind: LIFETIME, timeout }],
         attempt: record.id.attempt(0).into(),
         host: UNAVAILABLE.into(),
         rpc_port: -1,
@@ -181,19 +134,4 @@ fn usage(view: &AppView, types: &ResourceTypes) -> UsageReport {
         preempted_seconds: entries(&preempted),
         ..present
     }
-}
-
-fn lifetime(record: &AppRecord) -> Timeout {
-    let seconds_left = match record.expires {
-        None => -1,
-        Some(_) if record.state.is_final() => 0,
-        Some(at) => (at.saturating_sub(now()) / 1000) as i64,
-    };
-    Timeout { kind: LIFETIME, expires: expiry_text(record.expires), seconds_left }
-}
-
-/// The end of a lifetime, as YARN spells it.
-pub(super) fn expiry_text(at: Option<Millis>) -> String {
-    let at = at.and_then(|at| jiff::Timestamp::from_millisecond(at.try_into().ok()?).ok());
-    at.map_or("UNLIMITED".into(), |at| at.strftime("%Y-%m-%dT%H:%M:%S%.3f+0000").to_string())
 }

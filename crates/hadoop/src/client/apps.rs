@@ -1,10 +1,10 @@
 //! Finds applications, one by its id or many by filters.
 
-use warpline_core::{AppId, AppRecord, AppView, Millis};
-use warpline_engine::{Seen, Viewer};
+use warpline_core::{AppRecord, AppView, Millis};
+use warpline_service::reports::QueueIndex;
+use warpline_service::{APP_STATES, AppFilter, Seen, Viewer};
 
 use super::Call;
-use super::app_report::{Scale, app_state};
 use crate::error::Result;
 use crate::messages::{AboutApp, AppReport, AppReports, AppsRequest};
 
@@ -13,24 +13,23 @@ const SCOPE_OWN: i32 = 2;
 
 impl Call<'_> {
     pub(super) async fn app(&self, request: AboutApp) -> Result<AppReports> {
-        let engine = &self.context.engine;
-        let Seen { app, may_view, .. } = engine.see(&self.who, (&request.app).into()).await?;
-        let scale = self.scale.get(engine).await?;
-        Ok(AppReports { reports: vec![self.report(&app.view, &scale, may_view)] })
+        let Seen { app, may_view, .. } = self.caller.see((&request.app).into()).await?;
+        let queues = self.caller.recent_queues("root").await?;
+        Ok(AppReports { reports: vec![self.report(&app.view, &queues, may_view)] })
     }
 
     pub(super) async fn apps(&self, request: AppsRequest) -> Result<AppReports> {
-        let viewer = self.context.engine.viewer(&self.who).await?;
+        let viewer = self.caller.viewer().await?;
         let is_in_scope = |app: &AppRecord| match request.scope {
-            SCOPE_OWN => app.spec.user.name == self.who.user.name,
+            SCOPE_OWN => app.spec.user.name == self.caller.user.name,
             SCOPE_VIEWABLE => viewer.may_view(app),
             _ => true,
         };
-        let views =
-            viewer.apps().filter(|it| request.matches(&it.record) && is_in_scope(&it.record));
+        let filter = request.filter();
+        let views = viewer.apps().filter(|it| filter.passes(&it.record) && is_in_scope(&it.record));
         let limit = request.limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(0));
         let mut views: Vec<_> = views.take(limit).cloned().collect();
-        self.context.engine.foresee_all(&mut views).await;
+        self.caller.foresee_all(&mut views).await;
         Ok(AppReports { reports: self.reports(&viewer, views.iter()) })
     }
 
@@ -40,33 +39,31 @@ impl Call<'_> {
         viewer: &Viewer,
         views: impl Iterator<Item = &'a AppView>,
     ) -> Vec<AppReport> {
-        let scale = Scale::of(&viewer.snapshot);
-        views.map(|view| self.report(view, &scale, viewer.may_view(&view.record))).collect()
-    }
-
-    /// An application that the caller may look into.
-    pub(super) async fn viewable(&self, id: AppId) -> Result<AppView> {
-        let Seen { app, may_view, .. } = self.context.engine.see(&self.who, id).await?;
-        if may_view { Ok(app.view) } else { Err(self.who.denied(format!("look into {id}")).into()) }
+        let queues = QueueIndex::new(viewer.snapshot.clone(), self.caller.config());
+        views.map(|view| self.report(view, &queues, viewer.may_view(&view.record))).collect()
     }
 }
 
 impl AppsRequest {
-    fn matches(&self, app: &AppRecord) -> bool {
-        fn passes<T>(wanted: &[T], is_met: impl Fn(&T) -> bool) -> bool {
-            wanted.is_empty() || wanted.iter().any(is_met)
+    fn filter(&self) -> AppFilter {
+        let span =
+            |from: Option<i64>, to: Option<i64>| match Millis::try_from(to.unwrap_or(i64::MAX)) {
+                Ok(to) => Some(from.unwrap_or(0).max(0) as Millis..=to),
+                Err(_) => Some(Millis::MAX..=Millis::MAX),
+            };
+        // They are numbered from 1, and a number beyond them is no application's state.
+        let state =
+            |&number: &i32| (1..).zip(APP_STATES).find(|it| it.0 == number).map_or("", |it| it.1);
+        AppFilter {
+            states: self.states.iter().map(state).collect(),
+            users: self.users.clone(),
+            queues: self.queues.clone(),
+            types: self.types.clone(),
+            tags: self.tags.clone(),
+            name: self.name.clone(),
+            started: span(self.started_from, self.started_to),
+            finished: span(self.finished_from, self.finished_to),
+            ..AppFilter::default()
         }
-        let within = |at: Millis, from: Option<i64>, to: Option<i64>| {
-            (from.unwrap_or(0)..=to.unwrap_or(i64::MAX)).contains(&(at as i64))
-        };
-        let spec = &app.spec;
-        passes(&self.states, |&state| state == app_state(app.state))
-            && passes(&self.types, |kind| kind.eq_ignore_ascii_case(&spec.app_type))
-            && passes(&self.users, |user| *user == spec.user.name)
-            && passes(&self.queues, |queue| warpline_core::is_within(&app.queue, queue.trim()))
-            && passes(&self.tags, |tag| spec.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)))
-            && self.name.as_ref().is_none_or(|name| *name == spec.name)
-            && within(app.submitted, self.started_from, self.started_to)
-            && within(app.finished.unwrap_or(0), self.finished_from, self.finished_to)
     }
 }

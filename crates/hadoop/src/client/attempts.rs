@@ -1,13 +1,11 @@
 //! Reports on an application's attempts and its live containers.
 
-use warpline_core::{
-    AppView, AttemptId, AttemptRecord, AttemptState, Container, ContainerId, Rejected,
-};
+use warpline_core::{AppView, AttemptId, AttemptRecord, AttemptState, Container, ContainerId};
+use warpline_service::reports::{attempt_diagnostics, container_logs_url, find_attempt, node_url};
 
 use super::Call;
 use super::app_report::UNAVAILABLE;
-use crate::context::{Context, settings};
-use crate::error::{Exception, Result};
+use crate::error::Result;
 use crate::messages::{
     AboutApp, AboutAttempt, AboutContainer, AttemptReport, AttemptReports, ContainerReport,
     ContainerReports, GUARANTEED, NodeId, Priority, Resource,
@@ -15,81 +13,47 @@ use crate::messages::{
 
 const CONTAINER_RUNNING: i32 = 2;
 
-/// Where an attempt's master and its pages are.
-pub(super) struct Whereabouts {
-    pub(super) host: String,
-    pub(super) rpc_port: i32,
-    pub(super) tracking_url: String,
-    pub(super) original_tracking_url: String,
-}
-
-impl Whereabouts {
-    pub(super) fn of(context: &Context, attempt: &AttemptRecord) -> Self {
-        let (app, master) = (attempt.id.app, attempt.registration.as_deref());
-        let urls = if matches!(attempt.state, AttemptState::Failed | AttemptState::Killed) {
-            let page = format!("{}/cluster/app/{app}", context.web_url);
-            (page.clone(), page)
-        } else {
-            let proxied = match &settings(&context.engine.config()).proxy_address {
-                Some(proxy) => format!("http://{proxy}/proxy/{app}/"),
-                None => format!("{}/proxy/{app}/", context.web_url),
-            };
-            let own = master.map(|master| master.tracking_url.trim()).filter(|url| !url.is_empty());
-            (proxied, own.unwrap_or(UNAVAILABLE).into())
-        };
-        Self {
-            host: master.map_or(UNAVAILABLE, |master| &master.host).into(),
-            rpc_port: master.map_or(-1, |master| master.rpc_port),
-            tracking_url: urls.0,
-            original_tracking_url: urls.1,
-        }
-    }
-}
-
 impl Call<'_> {
     pub(super) async fn attempts(&self, request: AboutApp) -> Result<AttemptReports> {
-        let app = self.viewable((&request.app).into()).await?;
+        let app = self.caller.viewable_app((&request.app).into()).await?;
         let reports = app.record.attempts.iter().map(|attempt| self.attempt_report(&app, attempt));
         Ok(AttemptReports { reports: reports.collect() })
     }
 
     pub(super) async fn attempt(&self, request: AboutAttempt) -> Result<AttemptReports> {
         let id = AttemptId::from(&request.attempt);
-        let app = self.viewable(id.app).await?;
-        Ok(AttemptReports { reports: vec![self.attempt_report(&app, find_attempt(&app, id)?)] })
+        let app = self.caller.viewable_app(id.app).await?;
+        Ok(AttemptReports {
+            reports: vec![self.attempt_report(&app, find_attempt(&app.record, id)?)],
+        })
     }
 
     /// Containers that were kept across attempts are listed under the last.
     pub(super) async fn containers(&self, request: AboutAttempt) -> Result<ContainerReports> {
         let id = AttemptId::from(&request.attempt);
-        let app = self.viewable(id.app).await?;
-        if !is_last(&app, find_attempt(&app, id)?) {
-            return Ok(ContainerReports::default());
-        }
-        let views = self.context.engine.read(move |core, _| core.containers(id.app)).await?;
+        let app = self.caller.viewable_app(id.app).await?;
+        let views = self.caller.containers_of(&app, id).await?;
         let reports = views.iter().map(|view| self.container_report(&app, &view.container));
         Ok(ContainerReports { reports: reports.collect() })
     }
 
     pub(super) async fn container(&self, request: AboutContainer) -> Result<ContainerReports> {
         let id = ContainerId::from(&request.container);
-        let app = self.viewable(id.app()).await?;
-        find_attempt(&app, id.attempt)?;
-        let view = self.context.engine.read(move |core, _| core.container(id)).await?;
-        let container = view.ok_or(Rejected::UnknownContainer(id))?.container;
+        let app = self.caller.viewable_app(id.app()).await?;
+        find_attempt(&app.record, id.attempt)?;
+        let container = self.caller.container(id).await?.container;
         Ok(ContainerReports { reports: vec![self.container_report(&app, &container)] })
     }
 
-    fn attempt_report(&self, app: &AppView, attempt: &AttemptRecord) -> AttemptReport {
-        let master = Whereabouts::of(self.context, attempt);
-        let waits = app.wait.is_some() && is_last(app, attempt);
+    pub(super) fn attempt_report(&self, app: &AppView, attempt: &AttemptRecord) -> AttemptReport {
+        let master = attempt.registration.as_deref();
         AttemptReport {
             id: attempt.id.into(),
-            host: master.host,
-            rpc_port: master.rpc_port,
-            tracking_url: master.tracking_url,
-            original_tracking_url: master.original_tracking_url,
-            diagnostics: if waits { app.diagnostics() } else { attempt.diagnostics.to_string() },
+            host: master.map_or(UNAVAILABLE, |master| &master.host).into(),
+            rpc_port: master.map_or(-1, |master| master.rpc_port),
+            tracking_url: self.caller.tracking_url(&app.record, attempt),
+            original_tracking_url: self.caller.original_tracking_url(&app.record, attempt),
+            diagnostics: attempt_diagnostics(app, attempt),
             state: attempt_state(attempt.state),
             master: attempt.master.as_ref().map(|master| master.container.into()),
             started: attempt.started as i64,
@@ -101,7 +65,7 @@ impl Call<'_> {
         let (node, user) = (&container.node, &app.record.spec.user.name);
         ContainerReport {
             id: container.id.into(),
-            size: Resource::of(&container.size, &self.context.types()),
+            size: Resource::of(&container.size, &self.caller.types()),
             node: NodeId::of(&node.id),
             priority: Priority { value: container.priority },
             created: container.granted as i64,
@@ -109,27 +73,10 @@ impl Call<'_> {
             log_url: container_logs_url(&node.http_address, container.id, user),
             exit_status: 0,
             state: CONTAINER_RUNNING,
-            node_http_address: format!("http://{}", node.http_address),
+            node_http_address: node_url(&node.http_address),
             execution: GUARANTEED,
         }
     }
-}
-
-/// The NodeManager's page with a container's logs. Empty for a node that serves no pages.
-fn container_logs_url(node_http_address: &str, container: ContainerId, user: &str) -> String {
-    match node_http_address {
-        "" => String::new(),
-        address => format!("http://{address}/node/containerlogs/{container}/{user}"),
-    }
-}
-
-fn find_attempt(app: &AppView, id: AttemptId) -> Result<&AttemptRecord> {
-    let found = app.record.attempts.iter().find(|attempt| attempt.id == id);
-    found.ok_or_else(|| Exception::AttemptNotFound.because(format!("there is no attempt {id}")))
-}
-
-fn is_last(app: &AppView, attempt: &AttemptRecord) -> bool {
-    app.record.attempts.last().is_some_and(|last| last.id == attempt.id)
 }
 
 /// YARN's `YarnApplicationAttemptStateProto`.

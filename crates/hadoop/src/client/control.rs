@@ -1,10 +1,10 @@
 //! The calls that change a live application.
 
 use warpline_core::{AppId, Millis, Rejected};
-use warpline_engine::{EngineError, Signal, now};
+use warpline_service::reports::expiry_text;
+use warpline_service::{Error, Signal, now};
 
 use super::Call;
-use super::app_report::expiry_text;
 use crate::error::Result;
 use crate::messages::{
     AboutAttempt, Done, Empty, Expiry, KillRequest, LIFETIME, MoveRequest, Priority, PriorityReply,
@@ -13,28 +13,25 @@ use crate::messages::{
 
 impl Call<'_> {
     pub(super) async fn kill(&self, request: KillRequest) -> Result<Done> {
-        let mut diagnostics = format!("Killed by user {} at {}", self.who.user.name, self.peer);
+        let mut diagnostics = format!("Killed by user {} at {}", self.caller.user.name, self.peer);
         if !request.diagnostics.trim().is_empty() {
             diagnostics = format!("{diagnostics}: {}", request.diagnostics);
         }
-        self.context.engine.kill(self.changing(&request.app), self.who.by(), diagnostics).await?;
+        self.caller.kill(self.changing(&request.app), diagnostics).await?;
         Ok(Done { done: true })
     }
 
     pub(super) async fn move_app(&self, request: MoveRequest) -> Result<Empty> {
-        self.context
-            .engine
-            .move_app(self.changing(&request.app), self.who.by(), request.queue)
-            .await?;
+        self.caller.move_app(self.changing(&request.app), request.queue).await?;
         Ok(Empty {})
     }
 
     pub(super) async fn set_priority(&self, request: PriorityRequest) -> Result<PriorityReply> {
-        let (engine, id) = (&self.context.engine, self.changing::<AppId>(&request.app));
-        let value = match engine.set_priority(id, self.who.by(), request.priority.value).await {
+        let (caller, id) = (&self.caller, self.changing::<AppId>(&request.app));
+        let value = match caller.set_priority(id, request.priority.value).await {
             // The `yarn` command compares the two, and says that the old one was kept.
-            Err(EngineError::Rejected(Rejected::AppEnded(_))) => {
-                engine.app(id).await?.view.record.priority
+            Err(Error::Rejected(Rejected::AppEnded(_))) => {
+                caller.app(id).await?.view.record.priority
             }
             outcome => outcome?,
         };
@@ -45,31 +42,22 @@ impl Call<'_> {
         let wanted = request.timeouts.iter().find(|timeout| timeout.kind == LIFETIME);
         let wanted = wanted.ok_or_else(|| Rejected::invalid("lifetime", "none is given"))?;
         let at = future_time(&wanted.at)?;
-        let at =
-            self.context.engine.set_expiry(self.changing(&request.app), self.who.by(), at).await?;
+        let at = self.caller.set_expiry(self.changing(&request.app), at).await?;
         Ok(TimeoutsReply { timeouts: vec![Expiry { kind: LIFETIME, at: expiry_text(Some(at)) }] })
     }
 
     pub(super) async fn fail_attempt(&self, request: AboutAttempt) -> Result<Empty> {
-        let diagnostics = format!("Failed by user {} at {}", self.who.user.name, self.peer);
-        self.context
-            .engine
-            .fail_attempt(self.changing(&request.attempt), self.who.by(), diagnostics)
-            .await?;
+        let diagnostics = format!("Failed by user {} at {}", self.caller.user.name, self.peer);
+        self.caller.fail_attempt(self.changing(&request.attempt), diagnostics).await?;
         Ok(Empty {})
     }
 
     pub(super) async fn signal(&self, request: SignalRequest) -> Result<Empty> {
-        let signal = match request.command {
-            1 => Signal::ThreadDump,
-            2 => Signal::Terminate,
-            3 => Signal::Kill,
-            other => Err(Rejected::invalid("signal", format!("there is no command {other}")))?,
-        };
-        self.context
-            .engine
-            .signal(self.changing(&request.container), self.who.by(), signal)
-            .await?;
+        let signal = (1..).zip(Signal::ALL).find(|it| it.0 == request.command);
+        let unknown =
+            || Rejected::invalid("signal", format!("there is no command {}", request.command));
+        let (_, signal) = signal.ok_or_else(unknown)?;
+        self.caller.signal(self.changing(&request.container), signal).await?;
         Ok(Empty {})
     }
 }

@@ -14,50 +14,41 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use prost::Message;
-use warpline_core::Resources;
-use warpline_engine::Principal;
+use warpline_service::{Caller, Principal};
 
-use crate::caller::Caller;
+use crate::claim;
 use crate::context::Context;
 use crate::convert::type_infos;
 use crate::error::{Result, no_such_method, unsupported};
 use crate::messages::{Empty, ResourceTypesReply};
-use crate::rpc::{Identity, Service, handle};
-use app_report::RecentScale;
+use crate::rpc::{Identity, Protocol, handle};
+use crate::security::KeyStore;
 
 pub(crate) const PROTOCOL: &str = "yarn.api.ApplicationClientProtocolPB";
 
-pub(crate) struct ClientService {
-    context: Arc<Context>,
-    scale: RecentScale,
-}
+pub(crate) struct ClientProtocol(pub(crate) Arc<Context>);
 
-impl ClientService {
-    pub(crate) fn new(context: &Arc<Context>) -> Self {
-        Self { context: Arc::clone(context), scale: RecentScale::default() }
-    }
-}
-
-impl Service for ClientService {
-    type Session = Caller;
+impl Protocol for ClientProtocol {
+    type Session = Principal;
 
     const PROTOCOLS: &[&str] = &[PROTOCOL];
 
-    async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Caller> {
-        Caller::new(&self.context.engine, peer, identity).await
+    async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Principal> {
+        claim::principal(&self.0.active, peer, identity).await
     }
 
-    async fn call(&self, caller: &Caller, method: &str, request: Bytes) -> Result<Vec<u8>> {
-        let context = &*self.context;
-        let who = caller.principal(&context.engine).await;
-        let call =
-            Call { context, scale: &self.scale, who, peer: caller.peer, changed: OnceLock::new() };
+    async fn call(&self, who: &Principal, method: &str, request: Bytes) -> Result<Vec<u8>> {
+        let Context { active, keys } = &*self.0;
+        let call = Call {
+            keys,
+            caller: active.caller(who).await,
+            peer: who.from,
+            changed: OnceLock::new(),
+        };
         // Boxed, or every connection would have room for the largest call.
         let outcome = Box::pin(call.dispatch(method, request)).await;
         if let Some(target) = call.changed.into_inner() {
-            let mut entry = caller.audit_entry(method, &outcome);
-            entry.target = Some(target);
-            context.engine.audit(entry).await;
+            active.audit_log.record(claim::audit_entry(who, method, Some(target), &outcome)).await;
         }
         outcome
     }
@@ -65,9 +56,8 @@ impl Service for ClientService {
 
 /// One call, and who makes it.
 struct Call<'a> {
-    context: &'a Context,
-    scale: &'a RecentScale,
-    who: Principal,
+    keys: &'a KeyStore,
+    caller: Caller,
     peer: IpAddr,
     changed: OnceLock<String>,
 }
@@ -105,7 +95,7 @@ impl Call<'_> {
             "getQueueInfo" => handle(body, |it| self.queue(it)).await,
             "getQueueUserAcls" => handle(body, |Empty {}| self.queue_rights()).await,
             "getResourceTypeInfo" => {
-                Ok(ResourceTypesReply { types: type_infos(&self.context.types()) }.encode_to_vec())
+                Ok(ResourceTypesReply { types: type_infos(&self.caller.types()) }.encode_to_vec())
             }
 
             "getNewReservation" => Ok(self.new_reservation().encode_to_vec()),
@@ -128,10 +118,4 @@ impl Call<'_> {
         self.changed.get_or_init(|| id.to_string());
         id
     }
-}
-
-/// `part` as a fraction of `whole`, in the type that it has most of among those that count.
-fn fraction(part: &Resources, whole: &Resources, memory_only: bool) -> f32 {
-    let whole = if memory_only { &Resources::new(whole.memory(), 0) } else { whole };
-    part.dominant_share(whole) as f32
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use warpline_core::{NodeState, NodeView};
+use warpline_service::reports::nodes_in;
 
 use super::Call;
 use crate::convert::node_state;
@@ -15,8 +16,8 @@ use crate::messages::{
 
 impl Call<'_> {
     pub(super) async fn node_counts(&self) -> Result<ClusterMetricsReply> {
-        let snapshot = self.context.engine.snapshot().await?;
-        let count = |state| snapshot.nodes.iter().filter(|node| node.state == state).count() as i32;
+        let snapshot = self.caller.snapshot().await?;
+        let count = |state| nodes_in(&snapshot, state).count() as i32;
         let metrics = ClusterMetrics {
             nodes: snapshot.nodes.iter().filter(|node| node.state.is_present()).count() as i32,
             active: count(NodeState::Running),
@@ -31,14 +32,14 @@ impl Call<'_> {
     }
 
     pub(super) async fn nodes(&self, request: NodesRequest) -> Result<NodeReports> {
-        let (engine, states) = (&self.context.engine, request.states);
-        let snapshot = engine.snapshot().await?;
+        let (active, states) = (&self.caller, request.states);
+        let snapshot = active.snapshot().await?;
         let is_wanted =
             |node: &&Arc<NodeView>| states.is_empty() || states.contains(&node_state(node.state));
         let reports = snapshot.nodes.iter().filter(is_wanted).map(|node| {
-            let used = engine.utilisation(&node.info.id);
+            let used = active.utilisation(&node.info.id);
             NodeReport {
-                last_report: engine.last_heartbeat(&node.info.id).unwrap_or(node.since) as i64,
+                last_report: active.last_report(node) as i64,
                 node_utilisation: used
                     .map(|it| utilisation(it.memory_mb, it.virtual_memory_mb, it.cores)),
                 containers_utilisation: used.map(|it| {
@@ -55,7 +56,7 @@ impl Call<'_> {
     }
 
     pub(super) async fn labels(&self) -> Result<LabelList> {
-        let labels = self.context.engine.read(|core, _| core.labels()).await?;
+        let labels = self.caller.labels().await?;
         let names = labels.iter().map(|label| label.name.clone()).collect();
         let labels =
             labels.into_iter().map(|it| NodeLabel { name: it.name, exclusive: it.exclusive });
@@ -83,9 +84,8 @@ impl Call<'_> {
 
     /// The nodes and hosts that an operator has labelled, and the nodes that have a label.
     async fn labelled_nodes(&self) -> Result<BTreeMap<String, String>> {
-        let engine = &self.context.engine;
-        let (assigned, snapshot) =
-            (engine.read(|core, _| core.node_labels()).await?, engine.snapshot().await?);
+        let active = &self.caller;
+        let (assigned, snapshot) = (active.assigned_labels().await?, active.snapshot().await?);
         let present = snapshot.nodes.iter().filter(|node| node.state.is_present());
         let carried = present.map(|node| (node.info.id.clone(), node.label.to_string()));
         Ok(assigned.into_iter().chain(carried).filter(|(_, label)| !label.is_empty()).collect())

@@ -7,8 +7,9 @@ use warpline_config::{Config, PolicyConfig};
 use warpline_core::{
     Amount, MEMORY, QueueState, QueueView, Rejected, Resources, Snapshot, is_within,
 };
+use warpline_service::Error;
 
-use super::{Call, fraction};
+use super::Call;
 use crate::error::Result;
 use crate::messages::{
     QueueCapacities, QueueInfo, QueuePartition, QueueReply, QueueRequest, QueueRights,
@@ -21,21 +22,22 @@ const MAY_ADMINISTER: i32 = 2;
 impl Call<'_> {
     /// An unknown queue is an empty reply, not an error.
     pub(super) async fn queue(&self, request: QueueRequest) -> Result<QueueReply> {
-        let (engine, name) = (&self.context.engine, request.name);
-        let name = match engine.read(move |core, _| core.resolve_queue(&name)).await? {
-            Err(ambiguous @ Rejected::AmbiguousQueue(_)) => return Err(ambiguous.into()),
-            name => name.unwrap_or_default(),
+        let (viewer, config) = (self.caller.viewer().await?, self.caller.config());
+        let snapshot = &viewer.snapshot;
+        let queue = match self.caller.find_queue(snapshot, &request.name).await {
+            Err(Error::Rejected(Rejected::UnknownQueue { .. } | Rejected::Invalid { .. })) => {
+                return Ok(QueueReply { queue: None });
+            }
+            found => &snapshot.queues[found?],
         };
-        let (snapshot, config) = (engine.snapshot().await?, engine.config());
-        let Some(queue) = snapshot.queue(&name) else { return Ok(QueueReply { queue: None }) };
         let depth = match (request.with_children, request.recursive) {
             (true, true) => usize::MAX,
             (with_children, _) => with_children.into(),
         };
-        let mut info = Describer { snapshot: &snapshot, config: &config }.describe(queue, depth);
+        let mut info = Describer { snapshot, config: &config }.describe(queue, depth);
         if request.with_apps {
-            let is_below = |full: &str| full.starts_with(&*name) && is_within(full, &name);
-            let viewer = engine.viewer(&self.who).await?;
+            let is_below =
+                |full: &str| full.starts_with(&*queue.name) && is_within(full, &queue.name);
             let views = viewer.snapshot.apps.iter();
             let views =
                 views.filter(|it| is_below(&it.record.queue) && viewer.may_view(&it.record));
@@ -45,18 +47,14 @@ impl Call<'_> {
     }
 
     pub(super) async fn queue_rights(&self) -> Result<QueueRightsReply> {
-        let (engine, user) = (&self.context.engine, self.who.user.clone());
-        let (snapshot, config) = (engine.snapshot().await?, engine.config());
-        let names: Vec<_> = snapshot.queues.iter().map(|queue| queue.name.clone()).collect();
-        let rights: Vec<_> = engine
-            .read(move |core, _| names.iter().map(|name| core.queue_rights(name, &user)).collect())
-            .await?;
+        let (snapshot, config) = (self.caller.snapshot().await?, self.caller.config());
         let describer = Describer { snapshot: &snapshot, config: &config };
-        let queues = snapshot.queues.iter().zip(rights).filter_map(|(queue, rights)| {
-            let (submit, administer) = rights.ok()?;
+        let queues = snapshot.queues.iter().map(|queue| {
+            let (submit, administer) =
+                self.caller.queue_rights(&snapshot, queue, &self.caller.user);
             let rights = [submit.then_some(MAY_SUBMIT), administer.then_some(MAY_ADMINISTER)];
             let rights = rights.into_iter().flatten().collect();
-            Some(QueueRights { queue: describer.name(queue).into(), rights })
+            QueueRights { queue: describer.name(queue).into(), rights }
         });
         Ok(QueueRightsReply { queues: queues.collect() })
     }
@@ -243,4 +241,8 @@ impl Describer<'_> {
 
 fn int(amount: impl TryInto<i32>) -> i32 {
     amount.try_into().unwrap_or(i32::MAX)
+}
+
+fn fraction(part: &Resources, whole: &Resources, memory_only: bool) -> f32 {
+    warpline_service::reports::fraction(part, whole, memory_only) as f32
 }

@@ -1,13 +1,10 @@
 //! Making, changing, deleting and listing reservations.
 
 use std::fmt::Display;
-use std::sync::Arc;
 
 use warpline_core::{Millis, ResourceTypes};
-use warpline_engine::EngineError;
-use warpline_reservation::{
-    Caller, Filter, Refused, Request, Reservation, ReservationId, Reservations, Stage,
-};
+use warpline_reservation::{Filter, Refused, Request, Reservation, ReservationId, Stage};
+use warpline_service::Error;
 
 use super::Call;
 use crate::error::{RemoteError, Result};
@@ -30,44 +27,29 @@ impl From<&WireReservationId> for ReservationId {
 
 impl From<Refused> for RemoteError {
     fn from(refused: Refused) -> Self {
-        EngineError::from(refused).into()
+        Error::from(refused).into()
     }
 }
 
 impl Call<'_> {
     pub(super) fn new_reservation(&self) -> AboutReservation {
-        AboutReservation { id: Some(self.context.engine.new_reservation_id().into()) }
+        AboutReservation { id: Some(self.caller.new_reservation_id().into()) }
     }
 
     pub(super) async fn book(&self, call: BookRequest) -> Result<Empty> {
-        let (id, request) = (named(call.id)?, request(call.definition, &self.context.types())?);
-        self.change_booking(id, move |plans, now, by| {
-            plans.submit(now, id, &call.queue, by, request)
-        })
-        .await
+        let (id, request) = (named(call.id)?, request(call.definition, &self.caller.types())?);
+        self.caller.book(self.changing(id), call.queue, request).await?;
+        Ok(Empty {})
     }
 
     pub(super) async fn rebook(&self, call: RebookRequest) -> Result<Empty> {
-        let (id, request) = (named(call.id)?, request(call.definition, &self.context.types())?);
-        self.change_booking(id, move |plans, now, by| plans.update(now, id, by, request)).await
+        let (id, request) = (named(call.id)?, request(call.definition, &self.caller.types())?);
+        self.caller.rebook(self.changing(id), request).await?;
+        Ok(Empty {})
     }
 
     pub(super) async fn cancel_booking(&self, call: AboutReservation) -> Result<Empty> {
-        let id = named(call.id)?;
-        self.change_booking(id, move |plans, now, by| plans.delete(now, id, by)).await
-    }
-
-    async fn change_booking(
-        &self,
-        id: ReservationId,
-        change: impl FnOnce(&mut Reservations, Millis, Caller<'_>) -> Result<Arc<Reservation>, Refused>
-        + Send
-        + 'static,
-    ) -> Result<Empty> {
-        self.changing::<ReservationId>(id);
-        let (user, is_admin) = (self.who.user.clone(), self.who.admin);
-        let change = move |plans: &mut _, now| change(plans, now, Caller::new(&user, is_admin));
-        self.context.engine.change_booking(id, change).await?;
+        self.caller.cancel_booking(self.changing(named(call.id)?)).await?;
         Ok(Empty {})
     }
 
@@ -76,11 +58,7 @@ impl Call<'_> {
         filter.queue = Some(call.queue).filter(|queue| !queue.is_empty());
         filter.id = (!call.id.is_empty()).then(|| call.id.parse()).transpose()?;
         filter.set_yarn_times(call.start.unwrap_or(-1), call.end.unwrap_or(-1))?;
-        let (user, is_admin) = (self.who.user.clone(), self.who.admin);
-        let list = move |plans: &Reservations, _| {
-            plans.list_standing(Caller::new(&user, is_admin), &filter)
-        };
-        let (found, types) = (self.context.engine.read_plans(list).await?, self.context.types());
+        let (found, types) = (self.caller.standing_bookings(filter).await?, self.caller.types());
         let reports = found.iter().map(|booking| report(booking, &types, call.with_allocations));
         Ok(BookingReports { reports: reports.collect() })
     }

@@ -1,24 +1,21 @@
 //! Takes in a submission.
 
 use prost::Message;
-use warpline_core::{AppKind, AppSpec, Rejected, ResourceTypes, User};
-use warpline_engine::LaunchSpec;
+use warpline_core::{AppKind, Rejected, ResourceTypes};
 use warpline_reservation::ReservationId;
+use warpline_service::{LaunchSpec, YarnSubmission, given};
 
 use super::Call;
 use crate::error::{Exception, Result, unsupported};
 use crate::messages::{AclEntry, Empty, NewAppReply, Resource, Submission, SubmitRequest};
 use crate::security::Credentials;
 
-/// How Java's clients say that they name no priority.
-const UNDEFINED_PRIORITY: i32 = -1;
-
 impl Call<'_> {
     pub(super) fn new_app(&self) -> NewAppReply {
-        let engine = &self.context.engine;
+        let active = &self.caller;
         NewAppReply {
-            app: engine.new_app_id().into(),
-            max_allocation: Resource::of(&engine.max_allocation(), &self.context.types()),
+            app: active.new_app_id().into(),
+            max_allocation: Resource::of(&active.max_allocation(), &self.caller.types()),
         }
     }
 
@@ -27,40 +24,29 @@ impl Call<'_> {
         let id = submission.app.as_ref().ok_or_else(|| {
             Rejected::invalid("application id", "it is missing; getNewApplication gives one")
         })?;
-        let id = self.changing(id);
-        let spec = app_spec(&submission, self.who.user.clone(), &self.context.types())?;
-        self.context.engine.submit_as(&self.who, id, spec, launch_spec(&submission)?).await?;
+        let (id, launch) = (self.changing(id), launch_spec(&submission));
+        let spec =
+            in_yarns_terms(submission, &self.caller.types())?.into_spec(&self.caller.user)?;
+        self.caller.submit(id, spec, launch?).await?;
         Ok(Empty {})
     }
 }
 
-fn app_spec(submission: &Submission, user: User, types: &ResourceTypes) -> Result<AppSpec> {
-    let mut spec = AppSpec::new(user, kind(submission, types)?);
-    spec.name = submission.name.clone();
-    spec.app_type = submission.app_type.clone();
-    spec.tags = submission.tags.iter().map(|tag| tag.to_lowercase()).collect();
-    // A blank name is passed on to be refused; only an empty one means that none was given.
-    spec.queue = submission.queue.clone().filter(|queue| !queue.is_empty());
-    spec.reservation =
-        submission.reservation.as_ref().map(|id| ReservationId::from(id).to_string());
-    spec.priority = (submission.priority.as_ref().map(|priority| priority.value))
-        .filter(|&priority| priority != UNDEFINED_PRIORITY);
-    spec.label = label(&submission.label);
-    spec.max_attempts = submission.max_attempts.try_into().ok().filter(|&attempts| attempts > 0);
-    spec.failure_window = submission.failure_window.try_into().ok().filter(|&window| window > 0);
-    spec.keep_containers = submission.keep_containers;
-    if let Some(timeout) = submission.timeouts.first() {
-        let seconds = u64::try_from(timeout.seconds).ok().filter(|&seconds| seconds > 0);
-        let seconds = seconds.ok_or_else(|| {
-            Rejected::invalid("lifetime", format!("{} seconds is not above 0", timeout.seconds))
-        })?;
-        spec.lifetime = Some(seconds.saturating_mul(1000));
-    }
-    Ok(spec)
-}
-
-fn label(expression: &Option<String>) -> Option<String> {
-    expression.as_deref().map(str::trim).filter(|label| !label.is_empty()).map(String::from)
+fn in_yarns_terms(submission: Submission, types: &ResourceTypes) -> Result<YarnSubmission> {
+    Ok(YarnSubmission {
+        kind: kind(&submission, types)?,
+        name: submission.name,
+        app_type: submission.app_type,
+        tags: submission.tags,
+        queue: submission.queue,
+        reservation: submission.reservation.map(|id| ReservationId::from(&id).to_string()),
+        priority: submission.priority.map(|priority| priority.value),
+        label: submission.label.unwrap_or_default(),
+        max_attempts: submission.max_attempts,
+        failure_window: submission.failure_window,
+        keep_containers: submission.keep_containers,
+        lifetime_seconds: submission.timeouts.first().map(|timeout| timeout.seconds),
+    })
 }
 
 /// MapReduce sizes its master in an ask, and Spark in a field of its own.
@@ -80,7 +66,10 @@ fn kind(submission: &Submission, types: &ResourceTypes) -> Result<AppKind> {
     if commands.all(|command| command.trim().is_empty()) {
         return Err(Rejected::invalid("command", "the submission gives none for its master").into());
     }
-    Ok(AppKind::Managed { master: size.read(types)?, label: ask.and_then(|ask| label(&ask.label)) })
+    Ok(AppKind::Managed {
+        master: size.read(types)?,
+        label: ask.and_then(|ask| given(ask.label.as_ref()?)),
+    })
 }
 
 fn launch_spec(submission: &Submission) -> Result<LaunchSpec> {

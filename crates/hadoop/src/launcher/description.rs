@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use prost::Message;
 use reqwest::Url;
 use warpline_config::NodeResource;
-use warpline_engine::{Launch, LaunchSpec, LocalFile};
+use warpline_service::{Launch, LaunchSpec, LocalFile};
 
 use super::script;
 use crate::context::Context;
@@ -24,8 +24,8 @@ pub(super) struct Description {
 }
 
 impl Description {
-    pub(super) fn of_run(launch: &Launch, shared: &Context, gpus: Gpus) -> Self {
-        let set = variables(launch, shared).into_iter().map(|(name, value)| (name, Some(value)));
+    pub(super) fn of_run(launch: &Launch, manager: &Context, gpus: Gpus) -> Self {
+        let set = variables(launch, manager).into_iter().map(|(name, value)| (name, Some(value)));
         let mut variables: BTreeMap<_, _> = set.collect();
         let gpus = match gpus {
             Gpus::NoneThere => None,
@@ -43,8 +43,8 @@ impl Description {
         Self { context, log_aggregation: None }
     }
 
-    pub(super) fn of_master(launch: &Launch, shared: &Context) -> Result<Self, String> {
-        let (spec, variables) = (&*launch.spec, variables(launch, shared));
+    pub(super) fn of_master(launch: &Launch, manager: &Context) -> Result<Self, String> {
+        let (spec, variables) = (&*launch.spec, variables(launch, manager));
         let Submission { master, log_aggregation, .. } =
             Message::decode(&*spec.native).unwrap_or_default();
         let (mut context, credentials) = match master {
@@ -60,7 +60,7 @@ impl Description {
         let attempt = launch.container.id.attempt;
         let mut credentials = credentials.ok_or(BAD_CREDENTIALS)?;
         // A token's alias is its service, which the master fills in with our address.
-        credentials.tokens.insert(Vec::new(), shared.keys.get().master_token(attempt));
+        credentials.tokens.insert(Vec::new(), manager.keys.get().master_token(attempt));
         context.credentials = Some(credentials.to_bytes());
         // Of two entries with one name, Java keeps the later.
         context.environment.extend(entries([
@@ -71,9 +71,9 @@ impl Description {
     }
 }
 
-fn variables(launch: &Launch, shared: &Context) -> BTreeMap<String, String> {
+fn variables(launch: &Launch, manager: &Context) -> BTreeMap<String, String> {
     let mut variables =
-        BTreeMap::from([("WARPLINE_SERVER".to_owned(), shared.web_url.to_string())]);
+        BTreeMap::from([("WARPLINE_SERVER".to_owned(), manager.active.url.to_string())]);
     variables.extend(launch.spec.env.clone());
     variables.extend(launch.variables().into_iter().map(|(name, value)| (name.to_owned(), value)));
     variables

@@ -7,19 +7,19 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 use warpline_core::{ContainerId, Exit, ExitReason, NodeInfo, Role};
-use warpline_engine::{Launch, Launcher, now};
+use warpline_service::RemoteOutput;
+use warpline_service::{Launch, Launcher, lock, now};
 
 use crate::context::Context;
-use crate::lock;
 use crate::messages::{Resource, SerializedException, StartReply, StartRequest, StartRequests};
 use crate::rpc::client::{CallError, Client};
 use crate::runs::RemoteRuns;
 use crate::security::Grantee;
 use description::Description;
+
 pub(crate) use description::acls;
 
 const PROTOCOL: &str = "yarn.api.ContainerManagementProtocolPB";
@@ -39,7 +39,6 @@ pub(crate) struct NodeLauncher {
     this: Weak<Self>,
     context: Arc<Context>,
     runs: RemoteRuns,
-    runtime: Handle,
     calls: Semaphore,
     /// Those that are still wanted and have not started.
     starting: Mutex<BTreeSet<ContainerId>>,
@@ -57,7 +56,7 @@ impl Launcher for NodeLauncher {
     fn launch(&self, launch: Launch) {
         lock(&self.starting).insert(launch.container.id);
         let this = self.this.upgrade().expect("it is being called");
-        self.runtime.spawn(async move { this.see_through(launch).await });
+        self.context.active.spawn(async move { this.see_through(launch).await });
     }
 
     fn stop(&self, container: ContainerId, _: &Arc<NodeInfo>) {
@@ -67,7 +66,7 @@ impl Launcher for NodeLauncher {
     fn forget(&self, container: ContainerId) {
         lock(&self.starting).remove(&container);
         if self.runs.contains(container) {
-            self.runtime.spawn(self.runs.clone().release(container));
+            self.context.active.spawn(self.runs.clone().release(container));
         }
     }
 }
@@ -78,22 +77,21 @@ impl NodeLauncher {
             this: this.clone(),
             context: Arc::clone(context),
             runs: runs.clone(),
-            runtime: Handle::current(),
             calls: Semaphore::new(CALLS_PER_NODE),
             starting: Mutex::default(),
         })
     }
 
     async fn see_through(&self, launch: Launch) {
-        let (engine, id, node) =
-            (&self.context.engine, launch.container.id, &launch.container.node);
+        let (active, id, node) =
+            (&self.context.active, launch.container.id, &launch.container.node);
         if matches!(launch.container.role, Role::Run(_)) {
             self.runs.watch(id, node, &launch.app.user.name, launch.time_limit());
         }
         let outcome = self.start(&launch).await;
         let is_wanted = lock(&self.starting).remove(&id);
         let (reason, cause) = match outcome {
-            Ok(()) if is_wanted => return engine.container_launched(id).await,
+            Ok(()) if is_wanted => return active.container_launched(id).await,
             Ok(()) => return self.runs.clone().release(id).await,
             // The work is not to blame for a node that has also stopped heartbeating.
             Err(Failure::Unreachable(cause)) if self.is_overdue(&launch) => {
@@ -106,11 +104,11 @@ impl NodeLauncher {
         self.runs.remove(id);
         let diagnostics = format!("could not be started on {}: {cause}", node.id);
         tracing::warn!("{id} {diagnostics}");
-        engine.container_finished(id, Exit::because(reason).with_diagnostics(diagnostics)).await;
+        active.container_finished(id, Exit::because(reason).with_diagnostics(diagnostics)).await;
     }
 
     fn is_overdue(&self, launch: &Launch) -> bool {
-        self.context.engine.is_overdue(&launch.container.node.id)
+        self.context.active.is_overdue(&launch.container.node.id)
     }
 
     async fn until_overdue(&self, launch: &Launch) {
@@ -153,11 +151,11 @@ impl NodeLauncher {
     async fn call(&self, launch: &Launch, description: &Description) -> Result<(), Failure> {
         let (container, user) = (&launch.container, &launch.app.user.name);
         let (node_token, request) = {
-            let (config, keys) = (self.context.engine.config(), self.context.keys.get());
+            let (config, keys) = (self.context.active.config(), self.context.keys.get());
             let grantee = Grantee {
                 user,
                 log_aggregation: description.log_aggregation.as_deref(),
-                manager_id: self.context.engine.cluster_timestamp(),
+                manager_id: self.context.active.cluster_timestamp(),
                 expires: now().saturating_add(config.cluster.settings.container_expiry),
             };
             let size = Resource::of(&container.size, &config.cluster.types);

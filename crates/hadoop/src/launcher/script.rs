@@ -9,8 +9,8 @@ use std::os::unix::ffi::OsStringExt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use warpline_engine::LaunchSpec;
 use warpline_node::{Inheritance, LIMITS, UNLIMITED, UNREADABLE, raw};
+use warpline_service::LaunchSpec;
 
 /// The secret's alias, and the start of its line in the file of credentials.
 pub(super) const ALIAS: &str = "warpline-script";

@@ -8,7 +8,7 @@ use warpline_core::{
     AllocateReply, AttemptId, Container, NodeInfo, NodeState, NodeView, RegisterReply,
     ResourceTypes,
 };
-use warpline_engine::{AppDetail, now};
+use warpline_service::{AppDetail, lock, now};
 
 use super::containers::{encode_with_grants, spell};
 use crate::context::Context;
@@ -18,7 +18,7 @@ use crate::messages::{
     Submission, WireAllocateReply,
 };
 use crate::security::{Grantee, Keys};
-use crate::{convert, launcher, lock};
+use crate::{convert, launcher};
 
 const SCHEDULED_BY_MEMORY: i32 = 0;
 const SCHEDULED_BY_CPU: i32 = 1;
@@ -59,7 +59,7 @@ impl Attempt {
         context: &Context,
         reply: &RegisterReply,
     ) -> RegisterMasterReply {
-        let config = context.engine.config();
+        let config = context.active.config();
         let types = &config.cluster.types;
         let by_cpu = (!config.cluster.settings.memory_only).then_some(SCHEDULED_BY_CPU);
         *lock(&self.sent) = Sent::default();
@@ -81,12 +81,12 @@ impl Attempt {
         reply: &AllocateReply,
         key_id: i32,
     ) -> Vec<u8> {
-        let (config, keys) = (context.engine.config(), context.keys.get());
+        let (config, keys) = (context.active.config(), context.keys.get());
         let types = &config.cluster.types;
         let grantee = Grantee {
             user: &self.user,
             log_aggregation: self.log_aggregation.as_deref(),
-            manager_id: context.engine.cluster_timestamp(),
+            manager_id: context.active.cluster_timestamp(),
             expires: now().saturating_add(config.cluster.settings.container_expiry),
         };
         let doomed: Vec<_> =

@@ -11,24 +11,23 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use warpline_core::{AppState, AttemptId, Outcome, Registration, Rejected, Scheduler};
-use warpline_engine::EngineError;
+use warpline_core::{AppState, AttemptId, Outcome, Registration, Rejected};
+use warpline_service::{Error, lock};
 
 use crate::context::Context;
 use crate::error::{Exception, Result, no_such_method, unsupported};
-use crate::lock;
 use crate::messages::{
     Done, FinishMasterRequest, MasterTokenIdentifier, RegisterMasterReply, RegisterMasterRequest,
     WireAllocateRequest,
 };
-use crate::rpc::{Identity, Service, handle};
+use crate::rpc::{Identity, Protocol, handle};
 use attempt::Attempt;
 
 pub(crate) const PROTOCOL: &str = "yarn.api.ApplicationMasterProtocolPB";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
-pub(crate) struct MasterService {
+pub(crate) struct MasterProtocol {
     context: Arc<Context>,
     /// Kept here and not with a connection, because a master may connect again.
     attempts: Arc<Mutex<BTreeMap<AttemptId, Arc<Attempt>>>>,
@@ -40,7 +39,7 @@ pub(crate) struct Bearer {
     key_id: i32,
 }
 
-impl Service for MasterService {
+impl Protocol for MasterProtocol {
     type Session = Bearer;
 
     const PROTOCOLS: &[&str] = &[PROTOCOL];
@@ -74,7 +73,7 @@ impl Service for MasterService {
     }
 }
 
-impl MasterService {
+impl MasterProtocol {
     pub(crate) fn new(context: &Arc<Context>) -> Self {
         Self { context: Arc::clone(context), attempts: Arc::default() }
     }
@@ -92,31 +91,30 @@ impl MasterService {
         registration.host = request.host;
         registration.rpc_port = request.rpc_port;
         registration.tracking_url = request.tracking_url;
-        let reply = self.context.engine.register_master(id, registration).await?;
+        let reply = self.context.active.register_master(id, registration).await?;
         Ok(attempt.registered(&self.context, &reply))
     }
 
     async fn allocate(&self, bearer: &Bearer, request: WireAllocateRequest) -> Result<Vec<u8>> {
-        let request = request::read(request, &self.context.types())?;
+        let request = request::read(request, &self.context.active.types())?;
         let attempt = self.attempt(bearer.attempt).await?;
-        let reply = self.context.engine.allocate(bearer.attempt, request).await?;
+        let reply = self.context.active.allocate(bearer.attempt, request).await?;
         Ok(attempt.allocated(&self.context, &reply, bearer.key_id))
     }
 
     async fn finish(&self, id: AttemptId, request: FinishMasterRequest) -> Result<Done> {
-        let engine = &self.context.engine;
+        let active = &self.context.active;
         let outcome = Outcome::ALL.get(request.final_status as usize).copied().unwrap_or_default();
-        match engine.finish_master(id, outcome, request.diagnostics, request.tracking_url).await {
+        match active.finish_master(id, outcome, request.diagnostics, request.tracking_url).await {
             // A repeat, because our reply was lost, finds the application gone.
-            Err(EngineError::Rejected(Rejected::UnknownAttempt(_)))
-                if self.has_finished(id).await => {}
+            Err(Error::Rejected(Rejected::UnknownAttempt(_))) if self.has_finished(id).await => {}
             outcome => outcome?,
         }
         Ok(Done { done: true })
     }
 
     async fn has_finished(&self, id: AttemptId) -> bool {
-        self.context.engine.app(id.app).await.is_ok_and(|app| {
+        self.context.active.app(id.app).await.is_ok_and(|app| {
             let record = &app.view.record;
             record.state == AppState::Finished
                 && record.attempts.last().is_some_and(|last| last.id == id)
@@ -127,9 +125,9 @@ impl MasterService {
         if let Some(known) = lock(&self.attempts).get(&id) {
             return Ok(Arc::clone(known));
         }
-        let app = match Box::pin(self.context.engine.app(id.app)).await {
+        let app = match Box::pin(self.context.active.app(id.app)).await {
             // Masters quit on hearing that their attempt is unknown, and on nothing else.
-            Err(EngineError::Rejected(Rejected::UnknownApp(_))) => {
+            Err(Error::Rejected(Rejected::UnknownApp(_))) => {
                 Err(Rejected::UnknownAttempt(id).into())
             }
             found => found,
@@ -142,11 +140,7 @@ impl MasterService {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
             let known: Vec<_> = lock(&self.attempts).keys().copied().collect();
-            let find_ended = |core: &mut Scheduler, _| -> Vec<_> {
-                let current = |id: &AttemptId| Some(core.app_record(id.app)?.attempts.last()?.id);
-                known.into_iter().filter(|id| current(id) != Some(*id)).collect()
-            };
-            for id in self.context.engine.read(find_ended).await.unwrap_or_default() {
+            for id in self.context.active.ended_attempts(known).await.unwrap_or_default() {
                 lock(&self.attempts).remove(&id);
             }
         }

@@ -7,15 +7,16 @@ use futures_util::StreamExt;
 use prost::Message;
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpStream, ToSocketAddrs};
+use warpline_service::random_bytes;
 
 use super::digest::Exchange;
-use super::frame::{self, CONTEXT_CALL, Frames, MAGIC, PROTOBUF_KIND, SASL_CALL, WITH_SASL};
+use super::frame;
+use super::frame::{CONTEXT_CALL, Frames, MAGIC, PROTOBUF_KIND, SASL_CALL, WITH_SASL};
 use super::handshake::token_auth;
 use crate::error::RemoteError;
 use crate::messages::{
     CallHeader, ConnectionContext, MethodHeader, ReplyHeader, Sasl, Token, UserInformation,
 };
-use crate::security::random_bytes;
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
 

@@ -6,8 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use md5::{Digest, Md5};
 use subtle::ConstantTimeEq;
-
-use crate::security::random_bytes;
+use warpline_service::random_bytes;
 
 const REALM: &str = "default";
 const URI: &str = "/default";

@@ -13,7 +13,7 @@ use crate::messages::{
 /// Answers each call with its request.
 struct Echo<const DEMANDS_TOKEN: bool>;
 
-impl<const DEMANDS_TOKEN: bool> Service for Echo<DEMANDS_TOKEN> {
+impl<const DEMANDS_TOKEN: bool> Protocol for Echo<DEMANDS_TOKEN> {
     type Session = ();
 
     const PROTOCOLS: &[&str] = &["Echo"];
@@ -53,7 +53,7 @@ fn conversation(sasl: &[Sasl]) -> Vec<u8> {
 }
 
 /// The headers of the replies.
-async fn exchange(listener: &TcpListener, service: impl Service, sent: &[u8]) -> Vec<ReplyHeader> {
+async fn exchange(listener: &TcpListener, service: impl Protocol, sent: &[u8]) -> Vec<ReplyHeader> {
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
     let (stream, peer) = listener.accept().await.unwrap();
     let (admission, mut received) =

@@ -8,7 +8,7 @@ use tokio::net::TcpStream;
 
 use super::digest::{self, Exchange};
 use super::frame::{self, CONTEXT_CALL, Frames, MAGIC, PING_CALL, SASL_CALL, WITH_SASL};
-use super::{Identity, Service};
+use super::{Identity, Protocol};
 use crate::error::{Exception, RemoteError, Result};
 use crate::messages::{CallHeader, ConnectionContext, Sasl, SaslAuth};
 
@@ -18,11 +18,11 @@ pub(super) fn token_auth(challenge: Option<Vec<u8>>) -> SaslAuth {
     SaslAuth { method, mechanism, protocol, server_id, challenge }
 }
 
-pub(super) async fn open<S: Service>(
-    service: &S,
+pub(super) async fn open<P: Protocol>(
+    protocol: &P,
     frames: &mut Frames<TcpStream>,
     peer: std::net::IpAddr,
-) -> Result<S::Session> {
+) -> Result<P::Session> {
     let mut opening = [0; 7];
     frames.get_mut().read_exact(&mut opening).await.map_err(broken)?;
     if !opening.starts_with(MAGIC) {
@@ -32,9 +32,9 @@ pub(super) async fn open<S: Service>(
     if opening[6] == WITH_SASL {
         expect(frames, SASL_CALL).await?;
         let mut confirmation = None;
-        if S::DEMANDS_TOKEN {
-            let (identifier, proof) = challenge(service, frames).await?;
-            session = Some(service.open(peer, Identity::Token(identifier)).await?);
+        if P::DEMANDS_TOKEN {
+            let (identifier, proof) = challenge(protocol, frames).await?;
+            session = Some(protocol.open(peer, Identity::Token(identifier)).await?);
             confirmation = Some(proof);
         }
         // A success without a challenge tells the client to go on with simple authentication.
@@ -43,13 +43,13 @@ pub(super) async fn open<S: Service>(
     let context: ConnectionContext = frame::take(&mut expect(frames, CONTEXT_CALL).await?)?;
     match session {
         Some(session) => Ok(session),
-        None => service.open(peer, Identity::Claimed(context.user.unwrap_or_default())).await,
+        None => protocol.open(peer, Identity::Claimed(context.user.unwrap_or_default())).await,
     }
 }
 
 /// Returns the identifier of the token that was proved, and our own proof.
 async fn challenge(
-    service: &impl Service,
+    protocol: &impl Protocol,
     frames: &mut Frames<TcpStream>,
 ) -> Result<(Vec<u8>, Vec<u8>)> {
     let nonce = digest::nonce();
@@ -59,7 +59,7 @@ async fn challenge(
     let verify = || {
         let (exchange, proof) = Exchange::from_response(answer.token.as_deref()?, &nonce)?;
         let identifier = exchange.identifier()?;
-        let password = service.password(&identifier)?;
+        let password = protocol.password(&identifier)?;
         exchange
             .is_proved(&proof, &password)
             .then(|| (identifier, exchange.confirmation(&password)))

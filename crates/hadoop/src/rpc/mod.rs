@@ -25,7 +25,7 @@ pub(crate) enum Identity {
 }
 
 /// What one port offers.
-pub(crate) trait Service: Send + Sync + 'static {
+pub(crate) trait Protocol: Send + Sync + 'static {
     /// What is kept for as long as a connection lasts.
     type Session: Send + Sync;
 

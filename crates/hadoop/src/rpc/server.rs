@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,8 +13,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 
-use super::frame::{self, Frames, PING_CALL, PROTOBUF_KIND, SASL_CALL};
-use super::{Service, handshake};
+use super::frame::{Frames, PING_CALL, PROTOBUF_KIND, SASL_CALL};
+use super::{Protocol, frame, handshake};
 use crate::error::{Exception, RemoteError, Result};
 use crate::messages::{CallHeader, MethodHeader};
 
@@ -50,19 +49,15 @@ impl Admission {
 }
 
 /// Runs until it is dropped, which closes its connections too.
-pub(crate) async fn listen<S: Service>(
+pub(crate) async fn listen<F: Future<Output: Send> + Send + 'static>(
     listener: TcpListener,
-    service: S,
-    admission: Arc<Admission>,
+    serve: impl Fn(TcpStream, IpAddr) -> F,
 ) {
-    let (service, mut connections) = (Arc::new(service), JoinSet::new());
+    let mut connections = JoinSet::new();
     loop {
         tokio::select! {
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
-                Ok((stream, peer)) => {
-                    let (service, admission) = (Arc::clone(&service), Arc::clone(&admission));
-                    connections.spawn(async move { connect(stream, peer.ip(), &*service, &admission).await });
-                }
+                Ok((stream, peer)) => drop(connections.spawn(serve(stream, peer.ip()))),
                 Err(error) => {
                     tracing::warn!("cannot accept an RPC connection: {error}");
                     sleep(Duration::from_secs(1)).await;
@@ -73,22 +68,22 @@ pub(crate) async fn listen<S: Service>(
     }
 }
 
-pub(super) async fn connect<S: Service>(
+pub(crate) async fn connect<P: Protocol>(
     stream: TcpStream,
     peer: IpAddr,
-    service: &S,
+    protocol: &P,
     admission: &Admission,
 ) {
     let _ = stream.set_nodelay(true);
     let mut frames = frame::frames(stream, MAX_HANDSHAKE_FRAME);
     let conversation = async {
         admission.check(peer)?;
-        let opening = Box::pin(timeout(PATIENCE, handshake::open(service, &mut frames, peer)));
+        let opening = Box::pin(timeout(PATIENCE, handshake::open(protocol, &mut frames, peer)));
         let session = opening
             .await
             .map_err(|_| Exception::Malformed.because("the handshake timed out"))??;
         frames.decoder_mut().set_max_frame_length(admission.max_frame_bytes);
-        converse(&mut frames, service, &session).await
+        converse(&mut frames, protocol, &session).await
     };
     let outcome: Result<()> = conversation.await;
     match outcome.as_ref().map_err(|error| (error.kind, error)) {
@@ -113,10 +108,10 @@ async fn take_leave(stream: &mut TcpStream, error: &RemoteError) -> std::io::Res
     tokio::io::copy(stream, &mut tokio::io::sink()).await
 }
 
-async fn converse<S: Service>(
+async fn converse<P: Protocol>(
     frames: &mut Frames<TcpStream>,
-    service: &S,
-    session: &S::Session,
+    protocol: &P,
+    session: &P::Session,
 ) -> Result<()> {
     let (mut calls, mut out) = (FuturesUnordered::new(), Vec::new());
     let (mut idle_check, mut was_active) =
@@ -144,7 +139,7 @@ async fn converse<S: Service>(
                 match call.call_id {
                     PING_CALL => {}
                     0.. if call.kind == PROTOBUF_KIND => {
-                        calls.push(async move { (call, answer(service, session, frame).await) });
+                        calls.push(async move { (call, answer(protocol, session, frame).await) });
                     }
                     _ => return Err(Exception::Malformed.because("a frame is not a protobuf call")),
                 }
@@ -165,22 +160,21 @@ async fn converse<S: Service>(
     }
 }
 
-async fn answer<S: Service>(
-    service: &S,
-    session: &S::Session,
+async fn answer<P: Protocol>(
+    protocol: &P,
+    session: &P::Session,
     mut frame: Bytes,
 ) -> Result<Vec<u8>> {
-    let MethodHeader { method, protocol, .. } = frame::take(&mut frame)?;
+    let MethodHeader { method, protocol: name, .. } = frame::take(&mut frame)?;
     let request = frame::take_part(&mut frame)?;
-    if !protocol.strip_prefix("org.apache.hadoop.").is_some_and(|name| S::PROTOCOLS.contains(&name))
-    {
+    if !name.strip_prefix("org.apache.hadoop.").is_some_and(|name| P::PROTOCOLS.contains(&name)) {
         return Err(
-            Exception::NoSuchProtocol.because(format!("this port does not speak {protocol:.200}"))
+            Exception::NoSuchProtocol.because(format!("this port does not speak {name:.200}"))
         );
     }
     let mut tries = 1;
     loop {
-        match service.call(session, &method, request.clone()).await {
+        match protocol.call(session, &method, request.clone()).await {
             Err(error) if error.kind == Exception::Overloaded && tries < OVERLOAD_TRIES => {
                 tries += 1
             }

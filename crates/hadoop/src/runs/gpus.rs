@@ -9,10 +9,11 @@ use reqwest::StatusCode;
 use tokio::time::{Instant, sleep};
 use warpline_config::NodeResource;
 use warpline_core::{Container, ContainerId, NodeInfo};
+use warpline_service::RemoteOutput;
+use warpline_service::lock;
 
 use super::RemoteRuns;
 use crate::context::settings;
-use crate::lock;
 
 /// The one resource type that the plug-in fences.
 const PLUG_IN: &str = "yarn.io/gpu";
@@ -32,16 +33,14 @@ pub(crate) enum Gpus {
 impl RemoteRuns {
     /// For a run that is [watched](Self::watch).
     pub(crate) async fn take_gpus(&self, container: &Container) -> Result<Gpus, String> {
-        let types = self.engine.config().cluster.types.clone();
+        let types = self.active.config().cluster.types.clone();
         let mut kinds: Vec<_> =
             (0..types.count()).filter(|&kind| NodeResource::is_gpu(types.name(kind))).collect();
         if kinds.is_empty() {
             return Ok(Gpus::NoneThere);
         }
-        let node = container.node.id.clone();
-        let capacity =
-            self.engine.read(move |core, _| Some(core.node_view(&node)?.capacity.clone())).await;
-        let capacity = capacity.map_err(|error| error.to_string())?.unwrap_or_default();
+        let node = self.active.node(container.node.id.clone()).await;
+        let capacity = node.map_err(|error| error.to_string())?.capacity.clone();
         kinds.retain(|&kind| capacity.get(kind) > 0);
         let Some(kind) = kinds.into_iter().max_by_key(|&kind| container.size.get(kind)) else {
             return Ok(Gpus::NoneThere);
@@ -66,7 +65,7 @@ impl RemoteRuns {
             }
         };
         let noted = async {
-            self.engine.log_folder(container.id.app())?;
+            self.active.log_folder(container.id.app())?;
             tokio::fs::write(self.gpu_note(container.id), &ids).await
         };
         noted.await.map_err(|error| format!("cannot note its GPUs: {error}"))?;
@@ -91,7 +90,7 @@ impl RemoteRuns {
     }
 
     fn gpu_note(&self, run: ContainerId) -> PathBuf {
-        self.engine.log_path(run, warpline_node::Stream::Stdout).with_extension("gpus")
+        self.active.log_path(run, warpline_node::Stream::Stdout).with_extension("gpus")
     }
 
     /// The node knows best, since only those with GPUs need have it in their files.
@@ -108,7 +107,7 @@ impl RemoteRuns {
             Some(reply.text().await.ok()?.contains("GpuDevices"))
         };
         answer.await.unwrap_or_else(|| {
-            let config = self.engine.config();
+            let config = self.active.config();
             let plug_ins = settings(&config).properties.get("yarn.nodemanager.resource-plugins");
             plug_ins.is_some_and(|plug_ins| plug_ins.contains(PLUG_IN))
         })

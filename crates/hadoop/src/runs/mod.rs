@@ -10,17 +10,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
-use warpline_core::{AppId, ContainerId, Millis, NodeInfo, ReportedContainer, RunState, Scheduler};
-use warpline_engine::{Engine, Signal, now};
+use warpline_core::{AppId, ContainerId, Millis, NodeInfo, ReportedContainer, RunRecord};
+use warpline_service::{Active, RemoteOutput, Signal, lock, now};
 
 use crate::context::settings;
 use crate::error::Result;
-use crate::lock;
-pub(crate) use gpus::Gpus;
 use output::Output;
+
+pub(crate) use gpus::Gpus;
 
 /// From TERM to KILL, and for a run that we stopped to write its last words.
 pub(crate) const GRACE: Duration = Duration::from_secs(5);
@@ -34,8 +35,8 @@ const COPIES_AT_ONCE: usize = 16;
 
 /// The runs that are on NodeManagers, or whose output is still being copied from one. Clones share them.
 #[derive(Clone)]
-pub struct RemoteRuns {
-    engine: Engine,
+pub(crate) struct RemoteRuns {
+    active: Arc<Active>,
     http: reqwest::Client,
     live: Arc<Mutex<Live>>,
 }
@@ -64,7 +65,7 @@ struct Run {
 }
 
 impl RemoteRuns {
-    pub(crate) fn new(engine: Engine) -> reqwest::Result<Self> {
+    pub(crate) fn new(active: Arc<Active>) -> reqwest::Result<Self> {
         // A node may point to a log server, but we fetch only from the address that it registered.
         let http =
             reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
@@ -73,21 +74,7 @@ impl RemoteRuns {
             .connect_timeout(REFRESH_PATIENCE)
             .read_timeout(READ_TIMEOUT)
             .build()?;
-        Ok(Self { engine, http, live: Arc::default() })
-    }
-
-    /// Brings [`Engine::log`] up to date for those of these containers that run on NodeManagers.
-    /// Nothing is fetched while nobody looks, until a run ends.
-    pub async fn refresh(&self, containers: impl IntoIterator<Item = ContainerId>) {
-        let outputs: Vec<_> = containers.into_iter().filter_map(|id| self.output(id)).collect();
-        if outputs.is_empty() {
-            return;
-        }
-        let since = Instant::now() - REFRESH_INTERVAL;
-        let copies = stream::iter(outputs)
-            .for_each_concurrent(COPIES_AT_ONCE, move |output| output.refresh(since));
-        // Spawned, so that it goes on when the reader does not.
-        let _ = timeout(REFRESH_PATIENCE, tokio::spawn(copies)).await;
+        Ok(Self { active, http, live: Arc::default() })
     }
 
     pub(crate) fn watch(
@@ -99,10 +86,10 @@ impl RemoteRuns {
     ) {
         let (ended, is_overdue) = (CancellationToken::new(), Arc::<AtomicBool>::default());
         if let Some(left) = time_left.map(Duration::from_millis) {
-            let enforcing = stop_after(left, self.engine.clone(), id, Arc::clone(&is_overdue));
-            tokio::spawn(ended.clone().run_until_cancelled_owned(enforcing));
+            let enforcing = stop_after(left, self.active.clone(), id, Arc::clone(&is_overdue));
+            self.active.spawn(ended.clone().run_until_cancelled_owned(enforcing));
         }
-        let output = Arc::new(Output::new(&self.engine, &self.http, id, node, user));
+        let output = Arc::new(Output::new(&self.active, &self.http, id, node, user));
         let run = Run { gpus: Vec::new(), is_overdue, running: Some(ended.drop_guard()) };
         let mut live = lock(&self.live);
         live.outputs.entry(id).or_insert((node.id.clone(), output));
@@ -115,23 +102,12 @@ impl RemoteRuns {
         node: &NodeInfo,
         containers: &[ReportedContainer],
     ) -> Result<()> {
-        let mut reported = BTreeMap::<AppId, Vec<_>>::new();
-        containers.iter().for_each(|container| {
-            reported.entry(container.id.app()).or_default().push(container.id)
-        });
-        if reported.is_empty() {
+        if containers.is_empty() {
             return Ok(());
         }
-        let find_runs = move |core: &mut Scheduler, _| -> Vec<_> {
-            let runs = reported.iter().flat_map(|(&app, ids)| {
-                core.runs(app)
-                    .iter()
-                    .filter(|run| run.state == RunState::Running && ids.contains(&run.container))
-            });
-            runs.map(|run| (run.container, run.started)).collect()
-        };
-        for (id, started) in self.engine.read(find_runs).await? {
-            let app = self.engine.app(id.app()).await?;
+        let reported = containers.iter().map(|container| container.id).collect();
+        for RunRecord { container: id, started, .. } in self.active.runs_in(reported).await? {
+            let app = self.active.app(id.app()).await?;
             let time_left = app
                 .view
                 .record
@@ -147,14 +123,14 @@ impl RemoteRuns {
                 .into_iter()
                 .for_each(|run| run.gpus = gpus.clone());
             // Its reader could not reach us while we were away.
-            self.engine.attachment(id.app()).renew();
+            self.active.attachment(id.app()).renew();
         }
         Ok(())
     }
 
     /// For a run that the scheduler is done with. If we stopped it before it started, its node will never report its end.
     pub(crate) async fn release(self, id: ContainerId) {
-        let heartbeat = settings(&self.engine.config()).heartbeat_interval;
+        let heartbeat = settings(&self.active.config()).heartbeat_interval;
         sleep(GRACE + 2 * heartbeat).await;
         if lock(&self.live).end(id).is_some()
             && let Some(output) = self.output(id)
@@ -162,15 +138,6 @@ impl RemoteRuns {
             output.complete().await;
             self.remove(id);
         }
-    }
-
-    /// Whether more of its output may come.
-    pub fn contains(&self, id: ContainerId) -> bool {
-        lock(&self.live).outputs.contains_key(&id)
-    }
-
-    pub fn has_any_of(&self, app: AppId) -> bool {
-        has_any_of(&lock(&self.live).outputs, app)
     }
 
     pub(crate) fn remove(&self, id: ContainerId) {
@@ -182,6 +149,30 @@ impl RemoteRuns {
 
     fn output(&self, id: ContainerId) -> Option<Arc<Output>> {
         lock(&self.live).outputs.get(&id).map(|(_, output)| Arc::clone(output))
+    }
+}
+
+impl RemoteOutput for RemoteRuns {
+    /// Nothing is fetched while nobody looks, until a run ends.
+    fn refresh(&self, containers: Vec<ContainerId>) -> BoxFuture<'_, ()> {
+        let outputs: Vec<_> = containers.into_iter().filter_map(|id| self.output(id)).collect();
+        let since = Instant::now() - REFRESH_INTERVAL;
+        Box::pin(async move {
+            if !outputs.is_empty() {
+                let copies = stream::iter(outputs)
+                    .for_each_concurrent(COPIES_AT_ONCE, move |output| output.refresh(since));
+                // Spawned, so that it goes on when the reader does not.
+                let _ = timeout(REFRESH_PATIENCE, self.active.spawn(copies)).await;
+            }
+        })
+    }
+
+    fn contains(&self, id: ContainerId) -> bool {
+        lock(&self.live).outputs.contains_key(&id)
+    }
+
+    fn has_any_of(&self, app: AppId) -> bool {
+        has_any_of(&lock(&self.live).outputs, app)
     }
 }
 
@@ -202,13 +193,18 @@ impl Live {
     }
 }
 
-async fn stop_after(limit: Duration, engine: Engine, id: ContainerId, is_overdue: Arc<AtomicBool>) {
+async fn stop_after(
+    limit: Duration,
+    active: Arc<Active>,
+    id: ContainerId,
+    is_overdue: Arc<AtomicBool>,
+) {
     sleep(limit).await;
     is_overdue.store(true, Ordering::Relaxed);
     let mut signal = Signal::Terminate;
     // Repeated, because a node drops a signal for a container that it has not started yet.
     loop {
-        if engine.signal(id, None, signal).await.is_ok() {
+        if active.signal_overdue(id, signal).await.is_ok() {
             signal = Signal::Kill;
         }
         sleep(GRACE).await;

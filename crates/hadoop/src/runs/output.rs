@@ -13,8 +13,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use tokio_util::io::StreamReader;
 use warpline_core::{ContainerId, Millis, NodeInfo};
-use warpline_engine::Engine;
 use warpline_node::{LogWriter, Stream};
+use warpline_service::Active;
 
 /// The service gives the last so many bytes, never those from an offset. We ask for this many more than
 /// we know to be missing, since more is being written meanwhile.
@@ -29,7 +29,7 @@ const LAST_COPY_TRIES: u32 = 3;
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Output {
-    engine: Engine,
+    active: Arc<Active>,
     http: reqwest::Client,
     container: ContainerId,
     /// The container's logs on its node.
@@ -49,14 +49,14 @@ enum Progress {
 
 impl Output {
     pub(super) fn new(
-        engine: &Engine,
+        active: &Arc<Active>,
         http: &reqwest::Client,
         container: ContainerId,
         node: &NodeInfo,
         user: &str,
     ) -> Self {
         Self {
-            engine: engine.clone(),
+            active: active.clone(),
             http: http.clone(),
             container,
             url: format!("http://{}/ws/v1/node/containers/{container}/logs", node.http_address),
@@ -74,7 +74,7 @@ impl Output {
         }
         *progress = Progress::Partial(Some(Instant::now()));
         let (this, held_up) = (Arc::clone(&self), self.held_up.notified());
-        let copy = tokio::spawn(async move {
+        let copy = self.active.spawn(async move {
             if let Err(error) = this.copy_both().await {
                 tracing::debug!("cannot fetch the output of {}: {error}", this.container);
                 // Or the next reader would repeat a slow failure at once.
@@ -121,7 +121,7 @@ impl Output {
     }
 
     async fn copy(&self, stream: Stream) -> io::Result<bool> {
-        let mut have = self.engine.log(self.container, stream).end();
+        let mut have = self.active.log(self.container, stream).end();
         // The length that the node last gave, and the first that it gave, which is where this copy may stop.
         let (mut length, mut goal, mut slack) = (have, None, FIRST_SLACK);
         loop {
@@ -179,7 +179,7 @@ impl Output {
 
     async fn open(&self, stream: Stream) -> io::Result<LogWriter> {
         let (log, cap) =
-            (self.engine.log(self.container, stream), self.engine.config().history.max_output);
+            (self.active.log(self.container, stream), self.active.config().history.max_output);
         spawn_blocking(move || LogWriter::open(log, cap)).await?
     }
 

@@ -6,10 +6,9 @@
 use std::time::Duration;
 
 use warpline_core::{AppId, ContainerId, Exit, ExitReason, ReportedContainer};
-use warpline_engine::{Heartbeat, HeartbeatReply, now};
+use warpline_service::{Heartbeat, HeartbeatReply, lock, now};
 
 use super::{RemoteRuns, has_any_of};
-use crate::lock;
 
 /// After a longer silence, the time of a report is not the time of the end that it tells of.
 const LONG_SILENCE: Duration = Duration::from_secs(5);
@@ -36,7 +35,7 @@ impl RemoteRuns {
         drop(live);
         if !ends.is_empty() {
             let silence =
-                self.engine.last_heartbeat(node).map_or(0, |heard| now().saturating_sub(heard));
+                self.active.last_heartbeat(node).map_or(0, |heard| now().saturating_sub(heard));
             self.conclude(ends, Duration::from_millis(silence) > LONG_SILENCE);
         }
     }
@@ -55,7 +54,7 @@ impl RemoteRuns {
     /// Returns at once. If the news `is_late`, the runs' own record of when they ended is fetched too.
     pub(crate) fn conclude(&self, ends: Vec<End>, is_late: bool) {
         for end in ends {
-            tokio::spawn(self.clone().see_out(end, is_late));
+            self.active.spawn(self.clone().see_out(end, is_late));
         }
     }
 
@@ -69,7 +68,7 @@ impl RemoteRuns {
             exit.diagnostics = None;
         }
         let ended = if is_late { output.ended_at().await } else { None };
-        self.engine.container_finished_at(ended.unwrap_or(heard), id, exit).await;
+        self.active.container_finished_at(ended.unwrap_or(heard), id, exit).await;
         self.remove(id);
     }
 

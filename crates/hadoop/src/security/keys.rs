@@ -9,10 +9,9 @@ use sha1::Sha1;
 use sha2::{Sha256, Sha512};
 use warpline_config::TokenAlgorithm;
 use warpline_core::Millis;
-use warpline_engine::{Engine, EngineError, now};
+use warpline_service::{Active, Error, now, random_bytes};
 use warpline_store::{Batch, Field, Garbled, Reader, Table, Writer, encode, records};
 
-use super::random_bytes;
 use crate::context::settings;
 use crate::messages::MasterKey;
 
@@ -143,26 +142,26 @@ impl Field<TokenAlgorithm> for Key {
 }
 
 pub(crate) struct KeyStore {
-    engine: Engine,
+    active: Arc<Active>,
     keys: ArcSwap<Keys>,
     /// That of the start: the nodes too change theirs only when they restart.
     algorithm: TokenAlgorithm,
 }
 
 impl KeyStore {
-    pub(crate) async fn open(engine: Engine) -> Result<Self, EngineError> {
-        let algorithm = settings(&engine.config()).token_algorithm;
-        let keys = match engine.store().get(TABLE, RECORD)? {
-            Some(record) => engine.store().decode(&record, &algorithm)?,
+    pub(crate) async fn open(active: Arc<Active>) -> Result<Self, Error> {
+        let algorithm = settings(&active.config()).token_algorithm;
+        let keys = match active.store().get(TABLE, RECORD)? {
+            Some(record) => active.store().decode(&record, &algorithm)?,
             None => {
                 let [container, node, master] =
-                    schedules(&engine, algorithm).map(|schedule| Ring::new(now(), schedule));
+                    schedules(&active, algorithm).map(|schedule| Ring::new(now(), schedule));
                 let keys = Keys { container, node, master };
-                store(&engine, &keys, algorithm).await?;
+                store(&active, &keys, algorithm).await?;
                 keys
             }
         };
-        Ok(Self { engine, keys: ArcSwap::from_pointee(keys), algorithm })
+        Ok(Self { active, keys: ArcSwap::from_pointee(keys), algorithm })
     }
 
     pub(crate) fn get(&self) -> arc_swap::Guard<Arc<Keys>> {
@@ -182,24 +181,24 @@ impl KeyStore {
         let mut keys = Keys::clone(&self.get());
         let rings = [&mut keys.container, &mut keys.node, &mut keys.master];
         let mut changed = false;
-        for (ring, schedule) in rings.into_iter().zip(schedules(&self.engine, self.algorithm)) {
+        for (ring, schedule) in rings.into_iter().zip(schedules(&self.active, self.algorithm)) {
             changed |= ring.advance(now, started, schedule);
         }
-        if changed && store(&self.engine, &keys, self.algorithm).await.is_ok() {
+        if changed && store(&self.active, &keys, self.algorithm).await.is_ok() {
             self.keys.store(Arc::new(keys));
         }
     }
 }
 
-async fn store(engine: &Engine, keys: &Keys, algorithm: TokenAlgorithm) -> Result<(), EngineError> {
+async fn store(active: &Arc<Active>, keys: &Keys, algorithm: TokenAlgorithm) -> Result<(), Error> {
     let mut batch = Batch::new();
     batch.put(TABLE, RECORD, encode(keys, &algorithm));
-    engine.write(batch).await
+    active.write(batch).await
 }
 
 /// For container, node and master keys. Whoever is silent for longer than the overlap has been given up already.
-fn schedules(engine: &Engine, algorithm: TokenAlgorithm) -> [Schedule; 3] {
-    let config = engine.config();
+fn schedules(active: &Arc<Active>, algorithm: TokenAlgorithm) -> [Schedule; 3] {
+    let config = active.config();
     let hadoop = settings(&config);
     let schedule = |interval: Duration, expiry: Millis| {
         let interval = interval.as_millis() as Millis;

@@ -41,7 +41,7 @@ async fn a_drain_waits_for_a_container_that_its_node_has_not_reported_yet() {
     // It may hold shuffle data for as long as the application runs.
     assert_eq!(rig.view_of(&node).await.state, NodeState::Decommissioning);
 
-    rig.engine.kill(task.app(), None, String::new()).await.unwrap();
+    rig.engine.kill(task.app(), String::new()).await.unwrap();
     node.beat_until(|reply| reply.action == WireHeartbeatReply::SHUTDOWN).await;
     assert_eq!(rig.view_of(&node).await.state, NodeState::Decommissioned);
 }

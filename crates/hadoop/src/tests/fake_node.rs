@@ -12,14 +12,14 @@ use tokio::net::TcpListener;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use warpline_core::ContainerId;
+use warpline_service::lock;
 
 use super::{Rig, eventually};
 use crate::error::{Exception, Result};
-use crate::lock;
 use crate::messages::*;
 use crate::rpc::client::{CallError, Client};
 use crate::rpc::server::{Admission, listen};
-use crate::rpc::{Identity, Service, handle};
+use crate::rpc::{Identity, Protocol, handle};
 
 pub(super) const TRACKER: &str = "yarn.server.api.ResourceTrackerPB";
 const RUNNING: i32 = 2;
@@ -68,13 +68,15 @@ impl FakeNode {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let id = NodeId::of(&listener.local_addr().unwrap().to_string());
         let (books, (started, launches)) = (Arc::<Mutex<Books>>::default(), unbounded_channel());
-        let admission = Admission { networks: Vec::new(), max_frame_bytes: 1 << 20 };
-        let mut port = JoinSet::new();
-        port.spawn(listen(
-            listener,
-            ContainerPort { books: Arc::clone(&books), started },
-            admission.into(),
-        ));
+        let (mut port, protocol) =
+            (JoinSet::new(), Arc::new(ContainerPort { books: Arc::clone(&books), started }));
+        port.spawn(listen(listener, move |stream, peer| {
+            let (protocol, admission) = (
+                Arc::clone(&protocol),
+                Admission { networks: Vec::new(), max_frame_bytes: 1 << 20 },
+            );
+            async move { crate::rpc::server::connect(stream, peer, &*protocol, &admission).await }
+        }));
         let health = NodeHealth { healthy: true, report: String::new() };
         let tracker = connect(rig).await;
         // Its own port, so that a request for logs reaches nobody else's server.
@@ -217,7 +219,7 @@ struct ContainerPort {
     started: UnboundedSender<Started>,
 }
 
-impl Service for ContainerPort {
+impl Protocol for ContainerPort {
     type Session = NodeTokenIdentifier;
 
     const PROTOCOLS: &[&str] = &["yarn.api.ContainerManagementProtocolPB"];

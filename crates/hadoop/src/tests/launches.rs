@@ -1,9 +1,9 @@
 //! Starting masters on nodes.
 
 use warpline_core::{AppState, AttemptState, Blocked, JobSpec};
+use warpline_service::lock;
 
 use super::*;
-use crate::lock;
 use crate::messages::SerializedException;
 
 fn refuse(node: &FakeNode, class: &str, message: &str) {
@@ -86,7 +86,7 @@ async fn a_dead_node_costs_no_attempt_and_gets_nothing_until_it_is_heard_again()
     lock(&node.books).is_down = true;
     let app = rig.submit_managed(managed(SLOT)).await;
     eventually("it waits for the node", async || {
-        let wait = rig.engine.read(move |core, now| core.wait(now, app)).await.unwrap()?;
+        let wait = rig.engine.app(app).await.unwrap().view.wait?;
         (wait.reason == Blocked::NodesOverdue).then_some(())
     })
     .await;

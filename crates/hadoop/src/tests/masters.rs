@@ -141,7 +141,7 @@ async fn an_unmanaged_master_may_repeat_its_finish() {
     let rig = Rig::new().await;
     let _node = FakeNode::join(&rig, 1).await;
     let id = rig.submit(app(AppKind::Unmanaged), LaunchSpec::default()).await;
-    let token = rig.server.context.keys.get().master_token(id.attempt(1));
+    let token = rig.context().keys.get().master_token(id.attempt(1));
     let mut master = FakeMaster::connect(&rig, token).await.unwrap();
     master.register().await.unwrap();
     master.run_task().await;
@@ -160,7 +160,7 @@ async fn the_final_status_is_as_its_master_gave_it() {
     let rig = Rig::new().await;
     for (number, name) in (0..).zip(["UNDEFINED", "SUCCEEDED", "FAILED", "KILLED", "ENDED"]) {
         let id = rig.submit(app(AppKind::Unmanaged), LaunchSpec::default()).await;
-        let token = rig.server.context.keys.get().master_token(id.attempt(1));
+        let token = rig.context().keys.get().master_token(id.attempt(1));
         let mut master = FakeMaster::connect(&rig, token).await.unwrap();
         master.register().await.unwrap();
         master.finish(number).await.unwrap();

@@ -24,9 +24,12 @@ use prost::Message;
 use tempfile::TempDir;
 use warpline_config::{Config, PolicyConfig, Source};
 use warpline_core::{AppId, AppKind, AppRecord, AppSpec, Fifo, NodeView, Policy, Resources, User};
-use warpline_engine::{Engine, LaunchSpec, Options};
+use warpline_engine::{Engine, LaunchSpec, Options, open_store};
 use warpline_fair::Fair;
+use warpline_service::{Active, RemoteOutput, Service};
 
+use crate::client::ClientProtocol;
+use crate::context::Context;
 use crate::messages::{LaunchContext, Submission, TextEntry};
 use crate::rpc::client::CallError;
 use crate::{Addresses, RpcServer};
@@ -45,6 +48,7 @@ const QUEUES: &str = r#"<allocations>
 /// A manager in a temporary folder, under the fair policy with the queues `a` and `b`.
 struct Rig {
     engine: Engine,
+    service: Service,
     server: RpcServer,
     folder: TempDir,
 }
@@ -63,15 +67,24 @@ impl Rig {
     /// With these keys in its `yarn-site.xml`.
     async fn with(properties: &[(&str, &str)]) -> Self {
         let folder = configure(properties);
-        let engine = start_engine(&folder);
-        Self { server: serve(&engine).await.unwrap(), engine, folder }
+        let service = Service::default();
+        let server = listen(&service, &folder).await.unwrap();
+        Self { engine: activate(&service, &folder).await, service, server, folder }
     }
 
-    /// The ports change, so nodes and masters must connect again.
+    /// Connections end with the life, so nodes and masters must connect again.
     async fn restart(&mut self) {
+        self.service.stand_by().await;
         self.engine.shutdown();
-        self.engine = start_engine(&self.folder);
-        self.server = serve(&self.engine).await.unwrap();
+        self.engine = activate(&self.service, &self.folder).await;
+    }
+
+    fn context(&self) -> Arc<Context> {
+        self.service.active().unwrap().part::<Arc<ClientProtocol>>().unwrap().0.clone()
+    }
+
+    fn remote(&self) -> Arc<dyn RemoteOutput> {
+        self.service.active().unwrap().remote_output().unwrap()
     }
 
     fn ports(&self) -> Addresses {
@@ -111,13 +124,12 @@ impl Rig {
     }
 
     async fn view_of(&self, node: &FakeNode) -> Arc<NodeView> {
-        let id = node.id.to_string();
-        self.engine.read(move |core, _| core.node_view(&id)).await.unwrap().unwrap()
+        self.engine.node(node.id.to_string()).await.unwrap()
     }
 
     /// Also waits until all that was sent before has been dealt with.
     async fn audit(&self) {
-        self.engine.read(|core, _| core.audit()).await.unwrap().unwrap();
+        self.engine.check_books().await.unwrap();
     }
 }
 
@@ -145,19 +157,30 @@ fn configure(properties: &[(&str, &str)]) -> TempDir {
     folder
 }
 
-fn start_engine(folder: &TempDir) -> Engine {
+fn load(folder: &TempDir) -> Config {
+    Config::load(&Source::HadoopDir(folder.path().into())).unwrap()
+}
+
+async fn listen(service: &Service, folder: &TempDir) -> Result<RpcServer, crate::StartError> {
+    RpcServer::start(service, &load(folder).hadoop.unwrap(), Vec::new()).await
+}
+
+async fn activate(service: &Service, folder: &TempDir) -> Engine {
     let compose = |config: &Config| -> Box<dyn Policy> {
         match &config.policy {
             PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
             _ => Box::new(Fifo),
         }
     };
-    let config = Config::load(&Source::HadoopDir(folder.path().into())).unwrap();
-    Engine::start(Options::new(config, folder.path().join("data"), compose)).unwrap()
-}
-
-async fn serve(engine: &Engine) -> Result<RpcServer, crate::StartError> {
-    RpcServer::start(engine.clone(), Vec::new(), "http://manager.example:8088".into()).await
+    let data = folder.path().join("data");
+    let engine =
+        Engine::start(open_store(&data).unwrap(), Options::new(load(folder), &data, compose))
+            .unwrap();
+    let active =
+        Active::begin(engine.clone(), "http://manager.example:8088".into(), &data).unwrap();
+    RpcServer::prepare(&active).await.unwrap();
+    service.activate(active).await;
+    engine
 }
 
 fn app(kind: AppKind) -> AppSpec {

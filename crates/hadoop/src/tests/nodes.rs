@@ -102,11 +102,11 @@ async fn signals_stops_and_ends_of_applications_reach_the_node() {
     let (mut node, mut master) = rig.running_app(2).await;
     let task = master.run_task().await;
     node.beat().await;
-    rig.engine.signal(task, None, Signal::ThreadDump).await.unwrap();
+    rig.engine.signal(task, Signal::ThreadDump).await.unwrap();
     let signals = node.beat_until(|reply| !reply.signals.is_empty()).await.signals;
     assert_eq!(signals, [SignalRequest { container: task.into(), command: 1 }]);
 
-    rig.engine.kill(task.app(), None, "enough".into()).await.unwrap();
+    rig.engine.kill(task.app(), "enough".into()).await.unwrap();
     rig.audit().await;
     let orders = node.beat().await;
     assert!(orders.stop.len() == 2 && orders.stop.contains(&task.into()), "{orders:?}");

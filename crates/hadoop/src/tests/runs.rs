@@ -74,7 +74,7 @@ async fn output_is_copied_piece_by_piece_and_is_whole_at_the_end() {
     for piece in ["one\n".into(), "0123456789".repeat(9000), "LogLength:1\nLogContents:\n".into()] {
         output.lock().await.push_str(&piece);
         eventually("it is copied", async || {
-            rig.server.runs().refresh([run]).await;
+            rig.remote().refresh(vec![run]).await;
             (copied(&rig, run, Stream::Stdout) == *output.lock().await).then_some(())
         })
         .await;
@@ -112,7 +112,7 @@ async fn a_killed_run_is_stopped_at_once_and_its_node_keeps_its_logs_until_they_
     let run = start_run(&rig, &mut node, None).await;
     node.beat().await;
     let mut stalled = output.lock().await;
-    rig.engine.kill(run.app(), None, String::new()).await.unwrap();
+    rig.engine.kill(run.app(), String::new()).await.unwrap();
     assert_eq!(node.beat_until(|reply| !reply.stop.is_empty()).await.ended_apps, []);
     node.end(run, 143, "");
     assert_eq!(node.beat().await.ended_apps, []);
@@ -156,11 +156,11 @@ async fn no_more_is_awaited_of_a_run_whose_node_has_left_or_come_back_without_it
             let _: RegisterNodeReply =
                 node.tracker.call("registerNodeManager", &empty).await.unwrap();
         }
-        rig.engine.kill(run.app(), None, String::new()).await.unwrap();
+        rig.engine.kill(run.app(), String::new()).await.unwrap();
         runs.push(run);
     }
     for run in runs {
-        eventually("it is let go", async || (!rig.server.runs().contains(run)).then_some(())).await;
+        eventually("it is let go", async || (!rig.remote().contains(run)).then_some(())).await;
     }
 }
 

@@ -26,8 +26,8 @@ async fn a_forged_token_is_refused() {
         guessed,
         Token { identifier: other.encode_to_vec(), ..genuine.clone() },
         Token { identifier: Vec::new(), password: Vec::new(), ..genuine.clone() },
-        elsewhere.server.context.keys.get().master_token(master.attempt),
-        rig.server.context.keys.get().node_token(master.attempt, "127.0.0.1:1", "alice"),
+        elsewhere.context().keys.get().master_token(master.attempt),
+        rig.context().keys.get().node_token(master.attempt, "127.0.0.1:1", "alice"),
     ] {
         assert_eq!(refusal_of(&rig, forged).await, "InvalidToken");
     }
@@ -43,7 +43,8 @@ async fn work_goes_on_while_keys_roll_and_the_old_token_expires() {
     let rig = Rig::new().await;
     let (mut node, mut master) = rig.running_app(4).await;
     master.run_task().await;
-    let (keys, old) = (&rig.server.context.keys, master.token.clone());
+    let context = rig.context();
+    let (keys, old) = (&context.keys, master.token.clone());
 
     keys.advance(now() + DAY, 0).await;
     let offered = node.beat().await;
@@ -68,7 +69,7 @@ async fn a_node_that_has_missed_a_roll_catches_up_key_by_key() {
     let rig = Rig::new().await;
     let (mut node, mut master) = rig.running_app(2).await;
     for half_days in [2, 3, 5] {
-        rig.server.context.keys.advance(now() + half_days * DAY / 2, 0).await;
+        rig.context().keys.advance(now() + half_days * DAY / 2, 0).await;
     }
     for is_behind in [true, true, false] {
         assert_eq!(node.beat().await.node_key.is_some(), is_behind);

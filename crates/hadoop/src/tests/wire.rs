@@ -107,11 +107,9 @@ async fn damaged_requests_leave_the_books_whole() {
 #[tokio::test]
 async fn a_port_beyond_loopback_needs_a_trusted_network() {
     let folder = configure(&[("yarn.resourcemanager.resource-tracker.address", "0.0.0.0:0")]);
-    let engine = start_engine(&folder);
-    let refusal = serve(&engine).await.err().unwrap();
+    let refusal = listen(&Service::default(), &folder).await.err().unwrap();
     assert!(
         matches!(refusal, StartError::Untrusted { .. })
             && refusal.to_string().contains("--trust-network")
     );
-    engine.shutdown();
 }

@@ -8,7 +8,7 @@ use warpline_core::Millis;
 use super::Reservations;
 use crate::agent::Search;
 use crate::contract::Contract;
-use crate::terms::{Caller, Right, Terms};
+use crate::terms::{Booker, Right, Terms};
 use crate::{Refused, Request, Reservation, ReservationId, Timed};
 
 const MAX_BOOKINGS: usize = 100_000;
@@ -21,7 +21,7 @@ impl Reservations {
         now: Millis,
         id: ReservationId,
         queue: &str,
-        by: impl Into<Caller<'a>>,
+        by: impl Into<Booker<'a>>,
         request: Request,
     ) -> Result<Arc<Reservation>, Refused> {
         let (began, by) = ((self.stopwatch)(), by.into());
@@ -52,7 +52,7 @@ impl Reservations {
         &mut self,
         now: Millis,
         id: ReservationId,
-        by: impl Into<Caller<'a>>,
+        by: impl Into<Booker<'a>>,
         request: Request,
     ) -> Result<Arc<Reservation>, Refused> {
         let (began, queue) = ((self.stopwatch)(), self.last_queue_of(id)?);
@@ -71,7 +71,7 @@ impl Reservations {
         &mut self,
         now: Millis,
         id: ReservationId,
-        by: impl Into<Caller<'a>>,
+        by: impl Into<Booker<'a>>,
     ) -> Result<Arc<Reservation>, Refused> {
         let (began, queue) = ((self.stopwatch)(), self.last_queue_of(id)?);
         let decision = self.owned(id, by.into(), "delete").cloned();
@@ -91,7 +91,7 @@ impl Reservations {
         now: Millis,
         id: ReservationId,
         queue: &str,
-        by: impl Into<Caller<'a>>,
+        by: impl Into<Booker<'a>>,
         request: Request,
     ) -> Result<Reservation, Refused> {
         let (terms, by) = (self.resolve(queue)?, by.into());
@@ -110,7 +110,7 @@ impl Reservations {
         &self,
         now: Millis,
         id: ReservationId,
-        by: impl Into<Caller<'a>>,
+        by: impl Into<Booker<'a>>,
         request: Request,
     ) -> Result<Reservation, Refused> {
         let by = by.into();
@@ -141,7 +141,7 @@ impl Reservations {
     pub(super) fn owned(
         &self,
         id: ReservationId,
-        by: Caller<'_>,
+        by: Booker<'_>,
         verb: &str,
     ) -> Result<&Arc<Reservation>, Refused> {
         let booking = self.get(id).ok_or(Refused::Unknown(id))?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use warpline_core::{Millis, Resources};
 
 use super::Reservations;
-use crate::terms::{Caller, Right, Terms};
+use crate::terms::{Booker, Right, Terms};
 use crate::{Interval, Refused, Reservation, ReservationId, Timeline};
 
 /// Which bookings to list. The default is all of them, in every plan.
@@ -57,7 +57,7 @@ impl Reservations {
     /// The bookings that the caller may see, dropped ones too, in order of their first start. Everybody sees their own.
     pub fn list<'a>(
         &self,
-        by: impl Into<Caller<'a>>,
+        by: impl Into<Booker<'a>>,
         filter: &Filter,
     ) -> Result<Vec<Arc<Reservation>>, Refused> {
         let only = filter.queue.as_deref().map(|name| self.resolve(name)).transpose()?;
@@ -82,7 +82,7 @@ impl Reservations {
     /// As [`list`](Self::list) without the dropped ones, for YARN's listings, which have no word for those.
     pub fn list_standing<'a>(
         &self,
-        by: impl Into<Caller<'a>>,
+        by: impl Into<Booker<'a>>,
         filter: &Filter,
     ) -> Result<Vec<Arc<Reservation>>, Refused> {
         let mut found = self.list(by, filter)?;

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use warpline_server::wire::{Job, Run, RunState};
+use warpline_wire::{Job, Run, RunState};
 
 use super::OUR_FAILURE;
 use super::input::Input;

@@ -10,7 +10,7 @@ use std::thread;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use warpline_node::Offer;
-use warpline_server::wire::{Process, Run, RunState};
+use warpline_wire::{Process, Run, RunState};
 
 use crate::output::remark;
 

@@ -14,7 +14,7 @@ use std::{env, io, thread};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use warpline_node::{Inheritance, UNLIMITED, raw};
-use warpline_server::wire::{Job, JobRequest, Process};
+use warpline_wire::{Job, JobRequest, Process};
 
 use super::status;
 use crate::client::{Client, RECONNECT_PAUSE, Unreachable};

@@ -1,7 +1,7 @@
 //! `warpline run --dry-run`
 
 use anyhow::Result;
-use warpline_server::wire::JobPreview;
+use warpline_wire::JobPreview;
 
 use super::Args;
 use crate::commands::reservations;

@@ -291,7 +291,9 @@ fn the_table_has_every_path_and_method() {
             .insert(route.method.to_string());
     }
     let mut declared = BTreeSet::new();
-    declared_paths(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../server/src"), &mut declared);
+    for source in ["../rest/src", "../web/src", "../server/src"] {
+        declared_paths(&Path::new(env!("CARGO_MANIFEST_DIR")).join(source), &mut declared);
+    }
     assert!(declared.len() > 80, "the source was not understood");
     declared.retain(|path| !listed.contains_key(path));
     assert!(declared.is_empty(), "routes.txt lacks {declared:?}");

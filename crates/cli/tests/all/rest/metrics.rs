@@ -94,7 +94,7 @@ fn the_master_share_is_published_for_each_type_and_a_refused_reload_is_counted()
 
 fn names_in(text: &str) -> BTreeSet<&str> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-    words.filter(|word| word.starts_with("warpline_") && *word != "warpline_server").collect()
+    words.filter(|word| word.starts_with("warpline_") && *word != "warpline_http").collect()
 }
 
 #[test]

@@ -99,7 +99,7 @@ impl Client {
             }
             Request::Kill => {
                 self.has_tried_to_kill = true;
-                manager.call(async move |engine| engine.kill(id, None, String::new()).await)
+                manager.call(async move |engine| engine.kill(id, String::new()).await)
             }
         }
     }

@@ -1,0 +1,28 @@
+//! The layers around the routes: connections, TLS, who may connect and who they are, bodies, and refusals.
+//!
+//! It knows no route. A handler takes [`By`], or [`Serving`] if it does not matter who calls.
+
+mod audit;
+mod body;
+pub mod connections;
+mod error;
+mod extract;
+mod identity;
+mod perimeter;
+pub mod tls;
+mod token;
+
+use axum::http::{HeaderMap, HeaderName};
+
+pub use audit::{Audited, Target, audit};
+pub use body::{JsonBody, MAX_BODY_BYTES, parse_json, read_body, typed};
+pub use error::ApiError;
+pub use extract::{By, Serving, while_active};
+pub use identity::{Credentials, believes_names, checked_name, identify};
+pub use perimeter::{Perimeter, guard};
+pub use token::Token;
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    // A value that is not text is still present, and must match nothing.
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}

@@ -1,0 +1,113 @@
+//! Applications of either kind: why they wait, killing them, and what was measured.
+
+use axum::extract::{Path, Query};
+use axum::{Extension, Json};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use warpline_core::Locality::{Any, Node, Rack};
+use warpline_core::{AppId, AttemptId, LocalityTable};
+use warpline_http::{ApiError, By, JsonBody, Target};
+use warpline_service::FORECAST_PATIENCE;
+use warpline_service::reports::{find_attempt, preemption, summary, wait};
+use warpline_wire::{
+    Apps, AskedFor, AttemptMetrics, Explanation, KillRequest, Killed, Locality, Preemptions,
+    Selection,
+};
+
+const MAX_KILLS: usize = 10_000;
+
+pub(super) fn routes() -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(list_apps))
+        .routes(routes!(kill_apps))
+        .routes(routes!(explain_app))
+        .routes(routes!(get_attempt_metrics))
+        .routes(routes!(list_preemptions))
+}
+
+/// Pages through all applications, the last to be submitted first.
+#[utoipa::path(get, path = "/api/v1/apps", tag = "applications", params(Selection),
+    responses((status = OK, description = "A page of applications", body = Apps)))]
+async fn list_apps(
+    By(caller): By,
+    Query(selection): Query<Selection>,
+) -> Result<Json<Apps>, ApiError> {
+    Ok(Json(caller.page_of_apps(&selection).await?))
+}
+
+/// Kills applications in one step, so that none of them starts in the room of another.
+#[utoipa::path(post, path = "/api/v1/apps/kill", tag = "applications", request_body = KillRequest,
+    responses((status = OK, description = "What became of each", body = Killed)))]
+async fn kill_apps(
+    By(caller): By,
+    JsonBody(request): JsonBody<KillRequest>,
+) -> Result<(Extension<Target>, Json<Killed>), ApiError> {
+    if request.apps.len() > MAX_KILLS {
+        return Err(ApiError::invalid(format!("apps: name at most {MAX_KILLS} at once")));
+    }
+    let ids = request.apps.iter().map(|id| id.parse()).collect::<Result<Vec<AppId>, _>>()?;
+    let orders = ids.iter().map(|&id| (id, caller.killed_by(id, None))).collect();
+    let (mut killed, config) = (Killed::default(), caller.config());
+    for (outcome, id) in caller.kill_all(orders).await?.into_iter().zip(ids) {
+        match outcome {
+            Ok(()) => killed.apps.push(summary(&config.cluster.types, &caller.app(id).await?.view)),
+            Err(cause) => drop(killed.refused.insert(id.to_string(), cause.to_string())),
+        }
+    }
+    let ended = killed.apps.iter().map(|app| app.id.clone());
+    let named: Vec<_> =
+        ended.chain(killed.refused.keys().map(|id| format!("{id} (refused)"))).collect();
+    Ok((Extension(Target(named.join(", "))), Json(killed)))
+}
+
+/// Each waiting ask of an application, the limit that binds it, and why nodes were refused.
+#[utoipa::path(get, path = "/api/v1/apps/{id}/explain", tag = "applications", params(("id" = String, Path)),
+    responses((status = OK, description = "The explanation", body = Explanation)))]
+async fn explain_app(
+    By(caller): By,
+    Path(id): Path<String>,
+) -> Result<Json<Explanation>, ApiError> {
+    let id = id.parse()?;
+    let (mut view, config) = (caller.listed_app(id).await?.view, caller.config());
+    caller.foresee(&mut view, FORECAST_PATIENCE).await;
+    let types = &config.cluster.types;
+    let waits =
+        caller.explain(id).await?.iter().map(|explanation| wait(types, explanation)).collect();
+    Ok(Json(Explanation { app: summary(types, &view), waits }))
+}
+
+/// An attempt's first-container delay and locality table. They stay readable after it ends.
+#[utoipa::path(get, path = "/api/v1/attempts/{id}/metrics", tag = "applications", params(("id" = String, Path)),
+    responses((status = OK, description = "The metrics", body = AttemptMetrics)))]
+async fn get_attempt_metrics(
+    By(caller): By,
+    Path(id): Path<String>,
+) -> Result<Json<AttemptMetrics>, ApiError> {
+    let id: AttemptId = id.parse()?;
+    let record = caller.listed_app(id.app).await?.view.record;
+    let attempt = find_attempt(&record, id)?;
+    Ok(Json(AttemptMetrics {
+        attempt: id.to_string(),
+        first_container_delay_ms: attempt.first_container_delay,
+        locality: locality(&attempt.locality),
+    }))
+}
+
+pub(crate) fn locality(table: &LocalityTable) -> Locality {
+    let [node_local, rack_local, off_switch] = [Node, Rack, Any].map(|landed| AskedFor {
+        node: table.get(landed, Node).unwrap_or(0),
+        rack: table.get(landed, Rack),
+        anywhere: table.get(landed, Any),
+    });
+    Locality { total: table.total(), node_local, rack_local, off_switch }
+}
+
+/// Who lost what for whom.
+#[utoipa::path(get, path = "/api/v1/preemptions", tag = "applications",
+    responses((status = OK, description = "The latest preemptions", body = Preemptions)))]
+async fn list_preemptions(By(caller): By) -> Result<Json<Preemptions>, ApiError> {
+    let viewer = caller.viewer().await?;
+    let preemptions =
+        viewer.preemptions().rev().map(|record| preemption(&viewer.snapshot.cluster.types, record));
+    Ok(Json(Preemptions { preemptions: preemptions.collect() }))
+}

@@ -1,0 +1,134 @@
+//! `/api/v1`: what YARN's API lacks, and nothing that it has.
+
+mod apps;
+mod configurations;
+mod drains;
+mod events;
+mod history;
+mod jobs;
+mod masters;
+mod nodes;
+mod output;
+mod queues;
+mod reload;
+mod reservations;
+mod runs;
+mod state;
+mod tokens;
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::http::header;
+use axum::routing::get;
+use serde_json::{Value, json};
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa_axum::router::OpenApiRouter;
+use warpline_core::{ResourceTypes, Resources};
+use warpline_http::ApiError;
+use warpline_wire::{Amounts, Failure};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Warpline", description = "What Warpline adds to YARN's REST API at /ws/v1/cluster."),
+    components(schemas(Failure)),
+    security(("token" = []))
+)]
+struct Description;
+
+pub(crate) fn routes() -> Router {
+    let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
+        .merge(apps::routes())
+        .merge(configurations::routes())
+        .merge(drains::routes())
+        .merge(events::routes())
+        .merge(history::routes())
+        .merge(jobs::routes())
+        .merge(masters::routes())
+        .merge(nodes::routes())
+        .merge(queues::routes())
+        .merge(reload::routes())
+        .merge(reservations::routes())
+        .merge(runs::routes())
+        .merge(state::routes())
+        .merge(tokens::routes())
+        .split_for_parts();
+    let mut description = json!(completed(description));
+    mark_optional_bodies(&mut description);
+    mark_unsigned(&mut description);
+    let json = Bytes::from(description.to_string());
+    router.route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], json)))
+}
+
+/// Adds what all routes share: the token, and the shape of a refusal.
+fn completed(mut description: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    description.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let failure = Content::new(Some(Ref::from_schema_name("Failure")));
+    let refusal = ResponseBuilder::new()
+        .description("A refusal, with its cause")
+        .content("application/json", failure)
+        .build();
+    for item in description.paths.paths.values_mut() {
+        for operation in
+            [&mut item.get, &mut item.put, &mut item.post, &mut item.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".into(), refusal.clone().into());
+        }
+    }
+    description
+}
+
+/// No body reads as `{}`, so a body is required only if one of its fields is.
+fn mark_optional_bodies(description: &mut Value) {
+    let schemas = description["components"]["schemas"].clone();
+    let paths = description["paths"].as_object_mut().into_iter().flat_map(|all| all.values_mut());
+    let operations = paths.filter_map(Value::as_object_mut).flat_map(|path| path.values_mut());
+    for body in operations.filter_map(|operation| operation.get_mut("requestBody")) {
+        let reference = body["content"]["application/json"]["schema"]["$ref"].as_str();
+        if let Some((_, name)) = reference.and_then(|reference| reference.rsplit_once('/')) {
+            body["required"] = schemas[name]["required"].is_array().into();
+        }
+    }
+}
+
+/// utoipa describes a `u32` as an `int32` from 0, which leaves out half of what is taken and sent.
+fn mark_unsigned(part: &mut Value) {
+    if let (Some(format @ ("int32" | "int64")), true) =
+        (part["format"].as_str(), part["minimum"] == 0)
+    {
+        part["format"] = format!("u{format}").into();
+    }
+    match part {
+        Value::Object(fields) => fields.values_mut().for_each(mark_unsigned),
+        Value::Array(items) => items.iter_mut().for_each(mark_unsigned),
+        _ => {}
+    }
+}
+
+/// The index of the resource type that a request's `field` names.
+pub(crate) fn type_index(
+    types: &ResourceTypes,
+    field: &str,
+    name: &str,
+) -> Result<usize, ApiError> {
+    types.index(name.trim()).ok_or_else(|| {
+        let known: Vec<_> = types.all().iter().map(|known| known.name.as_str()).collect();
+        ApiError::invalid(format!(
+            "{field}: there is no resource type {name:?}; this cluster has {}",
+            known.join(", ")
+        ))
+    })
+}
+
+/// `defaults`, with the types that `amounts` names replaced.
+fn resources(
+    types: &ResourceTypes,
+    amounts: &Amounts,
+    defaults: Resources,
+) -> Result<Resources, ApiError> {
+    amounts.iter().try_fold(defaults, |resources, (name, &amount)| {
+        Ok(resources.with(type_index(types, "resources", name)?, amount))
+    })
+}

@@ -1,0 +1,132 @@
+//! A node's calls. A node is told other users' commands, so only an administrator may play one.
+
+use axum::Json;
+use axum::extract::Path;
+use axum::http::StatusCode;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use warpline_core::{Exit, NodeSpec, ReportedContainer, ResourceTypes, Resources, Role};
+use warpline_http::{ApiError, By, JsonBody};
+use warpline_service as service;
+use warpline_service::Caller;
+use warpline_service::reports::amounts;
+use warpline_wire::{Heartbeat, Launch, NodeOrder, NodeRegistered, NodeRegistration};
+
+use super::masters::container;
+use super::resources;
+
+const MAX_ID_BYTES: usize = 300;
+
+pub(super) fn routes() -> OpenApiRouter {
+    OpenApiRouter::new()
+        .routes(routes!(register_node))
+        .routes(routes!(heartbeat))
+        .routes(routes!(unregister_node))
+}
+
+fn check_may_play(caller: &Caller, id: &str) -> Result<(), ApiError> {
+    caller.require_admin()?;
+    if caller.embedded_node() == Some(id) {
+        return Err(ApiError::conflict(format!("{id} is the server's own node")));
+    }
+    Ok(())
+}
+
+/// Registers a node, or registers it again.
+#[utoipa::path(post, path = "/api/v1/nodes", tag = "nodes", request_body = NodeRegistration,
+    responses((status = OK, description = "Registered", body = NodeRegistered)))]
+async fn register_node(
+    By(caller): By,
+    JsonBody(body): JsonBody<NodeRegistration>,
+) -> Result<Json<NodeRegistered>, ApiError> {
+    let id = body.id.trim();
+    check_may_play(&caller, id)?;
+    if id.is_empty()
+        || id.len() > MAX_ID_BYTES
+        || !id.chars().all(|c| c.is_ascii_alphanumeric() || ".-_:[]".contains(c))
+    {
+        return Err(ApiError::invalid("id: give a host name, or HOST:PORT"));
+    }
+    let config = caller.config();
+    let types = &config.cluster.types;
+    let mut spec = NodeSpec::new(id, resources(types, &body.resources, Resources::ZERO)?);
+    if let Some(rack) = body.rack {
+        spec = spec.in_rack(format!("/{}", rack.trim().trim_start_matches('/')));
+    }
+    spec.label = body.label;
+    for running in body.containers {
+        let mut reported = ReportedContainer::new(
+            running.id.parse()?,
+            resources(types, &running.resources, Resources::ZERO)?,
+        );
+        (reported.priority, reported.request_id, reported.started) =
+            (running.priority, running.request_id, service::now());
+        spec.containers.push(reported);
+    }
+    let capacity = caller.register_node(service::NodeRegistration::new(spec)).await?;
+    Ok(Json(NodeRegistered {
+        resources: amounts(types, &capacity),
+        heartbeat_interval_ms: config.cluster.settings.heartbeat_interval,
+    }))
+}
+
+/// Reports a node's containers, and collects what it must start and stop.
+#[utoipa::path(post, path = "/api/v1/nodes/{id}/heartbeat", tag = "nodes", params(("id" = String, Path)),
+    request_body = Heartbeat, responses((status = OK, description = "What the node must do", body = NodeOrder)))]
+async fn heartbeat(
+    By(caller): By,
+    Path(id): Path<String>,
+    JsonBody(body): JsonBody<Heartbeat>,
+) -> Result<Json<NodeOrder>, ApiError> {
+    check_may_play(&caller, &id)?;
+    let mut heartbeat = service::Heartbeat::default();
+    heartbeat.response_id = body.response_id;
+    heartbeat.running = body.running.iter().map(|id| id.parse()).collect::<Result<_, _>>()?;
+    heartbeat.unhealthy = body.unhealthy.is_some();
+    heartbeat.health_report = body.unhealthy.unwrap_or_default();
+    for exited in body.finished {
+        let mut exit = Exit::code(exited.exit_code);
+        exit.diagnostics = exited.diagnostics.map(Into::into);
+        heartbeat.finished.push((exited.id.parse()?, exit));
+    }
+    let reply = match caller.heartbeat(&id, heartbeat)? {
+        service::NodeOrder::Continue(reply) => reply,
+        service::NodeOrder::Resync(reason) => return Ok(Json(NodeOrder::Resync { reason })),
+        service::NodeOrder::Shutdown(reason) => return Ok(Json(NodeOrder::Shutdown { reason })),
+    };
+    let types = &caller.types();
+    let signal = reply.signals.iter().map(|(id, signal)| (id.to_string(), signal.name().into()));
+    Ok(Json(NodeOrder::Continue {
+        response_id: reply.response_id,
+        start: reply.start.iter().map(|start| launch(types, start)).collect(),
+        stop: reply.stop.iter().map(ToString::to_string).collect(),
+        signal: signal.collect(),
+        ended_apps: reply.ended_apps.iter().map(ToString::to_string).collect(),
+    }))
+}
+
+/// Takes a node out of the cluster at once. Its containers count as lost.
+#[utoipa::path(delete, path = "/api/v1/nodes/{id}", tag = "nodes", params(("id" = String, Path)),
+    responses((status = NO_CONTENT, description = "Unregistered")))]
+async fn unregister_node(By(caller): By, Path(id): Path<String>) -> Result<StatusCode, ApiError> {
+    check_may_play(&caller, &id)?;
+    caller.unregister_node(id).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn launch(types: &ResourceTypes, launch: &service::Launch) -> Launch {
+    let spec = &launch.spec;
+    let mut env = spec.env.clone();
+    env.extend(launch.variables().into_iter().map(|(name, value)| (name.to_owned(), value)));
+    Launch {
+        container: container(types, &launch.container),
+        user: launch.app.user.name.clone(),
+        command: match launch.container.role {
+            Role::Master => vec!["sh".into(), "-c".into(), spec.commands.join(" ")],
+            _ => spec.commands.clone(),
+        },
+        env,
+        cwd: spec.cwd.clone(),
+        time_limit_ms: launch.time_limit(),
+    }
+}

@@ -1,0 +1,88 @@
+//! The queue tree, in the same words under every policy.
+
+use axum::Json;
+use axum::extract::Path;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+use warpline_core::{Distribution, Resources, Snapshot};
+use warpline_http::{ApiError, Serving};
+use warpline_metrics::QueueTotals;
+use warpline_service::blocking;
+use warpline_service::reports::{amounts, depth_first};
+use warpline_wire::{Delay, MasterShare, Queue, Queues};
+
+use super::apps::locality;
+
+pub(super) fn routes() -> OpenApiRouter {
+    OpenApiRouter::new().routes(routes!(list_queues)).routes(routes!(get_queue))
+}
+
+/// Every queue with its shares, use and metrics, summed over the node labels.
+#[utoipa::path(get, path = "/api/v1/queues", tag = "queues",
+    responses((status = OK, description = "The queue tree", body = Queues)))]
+async fn list_queues(Serving(active): Serving) -> Result<Json<Queues>, ApiError> {
+    let snapshot = active.snapshot().await?;
+    Ok(Json(blocking(move || tree(&snapshot)).await?))
+}
+
+/// One queue, by its full name, its name below `root`, or its last part if that is unique.
+#[utoipa::path(get, path = "/api/v1/queues/{name}", tag = "queues", params(("name" = String, Path)),
+    responses((status = OK, description = "The queue", body = Queue)))]
+async fn get_queue(
+    Serving(active): Serving,
+    Path(name): Path<String>,
+) -> Result<Json<Queue>, ApiError> {
+    let snapshot = active.snapshot().await?;
+    let at = active.find_queue(&snapshot, &name).await.map_err(|error| match error {
+        warpline_service::Error::Rejected(rejected) => ApiError::not_found(rejected),
+        error => error.into(),
+    })?;
+    Ok(Json(describe(&snapshot, at, &QueueTotals::of_all(&snapshot)[at])))
+}
+
+pub(crate) fn tree(snapshot: &Snapshot) -> Queues {
+    let totals = QueueTotals::of_all(snapshot);
+    let cluster = &snapshot.cluster;
+    Queues {
+        policy: cluster.policy.into(),
+        cluster: amounts(&cluster.types, &cluster.total),
+        queues: depth_first(snapshot)
+            .into_iter()
+            .map(|at| describe(snapshot, at, &totals[at]))
+            .collect(),
+    }
+}
+
+fn describe(snapshot: &Snapshot, at: usize, totals: &QueueTotals) -> Queue {
+    let queue = &snapshot.queues[at];
+    let amounts = |resources: &Resources| amounts(&snapshot.cluster.types, resources);
+    Queue {
+        name: queue.name.to_string(),
+        depth: queue.name.matches('.').count(),
+        leaf: queue.is_leaf,
+        state: queue.state.name().into(),
+        weight: Some(queue.spec.weight),
+        guarantee: amounts(&totals.guarantee),
+        share: amounts(&totals.share),
+        max: amounts(&totals.max),
+        used: amounts(&totals.usage.allocated()),
+        pending: amounts(&totals.usage.pending),
+        containers: totals.usage.containers,
+        pending_containers: totals.usage.pending_containers,
+        running_apps: queue.apps.running.into(),
+        waiting_apps: (queue.apps.live - queue.apps.running).into(),
+        waits: totals.waits.iter().map(|(&reason, &count)| (reason.into(), count)).collect(),
+        master_share: MasterShare {
+            used: amounts(&totals.usage.masters),
+            limit: totals.master_limit.as_ref().map(amounts),
+        },
+        first_container_delay: delay(&queue.metrics.first_container_delay),
+        locality: locality(&queue.metrics.locality),
+    }
+}
+
+fn delay(samples: &Distribution) -> Delay {
+    let [p50_ms, p90_ms, p99_ms] =
+        [0.5, 0.9, 0.99].map(|fraction| samples.quantile(fraction).unwrap_or(0) as f64);
+    Delay { count: samples.count(), mean_ms: samples.mean().unwrap_or(0.0), p50_ms, p90_ms, p99_ms }
+}

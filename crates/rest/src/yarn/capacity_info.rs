@@ -1,0 +1,315 @@
+//! The `scheduler` reply under the capacity policy.
+
+use serde::{Serialize, Serializer};
+use warpline_capacity::{CapacityQueue, CapacitySettings};
+use warpline_config::Config;
+use warpline_core::{
+    Acl, Amount, AppOrder, MEMORY, Millis, QueueOrigin, QueueView, Quota, Resources, Snapshot,
+    TenantView,
+};
+use warpline_service::reports::percent;
+
+use super::resource::{Each, ResourceInfo, partition_usage};
+use super::scheduler::{java_limit, max_allocation};
+
+#[derive(Clone, Copy)]
+pub(super) struct CapacityInfo<'a> {
+    snapshot: &'a Snapshot,
+    config: &'a Config,
+    settings: &'a CapacitySettings,
+    queue: &'a QueueView,
+    /// The one user whose figures are shown, if not everybody's are.
+    only_user: Option<&'a str>,
+}
+
+impl<'a> CapacityInfo<'a> {
+    pub(super) fn root(
+        snapshot: &'a Snapshot,
+        config: &'a Config,
+        settings: &'a CapacitySettings,
+        only_user: Option<&'a str>,
+    ) -> Self {
+        Self { snapshot, config, settings, queue: &snapshot.queues[0], only_user }
+    }
+
+    fn at(self, position: usize) -> Self {
+        Self { queue: &self.snapshot.queues[position], ..self }
+    }
+
+    fn parent(self) -> Option<Self> {
+        self.queue.parent.map(|parent| self.at(parent))
+    }
+
+    fn own<T>(self, setting: impl Fn(&CapacityQueue) -> Option<T>) -> Option<T> {
+        self.queue.spec.extensions.get().and_then(setting)
+    }
+
+    fn inherited<T>(self, setting: impl Fn(&CapacityQueue) -> Option<T>) -> Option<T> {
+        std::iter::successors(Some(self), |info| info.parent()).find_map(|info| info.own(&setting))
+    }
+
+    fn info(self, resources: &Resources) -> ResourceInfo<'a> {
+        ResourceInfo::new(&self.snapshot.cluster.types, resources)
+    }
+
+    fn label(self, partition: usize) -> &'a str {
+        &self.snapshot.cluster.partitions[partition].label.name
+    }
+
+    /// The partitions that the queue may use.
+    fn partitions(self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.queue.partitions.len())
+            .filter(move |&at| self.queue.spec.may_use_label(self.label(at)))
+    }
+
+    fn amount(self, partition: usize, index: usize) -> Amount {
+        self.snapshot.configured_guarantee(self.queue, partition, index)
+    }
+
+    fn figures(self, partition: usize) -> impl Serialize {
+        let view = &self.queue.partitions[partition];
+        let memory_only = self.config.cluster.settings.memory_only;
+        let [[capacity, absolute], [max, absolute_max]] =
+            [Snapshot::guaranteed_portion, Snapshot::max_portion].map(|portion| {
+                let portion = portion(self.snapshot, self.queue, partition);
+                [portion.of_parent, portion.of_partition].map(|part| (part * 100.0) as f32)
+            });
+        let total = &self.snapshot.cluster.partitions[partition].total;
+        let weight = match self.amount(partition, MEMORY) {
+            Amount::Weight(weight) => Some(weight),
+            _ => None,
+        };
+        let types = self.snapshot.cluster.types.all().iter().enumerate();
+        let entries: Vec<_> = types
+            .map(|(index, known)| (&known.name, spelling(self.amount(partition, index))))
+            .collect();
+        let vector: Vec<_> =
+            entries.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let entries: Vec<_> = entries
+            .into_iter()
+            .map(|(name, value)| object! { resourceName: name, resourceValue: value })
+            .collect();
+        object! {
+            capacity: capacity,
+            usedCapacity: percent(&view.usage.charged, &view.shares.guarantee, memory_only),
+            maxCapacity: max,
+            absoluteCapacity: absolute,
+            absoluteMaxCapacity: absolute_max,
+            absoluteUsedCapacity: percent(&view.usage.charged, total, memory_only),
+            weight: weight.unwrap_or(-1.0),
+            normalizedWeight: if weight.is_some() { capacity / 100.0 } else { 0.0 },
+            queueCapacityVectorInfo: object! {
+                configuredCapacityVector: format!("[{}]", vector.join(",")),
+                capacityVectorEntries: entries,
+            },
+        }
+    }
+
+    fn master_share(self) -> f64 {
+        self.queue.spec.master_share.unwrap_or(self.settings.default_master_share)
+    }
+
+    fn partition_capacities(self, partition: usize) -> impl Serialize {
+        let (view, label) = (&self.queue.partitions[partition], self.label(partition));
+        let quota = self.queue.spec.quota_for(label).cloned().unwrap_or_default();
+        let absolute = |quota: &Quota| {
+            Resources::from_fn(self.snapshot.cluster.types.count(), |index| {
+                match quota.get(index) {
+                    Some(Amount::Absolute(amount)) => amount,
+                    _ => 0,
+                }
+            })
+        };
+        let master_share = self
+            .own(|own| own.label_master_shares.get(label).copied())
+            .unwrap_or(self.master_share());
+        object! {
+            partitionName: label,
+            #[serde(flatten)]
+            figures: self.figures(partition),
+            maxAMLimitPercentage: if self.queue.is_leaf { master_share * 100.0 } else { 0.0 },
+            configuredMinResource: self.info(&absolute(&quota.guarantee)),
+            configuredMaxResource: self.info(&absolute(&quota.max)),
+            effectiveMinResource: self.info(&view.shares.guarantee),
+            effectiveMaxResource: self.info(&view.max),
+        }
+    }
+
+    fn acls(self) -> impl Serialize {
+        let spec = &self.queue.spec;
+        let unset = if self.queue.parent.is_none() { Acl::everybody() } else { Acl::nobody() };
+        let highest_priority = spec.priority_acls.iter().max_by_key(|acl| acl.max);
+        let acls = [
+            ("ADMINISTER_QUEUE", spec.admin_acl.as_ref().unwrap_or(&unset).to_string()),
+            (
+                "APPLICATION_MAX_PRIORITY",
+                highest_priority.map_or("*".into(), |acl| acl.who.to_string()),
+            ),
+            ("SUBMIT_APP", spec.submit_acl.as_ref().unwrap_or(&unset).to_string()),
+        ];
+        object! { queueAcl: acls.map(|(access, acl)| object! { accessType: access, accessControlList: acl }) }
+    }
+
+    fn user(self, tenant: &'a TenantView) -> impl Serialize {
+        let (types, first) = (&*self.snapshot.cluster.types, &self.queue.partitions[0]);
+        let usages = self.partitions().map(move |at| {
+            let limits = [
+                self.queue.partitions[at].shares.master_limit.as_ref(),
+                tenant.master_limit.as_ref().filter(|_| at == 0),
+            ];
+            partition_usage(types, self.label(at), &tenant.usage[at], limits)
+        });
+        object! {
+            username: &*tenant.user,
+            resourcesUsed: self.info(&tenant.usage[0].charged),
+            numPendingApplications: tenant.apps.live - tenant.apps.running,
+            numActiveApplications: tenant.apps.running,
+            AMResourceUsed: self.info(&tenant.usage[0].masters),
+            userResourceLimit: self.info(tenant.limit.as_ref().unwrap_or(&first.max)),
+            resources: object! { resourceUsagesByPartition: Each(usages) },
+            userWeight: self.inherited(|own| own.user_weights.get(&*tenant.user).copied()).unwrap_or(1.0),
+            isActive: tenant.usage.iter().any(|usage| usage.pending_containers > 0),
+        }
+    }
+
+    fn leaf_fields(self) -> impl Serialize {
+        let (queue, spec, first) = (self.queue, &self.queue.spec, &self.queue.partitions[0]);
+        let master_limit = first.shares.master_limit.as_ref().unwrap_or(&first.max);
+        let user_master_limit = queue.users.iter().find_map(|tenant| tenant.master_limit.as_ref());
+        let users = queue
+            .users
+            .iter()
+            .filter(move |it| self.only_user.is_none_or(|only| *it.user == *only));
+        let preempted = self.config.cluster.settings.preemption.enabled && spec.preemptable;
+        let preempted_within = self.settings.preemption.within_queues
+            && self.inherited(|own| own.preempt_within) != Some(false);
+        let seconds =
+            |lifetime: Option<Millis>| lifetime.map_or(-1, |millis| (millis / 1000) as i64);
+        object! {
+            numActiveApplications: queue.apps.running,
+            numPendingApplications: queue.apps.live - queue.apps.running,
+            numContainers: queue.partitions.iter().map(|view| view.usage.containers).sum::<u64>(),
+            maxApplications: java_limit(first.shares.max_apps),
+            maxApplicationsPerUser: java_limit(first.shares.max_apps_per_user),
+            userLimit: self.own(|own| own.minimum_user_limit_percent).unwrap_or(self.settings.minimum_user_limit_percent),
+            users: object! {; user: users.clone().next().is_some().then(|| Each(users.map(move |tenant| self.user(tenant)))) },
+            userLimitFactor: self.own(|own| own.user_limit_factor).or(self.settings.user_limit_factor).unwrap_or(-1.0),
+            configuredMaxAMResourceLimit: self.master_share(),
+            AMResourceLimit: self.info(master_limit),
+            usedAMResource: self.info(&first.usage.masters),
+            userAMResourceLimit: self.info(user_master_limit.unwrap_or(master_limit)),
+            preemptionDisabled: !preempted,
+            intraQueuePreemptionDisabled: !(preempted && preempted_within),
+            defaultPriority: spec.default_priority,
+            isAutoCreatedLeafQueue: queue.origin == QueueOrigin::Dynamic,
+            maxApplicationLifetime: seconds(spec.max_lifetime),
+            defaultApplicationLifetime: seconds(spec.default_lifetime);
+            defaultNodeLabelExpression: spec.default_label.as_ref(),
+        }
+    }
+
+    /// There are no runs to report on, so the counts are those since the start, and the resources those held now.
+    fn health(self) -> impl Serialize {
+        let (cluster, last) = (&self.snapshot.cluster, self.snapshot.preemptions.last());
+        let operations = ["last-allocation", "last-release", "last-preemption", "last-reservation"]
+            .map(|operation| {
+                let known = last.filter(|_| operation == "last-preemption");
+                object! {
+                    operation: operation,
+                    nodeId: known.map_or("N/A", |record| &*record.node),
+                    containerId: known.map_or("N/A".into(), |record| record.container.to_string()),
+                    queue: known.map_or("N/A", |record| &*record.queue),
+                }
+            });
+        let details = [
+            ("releases", cluster.metrics.containers_released, Resources::ZERO),
+            ("allocations", cluster.metrics.containers_allocated, cluster.usage.allocated()),
+            ("reservations", cluster.usage.holds, cluster.usage.held.clone()),
+        ];
+        let details = details.map(|(operation, count, held)| object! { operation: operation, count: count, resources: self.info(&held) });
+        object! { lastrun: cluster.now, operationsInfo: operations, lastRunDetails: details }
+    }
+}
+
+impl Serialize for CapacityInfo<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let this = *self;
+        let (queue, spec, first) = (this.queue, &this.queue.spec, &this.queue.partitions[0]);
+        let is_root = queue.parent.is_none();
+        let mode = match this.amount(0, MEMORY) {
+            Amount::Absolute(_) => "absolute",
+            Amount::Weight(_) => "weight",
+            _ => "percentage",
+        };
+        let order = match spec.order {
+            _ if !queue.is_leaf && this.inherited(|own| own.order_by_priority) == Some(true) => {
+                "priority-utilization"
+            }
+            _ if !queue.is_leaf => "utilization",
+            None | Some(AppOrder::Fifo) => "fifo",
+            Some(_) => "fair",
+        };
+        let usages = this.partitions().map(move |at| {
+            let view = &queue.partitions[at];
+            let limit = view.shares.master_limit.as_ref();
+            partition_usage(
+                &this.snapshot.cluster.types,
+                this.label(at),
+                &view.usage,
+                [limit, limit],
+            )
+        });
+        let children = queue.children.iter().map(move |&at| this.at(at));
+        let info = object! {
+            queuePath: &*queue.name,
+            queueName: &spec.name,
+            #[serde(flatten)]
+            figures: this.figures(0),
+            numApplications: queue.apps.live,
+            maxParallelApps: java_limit(spec.max_running_apps),
+            isAbsoluteResource: mode == "absolute",
+            state: queue.state.name(),
+            resourcesUsed: this.info(&first.usage.charged),
+            hideReservationQueues: false,
+            nodeLabels: spec.labels.clone().unwrap_or_else(|| vec!["*".into()]),
+            allocatedContainers: first.usage.containers,
+            reservedContainers: first.usage.holds,
+            pendingContainers: first.usage.pending_containers,
+            capacities: object! { queueCapacitiesByPartition: Each(this.partitions().map(move |at| this.partition_capacities(at))) },
+            resources: object! { resourceUsagesByPartition: Each(usages) },
+            minEffectiveCapacity: this.info(&first.shares.guarantee),
+            maxEffectiveCapacity: this.info(&first.max),
+            maximumAllocation: this.info(&max_allocation(this.snapshot, queue)),
+            queueAcls: this.acls(),
+            queuePriority: this.own(|own| Some(own.priority)).unwrap_or(0),
+            orderingPolicyInfo: order,
+            autoCreateChildQueueEnabled: spec.template.is_some(),
+            leafQueueTemplate: object! {},
+            mode: mode,
+            queueType: if queue.is_leaf { "leaf" } else { "parent" },
+            creationMethod: if queue.origin == QueueOrigin::Dynamic { "dynamicFlexible" } else { "static" },
+            autoCreationEligibility: if spec.template.is_some() { "flexible" } else { "off" },
+            autoQueueTemplateProperties: object! {},
+            autoQueueParentTemplateProperties: object! {},
+            autoQueueLeafTemplateProperties: object! {},
+            #[serde(flatten)]
+            leaf: queue.is_leaf.then(|| this.leaf_fields());
+            r#type: is_root.then_some("capacityScheduler").or(queue.is_leaf.then_some("capacitySchedulerLeafQueueInfo")),
+            queues: (!queue.children.is_empty()).then(|| object! { queue: Each(children) }),
+            health: is_root.then(|| this.health()),
+        };
+        info.serialize(serializer)
+    }
+}
+
+/// As `capacity-scheduler.xml` would write it.
+fn spelling(amount: Amount) -> String {
+    match amount {
+        Amount::Absolute(amount) => format!("{amount}.0"),
+        Amount::OfCluster(fraction) | Amount::OfParent(fraction) => {
+            format!("{:?}%", (fraction * 100.0) as f32)
+        }
+        Amount::Weight(weight) => format!("{weight:?}w"),
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,106 @@
+//! The cluster as a whole: `info`, `userinfo` and `metrics`.
+
+use axum::Router;
+use axum::response::Response;
+use axum::routing::{get, post};
+use warpline_core::{NodeState, Resources};
+use warpline_http::{ApiError, By, Serving};
+use warpline_service::reports::{HADOOP_VERSION, nodes_in};
+
+use super::Format;
+use super::resource::ResourceInfo;
+
+pub(super) fn routes() -> Router {
+    Router::new()
+        .route("/info", get(info))
+        .route("/userinfo", get(user_info))
+        .route("/metrics", get(metrics))
+        .route("/delegation-token", post(no_delegation).delete(no_delegation))
+        .route("/delegation-token/expiration", post(no_delegation))
+}
+
+pub(super) async fn info(Serving(active): Serving, format: Format) -> Response {
+    let build = concat!("Warpline ", env!("CARGO_PKG_VERSION"));
+    let info = object! {
+        id: active.cluster_timestamp(),
+        startedOn: active.cluster_timestamp(),
+        state: "STARTED",
+        haState: "ACTIVE",
+        rmStateStoreName: "sled",
+        resourceManagerVersion: HADOOP_VERSION,
+        resourceManagerBuildVersion: build,
+        // Builds are reproducible, and so carry no date.
+        resourceManagerVersionBuiltOn: "Unknown",
+        hadoopVersion: HADOOP_VERSION,
+        hadoopBuildVersion: build,
+        hadoopVersionBuiltOn: "Unknown",
+        haZooKeeperConnectionState: "ResourceManager HA is not enabled.",
+    };
+    format.wrapped("clusterInfo", &info)
+}
+
+async fn user_info(By(caller): By, format: Format) -> Response {
+    format.flat(
+        "clusterUserInfo",
+        &object! { rmLoginUser: warpline_service::own_account(), requestedUser: &caller.user.name },
+    )
+}
+
+/// Hadoop refuses these too, unless the caller has signed in with Kerberos.
+async fn no_delegation() -> ApiError {
+    ApiError::forbidden("delegation tokens need Kerberos, which this server does not use")
+}
+
+async fn metrics(Serving(active): Serving, format: Format) -> Result<Response, ApiError> {
+    let snapshot = active.snapshot().await?;
+    let (cluster, rates) = (&snapshot.cluster, active.trend.rates());
+    // As in YARN, the plain figures are those of the nodes without a label.
+    let (total, usage) = (&cluster.partitions[0].total, &cluster.partitions[0].usage);
+    let (allocated, available) = (usage.allocated(), total.saturating_sub(&usage.allocated()));
+    let utilised = active.utilised(&snapshot);
+    let nodes = |state| nodes_in(&snapshot, state).count();
+    let info = |resources: &Resources| ResourceInfo::new(&cluster.types, resources);
+    let metrics = object! {
+        appsSubmitted: cluster.metrics.apps_submitted,
+        appsCompleted: cluster.metrics.apps_completed,
+        appsPending: cluster.apps.live - cluster.apps.running,
+        appsRunning: cluster.apps.running,
+        appsFailed: cluster.metrics.apps_failed,
+        appsKilled: cluster.metrics.apps_killed,
+        reservedMB: usage.held.memory(),
+        availableMB: available.memory(),
+        allocatedMB: allocated.memory(),
+        pendingMB: usage.pending.memory(),
+        reservedVirtualCores: usage.held.vcores(),
+        availableVirtualCores: available.vcores(),
+        allocatedVirtualCores: allocated.vcores(),
+        pendingVirtualCores: usage.pending.vcores(),
+        containersAllocated: usage.containers,
+        containersReserved: usage.holds,
+        containersPending: usage.pending_containers,
+        totalMB: total.memory(),
+        utilizedMB: utilised.memory(),
+        totalVirtualCores: total.vcores(),
+        utilizedVirtualCores: utilised.vcores(),
+        utilizedMBPercent: (utilised.memory() * 100).checked_div(cluster.total.memory()).unwrap_or(0),
+        utilizedVirtualCoresPercent: (utilised.vcores() * 100).checked_div(cluster.total.vcores()).unwrap_or(0),
+        rmSchedulerBusyPercent: (rates.busy * 100.0).round() as u64,
+        totalNodes: snapshot.nodes.len(),
+        lostNodes: nodes(NodeState::Lost),
+        unhealthyNodes: nodes(NodeState::Unhealthy),
+        decommissioningNodes: nodes(NodeState::Decommissioning),
+        decommissionedNodes: nodes(NodeState::Decommissioned),
+        rebootedNodes: 0,
+        activeNodes: nodes(NodeState::Running),
+        shutdownNodes: nodes(NodeState::Shutdown),
+        containerAssignedPerSecond: rates.grants_per_second.round() as u64,
+        totalUsedResourcesAcrossPartition: info(&cluster.usage.allocated()),
+        totalClusterResourcesAcrossPartition: info(&cluster.total),
+        totalReservedResourcesAcrossPartition: info(&cluster.usage.held),
+        totalAllocatedContainersAcrossPartition: cluster.usage.containers,
+        crossPartitionMetricsAvailable: true,
+        rmEventQueueSize: 0,
+        schedulerEventQueueSize: active.stats().queued,
+    };
+    Ok(format.wrapped("clusterMetrics", &metrics))
+}

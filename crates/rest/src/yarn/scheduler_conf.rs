@@ -1,0 +1,192 @@
+//! `scheduler-conf`: reading, checking and changing the properties of `capacity-scheduler.xml`.
+//!
+//! A change becomes a version of the configuration like any other. The files on disk stay as they are.
+
+use std::collections::BTreeMap;
+
+use axum::Router;
+use axum::response::Response;
+use axum::routing::{get, post};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use warpline_config::{Bundle, Config, PolicyConfig, Source};
+use warpline_http::{ApiError, By, Serving};
+use warpline_service::{Candidate, blocking};
+
+use super::submit::JavaMap;
+use super::{Format, xml};
+use crate::yarn::body::{Rooted, YarnBody};
+
+const PREFIX: &str = "yarn.scheduler.capacity.";
+
+pub(super) fn routes() -> Router {
+    Router::new()
+        .route("/scheduler-conf", get(read).put(change))
+        .route("/scheduler-conf/validate", post(validate))
+        .route("/scheduler-conf/version", get(version))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
+struct Mutation {
+    add_queue: Vec<QueueChange>,
+    update_queue: Vec<QueueChange>,
+    remove_queue: Vec<String>,
+    global_updates: JavaMap<Option<String>>,
+    #[serde(rename = "subClusterId")]
+    _sub_cluster: String,
+}
+
+impl Rooted for Mutation {
+    const ROOT: &str = "sched-conf";
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case", expecting = "an object with a queue-name and params")]
+struct QueueChange {
+    queue_name: String,
+    #[serde(default)]
+    params: JavaMap<Option<String>>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Properties(BTreeMap<String, String>);
+
+impl Properties {
+    fn of(config: &Config) -> Result<Self, ApiError> {
+        match (&config.policy, &config.hadoop, config.bundle.source()) {
+            (PolicyConfig::Capacity(_), Some(hadoop), Source::HadoopDir(_)) => Ok(Self(
+                hadoop
+                    .properties
+                    .clone()
+                    .into_iter()
+                    .filter(|(key, _)| key.starts_with(PREFIX))
+                    .collect(),
+            )),
+            _ => Err(ApiError::invalid(
+                "scheduler-conf is for the capacity-scheduler.xml of --hadoop-conf; otherwise edit the file and reload",
+            )),
+        }
+    }
+
+    /// No value, or an empty one, removes the property.
+    fn set(&mut self, key: String, value: Option<String>) {
+        match value.filter(|value| !value.is_empty()) {
+            Some(value) => self.0.insert(key, value),
+            None => self.0.remove(&key),
+        };
+    }
+
+    /// The key that lists a queue and its siblings, those in the list, and where the queue is among them.
+    fn family(&self, queue: &str) -> Result<(String, Vec<String>, Option<usize>), ApiError> {
+        let (parent, name) = queue
+            .rsplit_once('.')
+            .ok_or_else(|| ApiError::invalid(format!("{queue:?} is not a full name below root")))?;
+        let key = format!("{PREFIX}{parent}.queues");
+        let listed = self.0.get(&key).into_iter().flat_map(|list| list.split(',')).map(str::trim);
+        let siblings: Vec<String> =
+            listed.filter(|sibling| !sibling.is_empty()).map(Into::into).collect();
+        let position = siblings.iter().position(|sibling| sibling == name);
+        Ok((key, siblings, position))
+    }
+
+    fn require(&self, queue: &str) -> Result<(), ApiError> {
+        if queue == "root" || self.family(queue)?.2.is_some() {
+            return Ok(());
+        }
+        Err(ApiError::invalid(format!("there is no queue {queue:?}")))
+    }
+
+    fn set_all(&mut self, QueueChange { queue_name, params }: QueueChange) {
+        params
+            .pairs()
+            .for_each(|(key, value)| self.set(format!("{PREFIX}{queue_name}.{key}"), value));
+    }
+
+    fn apply(&mut self, mutation: Mutation) -> Result<(), ApiError> {
+        for queue in mutation.remove_queue {
+            self.require(&queue)?;
+            let (key, mut siblings, position) = self.family(&queue)?;
+            position.map(|at| siblings.remove(at));
+            self.set(key, Some(siblings.join(",")));
+            let own = format!("{PREFIX}{queue}.");
+            self.0.retain(|key, _| !key.starts_with(&own));
+        }
+        for change in mutation.add_queue {
+            let (key, mut siblings, position) = self.family(&change.queue_name)?;
+            if position.is_some() {
+                return Err(ApiError::invalid(format!(
+                    "queue {} exists already",
+                    change.queue_name
+                )));
+            }
+            let (parent, name) = change.queue_name.rsplit_once('.').unwrap_or_default();
+            self.require(parent)?;
+            siblings.push(name.into());
+            self.set(key, Some(siblings.join(",")));
+            self.set_all(change);
+        }
+        for change in mutation.update_queue {
+            self.require(&change.queue_name)?;
+            self.set_all(change);
+        }
+        for (key, value) in mutation.global_updates.pairs() {
+            if !key.starts_with(PREFIX) {
+                return Err(ApiError::invalid(format!(
+                    "global-updates: {key:?} does not begin with {PREFIX}"
+                )));
+            }
+            self.set(key, value);
+        }
+        Ok(())
+    }
+
+    fn listing(&self) -> impl Serialize {
+        object! { property: self.0.iter().map(|(name, value)| object! { name: name, value: value }).collect::<Vec<_>>() }
+    }
+}
+
+/// The files in force, with the mutation applied.
+fn mutated(config: &Config, mutation: Mutation) -> Result<(Properties, Bundle), ApiError> {
+    let mut properties = Properties::of(config)?;
+    properties.apply(mutation)?;
+    let mut text = String::from(xml::DECLARATION);
+    xml::write(&mut text, "configuration", &serde_json::json!(properties.listing()));
+    // One to a line, so that a diagnostic's line and a comparison of versions mean something.
+    let text = text.replace("<property>", "\n<property>");
+    let path = config.bundle.source().path().map(|folder| folder.join("capacity-scheduler.xml"));
+    Ok((properties, config.bundle.clone().with_file(path.unwrap_or_default(), text)))
+}
+
+async fn read(By(caller): By, format: Format) -> Result<Response, ApiError> {
+    caller.require_admin()?;
+    Ok(format.flat("configuration", &Properties::of(&caller.config())?.listing()))
+}
+
+async fn validate(
+    By(caller): By,
+    format: Format,
+    YarnBody(mutation): YarnBody<Mutation>,
+) -> Result<Response, ApiError> {
+    caller.require_admin()?;
+    let config = caller.config();
+    let (properties, bundle) = blocking(move || mutated(&config, mutation)).await??;
+    caller.dry_run(Candidate::Bundle(bundle)).await?;
+    Ok(format.flat("configuration", &properties.listing()))
+}
+
+async fn change(By(caller): By, YarnBody(mutation): YarnBody<Mutation>) -> Result<(), ApiError> {
+    // Two changes at once would each start from the same version, and one would be lost.
+    static TURN: Mutex<()> = Mutex::const_new(());
+    caller.require_admin()?;
+    let _turn = TURN.lock().await;
+    let config = caller.config();
+    let (_, bundle) = blocking(move || mutated(&config, mutation)).await??;
+    caller.reload(Candidate::Bundle(bundle)).await?;
+    // Hadoop sends a sentence here, which clients that expect JSON fail on.
+    Ok(())
+}
+
+async fn version(Serving(active): Serving, format: Format) -> Response {
+    format.wrapped("configversion", &object! { versionID: active.stats().config_version })
+}

@@ -1,0 +1,44 @@
+//! Makes this server the active one, as often as it is asked to. [`Service::stand_by`] is the way back.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use warpline_config::Config;
+use warpline_core::Policy;
+use warpline_engine::{Engine, Options};
+use warpline_hadoop::RpcServer;
+use warpline_service::{Active, Service};
+use warpline_store::Store;
+
+/// What outlasts an active life.
+pub(crate) struct Member {
+    pub(crate) service: Service,
+    pub(crate) store: Store,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) policy: fn(&Config) -> Box<dyn Policy>,
+    /// The web server as this machine reaches it, and as others do.
+    pub(crate) url: String,
+    pub(crate) public_url: Arc<str>,
+    pub(crate) rpc: Option<RpcServer>,
+}
+
+impl Member {
+    /// Recovers from the store, and lets callers in. After an error it is a standby.
+    pub(crate) async fn activate(&self, config: Config) -> anyhow::Result<Arc<Active>> {
+        self.service.stand_by().await;
+        let (store, mut options) =
+            (self.store.clone(), Options::new(config, &self.data_dir, self.policy));
+        options.run_env.insert("WARPLINE_SERVER".into(), self.url.clone());
+        let engine = tokio::task::spawn_blocking(|| Engine::start(store, options)).await??;
+        let active = Active::begin(engine.clone(), self.public_url.clone(), &self.data_dir)
+            .inspect_err(|_| engine.stop())?;
+        if self.rpc.is_some()
+            && let Err(error) = RpcServer::prepare(&active).await
+        {
+            active.end().await;
+            return Err(error.into());
+        }
+        self.service.activate(Arc::clone(&active)).await;
+        Ok(active)
+    }
+}

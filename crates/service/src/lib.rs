@@ -1,0 +1,60 @@
+//! What a caller may do and see, once for all front ends. It is their only way to the engine.
+//!
+//! A front end keeps the [`Service`], takes its [`Active`] life for a request or a connection, and makes the
+//! [`Principal`] into a [`Caller`]. What needs a right is a call of the caller's; the rest are the life's.
+
+mod access;
+mod active;
+mod audit;
+mod bookings;
+mod calls;
+mod filter;
+mod followers;
+mod principal;
+pub mod reports;
+mod role;
+mod sessions;
+mod submission;
+#[cfg(test)]
+mod tests;
+mod tokens;
+pub mod trend;
+mod visibility;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use access::Caller;
+pub use active::{Active, RemoteOutput};
+pub use audit::AuditEntry;
+pub use filter::{APP_STATES, AppFilter, choice, choices, page_size};
+pub use followers::News;
+pub use principal::{Principal, Proof};
+pub use role::Service;
+pub use sessions::{SESSION_LIFE, token_of};
+pub use submission::{YarnSubmission, given};
+pub use tokens::TOKEN_PREFIX;
+pub use visibility::{Seen, Viewer};
+pub use warpline_engine::{
+    AppDetail, BRIEF_PATIENCE, Candidate, ClusterSnapshot, ConfigVersion, Decommission, DryRun,
+    EngineError as Error, ErrorKind, Event, FORECAST_PATIENCE, Heartbeat, HeartbeatReply,
+    LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder, NodeRegistration, Preview,
+    Reloaded, Signal, Utilisation, now, own_account,
+};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Runs work whose cost grows with the cluster where it holds up no other request.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| ErrorKind::Internal.because(error))
+}
+
+pub fn random_bytes(count: usize) -> Vec<u8> {
+    let mut bytes = vec![0; count];
+    getrandom::fill(&mut bytes).expect("the system has a source of randomness");
+    bytes
+}
+
+/// For what is whole between any two statements, so that poison carries no news.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,111 @@
+//! The cluster as a whole: its nodes, their drains and labels, and what the metrics are made from.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use warpline_config::PolicyConfig;
+use warpline_core::{Millis, NodeState, NodeView, Resources, Snapshot};
+use warpline_engine::{StateReport, Timing};
+use warpline_metrics::{Histogram, Latency, Reading, ReservationFigures};
+use warpline_reservation::{Metrics, Timed};
+use warpline_wire::{Drain, StoredState};
+
+use crate::{Active, Result};
+
+/// The release whose behaviour we follow. Clients choose features by it, and a node may insist on a minimum.
+pub const HADOOP_VERSION: &str = "3.5.0";
+
+impl Active {
+    /// Everything that is published as metrics.
+    pub async fn reading(&self) -> Result<Reading> {
+        let (snapshot, stats, rates) = (self.snapshot().await?, self.stats(), self.trend.rates());
+        let utilised = self.utilised(&snapshot);
+        let mut reading = Reading::new(snapshot);
+        reading.host = warpline_node::host_name();
+        reading.started = self.cluster_timestamp();
+        let config = self.config();
+        reading.max_queues = config.server.max_queue_metrics;
+        if let PolicyConfig::Fair(settings) = &config.policy {
+            reading.fair_order = Some(settings.default_order);
+        }
+        reading.reservations = self.reservation_metrics().await?.into_iter().map(figures).collect();
+        reading.utilised = utilised;
+        reading.grants_per_second = rates.grants_per_second;
+        (reading.busy, reading.peak_busy) = (rates.busy, rates.peak_busy);
+        (reading.step, reading.lag, reading.sync) =
+            (histogram(&stats.step), histogram(&stats.lag), histogram(&stats.sync));
+        (reading.update, reading.analysis) = (histogram(&stats.update), histogram(&stats.analysis));
+        reading.snapshot_time = histogram(&stats.snapshot);
+        reading.queued_commands = stats.queued as u64;
+        (reading.reloads, reading.reload_failures) = (stats.reloads, stats.reload_failures);
+        (reading.last_reload_failed, reading.config_version) =
+            (stats.last_reload_failed, stats.config_version);
+        reading.free_bytes = stats.free_bytes;
+        Ok(reading)
+    }
+
+    /// The memory and cores that the nodes say their containers really use.
+    pub fn utilised(&self, snapshot: &Snapshot) -> Resources {
+        let present = snapshot.nodes.iter().filter(|node| node.state.is_present());
+        let reports: Vec<_> = present.filter_map(|node| self.utilisation(&node.info.id)).collect();
+        let cores: f32 = reports.iter().map(|used| used.containers_cores.max(0.0)).sum();
+        Resources::new(
+            reports.iter().map(|used| used.containers_memory_mb).sum(),
+            cores.round() as u64,
+        )
+    }
+
+    /// When a node was last heard from, or else entered its state.
+    pub fn last_report(&self, node: &NodeView) -> Millis {
+        self.last_heartbeat(&node.info.id).unwrap_or(node.since)
+    }
+
+    /// The work that remains on each of these nodes, and the bookings that all drains together endanger.
+    pub async fn drains(&self, nodes: Vec<Arc<NodeView>>) -> Result<Vec<Drain>> {
+        let endangered: Vec<_> =
+            self.engine.endangered_bookings().await?.iter().map(ToString::to_string).collect();
+        let work = self
+            .engine
+            .containers_on(nodes.iter().map(|node| node.info.id.clone()).collect())
+            .await?;
+        let drains = nodes.iter().zip(work).map(|(node, containers)| {
+            let apps: BTreeSet<_> = containers.iter().map(|view| view.container.id.app()).collect();
+            Drain {
+                node: node.info.id.clone(),
+                state: node.state.name().into(),
+                deadline: node.drain_deadline,
+                containers: containers.len(),
+                apps: apps.iter().map(ToString::to_string).collect(),
+                endangered_reservations: endangered.clone(),
+            }
+        });
+        Ok(drains.collect())
+    }
+}
+
+pub fn nodes_in(snapshot: &Snapshot, state: NodeState) -> impl Iterator<Item = &Arc<NodeView>> {
+    snapshot.nodes.iter().filter(move |node| node.state == state)
+}
+
+fn histogram(timing: &Timing) -> Histogram {
+    Histogram { count: timing.count, total: timing.sum, buckets: timing.buckets().collect() }
+}
+
+fn figures((queue, metrics): (Arc<str>, Metrics)) -> (String, ReservationFigures) {
+    let latencies = Timed::ALL.iter().map(|&timed| {
+        let own = metrics.get(timed);
+        (
+            timed.latency_name(),
+            Latency { count: own.samples, total: own.time, percentiles: own.latencies },
+        )
+    });
+    (
+        queue.to_string(),
+        ReservationFigures { counters: metrics.counters().into(), latencies: latencies.collect() },
+    )
+}
+
+pub fn stored_state(report: StateReport) -> StoredState {
+    let StateReport { records, live_apps, ended_apps, runs, nodes, config_versions, .. } = report;
+    StoredState { records, live_apps, ended_apps, runs, nodes, configurations: config_versions }
+}

@@ -1,0 +1,36 @@
+//! The bodies of `/api/v1`, shared by the server and its Rust clients.
+//!
+//! Times are milliseconds since the Unix epoch. Later releases add fields, so clients must ignore unknown ones.
+
+mod admin;
+mod apps;
+mod jobs;
+mod masters;
+mod nodes;
+mod queues;
+mod reservations;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use admin::*;
+pub use apps::*;
+pub use jobs::*;
+pub use masters::*;
+pub use nodes::*;
+pub use queues::*;
+pub use reservations::*;
+
+/// An amount of each resource type, in that type's own unit: `{"memory-mb": 1024, "vcores": 1, "gpu": 2}`.
+pub type Amounts = BTreeMap<String, u64>;
+
+/// The body of every refusal outside YARN's routes.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    /// The kind of refusal, such as `invalid` or `not_found`.
+    pub error: String,
+    /// The cause, in words.
+    pub message: String,
+}
