@@ -52,7 +52,7 @@ impl Active {
     pub fn begin(engine: Engine, url: Arc<str>, data_dir: &Path) -> Result<Arc<Self>> {
         let (ended, mut events) = (CancellationToken::new(), engine.subscribe());
         let active = Arc::new(Self {
-            tokens: IssuedTokens::load(engine.store())?,
+            tokens: IssuedTokens::load(engine.store(), data_dir)?,
             engine,
             url,
             audit_log: AuditLog::new(data_dir),

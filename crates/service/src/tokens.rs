@@ -1,6 +1,9 @@
 //! The tokens that administrators hand out. The store has only their hashes.
 
 use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
@@ -10,7 +13,7 @@ use tokio::sync::Mutex;
 use warpline_store::{Batch, Store, Table, encode, records};
 use warpline_wire::{NewToken, TokenInfo, TokenRequest};
 
-use crate::{Active, Caller, Error, ErrorKind, Result, now, random_bytes};
+use crate::{Active, Caller, Error, ErrorKind, Result, blocking, now, random_bytes};
 
 const TOKENS: Table = Table::new("tokens");
 pub const TOKEN_PREFIX: &str = "wl_";
@@ -34,17 +37,23 @@ struct Issued {
 /// All of them, by id. A change reaches the disk before it takes effect.
 pub(crate) struct IssuedTokens {
     by_id: ArcSwap<BTreeMap<String, Issued>>,
+    /// The ids of those that were revoked. It is outside the store, so that a restore revives none.
+    revoked: PathBuf,
     changing: Mutex<()>,
 }
 
 impl IssuedTokens {
-    pub(crate) fn load(store: &Store) -> Result<Self> {
-        let mut by_id = BTreeMap::new();
+    pub(crate) fn load(store: &Store, data_dir: &Path) -> Result<Self> {
+        let (mut by_id, revoked) = (BTreeMap::new(), data_dir.join("revoked"));
         for record in store.scan(TOKENS) {
             let issued: Issued = store.decode(&record?.1, &Stored)?;
             by_id.insert(issued.info.id.clone(), issued);
         }
-        Ok(Self { by_id: ArcSwap::from_pointee(by_id), changing: Mutex::default() })
+        if revoked.exists() {
+            let ids = fs::read_to_string(&revoked).map_err(|error| unusable(&revoked, error))?;
+            ids.lines().for_each(|id| drop(by_id.remove(id)));
+        }
+        Ok(Self { by_id: ArcSwap::from_pointee(by_id), revoked, changing: Mutex::default() })
     }
 
     fn unexpired(&self, id: &str) -> Option<Issued> {
@@ -99,6 +108,12 @@ impl Caller {
         // What was typed is not repeated: it may be a whole token.
         let info = found.ok_or_else(|| ErrorKind::NotFound.because("no token has this id"))?;
         self.set_token(id, None).await?;
+        let (path, line) = (self.tokens.revoked.clone(), format!("\n{id}"));
+        let append = move || {
+            let mut file = File::options().create(true).append(true).open(path)?;
+            file.write_all(line.as_bytes()).and_then(|()| file.sync_all())
+        };
+        blocking(append).await?.map_err(|error| unusable(&self.tokens.revoked, error))?;
         Ok(info)
     }
 
@@ -122,6 +137,10 @@ impl Caller {
         };
         self.spawn(change).await.ok().flatten().unwrap_or(Err(Error::Stopped))
     }
+}
+
+fn unusable(path: &Path, error: io::Error) -> Error {
+    ErrorKind::Internal.because(format!("cannot use {}: {error}", path.display()))
 }
 
 fn hash(token: &str) -> String {

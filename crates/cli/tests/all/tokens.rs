@@ -68,6 +68,19 @@ fn a_token_names_its_user_and_groups_and_gives_no_more() {
 }
 
 #[test]
+fn a_restore_revives_no_revoked_token() {
+    let mut server = shared_machine();
+    let [kept, revoked] = ["ada", "bob"].map(|user| create(&server, &[user]));
+    server.ok(&["state", "backup", "earlier"]);
+    server.ok(&["token", "revoke", &revoked]);
+    server.stop();
+    server.ok(&["state", "restore", "earlier"]);
+    server.restart();
+    assert_eq!(with(&server, &kept, &["queues"]).code, Some(0));
+    assert_has(&with(&server, &revoked, &["queues"]).stderr, "does not know the token");
+}
+
+#[test]
 fn tokens_and_their_ends_outlast_a_crash() {
     let mut server = shared_machine();
     let [kept, by_secret, by_id, by_user] =
