@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwapOption;
 use tokio::sync::Mutex;
 use warpline_core::{AppId, AppSpec, AppState, AppView, CopyDraft, Forecast, Scheduler, StateCopy};
+use warpline_metrics::Timing;
 use warpline_reservation::Reservations;
 
 use crate::Engine;
@@ -192,7 +193,7 @@ impl State {
                 break Progress::Partial(draft);
             }
         };
-        self.shared.published().stats.snapshot.record(started.elapsed());
+        self.shared.published().stats.timings.record(Timing::Snapshot, started.elapsed());
         (progress, started.elapsed())
     }
 }

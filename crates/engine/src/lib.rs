@@ -48,5 +48,5 @@ pub use nodes::{
     Decommission, Heartbeat, HeartbeatReply, LabelChange, NodeOrder, NodeRegistration, Utilisation,
 };
 pub use snapshot::ClusterSnapshot;
-pub use stats::{Stats, Timing};
+pub use stats::Stats;
 pub use stored::open_store;

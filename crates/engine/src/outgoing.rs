@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use warpline_metrics::Timing;
+
 use crate::Event;
 use crate::error::Result;
 use crate::nodes::{NodeLink, Order};
@@ -73,7 +75,7 @@ impl State {
             }
             let mut published = shared.published();
             if let Some(since) = published.unsynced.pop_front().filter(|_| stores) {
-                published.stats.sync.record(since.elapsed());
+                published.stats.timings.record(Timing::Sync, since.elapsed());
             }
             drop(published);
             outgoing.send(&shared);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 use warpline_core::{Analysis, AppId, Effect, Millis, Scheduler};
+use warpline_metrics::Timing;
 use warpline_store::Batch;
 
 use crate::apps::LiveApp;
@@ -162,12 +163,13 @@ impl State {
         let mut published = self.shared.published();
         published.recovering = self.recovering;
         published.max_allocation = self.scheduler.max_allocation();
-        let stats = &mut published.stats;
-        stats.step.record(started.elapsed());
-        for (timing, sample) in
-            [(&mut stats.lag, lag), (&mut stats.update, update), (&mut stats.snapshot, snapshot)]
-        {
-            sample.into_iter().for_each(|sample| timing.record(sample));
+        for (timing, sample) in [
+            (Timing::Step, Some(started.elapsed())),
+            (Timing::Lag, lag),
+            (Timing::Update, update),
+            (Timing::Snapshot, snapshot),
+        ] {
+            sample.into_iter().for_each(|sample| published.stats.timings.record(timing, sample));
         }
     }
 
@@ -206,7 +208,7 @@ pub(crate) fn start_analyst(shared: &Arc<Shared>) -> Result<Sender<Analysis>> {
         for analysis in analyses {
             let started = Instant::now();
             let proposals = analysis.run();
-            shared.published().stats.analysis.record(started.elapsed());
+            shared.published().stats.timings.record(Timing::Analysis, started.elapsed());
             let check = Command::new(move |state| state.scheduler.preempt(state.now, proposals));
             let _ = shared.commands.send(check);
         }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 use warpline_core::{Distribution, NodeState, ResourceTypes, Resources, VCORES};
 
-use crate::{Histogram, Reading, queue_beans};
+use crate::{Histogram, Reading, Timing, queue_beans};
 
 pub(crate) type Name = Cow<'static, str>;
 
@@ -106,13 +106,13 @@ impl<'a> Beans<'a, '_> {
             bean.put("SecurityEnabled", false, false);
         });
         self.add("FSOpDurations", String::new(), &[], |bean| {
-            bean.timing("UpdateThreadRun", &reading.update);
-            bean.timing("StarvationAnalysis", &reading.analysis);
+            bean.timing("UpdateThreadRun", &reading.timings[Timing::Update]);
+            bean.timing("StarvationAnalysis", &reading.timings[Timing::Analysis]);
         });
         self.add("WarplineMetrics", String::new(), &[], |bean| {
-            bean.timing("SchedulerStep", &reading.step);
-            bean.timing("SchedulerLag", &reading.lag);
-            bean.timing("StoreSync", &reading.sync);
+            bean.timing("SchedulerStep", &reading.timings[Timing::Step]);
+            bean.timing("SchedulerLag", &reading.timings[Timing::Lag]);
+            bean.timing("StoreSync", &reading.timings[Timing::Sync]);
             bean.counter("Reloads", reading.reloads);
             bean.counter("ReloadFailures", reading.reload_failures);
         });

@@ -142,38 +142,7 @@ impl<'a> Catalogue<'a> {
     }
 
     fn scheduler(&mut self, reading: &'a Reading) {
-        for (name, help, samples) in [
-            (
-                "warpline_scheduler_step_seconds",
-                "One turn of the scheduler's thread.",
-                &reading.step,
-            ),
-            (
-                "warpline_scheduler_lag_seconds",
-                "How long a batch of commands waited for the scheduler.",
-                &reading.lag,
-            ),
-            (
-                "warpline_scheduler_snapshot_seconds",
-                "One slice of taking a snapshot for readers.",
-                &reading.snapshot_time,
-            ),
-            (
-                "warpline_scheduler_update_seconds",
-                "The periodic update of demands and shares.",
-                &reading.update,
-            ),
-            (
-                "warpline_starvation_analysis_seconds",
-                "The search for starvation, off the scheduler's thread.",
-                &reading.analysis,
-            ),
-            (
-                "warpline_store_sync_seconds",
-                "From handing a batch to the store until it is on the disk.",
-                &reading.sync,
-            ),
-        ] {
+        for ((name, help), samples) in reading.timings.metrics() {
             self.family(Kind::Histogram, name, help, |rows| {
                 rows.add(&[], Value::Histogram(samples.clone()))
             });

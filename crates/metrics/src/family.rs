@@ -60,8 +60,8 @@ impl Value {
                 (*count, *sum)
             }
             Self::Histogram(samples) => {
-                for (bound, count) in &samples.buckets {
-                    take("_bucket", Some(("le", &bound.as_secs_f64().to_string())), *count as f64);
+                for (bound, count) in samples.buckets() {
+                    take("_bucket", Some(("le", &bound.as_secs_f64().to_string())), count as f64);
                 }
                 take("_bucket", Some(("le", "+Inf")), samples.count as f64);
                 (samples.count, samples.total.as_secs_f64())

@@ -13,13 +13,15 @@ mod reading;
 mod reservations;
 mod telemetry;
 mod text;
+mod timings;
 mod totals;
 mod trace;
 
 pub use jmx::BadQuery;
 pub use otlp::MetricsExport;
-pub use reading::{Histogram, Reading};
+pub use reading::Reading;
 pub use reservations::{Latency, ReservationFigures};
 pub use telemetry::{LogFormat, SetupError, Telemetry};
+pub use timings::{Histogram, Timing, Timings};
 pub use totals::{QueueTotals, fair_order};
 pub use trace::trace_first_container;

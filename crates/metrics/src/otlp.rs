@@ -1,6 +1,6 @@
 //! The export of metrics through OpenTelemetry, under the same names as at `/metrics`.
 //!
-//! Observable instruments are counters or gauges, so a summary or a histogram goes as the series that Prometheus makes of it.
+//! Observable instruments are counters or gauges, so a summary goes as the series that Prometheus makes of it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,7 +12,7 @@ use opentelemetry_sdk::metrics::{Instrument, SdkMeterProvider, Stream};
 
 use crate::family::{Family, Kind};
 use crate::telemetry::{is_exported, resource};
-use crate::{Reading, SetupError, catalogue};
+use crate::{Reading, SetupError, catalogue, timings};
 
 /// Series of one instrument: room for six of each of 10,000 queues. The default of 2,000 would fold the rest into one.
 const MAX_QUEUE_SERIES: usize = 65_536;
@@ -45,6 +45,7 @@ impl MetricsExport {
 
         let (meter, read, latest) =
             (provider.meter("warpline"), Arc::new(read), Arc::new(Mutex::new(None::<Points>)));
+        timings::export_through(&meter);
         for family in catalogue::families(&Reading::default()) {
             for &(suffix, is_counter) in parts(family.kind) {
                 let name = format!("{}{suffix}", family.name);
@@ -80,12 +81,12 @@ impl MetricsExport {
     }
 }
 
-/// The instruments of a family: the end of each one's name, and whether it only grows.
+/// The observable instruments of a family: the end of each one's name, and whether it only grows.
 fn parts(kind: Kind) -> &'static [(&'static str, bool)] {
     match kind {
         Kind::Counter => &[("", true)],
         Kind::Summary => &[("", false), ("_count", true), ("_sum", true)],
-        Kind::Histogram => &[("_bucket", true), ("_count", true), ("_sum", true)],
+        Kind::Histogram => &[],
         Kind::Gauge => &[("", false)],
     }
 }
@@ -99,7 +100,7 @@ fn points(reading: &Reading) -> Points {
             value.samples(|suffix, more, figure| {
                 let labels = labels.iter().copied().chain(more);
                 let attributes = labels.map(|(key, value)| KeyValue::new(key, value.to_owned()));
-                by_part.entry(suffix).or_default().push((figure, attributes.collect()));
+                by_part.entry(suffix).and_modify(|part| part.push((figure, attributes.collect())));
             });
         }
         points.extend(by_part.into_iter().map(|(suffix, part)| (format!("{name}{suffix}"), part)));

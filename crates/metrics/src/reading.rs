@@ -3,20 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
 use warpline_core::{AppOrder, Millis, QueueView, Resources, Snapshot};
 
-use crate::{BadQuery, QueueTotals, ReservationFigures, catalogue, jmx, text};
-
-/// Durations since the start.
-#[derive(Clone, Debug, Default)]
-pub struct Histogram {
-    pub count: u64,
-    pub total: Duration,
-    /// Each upper bound, with the number of samples no longer than it.
-    pub buckets: Vec<(Duration, u64)>,
-}
+use crate::{BadQuery, QueueTotals, ReservationFigures, Timings, catalogue, jmx, text};
 
 #[derive(Default)]
 #[non_exhaustive]
@@ -36,16 +26,7 @@ pub struct Reading {
     /// The fraction of the last minute in which the scheduler's thread worked, and of its busiest part.
     pub busy: f64,
     pub peak_busy: f64,
-    /// One turn of the scheduler's thread.
-    pub step: Histogram,
-    /// How long commands waited for that thread.
-    pub lag: Histogram,
-    /// Writing a batch to the disk.
-    pub sync: Histogram,
-    /// The periodic update's first phase, and its second, the starvation analysis.
-    pub update: Histogram,
-    pub analysis: Histogram,
-    pub snapshot_time: Histogram,
+    pub timings: Timings,
     /// Set under the fair policy: the order of a queue that names none.
     pub fair_order: Option<AppOrder>,
     pub queued_commands: u64,

@@ -63,24 +63,21 @@ mod tests {
         let mut gauge = Family::new(Kind::Gauge, "g", "Help.");
         gauge.add(&[("a", "x\"\\\ny"), ("b", "")], 0.25);
         let mut histogram = Family::new(Kind::Histogram, "h", "Help.");
-        let buckets = vec![(Duration::from_millis(5), 1)];
-        histogram.add(
-            &[],
-            Value::Histogram(Histogram { count: 2, total: Duration::from_secs(3), buckets }),
-        );
-        let expected = r#"# HELP g Help.
+        let mut samples = Histogram::default();
+        for micros in [25, 26, 100, 59_999_849] {
+            samples.record(Duration::from_micros(micros));
+        }
+        histogram.add(&[], Value::Histogram(samples));
+        let text = of_families(&[gauge, Family::new(Kind::Counter, "empty", ""), histogram]);
+        let start = r#"# HELP g Help.
 # TYPE g gauge
 g{a="x\"\\\ny",b=""} 0.25
 # HELP h Help.
 # TYPE h histogram
-h_bucket{le="0.005"} 1
-h_bucket{le="+Inf"} 2
-h_sum 3
-h_count 2
+h_bucket{le="0.000025"} 1
+h_bucket{le="0.0001"} 3
 "#;
-        assert_eq!(
-            of_families(&[gauge, Family::new(Kind::Counter, "empty", ""), histogram]),
-            expected
-        );
+        let end = "h_bucket{le=\"10\"} 3\nh_bucket{le=\"+Inf\"} 4\nh_sum 60\nh_count 4\n";
+        assert!(text.starts_with(start) && text.ends_with(end), "{text}");
     }
 }

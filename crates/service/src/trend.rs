@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::MissedTickBehavior;
 use warpline_core::{Millis, Resources};
 use warpline_engine::Engine;
+use warpline_metrics::Timing;
 
 use crate::lock;
 
@@ -51,7 +52,7 @@ impl Trend {
                 total: cluster.total,
                 pending: cluster.usage.pending,
                 granted: cluster.metrics.containers_allocated,
-                busy: engine.stats().step.sum,
+                busy: engine.stats().timings[Timing::Step].total,
             };
             let mut samples = self.samples();
             samples.retain(|earlier| (earlier.at..earlier.at + SPAN).contains(&sample.at));

@@ -5,6 +5,7 @@ use warpline_core::{AllocateRequest, AppState, AskUpdate, Registration, Rejected
 use super::*;
 use crate::shared::{Caller, Command};
 use crate::{EngineError, ErrorKind, Event};
+use warpline_metrics::Timing;
 use warpline_node::Stream;
 
 #[tokio::test]
@@ -75,7 +76,10 @@ async fn an_answer_comes_only_after_its_records_are_stored() {
     let submission = tokio::spawn(async move { engine.submit(id, spec, launch_spec()).await });
     let engine = rig.engine.clone();
     let reading = tokio::spawn(async move { engine.snapshot().await });
-    eventually("the scheduler has done both", async || rig.stats().snapshot.count == 1).await;
+    eventually("the scheduler has done both", async || {
+        rig.stats().timings[Timing::Snapshot].count == 1
+    })
+    .await;
     tokio::time::sleep(Duration::from_millis(100)).await;
     assert!(!submission.is_finished() && !reading.is_finished());
 

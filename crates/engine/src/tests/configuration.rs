@@ -4,6 +4,7 @@ use std::sync::mpsc;
 use warpline_core::{
     AppCensus, Books, Bound, Census, Child, PartitionId, Preemptor, Rank, Starved,
 };
+use warpline_metrics::Timing;
 
 use super::*;
 use crate::{Candidate, EngineError, last_good_config};
@@ -199,10 +200,11 @@ async fn containers_are_granted_while_the_starvation_analysis_is_held_open() {
 
     rig.join("n2", 2, &[]).await;
     assert_eq!(rig.start_all("n2").await.len(), 2);
-    assert_eq!(rig.stats().analysis.count, 0);
+    assert_eq!(rig.stats().timings[Timing::Analysis].count, 0);
     drop(go_on);
     eventually("both phases are timed", async || {
-        rig.stats().analysis.count > 0 && rig.stats().update.count > 0
+        rig.stats().timings[Timing::Analysis].count > 0
+            && rig.stats().timings[Timing::Update].count > 0
     })
     .await;
 }

@@ -3,6 +3,7 @@ use std::sync::Mutex;
 
 use warpline_config::Topology;
 use warpline_core::{ExitReason, NodeInfo, NodeState};
+use warpline_metrics::Timing;
 
 use super::*;
 use crate::{Decommission, EngineError, Launch, Launcher};
@@ -19,14 +20,14 @@ async fn idle_heartbeats_never_reach_the_scheduler() {
     rig.join("n1", 2, &[]).await;
     rig.job("a", 2).await;
     let mut running = rig.start_all("n1").await;
-    let before = rig.stats().lag.count;
+    let before = rig.stats().timings[Timing::Lag].count;
     for _ in 0..100 {
         running.reverse();
         rig.heartbeat("n1", Heartbeat { running: running.clone(), ..Heartbeat::default() })
             .unwrap();
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
-    assert_eq!(rig.stats().lag.count, before);
+    assert_eq!(rig.stats().timings[Timing::Lag].count, before);
 }
 
 #[tokio::test]

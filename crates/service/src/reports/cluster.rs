@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use warpline_config::PolicyConfig;
 use warpline_core::{Millis, NodeState, NodeView, Resources, Snapshot};
-use warpline_engine::{StateReport, Timing};
-use warpline_metrics::{Histogram, Latency, Reading, ReservationFigures};
+use warpline_engine::StateReport;
+use warpline_metrics::{Latency, Reading, ReservationFigures};
 use warpline_reservation::{Metrics, Timed};
 use warpline_wire::{Drain, StoredState};
 
@@ -32,10 +32,7 @@ impl Active {
         reading.utilised = utilised;
         reading.grants_per_second = rates.grants_per_second;
         (reading.busy, reading.peak_busy) = (rates.busy, rates.peak_busy);
-        (reading.step, reading.lag, reading.sync) =
-            (histogram(&stats.step), histogram(&stats.lag), histogram(&stats.sync));
-        (reading.update, reading.analysis) = (histogram(&stats.update), histogram(&stats.analysis));
-        reading.snapshot_time = histogram(&stats.snapshot);
+        reading.timings = stats.timings;
         reading.queued_commands = stats.queued as u64;
         (reading.reloads, reading.reload_failures) = (stats.reloads, stats.reload_failures);
         (reading.last_reload_failed, reading.config_version) =
@@ -85,10 +82,6 @@ impl Active {
 
 pub fn nodes_in(snapshot: &Snapshot, state: NodeState) -> impl Iterator<Item = &Arc<NodeView>> {
     snapshot.nodes.iter().filter(move |node| node.state == state)
-}
-
-fn histogram(timing: &Timing) -> Histogram {
-    Histogram { count: timing.count, total: timing.sum, buckets: timing.buckets().collect() }
 }
 
 fn figures((queue, metrics): (Arc<str>, Metrics)) -> (String, ReservationFigures) {

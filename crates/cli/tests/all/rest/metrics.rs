@@ -141,7 +141,8 @@ fn a_collector_gets_the_metrics_and_the_trace_of_an_application() {
         "warpline_queue_containers_allocated_total",
         "warpline_queue_master_limit_resources",
         "warpline_reservation_latency_seconds",
-        "warpline_starvation_analysis_seconds_bucket",
+        // The name, its help, and then field 9 of a metric, which is its histogram.
+        "warpline_scheduler_step_seconds\x12\x23One turn of the scheduler's thread.\x4a",
     ];
     for parts in
         [&["POST /v1/traces", "service.name", &id, "until the first container"][..], &metrics]
