@@ -224,6 +224,8 @@ pub struct Wait {
     pub(crate) masters_fill: bool,
     /// Set in an explanation if past use counts: the fractions of the partition for its leaf, and for its user there.
     pub past_use: Option<[f64; 2]>,
+    /// Another application for which room is held that it could use, and when that has it at the latest.
+    pub holder: Option<(AppId, Option<Millis>)>,
     /// Set if this keeps it from some of the nodes.
     pub(crate) off_embedded: Option<OffEmbedded>,
     pub(crate) now: Millis,
@@ -397,6 +399,15 @@ impl fmt::Display for Wait {
         }
         if let Some(key) = self.setting_key() {
             write!(f, " (set by {key})")?;
+        }
+        if let Some((app, due)) = self.holder {
+            write!(f, "; the holder is {app}")?;
+            if due.is_some() {
+                write!(
+                    f,
+                    ", which lends the room to runs whose time limit ends before it can start"
+                )?;
+            }
         }
         if let Some(why) = self.off_embedded {
             write!(f, "; {}", why.explanation())?;

@@ -44,6 +44,10 @@ impl Policy for Fifo {
         }
     }
 
+    fn ranks_across_queues(&self) -> bool {
+        true
+    }
+
     fn observe(&mut self, books: &Books, change: Change, dirty: &mut Dirty) {
         let (app, master_is_gone) = match change {
             Change::Active { app, active } => (app, !active),

@@ -183,6 +183,13 @@ impl Line {
             .find(|entry| entry.mask.meets(filter))
     }
 
+    /// The keys of the children whose marks meet the filter, in order.
+    pub(crate) fn meeting(&self, filter: Mask) -> impl Iterator<Item = u32> {
+        let chunks = self.chunks.iter().filter(move |chunk| chunk.mask.meets(filter));
+        let entries = chunks.flat_map(|chunk| &chunk.entries);
+        entries.filter(move |entry| entry.mask.meets(filter)).map(|entry| entry.position.key())
+    }
+
     pub(crate) fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.chunks.iter().flat_map(|chunk| &chunk.entries)
     }

@@ -32,6 +32,11 @@ pub trait Policy: Send {
     /// A child's place among its siblings; the lowest goes first.
     fn rank(&self, books: &Books, child: Child, partition: PartitionId) -> Rank;
 
+    /// Whether a queue only ranks as its first application does, so that applications are compared whatever their queues.
+    fn ranks_across_queues(&self) -> bool {
+        false
+    }
+
     /// Whether a leaf's room goes first to a user, by [`rank_user`](Self::rank_user), and then to one of their applications.
     /// Higher priorities go before either.
     fn shares_by_user(&self, _books: &Books, _leaf: QueueId) -> bool {

@@ -49,6 +49,7 @@ pub struct Snapshot {
     pub apps: Vec<AppView>,
     /// In id order, with those that have left.
     pub nodes: Vec<Arc<NodeView>>,
+    pub holds: Vec<HoldView>,
     /// The last 1,000, oldest first.
     pub preemptions: Vec<Arc<PreemptionRecord>>,
 }
@@ -228,6 +229,18 @@ pub struct ContainerView {
     pub latest_end: Option<Millis>,
     /// When it will be preempted, if it has been warned.
     pub preempt_at: Option<Millis>,
+}
+
+/// The room that is held for one ask.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HoldView {
+    pub app: AppId,
+    pub queue: Arc<str>,
+    /// For so many containers of this size.
+    pub containers: usize,
+    pub size: Resources,
+    /// When the first of them, or the whole gang, has its room at the latest, if time limits say.
+    pub due: Option<Millis>,
 }
 
 /// One waiting ask, in full.

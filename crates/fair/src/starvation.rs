@@ -1,5 +1,6 @@
 //! Who is starved of a minimum or a fair share, and who may lose containers to them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use warpline_core::{
@@ -90,7 +91,7 @@ impl Starvation {
     fn share_among<'a>(&mut self, census: &'a Census, leaf: &QueueCensus) -> Vec<&'a AppCensus> {
         let mut apps: Vec<_> = leaf.apps.iter().map(|&key| census.app(key)).collect();
         apps.retain(|app| !app.usage.charged.is_zero() || !app.startable.is_zero());
-        apps.sort_by_key(|app| std::cmp::Reverse(app.priority));
+        apps.sort_by_key(|app| Reverse(app.priority));
         let in_order = self.settings.order_of(&leaf.spec) == AppOrder::Fifo;
         let by_user = self.settings.shares_by_user(&leaf.spec);
         let weight = |app: &AppCensus| app_weight(self.settings.size_based_weight, &app.usage);
@@ -141,7 +142,8 @@ impl Starvation {
         rule: (Level, Keeps),
     ) -> Starved {
         self.rules.push(rule);
-        Starved { rule: self.rules.len() - 1, ..Starved::new(app, targets, cause) }
+        let is_guaranteed = matches!(rule.1, Keeps::Guarantee);
+        Starved { rule: self.rules.len() - 1, is_guaranteed, ..Starved::new(app, targets, cause) }
     }
 
     fn claims_of_minimum(
@@ -273,8 +275,14 @@ impl Preemptor for Starvation {
             }
         }
         self.clocks.insert(census.partition, clocks);
-        of_minimum.sort_by(|a, b| a.0.total_cmp(&b.0));
-        of_share.sort_by(|a, b| a.0.total_cmp(&b.0));
+        // Equals take turns here too.
+        let place = |met: f64, app: &AppCensus| {
+            let user =
+                self.user_shares.get(&app.tenant).map(|_| census.tenant(app.tenant).last_turn);
+            (met.to_bits(), census.queue(app.queue).last_turn, Reverse(app.priority), user)
+        };
+        of_minimum.sort_by_key(|(met, app, _)| place(*met, app));
+        of_share.sort_by_key(|(met, app, _)| place(*met, app));
         let mut starved = Vec::new();
         for (_, app, targets) in of_minimum {
             starved.extend(self.claims_of_minimum(census, app, &targets));

@@ -49,6 +49,22 @@ pub struct Queue {
     pub master_share: MasterShare,
     pub first_container_delay: Delay,
     pub locality: Locality,
+    /// The room that is held for applications directly in it.
+    #[serde(default)]
+    pub holds: Vec<Hold>,
+}
+
+/// Room that is kept for containers which do not fit yet.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Hold {
+    pub app: String,
+    pub containers: u64,
+    /// The size of each.
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub resources: Amounts,
+    /// When the room is free at the latest, in milliseconds since the epoch, if time limits say. Until then it is lent to
+    /// runs that end in time.
+    pub due: Option<u64>,
 }
 
 /// What a queue's application masters use together, and may.

@@ -18,10 +18,9 @@ pub(super) const GPU_LAB: &str = include_str!("../../../examples/gpu-lab.toml");
 pub(super) const PEOPLE: &str = "[resources.gpu]\n[queues.people]\nauto_create = true
     [[placement]]\nnamed = false\nqueue = 'people.%user'\ncreate = true\n";
 
-pub(super) struct Lab {
-    pub(super) scheduler: Scheduler,
-    pub(super) now: Millis,
-
+pub(crate) struct Lab {
+    pub(crate) scheduler: Scheduler,
+    pub(crate) now: Millis,
     /// Every start of a run, in order.
     pub(super) starts: Vec<(Millis, AppId)>,
     pub(super) preempted: usize,
@@ -62,13 +61,13 @@ pub(super) fn spec(who: &str, job: JobSpec) -> AppSpec {
 }
 
 impl Lab {
-    pub(super) fn new(config: Config) -> Self {
+    pub(crate) fn new(config: Config) -> Self {
         let scheduler = Scheduler::new(config.cluster.clone(), policy_of(&config), 0).unwrap();
         let (starts, past_use, durations, ends) = Default::default();
         Self { scheduler, now: 0, starts, preempted: 0, past_use, durations, ends, nodes: 0 }
     }
 
-    pub(super) fn node(&mut self, size: Resources) -> &mut Self {
+    pub(crate) fn node(&mut self, size: Resources) -> &mut Self {
         self.nodes += 1;
         self.scheduler
             .register_node(self.now, NodeSpec::new(format!("n{}", self.nodes), size))
@@ -76,7 +75,7 @@ impl Lab {
         self
     }
 
-    pub(super) fn submit(&mut self, spec: AppSpec, duration: Millis) -> Result<AppId, Rejected> {
+    pub(crate) fn submit(&mut self, spec: AppSpec, duration: Millis) -> Result<AppId, Rejected> {
         let id = AppId::new(1, self.durations.len() as u32 + 1);
         self.scheduler.submit(self.now, id, spec)?;
         self.durations.insert(id, duration);
@@ -97,7 +96,7 @@ impl Lab {
     }
 
     /// Goes to the next end or timer, but not past `until`.
-    pub(super) fn step(&mut self, until: Millis) {
+    pub(crate) fn step(&mut self, until: Millis) {
         let next =
             self.ends.first().map(|&(at, _)| at).into_iter().chain(self.scheduler.next_deadline());
         self.now = next.fold(until, Millis::min).max(self.now + 1);

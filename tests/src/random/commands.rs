@@ -98,6 +98,7 @@ impl World {
             _ => {
                 let mut job = JobSpec::new(self.random.u32(1..9), self.size());
                 (job.retries, job.gang) = (self.random.u32(..2), self.rarely());
+                job.time_limit = self.pick(&[None, Some(2000), Some(20_000)]);
                 AppKind::Job(job)
             }
         };
@@ -135,6 +136,7 @@ impl World {
         let mut total = AskUpdate::new(self.random.i32(0..3), self.size(), self.random.u32(..7));
         total.request_id = if asks.len() > 6 { asks.len() as i64 } else { self.random.i64(0..2) };
         (total.label, total.gang) = (self.label(), self.rarely());
+        total.time_limit = self.pick(&[None, None, Some(2000), Some(20_000)]);
         if self.random.u8(..3) == 0 {
             let (host, strictness) = (self.random.usize(..HOSTS), self.random.u8(..6));
             let mut place = total.clone();

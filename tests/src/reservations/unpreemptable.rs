@@ -1,6 +1,6 @@
 //! Two promises at once: what is booked is there, and what cannot be preempted is not.
 
-use warpline_core::Blocked;
+use warpline_core::{Blocked, BookedAhead};
 
 use super::*;
 
@@ -33,6 +33,43 @@ fn booked_room_is_lent_to_such_work_only_if_that_ends_in_time() {
         cluster.scheduler.kill(cluster.now, booked, "").unwrap();
         cluster.run_until(20);
         assert_eq!(cluster.scheduler.cluster_view(cluster.now).usage.containers, 8);
+    }
+}
+
+#[test]
+fn a_hold_does_not_become_a_run_that_would_by_now_reach_into_a_booking() {
+    for mut cluster in under_each_policy(QUEUES, 1, 4) {
+        let id = cluster.book(request(2, 10, 20));
+        let first = cluster.run_in("other", "bob", limited(1, 9));
+        let wide = cluster.run_in("other", "bob", JobSpec { size: SLOT.times(4), ..limited(1, 8) });
+        let small = cluster.run_in("other", "bob", limited(1, 10));
+        assert_eq!(cluster.scheduler.holds()[0].app, wide);
+        cluster.scheduler.kill(cluster.now, small, "").unwrap();
+        cluster.run_until(5);
+        cluster.scheduler.kill(cluster.now, first, "").unwrap();
+        let booked = cluster.run_booked(id, job(2));
+        cluster.run_until(10);
+        cluster.assert_running([wide, booked], [0, 2]);
+    }
+}
+
+#[test]
+fn nothing_is_preempted_for_a_run_that_would_by_then_reach_into_a_booking() {
+    let queues =
+        "preemption = { enabled = true, kill_after = '15s' }\nfair.min_share_timeout = '1s'
+        [queues.other]\nguarantee = '75%'\npreemptable = false\n[queues.low]
+        [queues.plan]\nreservable = true\nweight = 1000";
+    for policy in ["fair", "capacity"] {
+        let mut cluster = Cluster::new(policy, queues, 1, 8);
+        let low = cluster.run_in("low", "ann", job(8));
+        let owed = cluster.run_in("other", "bob", JobSpec { gang: true, ..limited(4, 25) });
+        let mut ahead = BookedAhead::default();
+        ahead.peaks.insert("root".into(), vec![(T0 + 30 * SECOND, SLOT.times(6))]);
+        cluster.run_until(4);
+        assert_eq!(cluster.scheduler.holds()[0].app, owed);
+        cluster.scheduler.set_booked_ahead(cluster.now, ahead);
+        cluster.run_until(25);
+        cluster.assert_running([low, owed], [8, 0]);
     }
 }
 
@@ -92,10 +129,11 @@ fn runs_that_are_larger_than_booked_are_told_so() {
 #[test]
 fn a_long_job_keeps_off_the_nodes_that_a_booking_will_need_while_there_are_others() {
     let queues = "[queues.other]\n[queues.plan]\nweight = 3\nreservable = true";
-    for mut cluster in under_each_policy(queues, 3, 4) {
+    let cases = [false, true].map(|gang| under_each_policy(queues, 3, 4).map(|it| (it, gang)));
+    for (mut cluster, gang) in cases.into_iter().flatten() {
         let whole_nodes = Stage::new(SLOT.times(4), 2, 10 * SECOND);
         let id = cluster.book(Request::new(T0 + 10 * SECOND, T0 + 20 * SECOND, vec![whole_nodes]));
-        let long = cluster.run_in("other", "bob", limited(4, 100));
+        let long = cluster.run_in("other", "bob", JobSpec { gang, ..limited(4, 100) });
         cluster.run_until(1);
         let longer = cluster.run_in("other", "bob", limited(1, 200));
         cluster.assert_running([long, longer], [4, 1]);

@@ -103,9 +103,9 @@ impl Preemptor for Starvation {
 
         let mut short: Vec<_> =
             leaves().filter(|(_, standing)| standing.ideal - standing.used > MARGIN).collect();
-        short.sort_by_key(|(_, standing)| {
+        short.sort_by_key(|(leaf, standing)| {
             let met = standing.used / standing.guarantee.max(MARGIN);
-            (met >= 1.0, Reverse(standing.priority), met.to_bits())
+            (met >= 1.0, Reverse(standing.priority), met.to_bits(), leaf.last_turn)
         });
         let before = self.starved_since.remove(&census.partition).unwrap_or_default();
         let since = self.starved_since.entry(census.partition).or_default();
@@ -135,6 +135,7 @@ impl Preemptor for Starvation {
                 let targets = vec![target, Bound::ceiling(Scope::Queue(leaf.id), within)];
                 starved.extend(asking.iter().map(|app| Starved {
                     rule: STRADDLING,
+                    is_guaranteed: true,
                     ..Starved::new(app.key, targets.clone(), cause)
                 }));
             }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use warpline_wire::{Amounts, Queue, Queues};
+use warpline_wire::{Amounts, Hold, Queue, Queues};
 
 use crate::global::Global;
 use crate::output::{self, say};
@@ -34,6 +34,21 @@ fn print(Queues { policy, cluster, queues, .. }: &Queues) {
         &["QUEUE", "USE", "SHARE", "GUARANTEE", "MAX", "RUNNING", "WAITING", "FIRST CONTAINER"],
         rows,
     );
+    let mut holds =
+        queues.iter().flat_map(|queue| queue.holds.iter().map(move |it| (queue, it))).peekable();
+    if holds.peek().is_some() {
+        say!("");
+        output::table(
+            &["ROOM HELD FOR", "QUEUE", "CONTAINERS", "EACH", "FREE WITHIN"],
+            holds.map(hold_row),
+        );
+    }
+}
+
+fn hold_row((queue, hold): (&Queue, &Hold)) -> [String; 5] {
+    let within = hold.due.map(|due| words::duration(due.saturating_sub(words::now())));
+    let (count, size) = (hold.containers.to_string(), words::amounts(&hold.resources));
+    [hold.app.clone(), queue.name.clone(), count, size, within.unwrap_or("no limit".into())]
 }
 
 fn row(queue: &Queue, branch: &str, policy: &str, cluster: &Amounts) -> [String; 8] {

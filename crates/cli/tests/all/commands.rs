@@ -129,6 +129,19 @@ fn a_wait_is_explained_and_a_reload_rehearsed_and_done() {
 }
 
 #[test]
+fn held_room_is_lent_to_a_short_job_and_its_holder_is_named() {
+    let server = Server::start(&node_of(2));
+    let long = server.submit(&["--time-limit", "2h"], &gate("never"));
+    server.job_when(&long, |job| job["runs"]["running"] == 1);
+    let wide = server.submit(&["--gang", "--count", "2"], "true");
+    let small = server.submit(&[], "true");
+    assert_eq!(row(&server.ok(&["queues"]), &wide)[1..3], ["root.default", "2"]);
+    assert_has(&server.ok(&["explain", &small]), &format!("the holder is {wide}"));
+    server.ok(&["run", "--time-limit", "1h", "--", "true"]);
+    assert_eq!(server.json(&["status", &small])["runs"]["waiting"], 1);
+}
+
+#[test]
 fn a_drain_shows_its_deadline_and_can_be_cancelled() {
     let server = Server::start(&format!("{}name = \"box\"\n", node_of(2)));
     let first = server.submit(&[], &gate("never"));

@@ -31,6 +31,7 @@ pub(super) fn read(top: &Section, types: &Types) -> (Settings, LivenessConfig) {
         or_unlimited(positive),
     );
     section.read("hold_fraction", &mut settings.hold_fraction, fraction);
+    section.read("backfill", &mut settings.backfill, flag);
     section.read("avoid_failing_nodes", &mut settings.avoid_failing_nodes, millis(duration));
     section.read("update_interval", &mut settings.update_interval, millis(interval));
     section.read("container_expiry", &mut settings.container_expiry, millis(interval));

@@ -6,8 +6,8 @@ use super::ledger::Victim;
 use super::planner::plan;
 use super::stock::Stock;
 use crate::{
-    AppCensus, AppId, Bound, Census, ContainerId, Millis, NodeKey, PartitionId, PreemptionSettings,
-    Preemptor, QueueId, Resources, Scope, Starved,
+    AppCensus, AppId, AppKey, Bound, Census, ContainerId, Millis, NodeKey, PartitionId,
+    PreemptionSettings, Preemptor, QueueId, Resources, Scope, Starved,
 };
 
 pub(super) const RESERVATION: &str = "reservation";
@@ -81,6 +81,11 @@ impl Claimant<'_> {
             Source::Policy(_) => 1,
             Source::Booking { .. } => 4,
         }
+    }
+
+    pub(super) fn may_have_idle_room_of(&self, holder: AppKey) -> bool {
+        let is_booked = matches!(self.source, Source::Booking { .. });
+        is_booked || self.starved.is_guaranteed || self.starved.app == holder
     }
 
     /// A job's gang loses all its runs with one. Two gangs that are each larger than their share would then take from each

@@ -91,11 +91,13 @@ pub struct Starved {
     /// The preemptor's own number for the rule by which it may take. An application may be listed under several, the
     /// gentlest first; each gets what those before it have not won.
     pub rule: usize,
+    /// Its targets keep it within a guarantee, so it goes before any hold.
+    pub is_guaranteed: bool,
 }
 
 impl Starved {
     pub fn new(app: AppKey, targets: Vec<Bound>, cause: &'static str) -> Self {
-        Self { app, targets, cause, rule: 0 }
+        Self { app, targets, cause, rule: 0, is_guaranteed: false }
     }
 }
 
@@ -126,6 +128,8 @@ pub struct QueueCensus {
     pub usage: Usage,
     pub max: Resources,
     pub shares: Shares,
+    /// Of those that are starved alike, the lowest goes first.
+    pub last_turn: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -134,6 +138,7 @@ pub struct TenantCensus {
     pub user: Arc<str>,
     pub usage: Usage,
     pub limit: Option<Resources>,
+    pub last_turn: u64,
 }
 
 #[derive(Clone, Debug)]

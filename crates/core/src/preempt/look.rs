@@ -119,6 +119,7 @@ impl Scheduler {
                 usage: foreseen(Scope::Queue(id), queue.usage(partition)),
                 max: queue.max(partition).clone(),
                 shares: self.policy.shares(books, id, partition),
+                last_turn: queue.last_turn(partition),
             })
         });
         let tenants = table(&books.tenants, |id, tenant| {
@@ -127,6 +128,7 @@ impl Scheduler {
                 user: tenant.user.clone(),
                 usage: foreseen(Scope::Tenant(id), tenant.usage(partition)),
                 limit,
+                last_turn: tenant.last_turn(partition),
             })
         });
         let apps = table(&books.apps, |key, app| {

@@ -226,7 +226,8 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
             return None;
         }
         if self.ledger.fits(&want.size, &[cap_of(node)]) {
-            return Some((Millis::MAX, Reverse(at)));
+            let is_open = node.kept_for.is_none_or(|it| losers.claimant.may_have_idle_room_of(it));
+            return is_open.then_some((Millis::MAX, Reverse(at)));
         }
         let mut victims =
             losers.victims(self.field.by_node[at].iter().copied(), reach, &self.taken);

@@ -34,6 +34,8 @@ pub(super) struct NodeStock {
     pub(super) limit: Resources,
     /// Less the containers that have been warned, plus the holds made for them.
     pub(super) used: Resources,
+    /// The holder whose turn it is here. Only a guarantee or a booking may have the idle room.
+    pub(super) kept_for: Option<AppKey>,
 }
 
 /// A container that has not been warned.
@@ -73,6 +75,7 @@ impl Scheduler {
     ) -> Stock {
         let state = &self.state;
         let usable = state.nodes.in_partition(partition).filter(|(_, node)| node.is_responsive());
+        let kept = state.nodes_kept_for_holders();
         let listed = usable.map(|(key, node)| NodeStock {
             key,
             host: node.host,
@@ -80,6 +83,7 @@ impl Scheduler {
             kind: node.kind,
             limit: node.limit.clone(),
             used: outlook.balance(Account::Node(key)),
+            kept_for: kept.get(&key).copied(),
         });
         let nodes: Vec<NodeStock> = listed.collect();
         let start = state.preemption.stock_cursor % nodes.len().max(1);

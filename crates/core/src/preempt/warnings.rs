@@ -71,8 +71,12 @@ impl Scheduler {
         if places.iter().all(is_free) {
             return;
         }
+        // A hold whose idle room is taken stays, as when it yields, or each new claim would have it start again.
+        let displaces = booked.is_some()
+            || places.iter().any(|(_, victims)| !victims.is_empty())
+            || self.policy_verdict(key).is_err();
         let on_nodes = places.iter().flat_map(|(node, _)| &state.nodes.all[*node].holds);
-        let in_the_way = on_nodes
+        let in_the_way = (on_nodes.filter(|_| displaces))
             .chain(&state.asks[key].holds)
             .filter(|&&hold| state.holds.all[hold].eviction.is_none());
         for hold in in_the_way.copied().collect::<BTreeSet<_>>() {
@@ -140,6 +144,10 @@ impl Scheduler {
         // One node of a gang acts for all.
         if holds[0] != hold {
             return;
+        }
+        // Since the warning, its time limit may have come to reach into a booking.
+        if state.check_booked_room(key, &ask.size.times(ask.unit().into())).is_err() {
+            return self.abandon_hold(hold);
         }
         let (gang, winner, retry) =
             (ask.gang, ask.app, state.books.settings.update_interval.max(1));

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::State;
+use super::waiting::toggle_in;
 use crate::ask::{Ask, Purpose, Seat, SeatState};
 use crate::line::{Lane, Mask};
 use crate::{
@@ -69,7 +70,8 @@ impl Scheduler {
         let reshaped = count > 0
             && (ask.size != total.size
                 || ask.partition != total.partition
-                || ask.gang != total.gang);
+                || ask.gang != total.gang
+                || ask.time_limit != total.time_limit);
         let kept_holds =
             if reshaped || ask.gang && count != ask.count { 0 } else { count as usize };
         if ask.holds.len() > kept_holds {
@@ -84,15 +86,12 @@ impl Scheduler {
             let ask = &mut self.state.asks[key];
             let old = std::mem::replace(&mut ask.shape, shape);
             (ask.size, ask.partition, ask.gang) = (total.size, total.partition, total.gang);
+            ask.time_limit = total.time_limit;
             self.state.tiny.resize_ask(key, Some(&ask.size));
             self.state.release_shape(old);
             self.state.lay_seats(key);
         }
-        let ask = &mut self.state.asks[key];
-        ask.count = count;
-        if total.count > 0 {
-            ask.time_limit = total.time_limit;
-        }
+        self.state.asks[key].count = count;
     }
 
     /// Applies a master's entry for a host or a rack to an open ask.
@@ -153,6 +152,7 @@ impl Scheduler {
             self.changed(app, partition, Change::Demand { app, partition });
         } else {
             self.relist(app, Lane::own(partition));
+            self.state.holds.looks.is_stirred = true;
             self.state.wake_leaf(self.state.books.apps[app].queue);
         }
         for seat in 1..seats {
@@ -268,6 +268,9 @@ impl State {
         }
         if (old == 0 || pending == 0) && ask.purpose != Purpose::Master {
             self.books.count_open_ask(app.tenant, ask.partition, old == 0);
+            if let Some(limit) = ask.time_limit {
+                toggle_in(&mut self.timed_asks, (ask.partition, ask.shape), (limit, key), old == 0);
+            }
         }
         // A fall is added as its two's complement.
         let count = u64::from(pending).wrapping_sub(old.into());

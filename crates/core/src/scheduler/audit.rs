@@ -203,6 +203,15 @@ impl State {
             }
             *references.entry(ask.shape).or_default() += 1;
         }
+        let timed = self.asks.iter().filter(|(_, ask)| ask.pending > 0);
+        let timed =
+            timed.filter_map(|(key, it)| Some(((it.partition, it.shape), (it.time_limit?, key))));
+        let listed =
+            self.timed_asks.iter().flat_map(|(&at, asks)| asks.iter().map(move |&it| (at, it)));
+        ensure!(
+            timed.collect::<BTreeSet<_>>().into_iter().eq(listed),
+            "an ask's time limit is misfiled"
+        );
         ensure!(undelivered.is_empty(), "an undelivered container has lost its ask");
         ensure!(
             self.shapes.all.iter().all(|(key, shape)| references.get(&key) == Some(&shape.asks)),

@@ -161,27 +161,41 @@ impl State {
         })
     }
 
+    /// Works out the earmarks, if the ask has to mind them.
+    #[inline]
+    pub(super) fn earmark_against(&mut self, key: AskKey) {
+        if self.earmarks.is_none() && self.outlasts_a_booking(&self.asks[key]) {
+            self.earmarks = Some(self.earmark());
+        }
+    }
+
+    /// What such runs can take of a node's room and leave the next bookings theirs.
+    pub(super) fn clear_of_bookings(&self, ask: &Ask, key: NodeKey, room: &Resources) -> Resources {
+        let needed = self.earmarks.as_ref().and_then(|earmarks| earmarks.get(&key));
+        match needed.filter(|(from, _)| *from < self.would_last_until(ask)) {
+            Some((from, booked)) => {
+                self.free_at(&self.nodes.all[key], *from).saturating_sub(booked).min(room)
+            }
+            None => room.clone(),
+        }
+    }
+
     /// A node on which such a run leaves the next bookings their room.
     pub(super) fn node_clear_of_bookings(
         &mut self,
         key: AskKey,
         partition: PartitionId,
     ) -> Option<NodeKey> {
-        if self.earmarks.is_none() {
-            self.earmarks = Some(self.earmark());
-        }
-        let (ask, earmarks) = (&self.asks[key], self.earmarks.as_ref()?);
-        let (end, level) = (self.would_last_until(ask), self.level(ask));
-        let is_clear = |&key: &NodeKey| {
-            let node = &self.nodes.all[key];
-            let needed = earmarks.get(&key).filter(|(from, _)| *from < end);
-            self.accepts(ask, node, level)
-                && self.mistrust(ask, key) == 0
-                && needed.is_none_or(|(from, room)| {
-                    (room + &ask.size).fits_in(&self.free_at(node, *from))
-                })
-        };
-        self.nodes.rooms[partition.index()].fitting(&ask.size).map(|(node, _)| node).find(is_clear)
+        self.earmark_against(key);
+        let ask = &self.asks[key];
+        let level = self.level(ask);
+        let mut fitting = self.nodes.rooms[partition.index()].fitting(&ask.size);
+        let clear = fitting.find(|&(node, room)| {
+            self.accepts(ask, &self.nodes.all[node], level)
+                && self.mistrust(ask, node) == 0
+                && ask.size.fits_in(&self.clear_of_bookings(ask, node, room))
+        });
+        clear.map(|(node, _)| node)
     }
 
     /// Plans count totals, so this only guesses at nodes: as few as will do, of those that are emptiest by then.

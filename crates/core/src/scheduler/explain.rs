@@ -6,7 +6,7 @@ use super::State;
 use crate::ask::{Ask, SeatState};
 use crate::nodes::Node;
 use crate::{
-    AppId, AppKey, AskKey, AskUpdate, Blocked, Explanation, Millis, NodeKey, NodeState,
+    AppId, AppKey, AskKey, AskUpdate, Blocked, Explanation, HoldKey, Millis, NodeKey, NodeState,
     NodeVerdicts, OffEmbedded, PartitionId, QueueId, Rejected, Resources, Scheduler, ShapeKey,
     Wait,
 };
@@ -28,6 +28,8 @@ struct Judgement {
     room_if_empty: u64,
     /// One of the avoided nodes that have room.
     avoided: Option<NodeKey>,
+    /// One of the holds without which there would be room for more.
+    hold: Option<HoldKey>,
 }
 
 impl Scheduler {
@@ -91,6 +93,16 @@ impl Scheduler {
         let preemption_would_help = preemption.enabled
             && !self.state.is_above_threshold(partition)
             && self.is_owed_room(app, partition, reason);
+        let lacks_room = matches!(
+            reason,
+            Blocked::NoRoom { .. }
+                | Blocked::Holding { .. }
+                | Blocked::RoomHeld
+                | Blocked::GangIncomplete { .. }
+        );
+        let judgement = ask
+            .filter(|_| lacks_room)
+            .and_then(|ask| self.state.shortages.by_shape.get(&self.state.case_of(ask)));
         Wait {
             reason,
             queue: books.queues[reason.queue().unwrap_or(leaf)].name.clone(),
@@ -102,17 +114,12 @@ impl Scheduler {
             masters_fill: matches!(reason, Blocked::NoRoom { .. })
                 && !all.masters.is_zero()
                 && all.masters == all.allocated(),
-            off_embedded: books.apps[app].off_embedded.filter(|_| {
-                let judgement =
-                    ask.and_then(|ask| self.state.shortages.by_shape.get(&self.state.case_of(ask)));
-                matches!(
-                    reason,
-                    Blocked::NoRoom { .. }
-                        | Blocked::Holding { .. }
-                        | Blocked::RoomHeld
-                        | Blocked::GangIncomplete { .. }
-                ) && judgement.is_some_and(|it| it.nodes.other_kind > 0)
-            }),
+            off_embedded: books.apps[app]
+                .off_embedded
+                .filter(|_| judgement.is_some_and(|it| it.nodes.other_kind > 0)),
+            holder: (judgement.and_then(|it| self.state.holds.all.get(it.hold?)))
+                .map(|hold| (books.apps[self.state.asks[hold.ask].app].id(), hold.due))
+                .filter(|&(holder, _)| holder != books.apps[app].id()),
             now: self.state.now,
             types: books.types.clone(),
             dialect: books.settings.dialect,
@@ -247,7 +254,8 @@ impl State {
     /// What each node says to the ask's size, and `in_full` also to what the ask and its application rule out.
     fn judge_nodes(&self, ask: &Ask, in_full: bool) -> Judgement {
         let mut judgement = Judgement { size: ask.size.clone(), ..Judgement::default() };
-        let Judgement { size, nodes: verdicts, room_for, room_if_empty, avoided } = &mut judgement;
+        let Judgement { size, nodes: verdicts, room_for, room_if_empty, avoided, hold } =
+            &mut judgement;
         let (app, level) = (&self.books.apps[ask.app], self.level(ask));
         for (key, node) in self.nodes.all.iter().filter(|(_, node)| node.state.is_present()) {
             let unfit = match node {
@@ -264,6 +272,12 @@ impl State {
                 continue;
             }
             *room_if_empty = room_if_empty.saturating_add(size.times_in(&node.limit));
+            if hold.is_none()
+                && !node.holds.is_empty()
+                && size.times_in(&node.free()) > size.times_in(&node.available())
+            {
+                *hold = node.holds.first().copied();
+            }
             let count = match node {
                 _ if in_full && app.has_blocklisted(node) => &mut verdicts.blocklisted,
                 _ if in_full && app.rules_out(node) => &mut verdicts.failing,

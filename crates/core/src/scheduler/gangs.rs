@@ -12,6 +12,7 @@ pub(crate) struct Limited;
 
 impl Scheduler {
     pub(super) fn try_gang(&mut self, key: AskKey, yields_to_holds: bool) {
+        self.state.earmark_against(key);
         let ask = &self.state.asks[key];
         let room = &self.state.nodes.rooms[ask.partition.index()];
         let rooms = room.fitting(&ask.size).map(|(node, available)| (node, available.clone()));
@@ -25,13 +26,59 @@ impl Scheduler {
     pub(super) fn hold_for_gang(&mut self, key: AskKey) {
         let state = &self.state;
         let ask = &state.asks[key];
-        if state.holds.gangs.iter().any(|&other| state.asks[other].partition == ask.partition) {
-            return self.rest(key);
+        let mut gangs = state.holds.gangs.iter().copied();
+        if let Some(other) = gangs.find(|&other| state.asks[other].partition == ask.partition) {
+            if !(self.outranks_gang(key, other) && self.state.nearest_slots(key).is_some()) {
+                return self.rest(key);
+            }
+            self.trim_holds(other, 0);
         }
-        let app = &state.books.apps[ask.app];
+        let state = &self.state;
+        let timed = state.books.settings.backfill.then(|| state.earliest_slots(key)).flatten();
+        let Some(slots) = timed.or_else(|| state.nearest_slots(key)) else { return self.rest(key) };
+        slots.into_iter().for_each(|node| self.add_hold(key, node, None));
+        let holds = self.state.asks[key].holds.clone();
+        self.state.update_due(&holds);
+    }
+
+    /// Grants a gang that has holds, if they and the free room elsewhere are now enough.
+    pub(crate) fn complete_gang(&mut self, key: AskKey) -> Result<(), Limited> {
+        self.state.earmark_against(key);
+        let state = &self.state;
+        let ask = &state.asks[key];
+        let oldest = ask.holds[0];
+        let preempts = state.holds.all[oldest].eviction.is_some();
+        let open =
+            state.nodes.in_partition(ask.partition).filter(|(_, node)| node.takes_containers());
+        let rooms = open.map(|(node_key, node)| {
+            let holds = node.holds.iter().map(|&hold| &state.holds.all[hold]);
+            let others = holds.filter(|it| it.ask != key && (it.eviction.is_some() || !preempts));
+            (
+                node_key,
+                others.fold(node.free(), |free, it| free.saturating_sub(&state.asks[it.ask].size)),
+            )
+        });
+        let Some(nodes) = state.spread_gang(key, rooms) else { return Ok(()) };
+        if !state.limits_allow_converting(oldest) {
+            return Err(Limited);
+        }
+        if !self.let_rival_in(oldest, &nodes) {
+            self.trim_holds(key, 0);
+            nodes.into_iter().for_each(|node| self.grant(key, node));
+            // The next gang may hold now.
+            self.rouse_resting();
+        }
+        Ok(())
+    }
+}
+
+impl State {
+    /// A node for each of the gang's containers: room that is free now, then room on the nodes that are nearest to having more.
+    fn nearest_slots(&self, key: AskKey) -> Option<Vec<NodeKey>> {
+        let ask = &self.asks[key];
+        let app = &self.books.apps[ask.app];
         let usable =
-            state.nodes.in_partition(ask.partition).filter(|(_, node)| !app.rules_out(node));
-        // Room that is free now, then room on the nodes that are nearest to having more.
+            self.nodes.in_partition(ask.partition).filter(|(_, node)| !app.rules_out(node));
         let mut nodes: Vec<_> =
             usable.map(|(key, node)| (key, node.available(), node.attainable())).collect();
         nodes.sort_by_key(|(_, available, _)| std::cmp::Reverse(available.memory()));
@@ -40,38 +87,26 @@ impl Scheduler {
             (*key, ask.size.times_in(attainable).saturating_sub(ask.size.times_in(available)))
         });
         let slots = now.chain(later).flat_map(|(node, count)| (0..count).map(move |_| node));
-        let slots: Vec<NodeKey> = slots.take(ask.count as usize).collect();
-        if slots.len() < ask.count as usize {
-            return self.rest(key);
-        }
-        slots.into_iter().for_each(|node| self.add_hold(key, node, None));
+        Some(slots.take(ask.count as usize).collect::<Vec<_>>())
+            .filter(|it| it.len() == ask.count as usize)
     }
 
-    /// Grants a gang that has holds, if they and the free room elsewhere are now enough.
-    pub(crate) fn complete_gang(&mut self, key: AskKey) -> Result<(), Limited> {
-        let state = &self.state;
-        let ask = &state.asks[key];
-        let oldest = ask.holds[0];
-        let open =
-            state.nodes.in_partition(ask.partition).filter(|(_, node)| node.takes_containers());
-        let rooms = open.map(|(node_key, node)| {
-            let own = node.holds.iter().filter(|&&hold| state.holds.all[hold].ask == key).count();
-            let held_for_others = node.held.saturating_sub(&ask.size.times(own as u64));
-            (node_key, node.free().saturating_sub(&held_for_others))
-        });
-        let Some(nodes) = state.spread_gang(key, rooms) else { return Ok(()) };
-        if !state.limits_allow_converting(oldest) {
-            return Err(Limited);
-        }
-        self.trim_holds(key, 0);
-        nodes.into_iter().for_each(|node| self.grant(key, node));
-        Ok(())
-    }
-}
-
-impl State {
-    /// A node for each of the gang's containers, if the rooms offered hold them all.
+    /// A node for each of the gang's containers, if the rooms offered hold them all; clear of bookings if that can be.
     pub(super) fn spread_gang(
+        &self,
+        key: AskKey,
+        rooms: impl Iterator<Item = (NodeKey, Resources)>,
+    ) -> Option<Vec<NodeKey>> {
+        let ask = &self.asks[key];
+        if !self.outlasts_a_booking(ask) {
+            return self.spread_over(key, rooms);
+        }
+        let rooms: Vec<_> = rooms.collect();
+        let clear = rooms.iter().map(|(it, room)| (*it, self.clear_of_bookings(ask, *it, room)));
+        self.spread_over(key, clear).or_else(|| self.spread_over(key, rooms.into_iter()))
+    }
+
+    fn spread_over(
         &self,
         key: AskKey,
         rooms: impl Iterator<Item = (NodeKey, Resources)>,

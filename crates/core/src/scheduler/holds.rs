@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::State;
+use super::loans::Looks;
 use super::waiting::toggle_in;
 use crate::ask::Ask;
 use crate::line::{Lane, Mask};
@@ -23,7 +24,11 @@ pub(crate) struct Hold {
     pub(crate) node: NodeKey,
     /// Set if containers are being preempted for it.
     pub(crate) eviction: Option<Eviction>,
-    serial: u64,
+    /// The latest time at which it has its room, or all of its gang's, if time limits say. As of the last look.
+    pub(super) due: Option<Millis>,
+    /// When it was made: by the clock, and among the turns that are taken.
+    pub(super) made: Millis,
+    pub(super) turn: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +46,8 @@ pub(crate) struct Holds {
     pub(crate) all: Slab<HoldKey, Hold>,
     /// Holds other than gangs', oldest first.
     by_shape: BTreeMap<(PartitionId, ShapeKey), BTreeSet<(u64, HoldKey)>>,
+    pub(super) singles: BTreeSet<HoldKey>,
+    pub(super) looks: Looks,
     /// Gangs with holds.
     pub(super) gangs: BTreeSet<AskKey>,
     /// Asks with a hold that has room but must wait for victims under the same limit.
@@ -49,7 +56,6 @@ pub(crate) struct Holds {
     /// Asks whose holds may have become needless or out of place.
     to_review: BTreeSet<AskKey>,
     resting: Vec<AskKey>,
-    made: u64,
 }
 
 impl Holds {
@@ -96,6 +102,8 @@ impl Scheduler {
             self.hold_for_gang(key);
         } else if let Some(node) = self.state.node_to_hold(key, node_key) {
             self.add_hold(key, node, None);
+            let holds = &self.state.asks[key].holds;
+            self.state.update_due(&[holds[holds.len() - 1]]);
         } else {
             self.rest(key);
         }
@@ -119,6 +127,7 @@ impl Scheduler {
     fn set_resting(&mut self, key: AskKey, resting: bool) {
         let ask = &mut self.state.asks[key];
         ask.resting = resting;
+        self.state.holds.looks.is_stirred = true;
         let (app, lane, state) = (ask.app, ask.seats[0].lane, ask.seats[0].state);
         self.state.seat(key, 0, state);
         self.relist(app, lane);
@@ -126,14 +135,14 @@ impl Scheduler {
 
     pub(crate) fn add_hold(&mut self, key: AskKey, node: NodeKey, eviction: Option<Eviction>) {
         let state = &mut self.state;
-        state.holds.made += 1;
-        let (ask, serial) = (&mut state.asks[key], state.holds.made);
-        let hold = state.holds.all.insert(Hold { ask: key, node, eviction, serial });
+        let (ask, turn, made) = (&mut state.asks[key], state.books.next_turn(), state.now);
+        let hold = state.holds.all.insert(Hold { ask: key, node, eviction, due: None, made, turn });
         ask.holds.push(hold);
         if ask.gang {
             state.holds.gangs.insert(key);
         } else {
-            toggle_in(&mut state.holds.by_shape, (ask.partition, ask.shape), (serial, hold), true);
+            toggle_in(&mut state.holds.by_shape, (ask.partition, ask.shape), (turn, hold), true);
+            state.holds.singles.insert(hold);
         }
         state.nodes.all[node].holds.push(hold);
         state.nodes.all[node].held += &ask.size;
@@ -151,7 +160,7 @@ impl Scheduler {
 
     pub(crate) fn drop_hold(&mut self, hold_key: HoldKey) {
         let state = &mut self.state;
-        let Hold { ask: key, node, eviction, serial } = state.holds.all.remove(hold_key);
+        let Hold { ask: key, node, eviction, turn, .. } = state.holds.all.remove(hold_key);
         let ask = &mut state.asks[key];
         for holds in [&mut ask.holds, &mut state.nodes.all[node].holds] {
             holds.remove(
@@ -165,9 +174,10 @@ impl Scheduler {
             toggle_in(
                 &mut state.holds.by_shape,
                 (ask.partition, ask.shape),
-                (serial, hold_key),
+                (turn, hold_key),
                 false,
             );
+            state.holds.singles.remove(&hold_key);
         } else if ask.holds.is_empty() {
             state.holds.gangs.remove(&key);
         }
@@ -234,8 +244,10 @@ impl Scheduler {
     pub(crate) fn convert(&mut self, hold: HoldKey, node: NodeKey) {
         let ask = self.state.holds.all[hold].ask;
         if self.state.limits_allow_converting(hold) {
-            self.drop_hold(hold);
-            self.grant(ask, node);
+            if !self.let_rival_in(hold, &[node]) {
+                self.drop_hold(hold);
+                self.grant(ask, node);
+            }
         } else if self.state.holds.all[hold].eviction.is_some() {
             self.state.holds.limited.insert(ask);
         } else {
@@ -359,7 +371,8 @@ impl State {
         oldest
     }
 
-    /// A hold may be charged past a limit: one made by preemption expects its victims to go, and a maximum may have fallen.
+    /// A hold may be charged past a limit: one made by preemption expects its victims to go, a maximum may have fallen, and
+    /// the room may have been booked since.
     pub(crate) fn limits_allow_converting(&self, hold: HoldKey) -> bool {
         let hold = &self.holds.all[hold];
 
@@ -373,6 +386,7 @@ impl State {
             .path(app.queue)
             .map(|id| &self.books.queues[id].slices[ask.partition.index()]);
         slices.all(|slice| within(slice.usage.allocated(), &slice.ceiling))
+            && self.check_booked_room(hold.ask, &size).is_ok()
             && hold.eviction.as_ref().is_none_or(|eviction| {
                 within(
                     self.books.tenants[app.tenant].usage(ask.partition).allocated(),

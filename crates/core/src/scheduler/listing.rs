@@ -1,8 +1,10 @@
 //! Keeps the lines in step with the books and with the policy's ranks.
 
+use smallvec::SmallVec;
+
 use crate::books::grown_to;
 use crate::line::{Entry, Lane, Line, Mask, Position};
-use crate::{AppKey, AskKey, Change, Child, CohortKey, PartitionId, QueueId, Scheduler};
+use crate::{AppKey, AskKey, Books, Change, Child, CohortKey, PartitionId, QueueId, Scheduler};
 
 impl Scheduler {
     /// Brings the policy and the lines up to date after a change to queues, settings or totals.
@@ -23,6 +25,7 @@ impl Scheduler {
         self.policy.rebuild(&self.state.books);
         self.state.dirty = Default::default();
         self.state.stale = false;
+        self.state.holds.looks.is_stirred = true;
         let books = &mut self.state.books;
         books
             .queues
@@ -58,6 +61,7 @@ impl Scheduler {
 
     #[inline]
     pub(crate) fn rerank(&mut self, app: AppKey, partition: PartitionId) {
+        self.state.holds.looks.is_stirred = true;
         for lane in Lane::both(partition) {
             self.relist(app, lane);
         }
@@ -177,6 +181,54 @@ impl Scheduler {
             }
             queue = &books.queues[QueueId(child)];
         }
+    }
+}
+
+impl Books {
+    /// Adds at most `most` asks from the front of the lines below `from`, whose own maximum is not minded. The children
+    /// share that number, so that one long line does not hide the others.
+    pub(super) fn front(
+        &self,
+        from: QueueId,
+        lane: Lane,
+        filter: Mask,
+        most: usize,
+        into: &mut Vec<AskKey>,
+    ) {
+        let queue = &self.queues[from];
+        let of_app = |key: u32, most: usize, into: &mut Vec<AskKey>| {
+            into.extend(
+                self.apps[AppKey(key)].lines[lane.index()].meeting(filter).take(most).map(AskKey),
+            );
+        };
+        share_out(&queue.lines[lane.index()], filter, most, into, |child, most, into| {
+            if queue.shares_by_user {
+                let line = &self.cohorts[CohortKey(child)].lines[lane.index()];
+                share_out(line, filter, most, into, of_app);
+            } else if queue.is_leaf {
+                of_app(child, most, into);
+            } else {
+                let at_max = self.queues[QueueId(child)].lines[lane.index()].at_max;
+                self.front(QueueId(child), lane, filter.without(at_max), most, into);
+            }
+        });
+    }
+}
+
+fn share_out(
+    line: &Line,
+    filter: Mask,
+    most: usize,
+    into: &mut Vec<AskKey>,
+    visit: impl Fn(u32, usize, &mut Vec<AskKey>),
+) {
+    if filter.is_empty() {
+        return;
+    }
+    let children: SmallVec<[u32; 32]> = line.meeting(filter).take(most).collect();
+    let end = into.len() + most;
+    for (done, &child) in children.iter().enumerate() {
+        visit(child, (end - into.len()).div_ceil(children.len() - done), into);
     }
 }
 

@@ -10,6 +10,7 @@ mod booked_ahead;
 mod containers;
 mod copy;
 mod departed;
+mod due;
 mod explain;
 mod failing_nodes;
 mod feasibility;
@@ -19,9 +20,11 @@ mod jams;
 mod jobs;
 mod labels;
 mod listing;
+mod loans;
 mod node_choice;
 mod nodes;
 mod past_use;
+mod precedence;
 mod queues;
 mod read_ahead;
 mod recovery;
@@ -59,7 +62,7 @@ use crate::slab::Slab;
 use crate::{
     AppId, AppKey, AskKey, AttemptId, Books, ClusterSpec, ContainerKey, Dirty, EPOCH_SHIFT, Effect,
     Label, Millis, NodeKey, PartitionId, PlacementRule, Policy, Preemptor, QueueId, Rejected,
-    ResourceTypes, Settings,
+    ResourceTypes, Settings, ShapeKey,
 };
 
 /// The whole scheduler: commands in, effects out.
@@ -92,6 +95,8 @@ pub(crate) struct State {
     pub(crate) asks: Slab<AskKey, Ask>,
     pub(crate) containers: Slab<ContainerKey, Live>,
     pub(crate) holds: Holds,
+    /// The pending asks that have a time limit, by that.
+    timed_asks: BTreeMap<(PartitionId, ShapeKey), BTreeSet<(Millis, AskKey)>>,
     tiny: tiny::Tiny,
     jams: jams::Jams,
     /// When everybody's past use is next brought up to date.

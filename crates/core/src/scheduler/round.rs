@@ -41,8 +41,11 @@ impl Scheduler {
             }
             // A grant in one lane can lift a limit or drop a hold in another, and a policy may owe an update.
             if !self.offer_leftovers() && budget == before {
-                self.state.withdraw_needless_warnings();
-                return false;
+                if self.state.holds.is_empty() || !self.lend_held_room() {
+                    self.state.withdraw_needless_warnings();
+                    return false;
+                }
+                budget -= 1;
             }
             self.refresh(false);
         }

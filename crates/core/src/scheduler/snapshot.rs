@@ -45,6 +45,7 @@ impl Scheduler {
             queues: self.queue_outlines(&order),
             apps: Vec::with_capacity(apps.len()),
             nodes: self.node_views(),
+            holds: self.holds(),
             preemptions: self.state.preemption.records.iter().cloned().collect(),
         };
         let partitions = self.state.shown_partitions().collect();

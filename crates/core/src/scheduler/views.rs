@@ -1,14 +1,15 @@
 //! Builds the pictures that readers get.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::State;
 use crate::books::ViewParts;
 use crate::{
     AppId, AppKey, AppKind, AppRecord, AppView, AskKey, AskUpdate, ClusterView, ContainerId,
-    ContainerKey, ContainerView, Label, Millis, NodeKey, NodeView, PartitionId, PartitionView,
-    QueueId, QueuePartitionView, QueueView, Resources, RunRecord, Scheduler, TenantId, TenantView,
-    Usage,
+    ContainerKey, ContainerView, HoldView, Label, Millis, NodeKey, NodeView, PartitionId,
+    PartitionView, QueueId, QueuePartitionView, QueueView, Resources, RunRecord, Scheduler,
+    TenantId, TenantView, Usage,
 };
 
 const AVOIDED: &str =
@@ -140,6 +141,26 @@ impl Scheduler {
             wait,
             expected: None,
         }
+    }
+
+    /// In the order of the applications' ids.
+    pub fn holds(&self) -> Vec<HoldView> {
+        let state = &self.state;
+        let singles = state.holds.singles.iter().map(|&hold| state.holds.all[hold].ask);
+        let asks: BTreeSet<AskKey> = singles.chain(state.holds.gangs.iter().copied()).collect();
+        let view = |key: AskKey| {
+            let (ask, app) = (&state.asks[key], &state.books.apps[state.asks[key].app]);
+            HoldView {
+                app: app.id(),
+                queue: app.record.queue.clone(),
+                containers: ask.holds.len(),
+                size: ask.size.clone(),
+                due: ask.holds.iter().filter_map(|&hold| state.holds.all[hold].due).min(),
+            }
+        };
+        let mut views: Vec<HoldView> = asks.into_iter().map(view).collect();
+        views.sort_by_key(|view| view.app);
+        views
     }
 
     pub fn app_record(&self, id: AppId) -> Option<&AppRecord> {

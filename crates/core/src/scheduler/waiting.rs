@@ -284,6 +284,7 @@ impl Scheduler {
 
     /// Wakes the seats of an ask that are watching.
     pub(super) fn stop_watching(&mut self, key: AskKey) {
+        self.state.holds.looks.is_stirred = true;
         for seat in 0..self.state.asks[key].seats.len() {
             if matches!(self.state.asks[key].seats[seat].state, SeatState::Watching { .. }) {
                 self.wake(key, seat);

@@ -55,6 +55,8 @@ pub struct Settings {
     pub grants_per_heartbeat: Option<u32>,
     /// The fraction of a partition's nodes that one attempt may hold, rounded up. Zero turns holds off.
     pub hold_fraction: f64,
+    /// Lends held room to runs whose time limits end before the holder can use it.
+    pub backfill: bool,
     /// How long work keeps away from a node on which it fails at once. Zero never keeps it away.
     pub avoid_failing_nodes: Millis,
     /// How often shares are brought up to date and starvation is looked for.
@@ -105,6 +107,7 @@ impl Default for Settings {
             heartbeat_interval: 1000,
             grants_per_heartbeat: None,
             hold_fraction: 0.05,
+            backfill: true,
             avoid_failing_nodes: 600_000,
             update_interval: 500,
             container_expiry: 600_000,

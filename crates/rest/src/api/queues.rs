@@ -4,12 +4,12 @@ use axum::Json;
 use axum::extract::Path;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
-use warpline_core::{Distribution, Resources, Snapshot};
+use warpline_core::{Distribution, HoldView, Resources, Snapshot};
 use warpline_http::{ApiError, Serving};
 use warpline_metrics::QueueTotals;
 use warpline_service::blocking;
 use warpline_service::reports::{amounts, depth_first};
-use warpline_wire::{Delay, MasterShare, Queue, Queues};
+use warpline_wire::{Delay, Hold, MasterShare, Queue, Queues};
 
 use super::apps::locality;
 
@@ -56,6 +56,13 @@ pub(crate) fn tree(snapshot: &Snapshot) -> Queues {
 fn describe(snapshot: &Snapshot, at: usize, totals: &QueueTotals) -> Queue {
     let queue = &snapshot.queues[at];
     let amounts = |resources: &Resources| amounts(&snapshot.cluster.types, resources);
+    let holds = snapshot.holds.iter().take_while(|_| totals.usage.holds > 0);
+    let hold = |hold: &HoldView| Hold {
+        app: hold.app.to_string(),
+        containers: hold.containers as u64,
+        resources: amounts(&hold.size),
+        due: hold.due,
+    };
     Queue {
         name: queue.name.to_string(),
         depth: queue.name.matches('.').count(),
@@ -78,6 +85,7 @@ fn describe(snapshot: &Snapshot, at: usize, totals: &QueueTotals) -> Queue {
         },
         first_container_delay: delay(&queue.metrics.first_container_delay),
         locality: locality(&queue.metrics.locality),
+        holds: holds.filter(|hold| hold.queue == queue.name).map(hold).collect(),
     }
 }
 

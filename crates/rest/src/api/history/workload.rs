@@ -44,6 +44,8 @@ struct Work {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     gang: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    time_limit_ms: Option<Millis>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     master: Option<Amounts>,
     #[serde(skip_serializing_if = "Option::is_none")]
     mean_wait_ms: Option<f64>,
@@ -122,6 +124,7 @@ fn runs(types: &ResourceTypes, job: &JobSpec, submitted: Millis, tries: &[RunRec
     });
     Work {
         gang,
+        time_limit_ms: job.time_limit,
         mean_wait_ms: (!tries.is_empty()).then(|| waited / tries.len() as f64),
         tasks: tasks.into_iter().collect(),
         master: None,
