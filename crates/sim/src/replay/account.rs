@@ -25,6 +25,12 @@ pub(crate) struct Account {
     pub(crate) bookings: u64,
     pub(crate) bookings_refused: u64,
     pub(crate) deadlines_missed: u64,
+    /// Starts for which a hold had given a latest time, and those that came after it.
+    pub(crate) promises: u64,
+    pub(crate) promises_broken: u64,
+    /// How far off the forecasts of first containers were, and how long those jobs still waited.
+    pub(crate) forecast_errors: Durations,
+    pub(crate) forecast_waits: Durations,
     /// Of the waits in the trace itself: their sum, and their number.
     pub(crate) recorded_waits: [f64; 2],
     pub(crate) below_guarantee: Millis,
@@ -95,6 +101,10 @@ impl Account {
         self.bookings += other.bookings;
         self.bookings_refused += other.bookings_refused;
         self.deadlines_missed += other.deadlines_missed;
+        self.promises += other.promises;
+        self.promises_broken += other.promises_broken;
+        self.forecast_errors.merge(&other.forecast_errors);
+        self.forecast_waits.merge(&other.forecast_waits);
         add(&mut self.recorded_waits, &other.recorded_waits);
         self.below_guarantee = self.below_guarantee.max(other.below_guarantee);
         self.last_end = self.last_end.max(other.last_end);

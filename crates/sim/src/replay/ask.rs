@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use warpline_core::{AskUpdate, Locality, Location, Millis, Resources};
 
 use crate::layout::Layout;
+use crate::trace::Job;
 
 /// MapReduce's priority for its maps. Stages follow one another, so one number serves all.
 const PRIORITY: i32 = 20;
@@ -160,7 +161,7 @@ impl Ask {
     pub(super) fn updates(
         &mut self,
         request_id: i64,
-        gang: bool,
+        job: &Job,
         layout: &Layout,
         out: &mut Vec<AskUpdate>,
     ) {
@@ -172,7 +173,7 @@ impl Ask {
         let rack = |rack: u32| Location::Rack(layout.racks[rack as usize].clone());
         if std::mem::take(&mut self.total_changed) {
             let mut total = update(Location::Anywhere, self.waiting);
-            total.gang = gang;
+            (total.gang, total.time_limit) = (job.gang, job.time_limit);
             total.relax_locality = !matches!(self.reach, Reach::OnlyRacks(_));
             out.push(total);
             if let Reach::OnlyRacks(racks) = &self.reach {

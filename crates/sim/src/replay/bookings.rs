@@ -53,6 +53,11 @@ impl Bookings {
         true
     }
 
+    /// A copy for a forecast to follow.
+    pub(super) fn rehearse(&self) -> Reservations {
+        self.plans.rehearse()
+    }
+
     pub(super) fn follow(&mut self, now: Millis, scheduler: &mut Scheduler) {
         if self.next_change.is_some_and(|at| at <= now) {
             self.plans

@@ -87,6 +87,14 @@ impl Replay<'_> {
         if !std::mem::replace(&mut master.has_had_container, true) {
             account.first_containers.record(self.now - asked);
         }
+        if let Some(expected) = master.expected.take() {
+            account.forecast_errors.record(self.now.abs_diff(expected.end));
+            account.forecast_waits.record(self.now - expected.start);
+        }
+        if let Some(promised) = master.promised.take() {
+            account.promises += 1;
+            account.promises_broken += u64::from(self.now > promised);
+        }
         let end = task.as_ref().map(|(_, task)| self.now + task.duration);
         let running = Running {
             account: master.account,

@@ -1,5 +1,7 @@
 //! What a job's master knows: which tasks are due, which wait, and which stage it is in.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -21,6 +23,10 @@ pub(super) struct Master<'a> {
     pub(super) awaits_own_container: Option<Millis>,
     pub(super) own_container: Option<ContainerId>,
     pub(super) has_had_container: bool,
+    /// The time first given for its next container, by a hold.
+    pub(super) promised: Option<Millis>,
+    /// From when a forecast was made to when it said that the first container would come.
+    pub(super) expected: Option<Range<Millis>>,
     pub(super) waiter: Waiter,
     /// How long the job would take if nothing ever waited.
     pub(super) unhindered: Millis,
@@ -60,6 +66,8 @@ impl<'a> Master<'a> {
             awaits_own_container: None,
             own_container: None,
             has_had_container: false,
+            promised: None,
+            expected: None,
             waiter: Waiter::default(),
             unhindered: 0,
             asks: Vec::new(),
@@ -171,7 +179,7 @@ impl<'a> Master<'a> {
     pub(super) fn updates(&mut self, layout: &Layout) -> Vec<AskUpdate> {
         let mut updates = Vec::new();
         for (ask, request_id) in self.asks.iter_mut().zip(self.first_request_id..) {
-            ask.updates(request_id, self.job.gang, layout, &mut updates);
+            ask.updates(request_id, self.job, layout, &mut updates);
         }
         updates
     }

@@ -7,6 +7,7 @@ mod bookings;
 mod containers;
 mod jobs;
 mod master;
+mod outlook;
 mod queues;
 mod reasons;
 mod samples;
@@ -44,11 +45,15 @@ const TASKS_IN_PROGRESS_REPORT: u64 = 4096;
 struct Replay<'a> {
     trace: &'a Trace,
     layout: &'a Layout,
+    setup: &'a Setup,
     scheduler: Scheduler,
     router: Router,
     bookings: Bookings,
     /// Whether a job with a deadline has gone to a queue without a plan.
     has_unbookable_jobs: bool,
+    has_time_limits: bool,
+    /// How many jobs will have arrived by the next forecast.
+    next_forecast: usize,
     now: Millis,
     /// When a job or a container last came or went.
     last_activity: Millis,
@@ -100,7 +105,7 @@ pub(crate) fn replay(
 }
 
 impl<'a> Replay<'a> {
-    fn new(trace: &'a Trace, layout: &'a Layout, setup: &Setup) -> Result<Self, Rejected> {
+    fn new(trace: &'a Trace, layout: &'a Layout, setup: &'a Setup) -> Result<Self, Rejected> {
         let spec = start::cluster_spec(trace, layout, setup)?;
         let mut scheduler = start::scheduler(spec.clone(), (setup.policy)(), layout)?;
         // A task must be struck off all its hosts and racks before the next grant.
@@ -109,14 +114,17 @@ impl<'a> Replay<'a> {
         Ok(Self {
             trace,
             layout,
+            setup,
             router: Router::new(&scheduler.queue_views(0)),
             bookings: Bookings::new(&spec, &mut scheduler),
             has_unbookable_jobs: false,
+            has_time_limits: trace.jobs.iter().any(|job| job.time_limit.is_some()),
             scarcest: scheduler.types().index(&layout.scarcest).unwrap_or(0),
             scheduler,
             now: 0,
             last_activity: 0,
             arrived: 0,
+            next_forecast: 0,
             wakes: BinaryHeap::new(),
             masters: FxHashMap::default(),
             running_masters: FxHashMap::default(),
@@ -177,6 +185,10 @@ impl<'a> Replay<'a> {
             let proposals = analysis.run();
             self.scheduler.preempt(self.now, proposals);
             self.settle()?;
+        }
+        if self.has_time_limits {
+            self.note_promises();
+            self.note_forecasts();
         }
         self.explain_waits();
         Ok(())

@@ -289,3 +289,50 @@ fn names_stay_text_in_the_page_and_the_terminal() {
     );
     assert!(report.to_string().contains("<script> [2J"));
 }
+
+/// Gangs of many widths that all arrive at once, each with a limit of `factor` times what it takes.
+fn rigid_jobs(seed: u64, factor: u64) -> String {
+    let (mut random, mut trace) = (Rng::with_seed(seed), String::new());
+    for _ in 0..40 {
+        let duration = random.u64(1000..3_600_000);
+        let mut job = job(0, 1 << random.u32(..5), duration);
+        (job["gang"], job["time_limit_ms"]) = (true.into(), (duration * factor).into());
+        writeln!(trace, "{job}").unwrap();
+    }
+    trace
+}
+
+#[test]
+fn forecasts_are_exact_if_runs_last_their_limits_and_nothing_else_arrives() {
+    for seed in 0..5 {
+        let [exact, early] =
+            [1, 2].map(|factor| first_run(&simulate(rigid_jobs(seed, factor), 16, &plain())));
+        assert!(exact["all"]["forecasts"].as_u64() > Some(25), "{exact:#}");
+        assert_figures(&exact["all"], json!({"forecast_error_max": 0.0, "promises_broken": 0}));
+        assert!(early["all"]["forecast_error_p50"].as_f64() > Some(60.0), "{early:#}");
+    }
+}
+
+#[test]
+fn in_the_example_backfill_halves_the_mean_wait_and_keeps_every_promise() {
+    let text = include_str!("../../../../examples/simulate/rigid-jobs.json");
+    let trace = trace::parse(text.to_owned()).unwrap();
+    let setups = [false, true].map(|backfill| {
+        let [mut setup] = plain();
+        setup.spec.settings.backfill = backfill;
+        setup
+    });
+    let report = Simulation::new(&trace).run(&setups).unwrap();
+    let [without, with] = [0, 1].map(|run| serde_json::to_value(&report.runs[run]).unwrap());
+    let of = |run: &Value, name: &str| run["all"][name].as_f64().unwrap();
+
+    let example: Value = serde_json::from_str(text).unwrap();
+    let span = example["workloads"][0]["time_distribution"][1]["time"].as_f64().unwrap();
+    let load = of(&with, "utilisation") * of(&with, "duration") / span;
+    assert!((0.84..0.86).contains(&load), "{load}");
+    for name in ["wait_mean", "first_container_mean"] {
+        assert!(of(&with, name) < of(&without, name) / 2.0, "{name}: {with:#} {without:#}");
+    }
+    assert!(of(&with, "promises") > 10.0);
+    assert_figures(&with["all"], json!({"promises_broken": 0, "unfinished": 0}));
+}

@@ -46,7 +46,7 @@ const fn figure(
     Figure { name, unit, read }
 }
 
-pub(crate) static FIGURES: [Figure; 30] = [
+pub(crate) static FIGURES: [Figure; 37] = [
     figure("jobs", Unit::Count, |a, _| Some(a.jobs as f64)),
     figure("unfinished", Unit::Count, |a, _| Some((a.jobs - a.completions.count()) as f64)),
     figure("refused", Unit::Count, |a, _| Some(a.refused as f64)),
@@ -81,6 +81,13 @@ pub(crate) static FIGURES: [Figure; 30] = [
     figure("bookings", Unit::Count, |a, _| Some(a.bookings as f64)),
     figure("bookings_refused", Unit::Count, |a, _| Some(a.bookings_refused as f64)),
     figure("deadlines_missed", Unit::Count, |a, _| Some(a.deadlines_missed as f64)),
+    figure("promises", Unit::Count, |a, _| Some(a.promises as f64)),
+    figure("promises_broken", Unit::Count, |a, _| Some(a.promises_broken as f64)),
+    figure("forecasts", Unit::Count, |a, _| Some(a.forecast_errors.count() as f64)),
+    figure("forecast_error_p50", Unit::Seconds, |a, _| a.forecast_errors.quantile_seconds(0.5)),
+    figure("forecast_error_p95", Unit::Seconds, |a, _| a.forecast_errors.quantile_seconds(0.95)),
+    figure("forecast_error_max", Unit::Seconds, |a, _| a.forecast_errors.quantile_seconds(1.0)),
+    figure("forecast_wait_p50", Unit::Seconds, |a, _| a.forecast_waits.quantile_seconds(0.5)),
     figure("duration", Unit::Seconds, |a, _| Some(a.last_end as f64 / 1000.0)),
 ];
 

@@ -30,7 +30,7 @@ const TIMES: [Column; 11] = [
     ("completion_p99", "\np99", false),
 ];
 
-const SHARES: [Column; 12] = [
+const SHARES: [Column; 15] = [
     ("utilisation", "\nutilisation", false),
     ("below_guarantee", "below\nguarantee", false),
     ("fairness", "\nfairness", false),
@@ -41,6 +41,9 @@ const SHARES: [Column; 12] = [
     ("bookings", "\nbookings", true),
     ("bookings_refused", "bookings\nrefused", true),
     ("deadlines_missed", "deadlines\nmissed", true),
+    ("promises", "starts\npromised", true),
+    ("promises_broken", "promises\nbroken", true),
+    ("forecast_error_p50", "forecast error\nmedian", false),
     ("unfinished", "\nunfinished", true),
     ("recorded_wait_mean", "mean wait\nin trace", true),
 ];

@@ -127,6 +127,13 @@ impl<'a> Builder<'a> {
         if job.tasks.iter().any(|tasks| tasks.duration.max(tasks.delay) > MAX_DURATION) {
             return Err(format!("a task of {} lasts or waits over ten years", job.name).into());
         }
+        let longest = job.tasks.iter().map(|tasks| tasks.duration).max();
+        if job.time_limit.is_some() && job.time_limit < longest {
+            self.assume(
+                "A job that ran past its time limit is given the time that it took as its limit.",
+            );
+            job.time_limit = longest;
+        }
         job.tasks.sort_by_key(|tasks| (tasks.stage, tasks.delay));
         job.tasks.shrink_to_fit();
         self.jobs.push(job);

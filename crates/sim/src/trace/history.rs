@@ -31,6 +31,7 @@ pub(super) fn read(line: u64, record: Object<'_>, out: &mut Builder) -> Result<(
         priority: record.real("priority")?.unwrap_or(0.0) as i32,
         label: record.text("label"),
         gang: record.is_true("gang"),
+        time_limit: record.whole("time_limit_ms")?,
         deadline: record.whole("deadline_ms")?,
         recorded_wait: record.real("mean_wait_ms")?,
         master,

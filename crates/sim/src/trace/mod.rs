@@ -61,6 +61,8 @@ pub struct Job {
     pub(crate) master: Option<Arc<Size>>,
     /// Whether the tasks can only run all together.
     pub(crate) gang: bool,
+    /// No task lasts longer, and the scheduler is told so.
+    pub(crate) time_limit: Option<u64>,
     /// How long after its submission a job that books a reservation must be done.
     pub(crate) deadline: Option<u64>,
     /// The mean wait of its containers when it really ran.

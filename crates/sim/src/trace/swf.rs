@@ -118,6 +118,9 @@ impl Reader {
             submitted: millis(submitted),
             tasks: vec![tasks],
             gang: processors > 1,
+            time_limit: known(8, "the requested time")?
+                .filter(|&seconds| seconds > 0.0)
+                .map(millis),
             recorded_wait: known(2, "the wait time")?.map(|seconds| seconds * 1000.0),
             line: row.line,
             ..Job::default()

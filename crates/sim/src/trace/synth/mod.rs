@@ -27,6 +27,10 @@ struct Class {
     name: String,
     user: Option<String>,
     is_stream: bool,
+    /// Its tasks start together and last equally long, and it has no master.
+    is_rigid: bool,
+    /// The time limit of each task, as a multiple of what the longest takes.
+    limit_factor: Option<Distribution>,
     seconds: Distribution,
     reservation_chance: Distribution,
     deadline_factor: Distribution,
@@ -98,15 +102,19 @@ fn draw_job(class: &Class, rng: &mut Rng, out: &mut Builder) -> Result<Job, Stri
         if class.is_stream {
             out.assume(sls::STREAMS);
             tasks.push(alike(count, millis(seconds)));
-        } else if kind.millis.is_constant() {
+        } else if class.is_rigid || kind.millis.is_constant() {
             tasks.push(alike(count, kind.millis.draw_whole(rng)));
         } else {
             tasks.extend((0..count).map(|_| alike(1, kind.millis.draw_whole(rng))));
         }
     }
+    let longest = tasks.iter().map(|tasks| tasks.duration).max().unwrap_or(0);
+    let limit = |factor: &Distribution| (longest as f64 * factor.draw(rng).max(1.0)).ceil() as u64;
     Ok(Job {
         user: class.user.clone(),
-        master: out.model_master()?,
+        master: if class.is_rigid { None } else { out.model_master()? },
+        gang: class.is_rigid && tasks.iter().any(|tasks| tasks.count > 1),
+        time_limit: class.limit_factor.as_ref().map(limit),
         deadline: books.then_some(deadline),
         tasks,
         ..Job::default()
@@ -137,13 +145,17 @@ fn workload(object: Object<'_>) -> Result<Workload, String> {
 fn class(object: Object<'_>) -> Result<Class, String> {
     let name = object.text("class_name").unwrap_or_else(|| "job".into());
     let user = object.text("user_name");
-    let is_stream = object.text("type").is_some_and(|kind| kind.eq_ignore_ascii_case("stream"));
+    let is_a = |name: &str| object.text("type").is_some_and(|kind| kind.eq_ignore_ascii_case(name));
+    let (is_stream, is_rigid) = (is_a("stream"), is_a("rigid"));
+    let limit_factor = Distribution::read(object, "limit_factor")?;
     if object.has("tasks") {
         let field = |key| Distribution::read(object, key).map(Option::unwrap_or_default);
         return Ok(Class {
             name,
             user,
             is_stream,
+            is_rigid,
+            limit_factor,
             seconds: field("duration")?,
             reservation_chance: field("reservation")?,
             deadline_factor: field("deadline_factor")?,
@@ -168,6 +180,8 @@ fn class(object: Object<'_>) -> Result<Class, String> {
         name,
         user,
         is_stream,
+        is_rigid,
+        limit_factor,
         seconds: field("dur")?,
         reservation_chance: Distribution::read(object, "chance_of_reservation")?
             .unwrap_or_default(),
