@@ -33,7 +33,9 @@ enum Task {
     /// Kill the server at random moments under load, and check that nothing acknowledged is lost
     Crash(seeded::Crash),
     /// Simulate the engine under every kind of fault, from many seeds
-    Faults(seeded::Faults),
+    Faults(seeded::Seeds),
+    /// Crowd a few devices, in the core and in the engine, and check that nobody starves
+    Starvation(seeded::Seeds),
     /// Feed the parsers damaged input: RPC, SASL, credentials, configurations, resources and traces
     Fuzz(seeded::Fuzz),
     /// Load a server for a long time, and check that memory, files and disk level off
@@ -50,6 +52,7 @@ fn main() -> anyhow::Result<()> {
         Task::Conformance(args) => conformance::run(&args),
         Task::Crash(args) => seeded::crash(&args),
         Task::Faults(args) => seeded::faults(&args),
+        Task::Starvation(args) => seeded::starvation(&args),
         Task::Fuzz(args) => seeded::fuzz(&args),
         Task::Soak(args) => soak::run(&args),
     }

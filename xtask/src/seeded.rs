@@ -1,4 +1,4 @@
-//! `cargo xtask crash`, `faults` and `fuzz`: seeded tests of `cargo test`, run at length.
+//! `cargo xtask crash`, `faults`, `starvation` and `fuzz`: seeded tests of `cargo test`, run at length.
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,13 +12,19 @@ pub(crate) struct Crash {
 }
 
 #[derive(clap::Args)]
-pub(crate) struct Faults {
+pub(crate) struct Seeds {
     /// How many seeds to simulate
     #[arg(long, default_value_t = 10_000)]
     seeds: u64,
     /// The first of them
     #[arg(long, default_value_t = 0)]
     from: u64,
+}
+
+impl Seeds {
+    fn variable(&self) -> (&'static str, String) {
+        ("WARPLINE_SEEDS", format!("{}..{}", self.from, self.from.saturating_add(self.seeds)))
+    }
 }
 
 #[derive(clap::Args)]
@@ -42,12 +48,24 @@ pub(crate) fn crash(args: &Crash) -> Result<()> {
     )
 }
 
-pub(crate) fn faults(args: &Faults) -> Result<()> {
+pub(crate) fn faults(args: &Seeds) -> Result<()> {
     run_test(
         &["--package", "warpline-engine", "--lib", "--release"],
         "tests::simulation::faults_lose_nothing_that_was_acknowledged_and_stop_nothing_for_good",
-        ("WARPLINE_SEEDS", format!("{}..{}", args.from, args.from.saturating_add(args.seeds))),
+        args.variable(),
     )
+}
+
+pub(crate) fn starvation(args: &Seeds) -> Result<()> {
+    for (package, module) in
+        [("warpline-tests", "random"), ("warpline-engine", "tests::simulation")]
+    {
+        for policy in ["fair", "capacity"] {
+            let name = format!("{module}::crowds::nobody_starves_under_{policy}");
+            run_test(&["--package", package, "--lib", "--release"], &name, args.variable())?;
+        }
+    }
+    Ok(())
 }
 
 /// In debug mode, where arithmetic that overflows panics.

@@ -4,6 +4,7 @@
 
 mod commands;
 mod configuration;
+mod crowds;
 mod world;
 
 use std::panic::catch_unwind;

@@ -18,7 +18,7 @@ pub(super) struct Client {
     pub(super) spec: AppSpec,
     pub(super) is_accepted: bool,
     /// The queue that was last acknowledged, and those of later moves whose replies were lost.
-    queues: Vec<&'static str>,
+    queues: Vec<String>,
     pub(super) has_tried_to_kill: bool,
     is_killed: bool,
     /// The end that subscribers were told of.
@@ -44,11 +44,16 @@ impl Client {
         (spec.keep_containers, spec.priority) = (random.bool(), Some(random.i32(0..2)));
         // An unmanaged master that may register twice would restart the count of replies under itself.
         spec.keep_containers &= spec.kind != AppKind::Unmanaged;
+        Self::of(id, spec)
+    }
+
+    /// `spec` names its queue in full.
+    pub(super) fn of(id: AppId, spec: AppSpec) -> Self {
         Self {
             id,
+            queues: spec.queue.iter().cloned().collect(),
             spec,
             is_accepted: false,
-            queues: vec![queue],
             has_tried_to_kill: false,
             is_killed: false,
             end: None,
@@ -75,7 +80,7 @@ impl Client {
                 self.is_accepted = true;
                 return true;
             }
-            (Request::Move(queue), Ok(())) => self.queues = vec![queue],
+            (Request::Move(queue), Ok(())) => self.queues = vec![queue.into()],
             (Request::Kill, Ok(())) => self.is_killed = true,
             (Request::Move(_), Err(EngineError::Rejected(_))) => drop(self.queues.pop()),
             // The queue may be gone from the configuration, for now.
@@ -92,7 +97,7 @@ impl Client {
                 engine.submit(id, spec, LaunchSpec::default()).await.map(drop)
             }),
             Request::Move(queue) => {
-                self.queues.push(queue);
+                self.queues.push(queue.into());
                 manager.call(async move |engine| {
                     engine.move_app(id, None, queue.into()).await.map(drop)
                 })
@@ -113,7 +118,7 @@ impl Client {
         let record = manager.record(id).unwrap_or_else(|| panic!("{id} was accepted, and is gone"));
         assert_eq!(*record.spec, self.spec, "{id}");
         assert!(
-            self.queues.contains(&&*record.queue),
+            self.queues.iter().any(|queue| **queue == *record.queue),
             "{id} is in {}, not {:?}",
             record.queue,
             self.queues

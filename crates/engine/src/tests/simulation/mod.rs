@@ -8,6 +8,7 @@
 //! `WARPLINE_SEEDS=40..41` picks the seeds; `cargo xtask faults` runs 10,000.
 
 mod client;
+mod crowds;
 mod manager;
 mod master;
 mod node;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use warpline_config::Config;
-use warpline_core::{AppId, AppKind, AppState, ContainerId, Role, RunState, Usage};
+use warpline_core::{AppId, AppKind, AppState, ContainerId, Resources, Role, RunState, Usage};
 use warpline_store::SimulatedDisk;
 
 use super::SLOT;
@@ -31,6 +32,7 @@ use master::Master;
 use node::Node;
 
 const QUEUES: [&str; 3] = ["root.a", "root.b.x", "root.b.y"];
+const USUAL_SEEDS: u64 = 40;
 const FAULTY_STEPS: usize = 600;
 const CLIENTS: usize = 12;
 /// Simulated seconds in which everything must finish, once the faults have stopped.
@@ -122,9 +124,16 @@ struct World {
 impl World {
     fn new(seed: u64) -> Self {
         let mut luck = Luck { random: Rng::with_seed(seed), is_bad: true };
-        let (clock, files) = (ManualClock::new(), configuration(&mut luck.random, true));
+        let files = configuration(&mut luck.random, true);
+        let nodes = vec![SLOT.times(4); luck.random.u8(2..5).into()];
+        Self::with(luck, files, &nodes)
+    }
+
+    fn with(luck: Luck, files: Config, sizes: &[Resources]) -> Self {
+        let clock = ManualClock::new();
         let manager = Manager::start(&files, &SimulatedDisk::default(), &clock);
-        let nodes = (0..luck.random.u8(2..5)).map(|node| Node::new(format!("n{node}"))).collect();
+        let node = |(at, size): (usize, &Resources)| Node::new(format!("n{at}"), size.clone());
+        let nodes = sizes.iter().enumerate().map(node).collect();
         let (masters, clients, seen) = Default::default();
         Self { luck, clock, set_back: 0, files, manager, nodes, masters, clients, seen }
     }
@@ -148,13 +157,13 @@ impl World {
                 self.manager.settle();
             }
             94..96 => self.nodes[node].silent = false,
-            96.. => self.fault(node),
+            96.. => self.fault(node, |random| configuration(random, true)),
             _ => {}
         }
         self.hear_events();
     }
 
-    fn fault(&mut self, node: usize) {
+    fn fault(&mut self, node: usize, reloaded: impl FnOnce(&mut Rng) -> Config) {
         let (random, node) = (&mut self.luck.random, &mut self.nodes[node]);
         let fault = match random.u8(..12) {
             0 => {
@@ -190,7 +199,7 @@ impl World {
                 "pauses"
             }
             7 | 8 => {
-                self.manager.reload(&configuration(random, true));
+                self.manager.reload(&reloaded(random));
                 "reloads"
             }
             _ => {
@@ -352,8 +361,8 @@ fn simulate(seed: u64) -> Seen {
     world.seen
 }
 
-fn seeds() -> Range<u64> {
-    let Ok(range) = std::env::var("WARPLINE_SEEDS") else { return 0..40 };
+fn seeds(usual: u64) -> Range<u64> {
+    let Ok(range) = std::env::var("WARPLINE_SEEDS") else { return 0..usual };
     let (first, end) = range.split_once("..").expect("WARPLINE_SEEDS is FIRST..END");
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -361,7 +370,7 @@ fn seeds() -> Range<u64> {
 #[test]
 fn faults_lose_nothing_that_was_acknowledged_and_stop_nothing_for_good() {
     let (mut tally, mut failed) = (Tally::new(), Vec::new());
-    for seed in seeds() {
+    for seed in seeds(USUAL_SEEDS) {
         match std::panic::catch_unwind(|| simulate(seed)) {
             Ok(seen) => {
                 seen.tally.iter().for_each(|(what, n)| *tally.entry(what).or_default() += n)
@@ -373,7 +382,7 @@ fn faults_lose_nothing_that_was_acknowledged_and_stop_nothing_for_good() {
         }
     }
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    println!("seeds {:?} passed, with {tally:#?}", seeds());
+    println!("seeds {:?} passed, with {tally:#?}", seeds(USUAL_SEEDS));
 }
 
 #[test]

@@ -17,6 +17,7 @@ enum Session {
 
 pub(super) struct Node {
     pub(super) id: String,
+    size: Resources,
     pub(super) running: BTreeMap<ContainerId, Resources>,
     pub(super) finished: BTreeMap<ContainerId, Exit>,
     /// Dead, or cut off while its containers run on.
@@ -26,10 +27,11 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub(super) fn new(id: String) -> Self {
+    pub(super) fn new(id: String, size: Resources) -> Self {
         let (running, finished) = Default::default();
         Self {
             id,
+            size,
             running,
             finished,
             silent: false,
@@ -39,7 +41,7 @@ impl Node {
     }
 
     pub(super) fn die(&mut self) {
-        *self = Self { silent: true, ..Self::new(self.id.clone()) };
+        *self = Self { silent: true, ..Self::new(self.id.clone(), self.size.clone()) };
     }
 
     pub(super) fn end(&mut self, container: ContainerId, code: i32) {
@@ -78,7 +80,7 @@ impl Node {
     }
 
     fn register(&self, manager: &Manager) -> Call<Resources> {
-        let mut spec = NodeSpec::new(&self.id, SLOT.times(4));
+        let mut spec = NodeSpec::new(&self.id, self.size.clone());
         spec.info.awaits_acknowledgement = true;
         for (&id, size) in &self.running {
             spec.containers.push(ReportedContainer::new(id, size.clone()));
