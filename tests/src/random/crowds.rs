@@ -34,3 +34,11 @@ fn nobody_starves_under_fair() {
 fn nobody_starves_under_capacity() {
     play_all("capacity", seeds(USUAL_SEEDS), play);
 }
+
+/// Preemptions that ignored turns, kept each other from room, or had a hold start again for ever.
+#[test]
+fn rare_meetings_of_preemptions_and_holds_starve_nobody() {
+    for (policy, seeds) in [("fair", [145, 473, 1638]), ("capacity", [282, 1365, 1485])] {
+        seeds.into_iter().for_each(|seed| play_all(policy, seed..seed + 1, play));
+    }
+}

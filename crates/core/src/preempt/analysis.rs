@@ -83,7 +83,7 @@ impl Claimant<'_> {
         }
     }
 
-    pub(super) fn may_have_idle_room_of(&self, holder: AppKey) -> bool {
+    pub(super) fn goes_before(&self, holder: AppKey) -> bool {
         let is_booked = matches!(self.source, Source::Booking { .. });
         is_booked || self.starved.is_guaranteed || self.starved.app == holder
     }

@@ -225,9 +225,12 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         if !self.field.spend() || !accepts(want, node) {
             return None;
         }
+        let kept = node.kept_for.filter(|&(holder, _)| !losers.claimant.goes_before(holder));
         if self.ledger.fits(&want.size, &[cap_of(node)]) {
-            let is_open = node.kept_for.is_none_or(|it| losers.claimant.may_have_idle_room_of(it));
-            return is_open.then_some((Millis::MAX, Reverse(at)));
+            return kept.is_none().then_some((Millis::MAX, Reverse(at)));
+        }
+        if kept.is_some_and(|(_, is_due)| is_due) {
+            return None;
         }
         let mut victims =
             losers.victims(self.field.by_node[at].iter().copied(), reach, &self.taken);

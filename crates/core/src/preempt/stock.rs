@@ -34,8 +34,9 @@ pub(super) struct NodeStock {
     pub(super) limit: Resources,
     /// Less the containers that have been warned, plus the holds made for them.
     pub(super) used: Resources,
-    /// The holder whose turn it is here. Only a guarantee or a booking may have the idle room.
-    pub(super) kept_for: Option<AppKey>,
+    /// The holder whose turn it is here, and whether it is due. Only a guarantee or a booking may have the idle room,
+    /// or if it is due, any.
+    pub(super) kept_for: Option<(AppKey, bool)>,
 }
 
 /// A container that has not been warned.

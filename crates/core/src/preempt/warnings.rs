@@ -71,10 +71,8 @@ impl Scheduler {
         if places.iter().all(is_free) {
             return;
         }
-        // A hold whose idle room is taken stays, as when it yields, or each new claim would have it start again.
-        let displaces = booked.is_some()
-            || places.iter().any(|(_, victims)| !victims.is_empty())
-            || self.policy_verdict(key).is_err();
+        // Others' holds stay, as when they yield, or each new claim would have them start again.
+        let displaces = booked.is_some() || self.policy_verdict(key).is_err();
         let on_nodes = places.iter().flat_map(|(node, _)| &state.nodes.all[*node].holds);
         let in_the_way = (on_nodes.filter(|_| displaces))
             .chain(&state.asks[key].holds)
@@ -155,6 +153,11 @@ impl Scheduler {
         let for_booking =
             state.holds.all[hold].eviction.as_ref().is_some_and(|it| it.cause == RESERVATION);
         let doomed = state.victims_for(holds, if for_booking { Millis::MAX } else { now });
+        // A later hold has taken room that came free, and left this one its own victims.
+        if doomed.is_none() && state.victims_for(holds, Millis::MAX).is_some() {
+            self.state.timers.insert((now.saturating_add(retry), Timer::Evict(node)));
+            return;
+        }
         let eviction =
             self.state.holds.all[hold].eviction.as_mut().expect("only a preempting hold falls due");
         let cause = eviction.cause;

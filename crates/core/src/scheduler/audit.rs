@@ -61,8 +61,7 @@ impl Scheduler {
             }
             for &hold in ask.holds.iter().filter(|&&hold| state.limits_allow_converting(hold)) {
                 let node = &state.nodes.all[state.holds.all[hold].node];
-                let fits_in_place =
-                    !ask.gang && node.takes_containers() && ask.size.fits_in(&node.free());
+                let fits_in_place = !ask.gang && state.has_room_in_place(hold);
                 ensure!(
                     !fits_in_place && !state.has_room(key, ask.partition),
                     "{id} holds {} for nothing",

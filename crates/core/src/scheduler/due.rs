@@ -70,8 +70,8 @@ impl State {
         self.asks[hold.ask].size.times_in(&left) < count
     }
 
-    /// The nodes of the holds that have outlasted all that they found in their way, each with the holder.
-    pub(crate) fn nodes_kept_for_holders(&self) -> BTreeMap<NodeKey, AppKey> {
+    /// The nodes of the holds that have outlasted all that they found in their way, each with the holder, and whether it is due.
+    pub(crate) fn nodes_kept_for_holders(&self) -> BTreeMap<NodeKey, (AppKey, bool)> {
         let gangs = self.holds.gangs.iter().map(|&gang| &self.asks[gang].holds[..]);
         let mut kept = BTreeMap::new();
         for holds in gangs.chain(self.holds.singles.iter().map(std::slice::from_ref)) {
@@ -79,7 +79,8 @@ impl State {
             if first.eviction.is_none()
                 && !nodes.iter().any(|(&node, &count)| self.has_old_blockers(holds[0], node, count))
             {
-                kept.extend(nodes.into_keys().map(|node| (node, self.asks[first.ask].app)));
+                let holder = (self.asks[first.ask].app, first.due.is_some());
+                kept.extend(nodes.into_keys().map(|node| (node, holder)));
             }
         }
         kept

@@ -51,12 +51,17 @@ impl Scheduler {
         let open =
             state.nodes.in_partition(ask.partition).filter(|(_, node)| node.takes_containers());
         let rooms = open.map(|(node_key, node)| {
-            let holds = node.holds.iter().map(|&hold| &state.holds.all[hold]);
-            let others = holds.filter(|it| it.ask != key && (it.eviction.is_some() || !preempts));
-            (
-                node_key,
-                others.fold(node.free(), |free, it| free.saturating_sub(&state.asks[it.ask].size)),
-            )
+            let (mut own, mut others) = (Resources::ZERO, Resources::ZERO);
+            for hold in node.holds.iter().map(|&hold| &state.holds.all[hold]) {
+                if hold.ask == key {
+                    own += &ask.size;
+                } else if hold.eviction.is_some() || !preempts {
+                    others += &state.asks[hold.ask].size;
+                }
+            }
+            // Whoever else preempts here has victims of their own.
+            let won = if preempts { own.min(&node.free()) } else { Resources::ZERO };
+            (node_key, node.free().saturating_sub(&others).max(&won))
         });
         let Some(nodes) = state.spread_gang(key, rooms) else { return Ok(()) };
         if !state.limits_allow_converting(oldest) {

@@ -230,10 +230,16 @@ impl Scheduler {
         let state = &mut self.state;
         state.holds.to_review.extend(&state.holds.gangs);
         for hold in state.nodes.all[key].holds.clone() {
-            let (node, ask) =
-                (&self.state.nodes.all[key], &self.state.asks[self.state.holds.all[hold].ask]);
-            if !ask.gang && node.takes_containers() && ask.size.fits_in(&node.free()) {
-                self.convert(hold, key);
+            let Some(it) = self.state.holds.all.get(hold).filter(|it| it.node == key) else {
+                continue;
+            };
+            if !self.state.asks[it.ask].gang {
+                if self.state.has_room_in_place(hold) {
+                    self.convert(hold, key);
+                }
+            } else if it.eviction.is_some() && self.state.asks[it.ask].holds[0] == hold {
+                // In its turn, before later holds take what its victims have left. If refused, it is reviewed.
+                let _ = self.complete_gang(it.ask);
             }
         }
         while let Some(hold) = self.state.hold_to_move_to(key) {
@@ -290,13 +296,10 @@ impl Scheduler {
             }
             return;
         }
-        let has_room = |hold: HoldKey| {
-            node_of(hold).takes_containers() && ask.size.fits_in(&node_of(hold).free())
-        };
         let in_place = ask
             .holds
             .iter()
-            .find(|&&hold| has_room(hold))
+            .find(|&&hold| state.has_room_in_place(hold))
             .map(|&hold| (hold, state.holds.all[hold].node));
         let (newest, partition) = (ask.holds[ask.holds.len() - 1], ask.partition);
         let elsewhere = || Some((newest, self.state.choose_node_now(key, partition)?));
@@ -316,6 +319,16 @@ impl Scheduler {
 }
 
 impl State {
+    /// Room that containers are being preempted for is not for other holds to take.
+    pub(super) fn has_room_in_place(&self, hold: HoldKey) -> bool {
+        let hold = &self.holds.all[hold];
+        let node = &self.nodes.all[hold.node];
+        let holds = node.holds.iter().map(|&other| &self.holds.all[other]);
+        let ahead = holds.filter(|other| other.eviction.is_some() && hold.eviction.is_none());
+        let room = ahead.fold(node.free(), |room, it| room.saturating_sub(&self.asks[it.ask].size));
+        node.takes_containers() && self.asks[hold.ask].size.fits_in(&room)
+    }
+
     /// The node that a smaller ask is about to take, or failing that, one that the ask names.
     /// An ask holds nothing while it is choosy for a time, since its hold could not move to most of the room that comes.
     fn node_to_hold(&mut self, key: AskKey, threatened: NodeKey) -> Option<NodeKey> {
