@@ -194,11 +194,8 @@ impl Line {
         self.chunks.iter().flat_map(|chunk| &chunk.entries)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn replace(&mut self, old: Option<Entry>, new: Option<Entry>) {
-        if old == new {
-            return;
-        }
         if let (Some(old), Some(new), [chunk]) = (&old, &new, &mut self.chunks[..]) {
             let from =
                 chunk.entries.iter().position(|entry| entry.position.key() == old.position.key());
@@ -206,8 +203,12 @@ impl Line {
             if old.mask != new.mask && chunk.recount() {
                 self.mask = chunk.mask;
             }
-            return;
+        } else if old != new {
+            self.remove_and_insert(old, new);
         }
+    }
+
+    fn remove_and_insert(&mut self, old: Option<Entry>, new: Option<Entry>) {
         if let Some(old) = old {
             self.remove(&old.position);
         }

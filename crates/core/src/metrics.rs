@@ -128,16 +128,18 @@ impl Usage {
 
     /// The dominant share of what is charged, to rank by. Less than one of the devices that it waits for counts as none:
     /// else a little work of another kind would lose every turn to those who have just given back their only device.
-    #[inline]
+    #[inline(always)]
     pub fn share_of(&self, total: &Resources) -> f64 {
         let share = self.charged.dominant_share(total);
-        if !self.pending.has_devices() {
-            return share;
-        }
-        let is_less = |(index, _)| {
+        if self.pending.has_devices() && self.awaits_more_than(share, total) { 0.0 } else { share }
+    }
+
+    /// Whether one of the devices that it waits for is more than `share`.
+    #[inline(never)]
+    fn awaits_more_than(&self, share: f64, total: &Resources) -> bool {
+        self.pending.iter().any(|(index, _)| {
             index > VCORES && total.get(index) > 0 && share < 1.0 / total.get(index) as f64
-        };
-        if self.pending.iter().any(is_less) { 0.0 } else { share }
+        })
     }
 
     pub fn demand(&self) -> Resources {

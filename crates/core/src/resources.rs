@@ -93,7 +93,8 @@ impl Resources {
     /// Whether it has any type beyond memory and vcores.
     #[inline]
     pub(crate) fn has_devices(&self) -> bool {
-        self.head[VCORES + 1..] != [0; INLINE - VCORES - 1] || self.tail.is_some()
+        self.head[VCORES + 1..].iter().fold(0, |any, amount| any | amount) > 0
+            || self.tail.is_some()
     }
 
     /// Whether this is at most `room` in every type.
@@ -133,17 +134,26 @@ impl Resources {
     }
 
     /// The largest fraction of `total` that this takes, over the types that `total` has.
-    #[inline]
+    #[inline(always)]
     pub fn dominant_share(&self, total: &Self) -> f64 {
-        let mut most = 0.0;
-        let mut weigh = |own: u64, whole: u64| {
-            if own > 0 && whole > 0 {
-                most = f64::max(most, own as f64 / whole as f64);
-            }
+        // Signed numbers become floats in one instruction, and a plain comparison need not mind NaN.
+        let float = |amount: u64| amount.min(i64::MAX as u64) as i64 as f64;
+        let share = |index: usize| match total.head[index] {
+            0 => 0.0,
+            whole => float(self.head[index]) / float(whole),
         };
-        self.head.iter().zip(&total.head).for_each(|(&own, &whole)| weigh(own, whole));
-        self.tail().iter().zip(total.tail()).for_each(|(&own, &whole)| weigh(own, whole));
-        most
+        let (memory, vcores) = (share(MEMORY), share(VCORES));
+        let most = if vcores > memory { vcores } else { memory };
+        if !self.has_devices() {
+            return most;
+        }
+        self.device_share(total).max(most)
+    }
+
+    #[inline(never)]
+    fn device_share(&self, total: &Self) -> f64 {
+        let devices = self.iter().filter(|&(index, _)| index > VCORES && total.get(index) > 0);
+        devices.map(|(index, amount)| amount as f64 / total.get(index) as f64).fold(0.0, f64::max)
     }
 
     #[must_use]

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::grown_to;
+use crate::wishes::Fulfilled;
 use crate::{App, AppKey, Books, Millis, PartitionId, QueueId, Resources, TenantId, Usage};
 
 /// Queues and users that are remembered after they have gone. Past this, the less recent half is forgotten.
@@ -98,14 +99,37 @@ impl Books {
         self.turns
     }
 
-    /// Sends an application, its user and its queues to the back of their equals.
+    /// Charges a container to an application, its user and its queues, and sends them to the back of their equals.
+    /// One that is adopted was not `granted` here, and does not count in the metrics.
     #[inline]
-    pub(crate) fn take_turn(&mut self, key: AppKey, partition: PartitionId, size: &Resources) {
+    pub(crate) fn serve(
+        &mut self,
+        key: AppKey,
+        partition: PartitionId,
+        size: &Resources,
+        granted: Option<Fulfilled>,
+    ) {
         let (turn, has_devices, at) = (self.next_turn(), size.has_devices(), partition.index());
-        self.apps[key].turns.take(turn, has_devices);
-        let App { tenant, queue, .. } = self.apps[key];
-        grown_to(&mut self.tenants[tenant].slices, at).service.turns.take(turn, has_devices);
-        self.along_path(queue, |queue| queue.slices[at].service.turns.take(turn, has_devices));
+        #[inline(always)]
+        fn charge(usage: &mut Usage, size: &Resources) {
+            usage.charged += size;
+            usage.containers += 1;
+        }
+        let App { tenant, queue, turns, usage, .. } = &mut self.apps[key];
+        turns.take(turn, has_devices);
+        charge(grown_to(usage, at), size);
+        let (queue, user) = (*queue, grown_to(&mut self.tenants[*tenant].slices, at));
+        user.service.turns.take(turn, has_devices);
+        charge(&mut user.usage, size);
+        self.along_path(queue, |queue| {
+            let slice = &mut queue.slices[at];
+            slice.service.turns.take(turn, has_devices);
+            charge(&mut slice.usage, size);
+            if let Some(Fulfilled { landed, asked, .. }) = granted {
+                queue.metrics.containers_allocated += 1;
+                queue.metrics.locality.add(landed, asked, 1);
+            }
+        });
     }
 
     /// An application's user and queues. The root has no siblings to be compared with.

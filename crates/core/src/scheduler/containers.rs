@@ -163,7 +163,6 @@ impl Scheduler {
             Purpose::Master => (Role::Master, Phase::Delivered { at: state.now }),
             Purpose::Run => (Role::Run(app.job.next_run()), Phase::Delivered { at: state.now }),
         };
-        let leaf = app.queue;
         let live = Live {
             id,
             app: app_key,
@@ -177,11 +176,7 @@ impl Scheduler {
             phase,
             warned_for: None,
         };
-        let container = state.add_container(live);
-        state.books.along_path(leaf, |queue| {
-            queue.metrics.containers_allocated += 1;
-            queue.metrics.locality.add(fulfilled.landed, fulfilled.asked, 1);
-        });
+        let container = state.add_container(live, Some(fulfilled));
         state.throttle(node_key);
         state.recount_pending(key);
 
@@ -409,10 +404,10 @@ impl State {
     /// No node can know of a container that has not been delivered.
     #[inline]
     fn delivered_container(&self, id: ContainerId) -> Result<ContainerKey, Rejected> {
-        let key = self
-            .container_key(id)
-            .filter(|&key| !matches!(self.containers[key].phase, Phase::Granted { .. }));
-        key.ok_or(Rejected::UnknownContainer(id))
+        match self.container_key(id) {
+            Some(key) if !matches!(self.containers[key].phase, Phase::Granted { .. }) => Ok(key),
+            _ => Err(Rejected::UnknownContainer(id)),
+        }
     }
 
     #[inline]
@@ -432,7 +427,7 @@ impl State {
 
     /// Charges a container to its node and application. The caller tells the policy.
     #[inline]
-    pub(super) fn add_container(&mut self, live: Live) -> ContainerKey {
+    pub(super) fn add_container(&mut self, live: Live, granted: Option<Fulfilled>) -> ContainerKey {
         let node = &mut self.nodes.all[live.node];
         let (size, is_master) = (&live.size, live.role == Role::Master);
 
@@ -443,14 +438,10 @@ impl State {
         }
         self.books.apps[live.app].accrue(self.now);
         self.books.age_use_of(live.app, self.now);
-        self.books.take_turn(live.app, node.partition, size);
-        self.books.change_usage(live.app, node.partition, |usage| {
-            usage.charged += size;
-            usage.containers += 1;
-            if is_master {
-                usage.masters += size;
-            }
-        });
+        self.books.serve(live.app, node.partition, size, granted);
+        if is_master {
+            self.books.change_usage(live.app, node.partition, |usage| usage.masters += size);
+        }
         let (id, app, node_key) = (live.id, live.app, live.node);
         let key = self.containers.insert(live);
         node.containers.push(key);

@@ -43,7 +43,7 @@ impl Scheduler {
             for &app in &apps {
                 self.relist_in_leaf(app, lane);
             }
-            for &queue in queues.iter().rev() {
+            for &queue in queues.iter().rev().filter(|&&queue| queue != QueueId::ROOT) {
                 self.relist_in_parent(queue, lane);
             }
         }
@@ -80,8 +80,8 @@ impl Scheduler {
 
     #[inline]
     pub(crate) fn relist_path(&mut self, mut queue: QueueId, lane: Lane) {
-        while let Some(parent) = self.relist_in_parent(queue, lane) {
-            queue = parent;
+        while queue != QueueId::ROOT {
+            queue = self.relist_in_parent(queue, lane);
         }
     }
 
@@ -129,15 +129,16 @@ impl Scheduler {
         }
     }
 
-    #[inline]
-    fn relist_in_parent(&mut self, id: QueueId, lane: Lane) -> Option<QueueId> {
+    /// Returns the parent.
+    #[inline(always)]
+    fn relist_in_parent(&mut self, id: QueueId, lane: Lane) -> QueueId {
         let queue = &self.state.books.queues[id];
-        let parent = queue.parent?;
+        let parent = queue.parent.expect("only the root has none");
         let entry = self.entry(Child::Queue(id), id.0, queue.lines[lane.index()].mask(), lane);
         let queues = &mut self.state.books.queues;
         let old = std::mem::replace(&mut queues[id].lines[lane.index()].listed, entry);
         queues[parent].lines[lane.index()].replace(old, entry);
-        Some(parent)
+        parent
     }
 
     /// Acts on what the policy has marked, and lets groups that may go again back into line.

@@ -169,7 +169,7 @@ impl Scheduler {
             self.activate(app);
         }
         let state = &mut self.state;
-        let key = state.add_container(live);
+        let key = state.add_container(live, None);
         state.nodes.all[node].note_if_overfull();
         if state.nodes.all[node].state == NodeState::Decommissioning {
             state.recount_node(node);
