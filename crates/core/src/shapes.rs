@@ -63,13 +63,13 @@ impl Shapes {
         Some(shape)
     }
 
-    /// Makes retired bits available once no other is. The caller must then forget what it knew of the bits returned.
-    pub(crate) fn recycle(&mut self) -> u64 {
-        if self.free != 0 || self.by_bit.len() < SHARED_BIT.trailing_zeros() as usize {
-            return 0;
+    /// Makes retired bits available once no other is, after `forget` has cleared them wherever they are still set.
+    pub(crate) fn recycle(&mut self, forget: impl FnOnce(u64)) {
+        let is_full = self.free == 0 && self.by_bit.len() >= SHARED_BIT.trailing_zeros() as usize;
+        if is_full && self.retired != 0 {
+            forget(self.retired);
+            self.free = std::mem::take(&mut self.retired);
         }
-        self.free = std::mem::take(&mut self.retired);
-        self.free
     }
 
     /// Those of `bits`, which must all be in use, whose shape fits in `room`.

@@ -318,7 +318,7 @@ impl App {
         })
     }
 
-    /// Must come before any change to its containers.
+    /// Brings `resource_millis` up to `now`.
     #[inline]
     pub(crate) fn accrue(&mut self, now: Millis) {
         self.view = None;

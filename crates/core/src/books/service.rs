@@ -108,7 +108,9 @@ impl Books {
         partition: PartitionId,
         size: &Resources,
         granted: Option<Fulfilled>,
+        now: Millis,
     ) {
+        self.count_time(key, now);
         let (turn, has_devices, at) = (self.next_turn(), size.has_devices(), partition.index());
         #[inline(always)]
         fn charge(usage: &mut Usage, size: &Resources) {
@@ -132,6 +134,25 @@ impl Books {
         });
     }
 
+    /// Takes a container's charge off again.
+    #[inline]
+    pub(crate) fn release(&mut self, key: AppKey, partition: PartitionId, size: &Resources, is_master: bool, now: Millis) {
+        self.count_time(key, now);
+        self.change_usage(key, partition, |usage| {
+            usage.charged -= size;
+            usage.containers -= 1;
+            if is_master {
+                usage.masters -= size;
+            }
+        });
+    }
+
+    #[inline]
+    fn count_time(&mut self, key: AppKey, now: Millis) {
+        self.apps[key].accrue(now);
+        self.age_use_of(key, now);
+    }
+
     /// An application's user and queues. The root has no siblings to be compared with.
     pub(crate) fn parties_of(&self, key: AppKey) -> SmallVec<[Party; 8]> {
         let app = &self.apps[key];
@@ -139,7 +160,7 @@ impl Books {
         queues.chain([Party::User(app.tenant)]).collect()
     }
 
-    /// Must come before any change to the containers that count for an application's user and queues.
+    /// Brings the past use of an application's user and queues up to `now`.
     #[inline]
     pub(crate) fn age_use_of(&mut self, key: AppKey, now: Millis) {
         if self.half_life.is_some() {
@@ -183,7 +204,6 @@ impl Books {
         }
     }
 
-    /// Call it just before the party leaves the books.
     pub(super) fn remember(&mut self, party: Party) {
         let services: Services =
             self.partitions().map(|it| *self.service_mut(party, it).0).collect();
@@ -193,7 +213,6 @@ impl Books {
         }
     }
 
-    /// Call it once the party has entered the books.
     pub(super) fn recall(&mut self, party: Party) {
         let name = self.name_of(party);
         for (partition, service) in self.partitions().zip(self.departed.recall(&name)) {

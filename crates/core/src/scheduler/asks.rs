@@ -195,12 +195,11 @@ impl Scheduler {
     }
 
     fn forget_recycled_shapes(&mut self) {
-        let bits = self.state.shapes.recycle();
-        if bits != 0 {
+        self.state.shapes.recycle(|bits| {
             // No ask carries these bits, so clearing them changes no line's mask.
             let lines = self.state.books.queues.values_mut().flat_map(|queue| &mut queue.lines);
             lines.for_each(|line| line.at_max &= !bits);
-        }
+        });
     }
 }
 
@@ -241,7 +240,7 @@ impl State {
             .collect();
     }
 
-    /// Takes the ask out of its application's lines. The caller relists the application before the next grant.
+    /// Takes the ask out of its application's lines.
     pub(super) fn unseat(&mut self, key: AskKey) {
         for seat in 0..self.asks[key].seats.len() {
             self.seat(key, seat, SeatState::Idle);

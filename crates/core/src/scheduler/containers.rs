@@ -193,9 +193,6 @@ impl Scheduler {
         if asked_in != partition {
             self.changed(app_key, asked_in, Change::Demand { app: app_key, partition: asked_in });
         }
-        for seat in 1..seats {
-            self.relist(app_key, self.state.asks[key].seats[seat].lane);
-        }
 
         if purpose == Purpose::Task {
             let undelivered = &mut self.state.books.apps[app_key].session.undelivered;
@@ -286,9 +283,8 @@ impl Scheduler {
         }
         let (partition, is_draining) = (node.partition, node.state == NodeState::Decommissioning);
 
-        state.books.age_use_of(live.app, state.now);
+        state.books.release(live.app, partition, size, is_master, state.now);
         let app = &mut state.books.apps[live.app];
-        app.accrue(state.now);
         let listed = app.containers.find_entry(hash(live.id), |&other| other == key);
         listed.expect("a container is listed by its application").remove();
         if let Phase::Granted { .. } = live.phase {
@@ -316,13 +312,6 @@ impl Scheduler {
             }
         }
         let leaf = app.queue;
-        state.books.change_usage(live.app, partition, |usage| {
-            usage.charged -= size;
-            usage.containers -= 1;
-            if is_master {
-                usage.masters -= size;
-            }
-        });
         state.books.along_path(leaf, |queue| queue.metrics.containers_released += 1);
         state.nodes.grew(live.node);
         if is_draining {
@@ -436,9 +425,7 @@ impl State {
         if is_master {
             node.masters += size;
         }
-        self.books.apps[live.app].accrue(self.now);
-        self.books.age_use_of(live.app, self.now);
-        self.books.serve(live.app, node.partition, size, granted);
+        self.books.serve(live.app, node.partition, size, granted, self.now);
         if is_master {
             self.books.change_usage(live.app, node.partition, |usage| usage.masters += size);
         }

@@ -158,6 +158,12 @@ impl Scheduler {
             }
         }
         self.review_groups();
+        while let Some((key, lane)) = self.state.remarked.pop() {
+            let line = self.state.books.apps.get(key).and_then(|app| app.lines.get(lane.index()));
+            if line.is_some_and(|line| line.listed.map(|it| it.mask).unwrap_or_default() != line.mask()) {
+                self.relist(key, lane);
+            }
+        }
     }
 
     /// The first ask at or below `from` whose marks meet the filter.
@@ -234,7 +240,7 @@ fn share_out(
 }
 
 impl super::State {
-    /// Marks one seat in its application's line. The caller relists the application.
+    /// Marks one seat in its application's line. The lines above follow before the next choice.
     #[inline]
     pub(super) fn mark(&mut self, key: AskKey, seat: usize, mask: Mask) {
         let ask = &mut self.asks[key];
@@ -245,6 +251,7 @@ impl super::State {
             };
             grown_to(&mut self.books.apps[ask.app].lines, ask.seats[seat].lane.index())
                 .replace(entry(old), entry(mask));
+            self.remarked.push((ask.app, ask.seats[seat].lane));
         }
     }
 }

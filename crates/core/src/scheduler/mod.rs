@@ -55,6 +55,7 @@ pub(crate) use timers::Timer;
 
 use crate::ask::Ask;
 use crate::books::Partition;
+use crate::line::Lane;
 use crate::nodes::{Nodes, Room};
 use crate::preempt::Preemption;
 use crate::shapes::Shapes;
@@ -89,6 +90,8 @@ pub(crate) struct State {
     pub(crate) dirty: Dirty,
     /// Applications that have lost containers, of which the policy and the lines have yet to hear.
     uncharged: Vec<(AppKey, PartitionId)>,
+    /// Applications whose asks have changed their marks, which the lines above them may have yet to show.
+    remarked: Vec<(AppKey, Lane)>,
     pub(crate) placement: Vec<PlacementRule>,
     pub(crate) nodes: Nodes,
     pub(crate) shapes: Shapes,

@@ -19,7 +19,7 @@ pub(super) struct Recovery {
 }
 
 impl Scheduler {
-    /// Puts a stored application back. Call it in the order of submission, before any node registers.
+    /// Puts a stored application back. It arrives after those restored before it, and gets the containers of nodes that register later.
     pub fn restore_app(
         &mut self,
         now: Millis,

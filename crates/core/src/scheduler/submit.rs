@@ -21,7 +21,7 @@ struct Destination {
 }
 
 impl Scheduler {
-    /// Places, checks and accepts an application. The caller makes the id, and refuses one that is in its history.
+    /// Places, checks and accepts an application. Of earlier ids it knows only the live ones.
     pub fn submit(&mut self, now: Millis, id: AppId, mut spec: AppSpec) -> Result<(), Rejected> {
         self.advance(now);
         let state = &self.state;

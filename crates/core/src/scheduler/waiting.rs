@@ -25,7 +25,7 @@ pub(super) struct Waiting {
 }
 
 impl State {
-    /// Moves a seat to another state. The caller relists the application.
+    /// Moves a seat to another state.
     pub(super) fn seat(&mut self, key: AskKey, seat: usize, state: SeatState) {
         let old = std::mem::replace(&mut self.asks[key].seats[seat].state, state);
         if old != state {
