@@ -9,7 +9,6 @@ use crate::measure::Measure;
 
 /// One queue's figures on an idle cluster. The limits are those of leaves.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct CapacityFigures {
     /// The full name.
     pub name: String,

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use warpline_core::{
     Amount, AppKey, Blocked, Books, Change, Child, Claim, Dialect, Dirty, MEMORY, Millis,
-    PartitionId, Policy, Preemptor, QueueId, QueueOrigin, Rank, Rejected, Resources, Shares,
-    TenantId, User,
+    PartitionId, Policy, Preemptor, QueueId, QueueOrigin, QueueUserId, Rank, Rejected, Resources,
+    Shares, User,
 };
 
 use crate::limits::max_apps;
@@ -19,7 +19,7 @@ pub struct Capacity {
     settings: CapacitySettings,
     /// By partition.
     tables: Vec<Table>,
-    /// By tenant, so that no grant looks up a name.
+    /// By user, so that no grant looks up a name.
     user_weights: Vec<f64>,
     /// Leaves whose master limit, or set of rivals, needs another look.
     stale_leaves: BTreeSet<QueueId>,
@@ -33,15 +33,15 @@ impl Capacity {
     }
 
     #[inline]
-    fn weight(&self, tenant: TenantId) -> f64 {
-        self.user_weights.get(tenant.index()).copied().unwrap_or(1.0)
+    fn weight(&self, queue_user: QueueUserId) -> f64 {
+        self.user_weights.get(queue_user.index()).copied().unwrap_or(1.0)
     }
 
-    fn look_up_weight(&mut self, books: &Books, id: TenantId) {
-        let tenant = books.tenant(id);
-        let path = books.path(tenant.queue()).map(|queue| books.queue(queue).spec());
-        self.user_weights.resize(books.tenant_bound().max(self.user_weights.len()), 1.0);
-        self.user_weights[id.index()] = weight_of(tenant.user(), path);
+    fn look_up_weight(&mut self, books: &Books, id: QueueUserId) {
+        let queue_user = books.queue_user(id);
+        let path = books.path(queue_user.queue()).map(|queue| books.queue(queue).spec());
+        self.user_weights.resize(books.queue_user_bound().max(self.user_weights.len()), 1.0);
+        self.user_weights[id.index()] = weight_of(queue_user.user(), path);
     }
 
     /// Says whether a limit in the leaf may have moved.
@@ -50,11 +50,11 @@ impl Capacity {
         for table in &mut self.tables {
             moved |= table.update_master_limit(books, leaf);
             if table.has_starting_users(leaf) {
-                for tenant in books.queue(leaf).tenants() {
+                for queue_user in books.queue(leaf).queue_users() {
                     table.recount(
                         books,
-                        tenant,
-                        self.user_weights.get(tenant.index()).copied().unwrap_or(1.0),
+                        queue_user,
+                        self.user_weights.get(queue_user.index()).copied().unwrap_or(1.0),
                     );
                 }
                 moved = true;
@@ -96,10 +96,10 @@ impl Policy for Capacity {
         self.stale_leaves.clear();
         self.stale_parents.clear();
         for (id, queue) in books.queues().filter(|(_, queue)| queue.is_leaf()) {
-            for tenant in queue.tenants() {
-                self.look_up_weight(books, tenant);
+            for queue_user in queue.queue_users() {
+                self.look_up_weight(books, queue_user);
                 for table in &mut self.tables {
-                    table.recount(books, tenant, self.user_weights[tenant.index()]);
+                    table.recount(books, queue_user, self.user_weights[queue_user.index()]);
                 }
             }
             self.update_leaf(books, id);
@@ -109,10 +109,10 @@ impl Policy for Capacity {
     fn observe(&mut self, books: &Books, change: Change, _dirty: &mut Dirty) {
         match change {
             Change::Active { app, active } => {
-                let (id, tenant) = (books.app(app).queue(), books.app(app).tenant());
-                self.look_up_weight(books, tenant);
+                let (id, queue_user) = (books.app(app).queue(), books.app(app).queue_user());
+                self.look_up_weight(books, queue_user);
                 for table in &mut self.tables {
-                    table.recount(books, tenant, self.user_weights[tenant.index()]);
+                    table.recount(books, queue_user, self.user_weights[queue_user.index()]);
                 }
                 self.stale_leaves.insert(id);
                 let leaf = books.queue(id);
@@ -125,12 +125,11 @@ impl Policy for Capacity {
             }
             Change::Charged { app, partition, .. } | Change::Demand { app, partition } => {
                 let app = books.app(app);
-                let weight = self.weight(app.tenant());
-                if self.tables[partition.index()].recount(books, app.tenant(), weight) {
+                let weight = self.weight(app.queue_user());
+                if self.tables[partition.index()].recount(books, app.queue_user(), weight) {
                     self.stale_leaves.insert(app.queue());
                 }
             }
-            _ => {}
         }
     }
 
@@ -171,8 +170,10 @@ impl Policy for Capacity {
             )));
         }
         let Some((all, each)) = self.max_apps(books, id) else { return Ok(()) };
-        let (name, own) =
-            (queue.name(), queue.tenant(&user.name).map_or(0, |id| books.tenant(id).apps().live));
+        let (name, own) = (
+            queue.name(),
+            queue.queue_user(&user.name).map_or(0, |id| books.queue_user(id).apps().live),
+        );
         let [key, user_keys] = match books.settings().dialect {
             Dialect::Toml => ["capacity.max_applications", "its user limit settings"],
             _ => ["maximum-applications", "minimum-user-limit-percent and user-limit-factor"],
@@ -205,18 +206,20 @@ impl Policy for Capacity {
     }
 
     fn may_grant(&self, books: &Books, claim: &Claim<'_>) -> Result<(), Blocked> {
-        let (table, weight) = (&self.tables[claim.partition.index()], self.weight(claim.tenant));
+        let (table, weight) =
+            (&self.tables[claim.partition.index()], self.weight(claim.queue_user));
         if claim.is_master {
-            table.check_master(books, claim.tenant, weight, claim.size)?;
+            table.check_master(books, claim.queue_user, weight, claim.size)?;
         }
-        table.check_user(books, claim.tenant, weight, claim.size)
+        table.check_user(books, claim.queue_user, weight, claim.size)
     }
 
     /// What is left of the user's limit, in the types that count.
     fn headroom(&self, books: &Books, app: AppKey, partition: PartitionId) -> Option<Resources> {
         let (table, app) = (&self.tables[partition.index()], books.app(app));
-        let (limit, _) = table.binding_user_limit(books, app.queue(), self.weight(app.tenant()))?;
-        let used = &books.tenant(app.tenant()).usage(partition).charged;
+        let (limit, _) =
+            table.binding_user_limit(books, app.queue(), self.weight(app.queue_user()))?;
+        let used = &books.queue_user(app.queue_user()).usage(partition).charged;
         let mut headroom = Resources::unlimited(table.measure.types);
         for (index, _) in table.measure.counted.iter() {
             headroom.set(index, limit.get(index).saturating_sub(used.get(index)));
@@ -243,15 +246,15 @@ impl Policy for Capacity {
     fn user_limit(
         &self,
         books: &Books,
-        tenant: TenantId,
+        queue_user: QueueUserId,
         partition: PartitionId,
         masters: bool,
     ) -> Option<Resources> {
-        let (table, leaf) = (&self.tables[partition.index()], books.tenant(tenant).queue());
+        let (table, leaf) = (&self.tables[partition.index()], books.queue_user(queue_user).queue());
         if masters {
-            return table.user_master_limit(leaf, self.weight(tenant));
+            return table.user_master_limit(leaf, self.weight(queue_user));
         }
-        table.binding_user_limit(books, leaf, self.weight(tenant)).map(|(limit, _)| limit)
+        table.binding_user_limit(books, leaf, self.weight(queue_user)).map(|(limit, _)| limit)
     }
 
     fn preemptor(&self) -> Option<Box<dyn Preemptor>> {

@@ -6,7 +6,6 @@ use warpline_core::{Millis, QueueSpec};
 
 /// Settings for the whole cluster. The defaults are those of `warpline.toml`, which set no limit on users.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct CapacitySettings {
     /// Live applications in the cluster. A leaf that names no limit takes its capacity's fraction of this.
     pub max_applications: Option<u32>,
@@ -53,7 +52,6 @@ impl CapacitySettings {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct CapacityPreemption {
     /// A leaf loses nothing while it is no more than this fraction above its guarantee.
     pub ignored_over_capacity: f64,
@@ -93,7 +91,6 @@ impl Default for CapacityPreemption {
 
 /// One queue's settings, kept in its `extensions`.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct CapacityQueue {
     /// Users who compete in a leaf are each held to an equal part of it, but never to less than this percentage.
     pub minimum_user_limit_percent: Option<f64>,

@@ -1,6 +1,6 @@
 //! Limits on one user in a leaf, and the running totals of who competes there.
 
-use warpline_core::{Blocked, Books, Limit, QueueId, QueueSpec, Resources, Setting, TenantId};
+use warpline_core::{Blocked, Books, Limit, QueueId, QueueSpec, QueueUserId, Resources, Setting};
 
 use crate::CapacityQueue;
 use crate::limits::Contest;
@@ -35,22 +35,22 @@ impl Rivalry {
     }
 }
 
-/// What each tenant has added to its leaf's totals. Kept only where users compete.
+/// What each user has added to its leaf's totals. Kept only where users compete.
 #[derive(Debug, Default)]
 pub(crate) struct Rivals(Vec<Rivalry>);
 
 impl Table {
-    /// Brings a tenant's part of its leaf's totals up to date.
+    /// Brings a user's part of its leaf's totals up to date.
     /// Says whether others there wait to start masters, and may have been affected.
     #[inline]
-    pub(crate) fn recount(&mut self, books: &Books, id: TenantId, weight: f64) -> bool {
-        let tenant = books.tenant(id);
-        if !self.row(tenant.queue()).limits.users_compete() {
+    pub(crate) fn recount(&mut self, books: &Books, id: QueueUserId, weight: f64) -> bool {
+        let queue_user = books.queue_user(id);
+        if !self.row(queue_user.queue()).limits.users_compete() {
             return false;
         }
-        let usage = tenant.usage(self.partition);
+        let usage = queue_user.usage(self.partition);
         let wanting = usage.pending_containers > 0;
-        let starting = wanting && !tenant.is_asking(self.partition);
+        let starting = wanting && !queue_user.is_asking(self.partition);
         let is_rival = wanting
             && (!starting || {
                 let master = usage.pending.map(|amount| amount / usage.pending_containers);
@@ -65,10 +65,10 @@ impl Table {
             starting: starting.into(),
         };
         if self.rivals.0.len() <= id.index() {
-            self.rivals.0.resize(books.tenant_bound(), Rivalry::default());
+            self.rivals.0.resize(books.queue_user_bound(), Rivalry::default());
         }
         let old = std::mem::replace(&mut self.rivals.0[id.index()], new);
-        let totals = &mut self.rows[tenant.queue().index()].rivalry;
+        let totals = &mut self.rows[queue_user.queue().index()].rivalry;
         totals.replace(&old, &new);
         totals.starting > 0 && (old.wanting, old.starting) != (new.wanting, new.starting)
     }
@@ -125,19 +125,20 @@ impl Table {
     pub(crate) fn check_user(
         &self,
         books: &Books,
-        id: TenantId,
+        id: QueueUserId,
         weight: f64,
         size: &Resources,
     ) -> Result<(), Blocked> {
-        let tenant = books.tenant(id);
-        let Some((limit, setting)) = self.binding_user_limit(books, tenant.queue(), weight) else {
+        let queue_user = books.queue_user(id);
+        let Some((limit, setting)) = self.binding_user_limit(books, queue_user.queue(), weight)
+        else {
             return Ok(());
         };
-        let used = &tenant.usage(self.partition).charged;
+        let used = &queue_user.usage(self.partition).charged;
         let past = |&(index, _): &(usize, u64)| used.get(index) > limit.get(index);
         match self.measure.counted.iter().find(past) {
             Some((index, _)) => Err(Blocked::UserLimit(Limit::new(
-                tenant.queue(),
+                queue_user.queue(),
                 setting,
                 index,
                 size,
@@ -163,12 +164,12 @@ impl Table {
     pub(crate) fn check_master(
         &self,
         books: &Books,
-        id: TenantId,
+        id: QueueUserId,
         weight: f64,
         size: &Resources,
     ) -> Result<(), Blocked> {
-        let (tenant, size) = (books.tenant(id), &self.measure.count(size));
-        let leaf = tenant.queue();
+        let (queue_user, size) = (books.queue_user(id), &self.measure.count(size));
+        let leaf = queue_user.queue();
         let masters = &books.queue(leaf).usage(self.partition).masters;
         let Some(limit) = self.row(leaf).master_limit.as_ref().filter(|_| !masters.is_zero())
         else {
@@ -181,7 +182,7 @@ impl Table {
             leaf,
             Setting::MasterShare,
             size,
-            &tenant.usage(self.partition).masters,
+            &queue_user.usage(self.partition).masters,
             &limit,
         )
         .map_err(Blocked::UserMasterShare)

@@ -21,7 +21,6 @@ use crate::settings::{
 const MAX_TOML_BYTES: usize = 8 << 20;
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Config {
     pub cluster: ClusterSpec,
     pub policy: PolicyConfig,
@@ -45,7 +44,6 @@ pub struct Config {
 
 /// The policy in force, with its cluster-wide settings. Its settings for each queue are in the queue tree.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum PolicyConfig {
     Fifo,
     Fair(FairSettings),

@@ -13,7 +13,6 @@ const MAX_LISTED: usize = 1000;
 /// Whether a diagnostic stops the configuration from being used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Severity {
     Error,
     Warning,
@@ -21,7 +20,6 @@ pub enum Severity {
 
 /// One finding, at the place where the user can mend it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Diagnostic {
     pub file: String,
     /// Counted from 1. Absent when the finding is about the whole file.
@@ -48,7 +46,6 @@ impl fmt::Display for Diagnostic {
 
 /// A refused configuration: every error and warning, in file and line order.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Invalid {
     pub diagnostics: Vec<Diagnostic>,
 }

@@ -11,7 +11,6 @@ const DAY: Duration = Duration::from_secs(86_400);
 
 /// The embedded node.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct NodeConfig {
     pub name: Option<String>,
     /// `None`: this machine's.
@@ -45,7 +44,6 @@ impl Default for NodeConfig {
 
 /// What the embedded node has of one custom resource type.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct NodeResource {
     /// One of the cluster's resource types.
     pub name: String,
@@ -66,7 +64,6 @@ impl NodeResource {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct ServerConfig {
     /// `host:port`.
     pub listen: Option<String>,
@@ -129,7 +126,6 @@ impl ServerConfig {
 
 /// PEM files.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct TlsConfig {
     pub certificate: PathBuf,
     pub key: PathBuf,
@@ -137,7 +133,6 @@ pub struct TlsConfig {
 
 /// How much of the past is kept.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct HistoryConfig {
     pub max_age: Duration,
     /// Finished applications on disk.
@@ -166,7 +161,6 @@ impl Default for HistoryConfig {
 
 /// How long nodes are waited for.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct LivenessConfig {
     /// A node that is silent for this time is lost.
     pub node_expiry: Duration,
@@ -182,7 +176,6 @@ impl Default for LivenessConfig {
 
 /// Hadoop's RPC listeners. Addresses are `host:port`.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct HadoopConfig {
     pub client: String,
     pub scheduler: String,
@@ -268,7 +261,6 @@ pub struct ProxyUser {
 
 /// How a host's rack is found.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum Topology {
     /// One rack.
     #[default]
@@ -281,7 +273,6 @@ pub enum Topology {
 
 /// Which hosts may be nodes. Names are in lower case.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Hosts {
     /// Empty: all.
     pub include: BTreeSet<String>,
@@ -299,7 +290,6 @@ impl Hosts {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct GroupsConfig {
     /// Groups by user, the primary one first. For these users the system is not asked.
     pub users: BTreeMap<String, Vec<String>>,

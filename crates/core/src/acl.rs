@@ -25,7 +25,6 @@ impl User {
 
 /// A set of users. The default is nobody.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Acl {
     pub everybody: bool,
     pub users: Vec<String>,

@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use crate::line::{Lane, Mask, Position};
-use crate::wishes::Wishes;
+use crate::locality::LocalityPreferences;
+use crate::ranking::{Lane, Mask, Position};
 use crate::{
-    AppKey, AskKey, HoldKey, Locality, Millis, PartitionId, Rank, Resources, ShapeKey, TenantId,
+    AppKey, AskKey, HoldKey, Locality, Millis, PartitionId, QueueUserId, Rank, Resources, ShapeKey,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,13 +36,13 @@ pub(crate) struct Ask {
     pub(crate) resting: bool,
     pub(crate) holds: Vec<HoldKey>,
     /// `None` if any node will do.
-    pub(crate) wishes: Option<Box<Wishes>>,
+    pub(crate) preferences: Option<Box<LocalityPreferences>>,
     /// The first is in its own partition; any others borrow.
-    pub(crate) seats: SmallVec<[Seat; 1]>,
+    pub(crate) listings: SmallVec<[Listing; 1]>,
 }
 
 impl Ask {
-    /// Its place in its application's line.
+    /// Its place in its application's ranking.
     #[inline]
     pub(crate) fn position(&self, key: AskKey) -> Position {
         let rank = Rank {
@@ -60,31 +60,31 @@ impl Ask {
     }
 
     #[inline]
-    pub(crate) fn seat(&self, lane: Lane) -> usize {
-        self.seats
+    pub(crate) fn listing_in(&self, lane: Lane) -> usize {
+        self.listings
             .iter()
-            .position(|seat| seat.lane == lane)
-            .expect("an ask in a lane has a seat there")
+            .position(|listing| listing.lane == lane)
+            .expect("an ask in a lane has a listing there")
     }
 
-    /// Its wishes, unless it is a gang, which ignores them.
+    /// Its preferences, unless it is a gang, which ignores them.
     #[inline]
-    pub(crate) fn binding_wishes(&self) -> Option<&Wishes> {
-        self.wishes.as_deref().filter(|_| !self.gang)
+    pub(crate) fn binding_preferences(&self) -> Option<&LocalityPreferences> {
+        self.preferences.as_deref().filter(|_| !self.gang)
     }
 }
 
 /// An ask's standing in one lane.
 #[derive(Clone, Debug)]
-pub(crate) struct Seat {
+pub(crate) struct Listing {
     pub(crate) lane: Lane,
-    pub(crate) state: SeatState,
-    /// How it is marked in its application's line; empty if it is not in it.
+    pub(crate) state: ListingState,
+    /// How it is marked in its application's ranking; empty if it is not in it.
     pub(crate) mask: Mask,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SeatState {
+pub(crate) enum ListingState {
     /// Nothing is pending.
     Idle,
     /// In line. It may still be skipped, as one of a shape that has no room or is at a maximum.
@@ -98,7 +98,7 @@ pub(crate) enum SeatState {
 /// Asks in one leaf to which every limit says the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Group {
-    pub(crate) tenant: TenantId,
+    pub(crate) queue_user: QueueUserId,
     pub(crate) partition: PartitionId,
     pub(crate) shape: ShapeKey,
     pub(crate) unit: u32,

@@ -9,7 +9,6 @@ pub(crate) const NEVER: &str = "it cannot start as things are configured";
 
 /// A limit that binds, in one resource type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Limit {
     pub queue: QueueId,
     /// The index of the resource type.
@@ -50,7 +49,6 @@ impl Limit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Blocked {
     /// Nothing is in the way; the ask is placed in its turn.
     NextInLine,
@@ -207,7 +205,6 @@ impl Blocked {
 
 /// A [`Blocked`] with all that is needed to put it in words, which `Display` does.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Wait {
     pub reason: Blocked,
     /// The queue whose limit binds, or else the application's own.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use crate::{ContainerId, Millis, NodeInfo, Resources};
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Container {
     pub id: ContainerId,
     pub node: Arc<NodeInfo>,
@@ -17,7 +16,6 @@ pub struct Container {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Role {
     Master,
     /// Asked for, and launched, by a master.
@@ -27,7 +25,6 @@ pub enum Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum ContainerState {
     /// Its master has not been told yet.
     Granted,

@@ -9,7 +9,6 @@ use crate::{
 
 /// Drained with [`Scheduler::take_effects`](crate::Scheduler::take_effects), in the order in which they arose.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub enum Effect {
     /// Start a master or a job's run. Answer with `container_launched`, then `container_finished`.
     Launch(Container),
@@ -40,7 +39,6 @@ pub enum Effect {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct RegisterReply {
     pub queue: Arc<str>,
     pub max_allocation: Resources,
@@ -49,7 +47,6 @@ pub struct RegisterReply {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct AllocateReply {
     pub response_id: i32,
     pub granted: Vec<Container>,

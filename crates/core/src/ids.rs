@@ -168,10 +168,10 @@ macro_rules! key {
 
 key!(/** A queue in the books. */ pub QueueId);
 key!(/** A live application in the books. */ pub AppKey);
-key!(/** One user's presence in one leaf queue. */ pub TenantId);
+key!(/** One user's presence in one leaf queue. */ pub QueueUserId);
 key!(/** The nodes that carry one label, or none. */ pub PartitionId);
 key!(pub(crate) NodeKey);
-key!(pub(crate) CohortKey);
+key!(pub(crate) PriorityGroupKey);
 key!(pub(crate) AskKey);
 key!(pub(crate) ContainerKey);
 key!(pub(crate) HoldKey);

@@ -95,7 +95,6 @@ impl Distribution {
 
 /// What a queue, a user in a queue, or an application has and wants in one partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Usage {
     /// Containers and holds: what limits and ranks go by.
     pub charged: Resources,
@@ -169,7 +168,6 @@ impl Usage {
 
 /// Totals since the start for a queue and everything below it. They survive reloads.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct QueueMetrics {
     pub containers_allocated: u64,
     pub containers_released: u64,

@@ -11,7 +11,6 @@ const DEFAULT: &str = "default";
 /// One step in choosing a queue; the first that gives one wins. If none does, the application goes to the queue that it
 /// names, or else to `default`, or else to the only queue there is.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct PlacementRule {
     /// The rule applies only to this user.
     pub user: Option<String>,
@@ -25,7 +24,6 @@ pub struct PlacementRule {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub enum PlacementAction {
     Place(PlacementTarget),
     /// Changes what `%default` means for later rules. It starts as `root.default`.
@@ -35,7 +33,6 @@ pub enum PlacementAction {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct PlacementTarget {
     /// Names and [`PlacementTarget::VARIABLES`] with dots between. The first may be any queue's short name.
     pub path: String,
@@ -47,7 +44,6 @@ pub struct PlacementTarget {
 
 /// How much of a path must be in the configuration, as opposed to created on demand.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Declared {
     #[default]
     Nothing,
@@ -57,7 +53,6 @@ pub enum Declared {
 
 /// What happens when a rule's queue cannot be used.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Fallback {
     #[default]
     Next,

@@ -1,8 +1,8 @@
 //! What a scheduling policy must answer. A policy advises; the core keeps the books and acts.
 
 use crate::{
-    AppKey, Blocked, Books, Millis, PartitionId, Preemptor, QueueId, Rejected, Resources, TenantId,
-    User,
+    AppKey, Blocked, Books, Millis, PartitionId, Preemptor, QueueId, QueueUserId, Rejected,
+    Resources, User,
 };
 
 /// A policy's state is a cache of the [`Books`] that it can rebuild at any time, which is what makes a live swap safe.
@@ -44,7 +44,7 @@ pub trait Policy: Send {
     }
 
     /// A user's place among those in a leaf that shares by user. The tier is not used.
-    fn rank_user(&self, _books: &Books, _tenant: TenantId, _partition: PartitionId) -> Rank {
+    fn rank_user(&self, _books: &Books, _queue_user: QueueUserId, _partition: PartitionId) -> Rank {
         Rank::default()
     }
 
@@ -72,7 +72,7 @@ pub trait Policy: Send {
     fn user_limit(
         &self,
         _books: &Books,
-        _tenant: TenantId,
+        _queue_user: QueueUserId,
         _partition: PartitionId,
         _masters: bool,
     ) -> Option<Resources> {
@@ -135,21 +135,20 @@ impl Rank {
 #[non_exhaustive]
 pub struct Claim<'a> {
     pub queue: QueueId,
-    pub tenant: TenantId,
+    pub queue_user: QueueUserId,
     pub partition: PartitionId,
     pub size: &'a Resources,
     pub is_master: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Change {
     /// The application joined its leaf's active applications, or is about to be gone from the books or the leaf.
-    /// In the second case its usage is already taken out of its tenant and queues, and their counts are lowered.
+    /// In the second case its usage is already taken out of its user and queues, and their counts are lowered.
     Active { app: AppKey, active: bool },
     /// What is charged to the application rose or fell.
     Charged { app: AppKey, partition: PartitionId, rose: bool },
-    /// The application's pending demand changed by its own wish.
+    /// The application's pending demand changed at its own wish.
     Demand { app: AppKey, partition: PartitionId },
 }
 

@@ -203,7 +203,6 @@ pub struct RunRecord {
 
 /// Who lost what for whom.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct PreemptionRecord {
     pub at: Millis,
     pub container: ContainerId,

@@ -3,7 +3,6 @@
 use crate::{AppId, AttemptId, ContainerId};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Rejected {
     #[error("invalid {field}: {cause}")]
     Invalid { field: &'static str, cause: String },

@@ -4,7 +4,6 @@ use crate::{MEMORY, Rejected, Resources, VCORES};
 
 /// One kind of resource, such as `yarn.io/gpu`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct ResourceType {
     pub name: String,
     /// One of Hadoop's units (`m`, `k`, `M`, `Ki`, `Mi`, ...), or empty. Amounts are whole numbers of it.

@@ -2,7 +2,6 @@
 
 /// The kind of file that the configuration came from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Dialect {
     #[default]
     Toml,
@@ -11,7 +10,6 @@ pub enum Dialect {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[non_exhaustive]
 pub enum Setting {
     QueueMax,
     MaxRunningApps,

@@ -10,7 +10,6 @@ use crate::{
 
 /// Everything but the applications, nodes and queues themselves.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ClusterView {
     pub now: Millis,
     pub policy: &'static str,
@@ -29,7 +28,6 @@ pub struct ClusterView {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct PartitionView {
     pub label: Label,
     /// What running nodes have, and what draining nodes still use.
@@ -40,7 +38,6 @@ pub struct PartitionView {
 
 /// Applications and nodes that did not change are shared with the previous snapshot.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Snapshot {
     pub cluster: ClusterView,
     /// Parents before their children; the root first.
@@ -79,7 +76,6 @@ impl Snapshot {
 
 /// Live applications in a queue and below it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct AppCounts {
     pub live: u32,
     /// Those that no limit on running applications holds back.
@@ -89,7 +85,6 @@ pub struct AppCounts {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum QueueState {
     Running,
     Stopped,
@@ -109,7 +104,6 @@ impl QueueState {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum QueueOrigin {
     Configured,
     /// Created by placement, from its parent's template.
@@ -121,7 +115,6 @@ pub enum QueueOrigin {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct QueueView {
     /// The full name.
     pub name: Arc<str>,
@@ -135,12 +128,11 @@ pub struct QueueView {
     pub apps: AppCounts,
     /// In the order of [`ClusterView::partitions`].
     pub partitions: Vec<QueuePartitionView>,
-    pub users: Vec<TenantView>,
+    pub users: Vec<QueueUserView>,
     pub metrics: QueueMetrics,
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct QueuePartitionView {
     pub usage: Usage,
     /// Never more than the parent's, or than the partition has.
@@ -150,8 +142,7 @@ pub struct QueuePartitionView {
 
 /// A user in a leaf queue.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct TenantView {
+pub struct QueueUserView {
     pub user: Arc<str>,
     pub apps: AppCounts,
     /// In the order of [`ClusterView::partitions`].
@@ -162,7 +153,6 @@ pub struct TenantView {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct AppView {
     pub record: Arc<AppRecord>,
     /// Summed over the partitions.
@@ -202,7 +192,6 @@ impl AppView {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct NodeView {
     pub info: Arc<NodeInfo>,
     pub state: NodeState,
@@ -221,7 +210,6 @@ pub struct NodeView {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ContainerView {
     pub container: Container,
     pub state: ContainerState,
@@ -245,7 +233,6 @@ pub struct HoldView {
 
 /// One waiting ask, in full.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Explanation {
     /// Its entry for anywhere.
     pub ask: AskUpdate,
@@ -255,7 +242,6 @@ pub struct Explanation {
 
 /// Every registered node, counted under the first reason that rules it out.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct NodeVerdicts {
     /// Unhealthy or draining.
     pub unusable: u32,

@@ -52,7 +52,6 @@ impl State {
             Effect::Preempted(record) => {
                 self.outgoing.event(&self.shared, || Event::Preempted(record.into()));
             }
-            other => unreachable!("the engine does not know the effect {other:?}"),
         }
     }
 

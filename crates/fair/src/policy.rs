@@ -2,7 +2,7 @@
 
 use warpline_core::{
     AppKey, AppOrder, Blocked, Books, Change, Child, Claim, Dirty, Millis, PartitionId, Policy,
-    Preemptor, QueueId, Rank, Resources, Shares, TenantId,
+    Preemptor, QueueId, QueueUserId, Rank, Resources, Shares,
 };
 
 use crate::masters::{self, MasterGate};
@@ -98,8 +98,8 @@ impl Policy for Fair {
         self.settings.shares_by_user(books.queue(leaf).spec())
     }
 
-    fn rank_user(&self, books: &Books, id: TenantId, partition: PartitionId) -> Rank {
-        let user = books.tenant(id);
+    fn rank_user(&self, books: &Books, id: QueueUserId, partition: PartitionId) -> Rank {
+        let user = books.queue_user(id);
         rank::of_user(user, partition, self.orders[user.queue().index()], books.total(partition))
     }
 

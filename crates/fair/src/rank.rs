@@ -1,6 +1,6 @@
 //! Who goes first.
 
-use warpline_core::{App, AppOrder, MEMORY, PartitionId, Queue, Rank, Resources, Tenant, Usage};
+use warpline_core::{App, AppOrder, MEMORY, PartitionId, Queue, QueueUser, Rank, Resources, Usage};
 
 use crate::table::Row;
 
@@ -34,7 +34,7 @@ pub(crate) fn of_queue(
 
 #[inline]
 pub(crate) fn of_user(
-    user: &Tenant,
+    user: &QueueUser,
     partition: PartitionId,
     order: AppOrder,
     total: &Resources,

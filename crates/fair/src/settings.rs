@@ -7,7 +7,6 @@ pub const NEVER: Millis = Millis::MAX;
 
 /// Settings for the whole cluster. The defaults are those of `warpline.toml`.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct FairSettings {
     /// The order of a queue that names none.
     pub default_order: AppOrder,
@@ -69,7 +68,6 @@ impl FairSettings {
 
 /// One queue's settings, kept in its `extensions`. `None` is the parent's value, or at the root that of [`FairSettings`].
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct FairQueue {
     pub min_share_timeout: Option<Millis>,
     pub fair_share_timeout: Option<Millis>,

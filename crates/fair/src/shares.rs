@@ -84,7 +84,6 @@ pub(crate) fn guarantee(
 
 /// What a queue's settings come to on a cluster of a given size.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct FairFigures {
     /// The full name.
     pub name: String,

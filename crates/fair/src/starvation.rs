@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use warpline_core::{
     AppCensus, AppId, AppKey, AppOrder, Bound, Census, Millis, PartitionId, Preemptor, QueueCensus,
-    QueueId, Resources, Scope, Starved, TenantId,
+    QueueId, QueueUserId, Resources, Scope, Starved,
 };
 
 use crate::rank::app_weight;
@@ -68,7 +68,7 @@ pub(crate) struct Starvation {
     clocks: BTreeMap<PartitionId, Clocks>,
     /// Of the latest census: the shares of applications, and of users who share a leaf.
     app_shares: BTreeMap<AppKey, Resources>,
-    user_shares: BTreeMap<TenantId, Resources>,
+    user_shares: BTreeMap<QueueUserId, Resources>,
     /// By [`Starved::rule`].
     rules: Vec<(Level, Keeps)>,
 }
@@ -97,7 +97,7 @@ impl Starvation {
         let weight = |app: &AppCensus| app_weight(self.settings.size_based_weight, &app.usage);
         let (whole, mut left, mut of_users) = (&leaf.shares.whole_share, 1.0, BTreeMap::new());
         for class in apps.chunk_by(|a, b| !in_order && a.priority == b.priority) {
-            let user = |app: &AppCensus| by_user.then_some(app.tenant);
+            let user = |app: &AppCensus| by_user.then_some(app.queue_user);
             let mut weights = BTreeMap::<_, f64>::new();
             class.iter().for_each(|app| *weights.entry(user(app)).or_default() += weight(app));
             let mut demand = Resources::ZERO;
@@ -125,7 +125,7 @@ impl Starvation {
                 Scope::Queue(app.queue),
                 Some(&census.queue(app.queue).shares.whole_share),
             ),
-            (Level::User, Scope::Tenant(app.tenant), self.user_shares.get(&app.tenant)),
+            (Level::User, Scope::QueueUser(app.queue_user), self.user_shares.get(&app.queue_user)),
             (Level::App, Scope::App(app.key), self.app_shares.get(&app.key)),
         ];
         let from_there = shares.into_iter().filter(|(own, ..)| *own >= level);
@@ -277,8 +277,10 @@ impl Preemptor for Starvation {
         self.clocks.insert(census.partition, clocks);
         // Equals take turns here too.
         let place = |met: f64, app: &AppCensus| {
-            let user =
-                self.user_shares.get(&app.tenant).map(|_| census.tenant(app.tenant).last_turn);
+            let user = self
+                .user_shares
+                .get(&app.queue_user)
+                .map(|_| census.queue_user(app.queue_user).last_turn);
             (met.to_bits(), census.queue(app.queue).last_turn, Reverse(app.priority), user)
         };
         of_minimum.sort_by_key(|(met, app, _)| place(*met, app));
@@ -298,8 +300,8 @@ impl Preemptor for Starvation {
         let parts_at = match victim {
             _ if victim.key == winner.key => return None,
             _ if victim.queue != winner.queue => Level::Queue,
-            _ if victim.tenant != winner.tenant
-                && self.user_shares.contains_key(&victim.tenant) =>
+            _ if victim.queue_user != winner.queue_user
+                && self.user_shares.contains_key(&victim.queue_user) =>
             {
                 Level::User
             }

@@ -12,7 +12,6 @@ const MAX_QUERY_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the query is not a JMX name such as Hadoop:service=ResourceManager,name=QueueMetrics,*")]
-#[non_exhaustive]
 pub struct BadQuery;
 
 /// A JMX object name in which `*` and `?` match as in file names, and a lone `*` stands for any further keys.

@@ -74,12 +74,12 @@ fn tenancies(snapshot: &Snapshot) -> BTreeMap<&str, BTreeMap<&str, Tenancy>> {
         for queue in
             std::iter::successors(Some(leaf), |queue| queue.parent.map(|at| &snapshot.queues[at]))
         {
-            for tenant in &leaf.users {
+            for queue_user in &leaf.users {
                 let tenancy =
-                    all.entry(&*queue.name).or_default().entry(&*tenant.user).or_default();
-                tenancy.usage.add(&tenant.usage[0]);
-                tenancy.apps.live += tenant.apps.live;
-                tenancy.apps.running += tenant.apps.running;
+                    all.entry(&*queue.name).or_default().entry(&*queue_user.user).or_default();
+                tenancy.usage.add(&queue_user.usage[0]);
+                tenancy.apps.live += queue_user.apps.live;
+                tenancy.apps.running += queue_user.apps.running;
             }
         }
     }

@@ -9,7 +9,6 @@ use warpline_core::{AppOrder, Millis, QueueView, Resources, Snapshot};
 use crate::{BadQuery, QueueTotals, ReservationFigures, Timings, catalogue, jmx, text};
 
 #[derive(Default)]
-#[non_exhaustive]
 pub struct Reading {
     snapshot: Option<Arc<dyn Deref<Target = Snapshot> + Send + Sync>>,
     pub host: String,

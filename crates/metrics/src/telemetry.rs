@@ -15,7 +15,6 @@ use tracing_subscriber::util::{SubscriberInitExt, TryInitError};
 const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum LogFormat {
     #[default]
     Text,
@@ -24,7 +23,6 @@ pub enum LogFormat {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum SetupError {
     #[error(
         "{variable} is {protocol:?}, but only http/protobuf is spoken; collectors take it on port 4318"

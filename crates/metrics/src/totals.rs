@@ -8,7 +8,6 @@ use warpline_core::{AppKind, AppOrder, AppState, Millis, QueueView, Resources, S
 pub(crate) const AGE_BANDS: [Millis; 4] = [0, 60, 300, 1440];
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct QueueTotals {
     pub usage: Usage,
     /// What the queue can count on while every queue is busy.

@@ -11,7 +11,6 @@ const MAX_SAMPLES: usize = 10_000;
 
 /// Something that is timed. An agent's call is the search and the change to the plan; a plan's is the change alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Timed {
     PlanAdd,
     PlanUpdate,
@@ -80,7 +79,6 @@ impl Metrics {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Figures {
     /// Calls since the start, failures included.
     pub total: u64,

@@ -8,7 +8,6 @@ use warpline_core::{Dialect, Millis, ResourceTypes, Resources, Setting, Span, mo
 use crate::{Interval, ReservationId};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[non_exhaustive]
 pub enum Refused {
     #[error("invalid {field}: {cause}")]
     Invalid { field: &'static str, cause: String },
@@ -49,7 +48,6 @@ fn choices(known: &[Arc<str>]) -> String {
 
 /// A sound request that does not fit.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct NoRoom {
     pub queue: Arc<str>,
     pub limit: Limit,
@@ -66,7 +64,6 @@ pub struct NoRoom {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Limit {
     Plan,
     UserMax,
@@ -76,7 +73,6 @@ pub enum Limit {
 
 /// How much larger the limit would have to be for the request to fit in its window.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Shortfall {
     pub amount: Resources,
     /// The first moment at which it lacks.

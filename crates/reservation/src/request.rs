@@ -10,7 +10,6 @@ use crate::{Refused, Zone};
 pub const MAX_STAGES: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Request {
     pub name: String,
     /// Nothing is booked before this.
@@ -60,7 +59,6 @@ impl Request {
 
 /// Some containers of one size, each wanted for the same time.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Stage {
     pub size: Resources,
     pub containers: u32,

@@ -7,7 +7,6 @@ use warpline_core::{Millis, Resources};
 use crate::{Interval, Request, ReservationId, Timeline};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Reservation {
     pub id: ReservationId,
     /// The full name of the plan's queue.
@@ -26,7 +25,6 @@ pub struct Reservation {
 
 /// Containers of one stage that start together.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Block {
     /// A position in the request's stages.
     pub stage: usize,
@@ -37,14 +35,12 @@ pub struct Block {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Dropped {
     pub at: Millis,
     pub reason: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum State {
     /// Before its start, or between two occurrences.
     Upcoming,

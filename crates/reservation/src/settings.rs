@@ -6,7 +6,6 @@ const HOUR: Millis = 3_600_000;
 
 /// The settings of one reservable queue. Attach them with [`make_reservable`].
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct PlanSettings {
     /// Bookings start and end on multiples of this, and the plan is followed this often.
     pub step: Millis,
@@ -60,7 +59,6 @@ impl Default for PlanSettings {
 
 /// How a request is fitted into the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Agent {
     /// As much as fits, as near the preferred end of the window as it fits.
     Greedy,
@@ -76,7 +74,6 @@ pub enum Prefer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Sharing {
     /// Only the plan's size limits a booking.
     NoOverCommit,
@@ -86,7 +83,6 @@ pub enum Sharing {
 
 /// What becomes of applications that are still there when their booking ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum OnExpiry {
     /// They go on in the plan's default queue.
     Move,

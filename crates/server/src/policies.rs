@@ -11,6 +11,5 @@ pub fn compose_policy(config: &Config) -> Box<dyn Policy> {
         PolicyConfig::Fifo => Box::new(Fifo),
         PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
         PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
-        other => unreachable!("the {} policy needs an arm here", other.name()),
     }
 }

@@ -23,7 +23,6 @@ pub struct Cluster {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Node {
     pub name: String,
     pub rack: String,

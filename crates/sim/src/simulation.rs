@@ -36,7 +36,6 @@ impl Setup {
     }
 }
 
-#[non_exhaustive]
 pub struct Simulation<'a> {
     pub trace: &'a Trace,
     /// Without one, the cluster is the trace's own, or is sized from its load.

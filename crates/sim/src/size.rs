@@ -15,7 +15,6 @@ const LARGEST_AMOUNT: u64 = 1 << 40;
 
 /// Amounts of memory, cores and any other resource, before a configuration has numbered the types.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct Size {
     pub memory_mb: u64,
     pub vcores: u64,

@@ -12,7 +12,6 @@ pub(crate) type StoreId = [u8; 16];
 
 /// What a store holds.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Summary {
     /// How many times the store has been synced since it was made.
     pub commit: u64,

@@ -118,6 +118,5 @@ fn setup(config: Config) -> Setup {
         PolicyConfig::Capacity(settings) => {
             Setup::new(name, spec, move || Box::new(Capacity::new(settings.clone())))
         }
-        _ => unreachable!("the {name} policy needs an arm here"),
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use warpline_core::{Census, QueueCensus, QueueId, TenantId};
+use warpline_core::{Census, QueueCensus, QueueId, QueueUserId};
 
 use super::Scene;
 use crate::CapacityQueue;
@@ -66,20 +66,23 @@ fn survey(scene: &Scene<'_>, queue: &QueueCensus, standings: &mut Standings) -> 
 /// What a leaf's users hold and ask for, as far as the user limit factor lets them.
 fn demand(scene: &Scene<'_>, leaf: &QueueCensus, guarantee: f64) -> f64 {
     let Scene { census, measure, .. } = scene;
-    let mut by_user = BTreeMap::<TenantId, _>::new();
+    let mut by_user = BTreeMap::<QueueUserId, _>::new();
     for app in leaf.apps.iter().map(|&key| census.app(key)) {
         let demand = by_user
-            .entry(app.tenant)
-            .or_insert_with(|| census.tenant(app.tenant).usage.charged.clone());
+            .entry(app.queue_user)
+            .or_insert_with(|| census.queue_user(app.queue_user).usage.charged.clone());
         *demand = &*demand + &app.startable;
     }
     let ceiling = scene.limits(leaf).user_ceiling(measure, guarantee).unwrap_or(f64::MAX);
-    let weight = |tenant| {
-        weight_of(&census.tenant(tenant).user, census.path(leaf.id).map(|queue| &*queue.spec))
+    let weight = |queue_user| {
+        weight_of(
+            &census.queue_user(queue_user).user,
+            census.path(leaf.id).map(|queue| &*queue.spec),
+        )
     };
     by_user
         .into_iter()
-        .map(|(tenant, demand)| measure.of(&demand).min(ceiling * weight(tenant)))
+        .map(|(queue_user, demand)| measure.of(&demand).min(ceiling * weight(queue_user)))
         .sum()
 }
 

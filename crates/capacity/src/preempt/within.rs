@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use warpline_core::{AppCensus, AppKey, AppOrder, Bound, QueueCensus, Scope, Starved, TenantId};
+use warpline_core::{AppCensus, AppKey, AppOrder, Bound, QueueCensus, QueueUserId, Scope, Starved};
 
 use super::ideal::Standing;
 use super::{MARGIN, Scene};
@@ -16,7 +16,7 @@ pub(super) const CAUSE: &str = "place in its queue";
 #[derive(Clone, Debug, Default)]
 pub(super) struct Entitlements {
     apps: BTreeMap<AppKey, f64>,
-    users: BTreeMap<TenantId, f64>,
+    users: BTreeMap<QueueUserId, f64>,
 }
 
 impl Entitlements {
@@ -46,11 +46,11 @@ impl Entitlements {
         let mut budget = whole * settings.preemption.within_queue_max_per_round;
         for app in apps {
             let given = given
-                .entry(app.tenant)
-                .or_insert_with(|| measure.of(&census.tenant(app.tenant).usage.masters));
+                .entry(app.queue_user)
+                .or_insert_with(|| measure.of(&census.queue_user(app.queue_user).usage.masters));
             let (used, master) = (measure.of(&app.usage.charged), measure.of(&app.usage.masters));
             let demand = measure.of(&(&app.usage.charged + &app.startable)) - master;
-            let part = demand.min(self.users[&app.tenant] - *given).min(left).max(0.0);
+            let part = demand.min(self.users[&app.queue_user] - *given).min(left).max(0.0);
             (*given, left) = (*given + part, left - part);
             self.apps.insert(app.key, master + part);
             let owed = (master + part - used).min(budget);
@@ -71,18 +71,22 @@ impl Entitlements {
         apps: &[&AppCensus],
     ) {
         let Scene { census, measure, .. } = scene;
-        let weight = |tenant| {
-            weight_of(&census.tenant(tenant).user, census.path(leaf.id).map(|queue| &*queue.spec))
+        let weight = |queue_user| {
+            weight_of(
+                &census.queue_user(queue_user).user,
+                census.path(leaf.id).map(|queue| &*queue.spec),
+            )
         };
         let weights: BTreeMap<_, _> =
-            apps.iter().map(|app| (app.tenant, weight(app.tenant))).collect();
+            apps.iter().map(|app| (app.queue_user, weight(app.queue_user))).collect();
         let size = standing.used.max(standing.guarantee);
         let equal_part =
             scene.limits(leaf).minimum_user_share.max(1.0 / weights.values().sum::<f64>());
         let ceiling =
             scene.limits(leaf).user_ceiling(measure, standing.guarantee).unwrap_or(f64::MAX);
         let limit = (size * equal_part).min(ceiling);
-        self.users.extend(weights.into_iter().map(|(tenant, weight)| (tenant, limit * weight)));
+        self.users
+            .extend(weights.into_iter().map(|(queue_user, weight)| (queue_user, limit * weight)));
     }
 
     pub(super) fn floors(
@@ -92,14 +96,17 @@ impl Entitlements {
         victim: &AppCensus,
     ) -> Option<Vec<Bound>> {
         if victim.queue != winner.queue
-            || (victim.tenant == winner.tenant && victim.priority >= winner.priority)
+            || (victim.queue_user == winner.queue_user && victim.priority >= winner.priority)
         {
             return None;
         }
         let floor = |scope, fraction: &f64| Bound::new(scope, scene.measure.at_least(*fraction));
         let mut floors = vec![floor(Scope::App(victim.key), self.apps.get(&victim.key)?)];
         if !(scene.settings.preemption.priority_first && victim.priority < winner.priority) {
-            floors.push(floor(Scope::Tenant(victim.tenant), self.users.get(&victim.tenant)?));
+            floors.push(floor(
+                Scope::QueueUser(victim.queue_user),
+                self.users.get(&victim.queue_user)?,
+            ));
         }
         Some(floors)
     }
@@ -114,7 +121,7 @@ pub(super) fn in_order_of_service<'a>(scene: &Scene<'a>, leaf: &QueueCensus) -> 
         && !settings.preemption.priority_first
     {
         let used = |app: &AppCensus| {
-            [&census.tenant(app.tenant).usage, &app.usage]
+            [&census.queue_user(app.queue_user).usage, &app.usage]
                 .map(|usage| measure.of(&usage.charged).to_bits())
         };
         apps.sort_by_key(|app| used(app));

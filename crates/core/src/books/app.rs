@@ -7,26 +7,27 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::{NO_USAGE, Turns};
-use crate::line::{Line, Position};
 use crate::nodes::Node;
+use crate::ranking::{Position, Ranking};
 use crate::{
-    AllocateReply, AppId, AppKey, AppKind, AppRecord, AskKey, AskUpdate, AttemptRecord, CohortKey,
+    AllocateReply, AppId, AppKey, AppKind, AppRecord, AskKey, AskUpdate, AttemptRecord,
     ContainerGroup, ContainerId, ContainerKey, Exit, JobSpec, Millis, NodeInfo, NodeKey,
-    OffEmbedded, PartitionId, PlaceKey, QueueId, Rank, Resources, RunRecord, TenantId, Usage,
+    OffEmbedded, PartitionId, PlaceKey, PriorityGroupKey, QueueId, QueueUserId, Rank, Resources,
+    RunRecord, Usage,
 };
 
 #[derive(Clone, Debug)]
 pub struct App {
     pub(crate) queue: QueueId,
-    pub(crate) tenant: TenantId,
+    pub(crate) queue_user: QueueUserId,
     /// Set once it has joined its queue.
-    pub(crate) cohort: CohortKey,
+    pub(crate) priority_group: PriorityGroupKey,
     pub(crate) arrival: u64,
     pub(crate) turns: Turns,
     pub(crate) active: bool,
     /// By partition and by lane; both grow on demand.
     pub(crate) usage: SmallVec<[Usage; 1]>,
-    pub(crate) lines: SmallVec<[Line; 1]>,
+    pub(crate) rankings: SmallVec<[Ranking; 1]>,
     /// Its asks that wait in a group, and so must move when its rank does.
     pub(crate) grouped: BTreeSet<AskKey>,
     /// Hashed by id. The ids themselves are not kept, so that the table stays in a few cache lines.
@@ -34,7 +35,7 @@ pub struct App {
     /// By priority and request id.
     pub(crate) asks: BTreeMap<(i32, i64), AskKey>,
     /// The hosts and racks named over all its asks.
-    pub(crate) wishes: usize,
+    pub(crate) preferences: usize,
     /// The time up to which `record.resource_millis` counts.
     pub(crate) accrued: Millis,
     pub(crate) record: AppRecord,
@@ -180,23 +181,23 @@ impl App {
     pub(crate) fn new(
         record: AppRecord,
         queue: QueueId,
-        tenant: TenantId,
+        queue_user: QueueUserId,
         arrival: u64,
         now: Millis,
     ) -> Self {
         Self {
             queue,
-            tenant,
-            cohort: CohortKey(u32::MAX),
+            queue_user,
+            priority_group: PriorityGroupKey(u32::MAX),
             arrival,
             turns: Turns::both(arrival),
             active: false,
             usage: SmallVec::new(),
-            lines: SmallVec::new(),
+            rankings: SmallVec::new(),
             grouped: BTreeSet::new(),
             containers: HashTable::new(),
             asks: BTreeMap::new(),
-            wishes: 0,
+            preferences: 0,
             accrued: now,
             off_embedded: record.spec.off_embedded,
             record,
@@ -220,8 +221,8 @@ impl App {
     }
 
     #[inline]
-    pub fn tenant(&self) -> TenantId {
-        self.tenant
+    pub fn queue_user(&self) -> QueueUserId {
+        self.queue_user
     }
 
     /// Higher goes first.

@@ -1,11 +1,11 @@
 //! The books: who has and wants what, by queue, user and partition. Policies read them; only the core writes.
 
 mod app;
+mod history;
 mod maximums;
 mod names;
 mod queue;
-mod service;
-mod tenant;
+mod queue_user;
 mod tree;
 
 use std::collections::HashMap;
@@ -13,15 +13,15 @@ use std::sync::Arc;
 
 pub use app::App;
 pub(crate) use app::{Gate, GaveWay, Session, TrackRecord, ViewParts};
+pub(crate) use history::{History, Party, Turns};
 pub use queue::Queue;
-pub(crate) use service::{Party, Service, Turns};
-pub(crate) use tenant::Cohort;
-pub use tenant::Tenant;
+pub(crate) use queue_user::PriorityGroup;
+pub use queue_user::QueueUser;
 
 use crate::slab::Slab;
 use crate::{
-    AppKey, AppKind, AppState, CohortKey, Label, Millis, PartitionId, QueueId, ResourceTypes,
-    Resources, Settings, TenantId, Usage,
+    AppKey, AppKind, AppState, Label, Millis, PartitionId, PriorityGroupKey, QueueId, QueueUserId,
+    ResourceTypes, Resources, Settings, Usage,
 };
 
 static NO_USAGE: Usage = Usage::NONE;
@@ -59,14 +59,14 @@ pub struct Books {
     pub(crate) settings: Settings,
     pub(crate) partitions: Vec<Partition>,
     pub(crate) queues: Slab<QueueId, Queue>,
-    pub(crate) tenants: Slab<TenantId, Tenant>,
+    pub(crate) queue_users: Slab<QueueUserId, QueueUser>,
     pub(crate) apps: Slab<AppKey, App>,
-    pub(crate) cohorts: Slab<CohortKey, Cohort>,
+    pub(crate) priority_groups: Slab<PriorityGroupKey, PriorityGroup>,
     /// Each user's presences, over all leaves.
-    pub(crate) tenants_of: HashMap<Arc<str>, Vec<TenantId>>,
+    pub(crate) queue_users_of: HashMap<Arc<str>, Vec<QueueUserId>>,
     /// The policy's, if past use counts.
     pub(crate) half_life: Option<Millis>,
-    pub(crate) departed: service::Departed,
+    pub(crate) departed: history::Departed,
     turns: u64,
     by_name: HashMap<Arc<str>, QueueId>,
     by_last_part: HashMap<String, Vec<QueueId>>,
@@ -106,8 +106,8 @@ impl Books {
         self.queues.bound()
     }
 
-    pub fn tenant_bound(&self) -> usize {
-        self.tenants.bound()
+    pub fn queue_user_bound(&self) -> usize {
+        self.queue_users.bound()
     }
 
     pub fn app_bound(&self) -> usize {
@@ -131,8 +131,8 @@ impl Books {
     }
 
     #[inline]
-    pub fn tenant(&self, id: TenantId) -> &Tenant {
-        &self.tenants[id]
+    pub fn queue_user(&self, id: QueueUserId) -> &QueueUser {
+        &self.queue_users[id]
     }
 
     #[inline]
@@ -183,7 +183,7 @@ impl Books {
         });
     }
 
-    /// Makes the same change to the usage of an application, its tenant and its queues.
+    /// Makes the same change to the usage of an application, its user and its queues.
     #[inline]
     pub(crate) fn change_usage(
         &mut self,
@@ -203,8 +203,8 @@ impl Books {
         partition: PartitionId,
         change: impl Fn(&mut Usage),
     ) {
-        let App { tenant, queue, .. } = self.apps[key];
-        change(&mut grown_to(&mut self.tenants[tenant].slices, partition.index()).usage);
+        let App { queue_user, queue, .. } = self.apps[key];
+        change(&mut grown_to(&mut self.queue_users[queue_user].slices, partition.index()).usage);
         self.along_path(queue, |queue| change(&mut queue.slices[partition.index()].usage));
     }
 }

@@ -5,34 +5,34 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Service;
+use super::History;
 use crate::ask::Group;
-use crate::line::{Lane, Line, Position};
+use crate::ranking::{Lane, Position, Ranking};
 use crate::{
     AppCounts, AppKey, Booking, Millis, PartitionId, QueueId, QueueMetrics, QueueOrigin, QueueSpec,
-    Rank, Resources, TenantId, Usage,
+    QueueUserId, Rank, Resources, Usage,
 };
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Slice {
     pub(crate) usage: Usage,
-    pub(crate) service: Service,
+    pub(crate) history: History,
     /// The maximum, unlimited in the types where it is no tighter than the parent's; `None` if that is all of them.
     pub(crate) ceiling: Option<Resources>,
     pub(crate) max: Resources,
-    pub(crate) asking_tenants: u32,
+    pub(crate) asking_queue_users: u32,
 }
 
 #[derive(Clone, Debug)]
 pub struct Queue {
     pub(crate) parent: Option<QueueId>,
     pub(crate) is_leaf: bool,
-    /// Its lines are of cohorts, whose lines are of applications.
+    /// Its rankings are of priority groups, whose rankings are of applications.
     pub(crate) shares_by_user: bool,
     /// By partition.
     pub(crate) slices: SmallVec<[Slice; 1]>,
     /// By lane.
-    pub(crate) lines: SmallVec<[Line; 1]>,
+    pub(crate) rankings: SmallVec<[Ranking; 1]>,
     /// In a leaf, the asks behind a limit: by their application's position, then their own.
     pub(crate) groups: BTreeMap<Group, BTreeSet<(Position, Position)>>,
     /// Whether the groups are already due to be looked at again.
@@ -45,7 +45,7 @@ pub struct Queue {
     pub(crate) origin: QueueOrigin,
     pub(crate) children: Vec<QueueId>,
     pub(crate) counts: AppCounts,
-    pub(crate) tenants: BTreeMap<Arc<str>, TenantId>,
+    pub(crate) queue_users: BTreeMap<Arc<str>, QueueUserId>,
     /// By arrival.
     pub(crate) apps: BTreeMap<u64, AppKey>,
     /// Applications, here or below, that this queue's limit on running applications holds back.
@@ -60,7 +60,7 @@ impl Queue {
             is_leaf: false,
             shares_by_user: false,
             slices: SmallVec::new(),
-            lines: SmallVec::new(),
+            rankings: SmallVec::new(),
             groups: BTreeMap::new(),
             woken: false,
             capped_leaves: Vec::new(),
@@ -70,7 +70,7 @@ impl Queue {
             origin: QueueOrigin::Configured,
             children: Vec::new(),
             counts: AppCounts::default(),
-            tenants: BTreeMap::new(),
+            queue_users: BTreeMap::new(),
             apps: BTreeMap::new(),
             gated: BTreeSet::new(),
             last_used: 0,
@@ -81,7 +81,7 @@ impl Queue {
 
     pub(crate) fn cover(&mut self, partitions: usize) {
         self.slices.resize_with(partitions, Slice::default);
-        self.lines.resize_with(Lane::all(partitions).count(), Line::default);
+        self.rankings.resize_with(Lane::all(partitions).count(), Ranking::default);
     }
 
     /// The full name.
@@ -126,13 +126,13 @@ impl Queue {
     #[inline]
     pub fn last_turn(&self, partition: PartitionId) -> u64 {
         let slice = &self.slices[partition.index()];
-        slice.service.turns.last(&slice.usage)
+        slice.history.turns.last(&slice.usage)
     }
 
     /// The fraction of the partition that it has held, averaged with the policy's half-life; zero without one.
     #[inline]
     pub fn past_use(&self, partition: PartitionId) -> f64 {
-        self.slices[partition.index()].service.past_use
+        self.slices[partition.index()].history.past_use
     }
 
     /// Never more than the parent's, or than the partition has.
@@ -142,12 +142,12 @@ impl Queue {
     }
 
     /// By user name.
-    pub fn tenants(&self) -> impl Iterator<Item = TenantId> {
-        self.tenants.values().copied()
+    pub fn queue_users(&self) -> impl Iterator<Item = QueueUserId> {
+        self.queue_users.values().copied()
     }
 
-    pub fn tenant(&self, user: &str) -> Option<TenantId> {
-        self.tenants.get(user).copied()
+    pub fn queue_user(&self, user: &str) -> Option<QueueUserId> {
+        self.queue_users.get(user).copied()
     }
 
     /// The applications directly in it, active or not, by arrival.
@@ -155,10 +155,10 @@ impl Queue {
         self.apps.values().copied()
     }
 
-    /// How many of a leaf's tenants are asking.
+    /// How many of a leaf's users are asking.
     #[inline]
-    pub fn asking_tenants(&self, partition: PartitionId) -> u32 {
-        self.slices[partition.index()].asking_tenants
+    pub fn asking_queue_users(&self, partition: PartitionId) -> u32 {
+        self.slices[partition.index()].asking_queue_users
     }
 
     /// Its limit on running applications, if that lets no more in.
@@ -176,6 +176,9 @@ impl Queue {
     /// The rank of the first child that is in line for room.
     #[inline]
     pub fn first_in_line(&self, partition: PartitionId) -> Option<Rank> {
-        self.lines[Lane::own(partition).index()].entries().next().map(|entry| entry.position.rank())
+        self.rankings[Lane::own(partition).index()]
+            .entries()
+            .next()
+            .map(|entry| entry.position.rank())
     }
 }

@@ -1,15 +1,15 @@
 //! Nodes and the indexes over them.
 
+mod free_index;
 mod places;
-mod room;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+pub(crate) use free_index::FreeIndex;
 pub(crate) use places::Places;
-pub(crate) use room::Room;
 
 use crate::slab::Slab;
 use crate::{
@@ -161,7 +161,7 @@ pub(crate) struct Nodes {
     pub(crate) by_id: BTreeMap<String, NodeKey>,
     pub(crate) places: Places,
     /// By partition.
-    pub(crate) rooms: Vec<Room>,
+    pub(crate) free_indexes: Vec<FreeIndex>,
     /// Nodes that gained room since the waiters last heard.
     pub(crate) grown: Vec<NodeKey>,
     /// Rises whenever any node's room changes.
@@ -185,7 +185,7 @@ impl Nodes {
         node.view = None;
         self.version += 1;
         if let Some(slot) = node.slot {
-            self.rooms[node.partition.index()].set(slot, node.available());
+            self.free_indexes[node.partition.index()].set(slot, node.available());
         }
     }
 

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::ledger::Victim;
+use super::occupancy::Occupancy;
 use super::planner::plan;
-use super::stock::Stock;
 use crate::{
     AppCensus, AppId, AppKey, Bound, Census, ContainerId, Millis, NodeKey, PartitionId,
     PreemptionSettings, Preemptor, QueueId, Resources, Scope, Starved,
@@ -25,7 +25,7 @@ pub struct Analysis {
 /// One partition.
 pub(super) struct Picture {
     pub(super) census: Census,
-    pub(super) stock: Option<Stock>,
+    pub(super) occupancy: Option<Occupancy>,
     pub(super) for_policy: bool,
     /// Since the preemptor last saw this partition there has been a time without starvation.
     pub(super) follows_a_gap: bool,
@@ -143,7 +143,7 @@ impl Analysis {
         let Self { mut preemptor, pictures, settings, reloads, generation } = self;
         let (mut all, mut found_starvation) = (Vec::new(), false);
         let for_bookings = pictures.iter().any(|picture| !picture.bookings.is_empty());
-        for Picture { census, stock, for_policy, follows_a_gap, bookings } in pictures {
+        for Picture { census, occupancy, for_policy, follows_a_gap, bookings } in pictures {
             let mut claimants: Vec<Claimant<'_>> =
                 bookings.iter().flat_map(|&leaf| booked_in(&census, leaf)).collect();
             if let Some(preemptor) = preemptor.as_deref_mut().filter(|_| for_policy) {
@@ -157,8 +157,8 @@ impl Analysis {
                 claimants.extend(starved.into_iter().map(|starved| Claimant { starved, source }));
             }
             found_starvation |= !claimants.is_empty();
-            if let Some(stock) = stock.filter(|_| !claimants.is_empty()) {
-                all.extend(plan(&census, stock, &claimants, settings.max_per_round));
+            if let Some(occupancy) = occupancy.filter(|_| !claimants.is_empty()) {
+                all.extend(plan(&census, occupancy, &claimants, settings.max_per_round));
             }
         }
         Proposals { preemptor, all, found_starvation, for_bookings, reloads, generation }

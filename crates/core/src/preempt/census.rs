@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    AppId, AppKey, Millis, PartitionId, QueueId, QueueSpec, Resources, Shares, TenantId, Usage,
+    AppId, AppKey, Millis, PartitionId, QueueId, QueueSpec, QueueUserId, Resources, Shares, Usage,
 };
 
 /// A policy's starvation analysis. It says who is owed what and who may lose what; the core finds the containers.
@@ -24,10 +24,9 @@ pub trait Preemptor: Send {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Scope {
     Queue(QueueId),
-    Tenant(TenantId),
+    QueueUser(QueueUserId),
     App(AppKey),
 }
 
@@ -103,7 +102,6 @@ impl Starved {
 
 /// One partition at one moment. Charges already leave out containers that have been warned, and count the holds made for them.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Census {
     pub now: Millis,
     pub partition: PartitionId,
@@ -111,12 +109,11 @@ pub struct Census {
     /// The number of resource types.
     pub types: usize,
     pub(crate) queues: Vec<Option<QueueCensus>>,
-    pub(crate) tenants: Vec<Option<TenantCensus>>,
+    pub(crate) queue_users: Vec<Option<UserCensus>>,
     pub(crate) apps: Vec<Option<AppCensus>>,
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct QueueCensus {
     pub id: QueueId,
     pub name: Arc<str>,
@@ -133,8 +130,7 @@ pub struct QueueCensus {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct TenantCensus {
+pub struct UserCensus {
     pub user: Arc<str>,
     pub usage: Usage,
     pub limit: Option<Resources>,
@@ -142,12 +138,11 @@ pub struct TenantCensus {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct AppCensus {
     pub key: AppKey,
     pub id: AppId,
     pub queue: QueueId,
-    pub tenant: TenantId,
+    pub queue_user: QueueUserId,
     pub priority: i32,
     pub arrival: u64,
     pub usage: Usage,
@@ -166,8 +161,8 @@ impl Census {
         self.queues[id.index()].as_ref().expect("a queue of this census")
     }
 
-    pub fn tenant(&self, id: TenantId) -> &TenantCensus {
-        self.tenants[id.index()].as_ref().expect("a tenant of this census")
+    pub fn queue_user(&self, id: QueueUserId) -> &UserCensus {
+        self.queue_users[id.index()].as_ref().expect("a user of this census")
     }
 
     pub fn app(&self, key: AppKey) -> &AppCensus {
@@ -192,7 +187,7 @@ impl Census {
     pub fn charged(&self, scope: Scope) -> &Resources {
         match scope {
             Scope::Queue(id) => &self.queue(id).usage.charged,
-            Scope::Tenant(id) => &self.tenant(id).usage.charged,
+            Scope::QueueUser(id) => &self.queue_user(id).usage.charged,
             Scope::App(key) => &self.app(key).usage.charged,
         }
     }

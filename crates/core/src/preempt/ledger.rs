@@ -22,7 +22,7 @@ pub(super) struct Cap {
 /// An application that may lose containers.
 #[derive(Debug)]
 pub(super) struct Loser {
-    /// The application, its tenant, and its queues from the leaf up.
+    /// The application, its user, and its queues from the leaf up.
     pub(super) scopes: Vec<Scope>,
     pub(super) floors: Vec<Bound>,
 }

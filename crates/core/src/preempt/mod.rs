@@ -5,17 +5,17 @@
 mod analysis;
 mod census;
 mod ledger;
-mod look;
+mod occupancy;
 mod planner;
 mod precedence;
-mod stock;
+mod trigger;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use analysis::{Analysis, Proposals};
-pub use census::{AppCensus, Bound, Census, Preemptor, QueueCensus, Scope, Starved, TenantCensus};
+pub use census::{AppCensus, Bound, Census, Preemptor, QueueCensus, Scope, Starved, UserCensus};
 
 use crate::{Millis, NodeKey, PartitionId, PreemptionRecord, QueueId, Resources};
 
@@ -35,9 +35,9 @@ pub(crate) struct Preemption {
     /// The partitions that the preemptor has seen, and whether nothing has interrupted its watch since.
     watched: BTreeMap<PartitionId, bool>,
     /// Set while somebody is starved, which is when a large cluster's containers are worth listing.
-    needs_stock: bool,
+    needs_occupancy: bool,
     /// The node from which containers are next listed.
-    stock_cursor: usize,
+    occupancy_cursor: usize,
     /// By the node whose holds they are to make room for.
     warnings: BTreeMap<NodeKey, Vec<warnings::Warning>>,
     /// Nodes that have lost a hold, and so may need fewer victims.
@@ -61,7 +61,7 @@ impl Preemption {
         (self.next_policy_look, self.next_booking_look) = (0, 0);
     }
 
-    pub(crate) fn next_look(&self, now: Millis) -> Option<Millis> {
+    pub(crate) fn next_analysis(&self, now: Millis) -> Option<Millis> {
         [self.next_policy_look, self.next_booking_look].into_iter().filter(|&at| at > now).min()
     }
 

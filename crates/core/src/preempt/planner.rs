@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::analysis::{Claimant, Proposal, Source};
 use super::ledger::{Account, Cap, Ledger, Loser, Victim};
-use super::stock::{NodeStock, Stock, Want};
+use super::occupancy::{NodeOccupancy, Occupancy, Want};
 use crate::{AppCensus, AppKey, Census, ContainerId, Locality, Millis, NodeKey, Resources, Scope};
 
 /// Nodes and containers looked at in one analysis. Those who are starved most come first, and the rest get a later turn.
@@ -17,28 +17,28 @@ const MAX_WORK: usize = 2_000_000;
 
 pub(super) fn plan(
     census: &Census,
-    mut stock: Stock,
+    mut occupancy: Occupancy,
     claimants: &[Claimant<'_>],
     max_per_round: f64,
 ) -> Vec<Proposal> {
-    stock.candidates.sort_unstable_by_key(|candidate| {
+    occupancy.candidates.sort_unstable_by_key(|candidate| {
         (candidate.is_master, Reverse((candidate.granted, candidate.id)))
     });
-    let mut by_node = vec![Vec::new(); stock.nodes.len()];
-    stock
+    let mut by_node = vec![Vec::new(); occupancy.nodes.len()];
+    occupancy
         .candidates
         .iter()
         .enumerate()
         .for_each(|(at, candidate)| by_node[candidate.node].push(at));
-    let mut wants = std::mem::take(&mut stock.wants);
-    let stock = &stock;
+    let mut wants = std::mem::take(&mut occupancy.wants);
+    let occupancy = &occupancy;
     let ledger = Ledger::new(|account| match account {
         Account::Node(key) => {
-            stock.nodes[stock.nodes.partition_point(|node| node.key < key)].used.clone()
+            occupancy.nodes[occupancy.nodes.partition_point(|node| node.key < key)].used.clone()
         }
         Account::Scope(scope) => census.charged(scope).clone(),
     });
-    let field = Field { census, stock, by_node, work: Cell::new(0) };
+    let field = Field { census, occupancy, by_node, work: Cell::new(0) };
     let (taken, total_taken, proposals) = Default::default();
     let mut planner =
         Planner { field: &field, ledger, taken, total_taken, max_per_round, proposals };
@@ -52,8 +52,8 @@ pub(super) fn plan(
 
 struct Field<'a> {
     census: &'a Census,
-    stock: &'a Stock,
-    /// Positions in the stock's candidates.
+    occupancy: &'a Occupancy,
+    /// Positions in the occupancy's candidates.
     by_node: Vec<Vec<usize>>,
     work: Cell<usize>,
 }
@@ -66,7 +66,7 @@ impl Field<'_> {
 
     fn scopes_of(&self, app: &AppCensus) -> Vec<Scope> {
         let queues = self.census.path(app.queue).map(|queue| Scope::Queue(queue.id));
-        [Scope::App(app.key), Scope::Tenant(app.tenant)].into_iter().chain(queues).collect()
+        [Scope::App(app.key), Scope::QueueUser(app.queue_user)].into_iter().chain(queues).collect()
     }
 }
 
@@ -95,9 +95,9 @@ impl Losers<'_> {
         reach: Reach,
         taken: &FxHashSet<ContainerId>,
     ) -> impl Iterator<Item = (Millis, Victim)> {
-        let Field { census, stock, .. } = self.field;
+        let Field { census, occupancy, .. } = self.field;
         let candidates =
-            positions.take_while(|_| self.field.spend()).map(|at| &stock.candidates[at]);
+            positions.take_while(|_| self.field.spend()).map(|at| &occupancy.candidates[at]);
         let open = candidates.filter(move |candidate| {
             (reach.masters || !candidate.is_master) && !taken.contains(&candidate.id)
         });
@@ -108,7 +108,7 @@ impl Losers<'_> {
                 let floors = self.claimant.floors(census, app, reach.circle)?;
                 Some(Arc::new(Loser { scopes: self.field.scopes_of(app), floors }))
             });
-            let (loser, node) = (loser.clone()?, stock.nodes[candidate.node].key);
+            let (loser, node) = (loser.clone()?, occupancy.nodes[candidate.node].key);
             let victim = Victim {
                 container: candidate.id,
                 node,
@@ -148,16 +148,17 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
     }
 
     fn serve(&mut self, losers: &Losers<'_>, want: &mut Want) {
-        let (Field { census, stock, .. }, claimant) = (self.field, losers.claimant);
+        let (Field { census, occupancy, .. }, claimant) = (self.field, losers.claimant);
         let app = census.app(claimant.starved.app);
         let scopes = self.field.scopes_of(app);
         let user_had = want
             .at_user_limit
-            .then(|| self.ledger.balance(Account::Scope(Scope::Tenant(app.tenant))));
+            .then(|| self.ledger.balance(Account::Scope(Scope::QueueUser(app.queue_user))));
         let ceilings = census.path(app.queue).filter_map(|queue| {
-            Some((Scope::Queue(queue.id), stock.ceilings.get(&queue.id)?.clone()))
+            Some((Scope::Queue(queue.id), occupancy.ceilings.get(&queue.id)?.clone()))
         });
-        let limits = ceilings.chain(user_had.clone().map(|had| (Scope::Tenant(app.tenant), had)));
+        let limits =
+            ceilings.chain(user_had.clone().map(|had| (Scope::QueueUser(app.queue_user), had)));
         let limits: Vec<Cap> =
             limits.map(|(scope, limit)| Cap { account: Account::Scope(scope), limit }).collect();
 
@@ -172,12 +173,12 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
             if is_done(self, want, &places) {
                 break;
             }
-            let ranked =
-                (0..stock.nodes.len()).filter_map(|node| self.rank_node(losers, want, node, reach));
+            let ranked = (0..occupancy.nodes.len())
+                .filter_map(|node| self.rank_node(losers, want, node, reach));
             let mut nodes: BinaryHeap<_> = ranked.collect();
             while let Some((_, Reverse(at))) = nodes.pop().filter(|_| !is_done(self, want, &places))
             {
-                let node = &stock.nodes[at];
+                let node = &occupancy.nodes[at];
                 let victims = match self.attempt(losers, want, &limits, at, reach) {
                     Attempt::Placed(victims) => victims,
                     Attempt::NotHere => continue,
@@ -185,8 +186,8 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
                 };
                 self.ledger.charge(node.key, &scopes, &want.size);
                 self.taken.extend(victims.iter().map(|victim| victim.container));
-                if let Some(wishes) = &mut want.wishes {
-                    wishes.fulfil(node.host, node.rack, want.count);
+                if let Some(preferences) = &mut want.preferences {
+                    preferences.fulfil(node.host, node.rack, want.count);
                 }
                 want.count -= 1;
                 places.push((node.key, victims));
@@ -221,7 +222,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         at: usize,
         reach: Reach,
     ) -> Option<(Millis, Reverse<usize>)> {
-        let node = &self.field.stock.nodes[at];
+        let node = &self.field.occupancy.nodes[at];
         if !self.field.spend() || !accepts(want, node) {
             return None;
         }
@@ -247,13 +248,13 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         at: usize,
         reach: Reach,
     ) -> Attempt {
-        let Field { stock, by_node, .. } = self.field;
-        // A strict ask may have used up its wish for this node since it was ranked.
-        if !accepts(want, &stock.nodes[at]) {
+        let Field { occupancy, by_node, .. } = self.field;
+        // A strict ask may have used up its preference for this node since it was ranked.
+        if !accepts(want, &occupancy.nodes[at]) {
             return Attempt::NotHere;
         }
         let here = || by_node[at].iter().copied();
-        let on_node = cap_of(&stock.nodes[at]);
+        let on_node = cap_of(&occupancy.nodes[at]);
         let candidates = losers.victims(here(), reach, &self.taken).map(|(_, victim)| victim);
         let Some(victims) =
             self.ledger.make_room(&want.size, std::slice::from_ref(&on_node), candidates)
@@ -265,7 +266,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         }
         victims.iter().for_each(|victim| self.ledger.give_back(victim));
         let elsewhere =
-            (0..stock.candidates.len()).filter(|&other| stock.candidates[other].node != at);
+            (0..occupancy.candidates.len()).filter(|&other| occupancy.candidates[other].node != at);
         let candidates =
             losers.victims(here().chain(elsewhere), reach, &self.taken).map(|(_, victim)| victim);
         let caps = [limits, &[on_node]].concat();
@@ -308,18 +309,18 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
     }
 }
 
-fn cap_of(node: &NodeStock) -> Cap {
+fn cap_of(node: &NodeOccupancy) -> Cap {
     Cap { account: Account::Node(node.key), limit: node.limit.clone() }
 }
 
-fn accepts(want: &Want, node: &NodeStock) -> bool {
+fn accepts(want: &Want, node: &NodeOccupancy) -> bool {
     want.size.fits_in(&node.limit)
         && !want.blocklist.contains(&node.host)
         && !want.blocklist.contains(&node.rack)
         && !want.off_embedded.is_some_and(|why| why.rules_out(node.kind))
         && !want.barred.contains(&node.key)
         && want
-            .wishes
+            .preferences
             .as_ref()
-            .is_none_or(|wishes| wishes.accepts(node.host, node.rack, Locality::Any))
+            .is_none_or(|preferences| preferences.accepts(node.host, node.rack, Locality::Any))
 }

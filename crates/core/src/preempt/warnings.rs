@@ -29,7 +29,7 @@ impl Scheduler {
         if reloads != preemption.reloads {
             return;
         }
-        (self.preemptor, preemption.analysis_is_out, preemption.needs_stock) =
+        (self.preemptor, preemption.analysis_is_out, preemption.needs_occupancy) =
             (preemptor, false, found_starvation);
         if generation != preemption.generation {
             return;

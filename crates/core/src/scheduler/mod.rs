@@ -1,63 +1,32 @@
 //! The state machine. Each file adds the commands of one topic to [`Scheduler`].
 
-mod activation;
-mod allocate;
 mod apps;
-mod asks;
-mod attempts;
-mod audit;
-mod booked_ahead;
-mod containers;
-mod copy;
-mod departed;
-mod due;
-mod explain;
-mod failing_nodes;
-mod feasibility;
-mod gangs;
-mod holds;
-mod jams;
-mod jobs;
-mod labels;
-mod listing;
-mod loans;
-mod node_choice;
-mod nodes;
-mod past_use;
-mod precedence;
-mod queues;
-mod read_ahead;
+mod cluster;
+mod granting;
+mod holding;
+mod reading;
 mod recovery;
-mod round;
-mod run_ahead;
-mod sizes;
-mod snapshot;
-mod submit;
 mod timers;
-mod tiny;
-mod user_caps;
-mod views;
-mod waiting;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-pub use self::booked_ahead::{BookedAhead, Unpreemptable};
-pub use self::copy::{CopyDraft, StateCopy};
-pub use self::departed::MAX_DEPARTED_NODES;
+pub use self::cluster::departed::MAX_DEPARTED_NODES;
+pub use self::holding::booked_ahead::{BookedAhead, Unpreemptable};
+pub use self::reading::copy::{CopyDraft, StateCopy};
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use containers::{EndedBy, Live, Phase};
-pub(crate) use holds::{Eviction, Holds};
-pub use snapshot::SnapshotDraft;
+pub(crate) use granting::containers::{EndedBy, Live, Phase};
+pub(crate) use holding::holds::{Eviction, Holds};
+pub use reading::snapshot::SnapshotDraft;
 pub(crate) use timers::Timer;
 
 use crate::ask::Ask;
 use crate::books::Partition;
-use crate::line::Lane;
-use crate::nodes::{Nodes, Room};
+use crate::nodes::{FreeIndex, Nodes};
 use crate::preempt::Preemption;
+use crate::ranking::Lane;
 use crate::shapes::Shapes;
 use crate::slab::Slab;
 use crate::{
@@ -85,12 +54,12 @@ pub(crate) struct State {
     ended: Option<Millis>,
     pub(crate) epoch: u32,
     pub(crate) books: Books,
-    /// Set while the policy's cache and the queues' lines are out of date. Neither is touched until `settle`.
+    /// Set while the policy's cache and the queues' rankings are out of date. Neither is touched until `settle`.
     pub(crate) stale: bool,
     pub(crate) dirty: Dirty,
-    /// Applications that have lost containers, of which the policy and the lines have yet to hear.
+    /// Applications that have lost containers, of which the policy and the rankings have yet to hear.
     uncharged: Vec<(AppKey, PartitionId)>,
-    /// Applications whose asks have changed their marks, which the lines above them may have yet to show.
+    /// Applications whose asks have changed their marks, which the rankings above them may have yet to show.
     remarked: Vec<(AppKey, Lane)>,
     pub(crate) placement: Vec<PlacementRule>,
     pub(crate) nodes: Nodes,
@@ -100,14 +69,14 @@ pub(crate) struct State {
     pub(crate) holds: Holds,
     /// The pending asks that have a time limit, by that.
     timed_asks: BTreeMap<(PartitionId, ShapeKey), BTreeSet<(Millis, AskKey)>>,
-    tiny: tiny::Tiny,
-    jams: jams::Jams,
+    tiny: apps::tiny::Tiny,
+    deadlocks: apps::deadlocks::Deadlocks,
     /// When everybody's past use is next brought up to date.
     next_ageing: Millis,
-    suspicions: BTreeMap<NodeKey, failing_nodes::Suspicion>,
+    suspicions: BTreeMap<NodeKey, cluster::failing_nodes::Suspicion>,
     pub(crate) app_keys: FxHashMap<AppId, AppKey>,
-    users: HashMap<Arc<str>, activation::UserApps>,
-    waiting: waiting::Waiting,
+    users: HashMap<Arc<str>, apps::activation::UserApps>,
+    waiting: granting::waiting::Waiting,
     /// Asks that would borrow room but for their user's maximum.
     capped_borrowers: BTreeSet<AskKey>,
     pub(crate) timers: BTreeSet<(Millis, Timer)>,
@@ -118,10 +87,10 @@ pub(crate) struct State {
     pub(crate) booked: Vec<QueueId>,
     booked_ahead: BookedAhead,
     /// Worked out when first needed.
-    earmarks: Option<booked_ahead::Earmarks>,
+    earmarks: Option<holding::booked_ahead::Earmarks>,
     recovery: recovery::Recovery,
     pub(crate) preemption: Preemption,
-    shortages: explain::Shortages,
+    shortages: reading::explain::Shortages,
     pub(crate) effects: Vec<Effect>,
     /// Applications with an `AppChanged` among the effects.
     announced: Vec<AppId>,
@@ -135,7 +104,7 @@ impl Scheduler {
     pub fn new(spec: ClusterSpec, policy: Box<dyn Policy>, epoch: u32) -> Result<Self, Rejected> {
         let mut state = State { epoch: epoch % (1 << (63 - EPOCH_SHIFT)), ..State::default() };
         state.books.partitions.push(Partition::new(&Label::new("", true)));
-        state.nodes.rooms.push(Room::default());
+        state.nodes.free_indexes.push(FreeIndex::default());
         let mut scheduler = Self { policy: Box::new(crate::Fifo), preemptor: None, state };
         scheduler.reload(0, spec, policy)?;
         Ok(scheduler)

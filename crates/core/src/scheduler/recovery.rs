@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::containers::{EndedBy, Phase};
+use super::granting::containers::{EndedBy, Phase};
 use super::{Live, State};
 use crate::{
     AppKey, AppKind, AppRecord, AttemptState, Change, ContainerId, EPOCH_SHIFT, Effect, Exit,

@@ -34,9 +34,9 @@ impl Scheduler {
         let root = &state.books.queues[QueueId::ROOT];
         let has_waiters =
             root.slices.iter().any(|slice| slice.usage.pending_containers + slice.usage.holds > 0)
-                || state.jams.keeps_any_out();
+                || state.deadlocks.keeps_any_out();
         let first_timer = state.timers.first().map(|&(at, _)| at);
-        let periodic = [Some(state.next_update()), state.preemption.next_look(state.now)]
+        let periodic = [Some(state.next_update()), state.preemption.next_analysis(state.now)]
             .map(|at| at.filter(|_| has_waiters));
         [first_timer, state.expiry_sweep, state.ageing_deadline()]
             .into_iter()

@@ -3,7 +3,6 @@
 use crate::{ContainerId, Millis, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum Location {
     Host(String),
     Rack(String),
@@ -34,7 +33,6 @@ impl Location {
 /// As in YARN, the count for [`Location::Anywhere`] is the total, and gives the size and label. Counts for hosts and racks
 /// say where those same containers should go; whoever names a host names its rack too.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct AskUpdate {
     /// Lower goes first.
     pub priority: i32,
@@ -76,7 +74,6 @@ impl AskUpdate {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct AllocateRequest {
     /// The id of the last reply that the master saw, 0 at first. `None` gives up the protection against lost replies.
     pub response_id: Option<i32>,

@@ -9,7 +9,6 @@ use crate::{
 };
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct ClusterSpec {
     /// A reload may append types, but not remove or reorder them.
     pub types: Arc<ResourceTypes>,
@@ -32,7 +31,6 @@ impl Default for ClusterSpec {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Settings {
     /// Whose key names the reasons for a wait use.
     pub dialect: Dialect,
@@ -132,7 +130,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The user for whom a proxy submits this application. The caller looks up their groups and sets `placed_as`.
+    /// The user for whom a proxy submits this application, and whom `placed_as` then describes.
     pub fn placed_for<'a>(&self, app: &'a AppSpec) -> Option<&'a str> {
         let tagged = app.tags.iter().find_map(|tag| tag.strip_prefix("userid="));
         tagged.filter(|name| !name.is_empty() && self.placement_proxies.contains(&app.user.name))
@@ -170,7 +168,6 @@ impl Settings {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum NodeChoice {
     /// Goes round the nodes, preferring the emptier.
     Spread,
@@ -180,7 +177,6 @@ pub enum NodeChoice {
 
 /// A wait for locality.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Delay {
     Time(Millis),
     /// As long as YARN takes to offer this many nodes: at most one heartbeat interval.
@@ -215,7 +211,6 @@ impl Label {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct PreemptionSettings {
     pub enabled: bool,
     /// Nothing is preempted unless a partition's use is above this fraction, in some resource type.

@@ -4,7 +4,6 @@ use crate::{ContainerId, Exit, Location, Millis, Resources};
 
 /// What stays the same for as long as a node is registered.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct NodeInfo {
     /// Unique; `host:port` for a NodeManager.
     pub id: String,
@@ -62,7 +61,6 @@ impl NodeSpec {
 }
 
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct ReportedContainer {
     pub id: ContainerId,
     pub size: Resources,

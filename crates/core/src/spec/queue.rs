@@ -9,7 +9,6 @@ use crate::{Acl, Millis, Quota, Resources};
 
 /// A queue and the queues under it. Inherited settings are resolved by whoever builds the tree.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct QueueSpec {
     /// The last part of the full name: `science` in `root.dev.science`.
     pub name: String,
@@ -57,14 +56,12 @@ pub struct QueueSpec {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct PartitionQuota {
     pub guarantee: Quota,
     pub max: Quota,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct PriorityAcl {
     pub who: Acl,
     pub max: i32,
@@ -74,7 +71,6 @@ pub struct PriorityAcl {
 
 /// How a queue orders what is directly under it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum AppOrder {
     Fifo,
     /// Least memory first.
@@ -85,7 +81,6 @@ pub enum AppOrder {
 
 /// The settings of queues that are created on demand.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Template {
     pub leaf: QueueSpec,
     /// For a parent that is created on the way to a leaf. Its own `template` applies below it; without one, this one does.
@@ -100,7 +95,6 @@ pub struct Template {
 
 /// Room on nodes without a label that a queue gets before all others, by preemption if need be, under any policy.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Booking {
     pub amount: Resources,
     /// The time from the warning to the kill when room is taken back for this booking.

@@ -4,7 +4,6 @@ use crate::Resources;
 
 /// How much of one resource type.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Amount {
     Absolute(u64),
     /// A fraction (0 to 1) of the partition.

@@ -184,8 +184,8 @@ impl Describer<'_> {
         master_share: f64,
     ) -> QueueCapacities {
         let (view, types) = (&queue.partitions[partition], &self.snapshot.cluster.types);
-        let guarantee = self.snapshot.guaranteed_portion(queue, partition);
-        let max = self.snapshot.max_portion(queue, partition);
+        let guarantee = self.snapshot.guaranteed_fractions(queue, partition);
+        let max = self.snapshot.max_fractions(queue, partition);
         QueueCapacities {
             capacity: guarantee.of_parent as f32,
             absolute_capacity: guarantee.of_partition as f32,
@@ -231,8 +231,9 @@ impl Describer<'_> {
     }
 
     fn gather_asking_users<'q>(&'q self, queue: &'q QueueView, users: &mut HashSet<&'q str>) {
-        let asking = queue.users.iter().filter(|tenant| tenant.usage[0].pending_containers > 0);
-        users.extend(asking.map(|tenant| &*tenant.user));
+        let asking =
+            queue.users.iter().filter(|queue_user| queue_user.usage[0].pending_containers > 0);
+        users.extend(asking.map(|queue_user| &*queue_user.user));
         for &child in &queue.children {
             self.gather_asking_users(&self.snapshot.queues[child], users);
         }

@@ -54,7 +54,7 @@ pub(super) struct Surroundings<'a> {
     pub(super) log_dir: Option<&'a Path>,
 }
 
-/// Starts the command in a process group of its own. The caller must collect the process.
+/// Starts the command in a process group of its own. The keeper's loop collects it, with its orphans.
 pub(super) fn spawn(assignment: &Assignment, with: &Surroundings<'_>) -> Result<Identity, Failure> {
     let spec = &assignment.spec;
     let mut words: Vec<OsString> = spec.command.iter().map(|word| unescape(word)).collect();

@@ -2,7 +2,7 @@
 
 use warpline_core::{Millis, Resources};
 
-use super::room::Room;
+use super::availability::Availability;
 use super::{EARLIEST, Search};
 use crate::contract::{HORIZON, Work};
 use crate::effort::{Effort, Exhausted};
@@ -45,7 +45,8 @@ impl Search<'_> {
         let largest = self.contract.options.iter().flat_map(|work| &work.needs);
         let container = largest.fold(Resources::ZERO, |size, need| size.max(&need.container));
         let found = first_success(1 << 48, |extra| {
-            let grown = Room { capacity: &room.capacity + &container.times(extra), ..room.clone() };
+            let grown =
+                Availability { capacity: &room.capacity + &container.times(extra), ..room.clone() };
             let mut options = self.contract.options.iter();
             options
                 .find_map(|work| {
@@ -139,7 +140,7 @@ fn first_success<T>(
 }
 
 /// How far `booking`, on top of `beneath`, passes the plan's size in the types that it uses.
-fn overflow(booking: &Reservation, beneath: &Timeline, room: &Room) -> Option<Shortfall> {
+fn overflow(booking: &Reservation, beneath: &Timeline, room: &Availability) -> Option<Shortfall> {
     let stretches = booking.allocation.parts().flat_map(|(during, own)| {
         beneath.cover(during).map(move |(during, other)| {
             let over = (own + other).saturating_sub(&room.capacity);

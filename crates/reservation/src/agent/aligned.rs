@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use warpline_core::{Millis, Resources};
 
 use super::MAX_BLOCKS;
-use super::room::{Placed, Room, idle_time};
+use super::availability::{Availability, Placed, idle_time};
 use crate::contract::{Need, Work};
 use crate::effort::{Effort, Exhausted};
 use crate::{Interpreter, Interval};
@@ -23,7 +23,7 @@ struct Slots {
 
 pub(super) fn arrange(
     work: &Work,
-    room: &Room,
+    room: &Availability,
     window: Interval,
     smoothness: u32,
     effort: &mut Effort,
@@ -37,7 +37,7 @@ pub(super) fn arrange(
 }
 
 /// The first stage's part of the window: its own duration, and of the time to spare as much as it has of the work.
-fn share_of(window: Interval, needs: &[Need], room: &Room) -> Interval {
+fn share_of(window: Interval, needs: &[Need], room: &Availability) -> Interval {
     let work = |need: &Need| {
         need.gang.dominant_share(&room.capacity) * need.gangs as f64 * need.duration as f64
     };
@@ -49,7 +49,7 @@ fn share_of(window: Interval, needs: &[Need], room: &Room) -> Interval {
 
 fn place(
     need: &Need,
-    room: &Room,
+    room: &Availability,
     window: Interval,
     smoothness: u32,
     effort: &mut Effort,
@@ -87,7 +87,7 @@ fn place(
 /// The slots that have room for a gang. The work grows with the changes in the plan, not with the number of slots.
 fn survey(
     need: &Need,
-    room: &Room,
+    room: &Availability,
     window: Interval,
     effort: &mut Effort,
 ) -> Result<BinaryHeap<Reverse<Slots>>, Exhausted> {
@@ -116,7 +116,7 @@ fn survey(
 }
 
 /// The sum of `amount`'s shares of the plan, over the types that the stage uses. Whole numbers keep equal slots equal.
-fn fullness(amount: &Resources, need: &Need, room: &Room) -> u128 {
+fn fullness(amount: &Resources, need: &Need, room: &Availability) -> u128 {
     let share = |index| {
         u128::from(amount.get(index)) * u128::from((1 << 50) / room.capacity.get(index).max(1))
     };

@@ -5,14 +5,14 @@ use std::collections::VecDeque;
 use warpline_core::Millis;
 
 use super::MAX_BLOCKS;
-use super::room::{Placed, Room, idle_time};
+use super::availability::{Availability, Placed, idle_time};
 use crate::contract::{Need, Work};
 use crate::effort::{Effort, Exhausted};
 use crate::{Interpreter, Interval};
 
 pub(super) fn arrange(
     work: &Work,
-    room: &Room,
+    room: &Availability,
     mut window: Interval,
     effort: &mut Effort,
 ) -> Result<Option<Placed>, Exhausted> {
@@ -35,7 +35,7 @@ pub(super) fn arrange(
 
 fn place(
     need: &Need,
-    room: &Room,
+    room: &Availability,
     window: Interval,
     effort: &mut Effort,
 ) -> Result<Option<Placed>, Exhausted> {

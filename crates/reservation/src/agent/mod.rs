@@ -2,13 +2,13 @@
 
 mod advice;
 mod aligned;
+mod availability;
 mod greedy;
-mod room;
 mod sharing;
 
 use warpline_core::Millis;
 
-use self::room::{Placed, Room};
+use self::availability::{Availability, Placed};
 use self::sharing::Breach;
 use crate::contract::{Contract, Work};
 use crate::effort::{Effort, Exhausted};
@@ -106,7 +106,7 @@ impl Search<'_> {
     fn fit(
         &self,
         work: &Work,
-        room: &Room,
+        room: &Availability,
         mut window: Interval,
         strategy: Strategy,
         effort: &mut Effort,
@@ -131,7 +131,7 @@ impl Search<'_> {
     fn place(
         &self,
         work: &Work,
-        room: &Room,
+        room: &Availability,
         window: Interval,
         Strategy(agent, prefer): Strategy,
         effort: &mut Effort,
@@ -139,7 +139,7 @@ impl Search<'_> {
         if window.start + work.shortest() > window.end {
             return Ok(None);
         }
-        let arrange = |work: &Work, room: &Room, effort: &mut Effort| match agent {
+        let arrange = |work: &Work, room: &Availability, effort: &mut Effort| match agent {
             Agent::Greedy => greedy::arrange(work, room, window.clone(), effort),
             Agent::Aligned => {
                 aligned::arrange(work, room, window.clone(), self.terms.settings.smoothness, effort)

@@ -54,7 +54,6 @@ fn why_unusable(booking: &Reservation, now: Millis) -> Option<String> {
 
 /// Leave to submit an application to a reservation.
 #[derive(Debug)]
-#[non_exhaustive]
 pub struct Admission {
     /// The full name of the plan's queue, for the application's `queue`.
     pub queue: Arc<str>,

@@ -10,7 +10,6 @@ use crate::{Interval, Refused, Reservation, ReservationId, Timeline};
 
 /// Which bookings to list. The default is all of them, in every plan.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Filter {
     pub queue: Option<String>,
     pub id: Option<ReservationId>,
@@ -44,7 +43,6 @@ impl Filter {
 }
 
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct PlanView {
     pub queue: Arc<str>,
     pub capacity: Resources,

@@ -24,7 +24,6 @@ use crate::{Metrics, Refused, Reservation, ReservationId};
 
 /// What plans need to know of the nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Nodes {
     /// The sum of those without a label.
     pub total: Resources,

@@ -69,12 +69,12 @@ impl Describer {
             && matches!(self.queues.config.policy, PolicyConfig::Capacity(_))
             && selected("resourceInfo"))
         .then(|| {
-            let tenant = queue.and_then(|queue| {
-                queue.users.iter().find(|tenant| *tenant.user == *spec.user.name)
+            let queue_user = queue.and_then(|queue| {
+                queue.users.iter().find(|queue_user| *queue_user.user == *spec.user.name)
             });
             let limits = [
                 queue.and_then(|queue| queue.partitions[0].shares.master_limit.as_ref()),
-                tenant.and_then(|tenant| tenant.master_limit.as_ref()),
+                queue_user.and_then(|queue_user| queue_user.master_limit.as_ref()),
             ];
             object! { resourceUsagesByPartition: [partition_usage(types, label, usage, limits)] }
         });

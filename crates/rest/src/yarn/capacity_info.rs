@@ -4,8 +4,8 @@ use serde::{Serialize, Serializer};
 use warpline_capacity::{CapacityQueue, CapacitySettings};
 use warpline_config::Config;
 use warpline_core::{
-    Acl, Amount, AppOrder, MEMORY, Millis, QueueOrigin, QueueView, Quota, Resources, Snapshot,
-    TenantView,
+    Acl, Amount, AppOrder, MEMORY, Millis, QueueOrigin, QueueUserView, QueueView, Quota, Resources,
+    Snapshot,
 };
 use warpline_service::reports::percent;
 
@@ -70,9 +70,9 @@ impl<'a> CapacityInfo<'a> {
         let view = &self.queue.partitions[partition];
         let memory_only = self.config.cluster.settings.memory_only;
         let [[capacity, absolute], [max, absolute_max]] =
-            [Snapshot::guaranteed_portion, Snapshot::max_portion].map(|portion| {
-                let portion = portion(self.snapshot, self.queue, partition);
-                [portion.of_parent, portion.of_partition].map(|part| (part * 100.0) as f32)
+            [Snapshot::guaranteed_fractions, Snapshot::max_fractions].map(|fractions| {
+                let fractions = fractions(self.snapshot, self.queue, partition);
+                [fractions.of_parent, fractions.of_partition].map(|part| (part * 100.0) as f32)
             });
         let total = &self.snapshot.cluster.partitions[partition].total;
         let weight = match self.amount(partition, MEMORY) {
@@ -150,32 +150,33 @@ impl<'a> CapacityInfo<'a> {
         object! { queueAcl: acls.map(|(access, acl)| object! { accessType: access, accessControlList: acl }) }
     }
 
-    fn user(self, tenant: &'a TenantView) -> impl Serialize {
+    fn user(self, queue_user: &'a QueueUserView) -> impl Serialize {
         let (types, first) = (&*self.snapshot.cluster.types, &self.queue.partitions[0]);
         let usages = self.partitions().map(move |at| {
             let limits = [
                 self.queue.partitions[at].shares.master_limit.as_ref(),
-                tenant.master_limit.as_ref().filter(|_| at == 0),
+                queue_user.master_limit.as_ref().filter(|_| at == 0),
             ];
-            partition_usage(types, self.label(at), &tenant.usage[at], limits)
+            partition_usage(types, self.label(at), &queue_user.usage[at], limits)
         });
         object! {
-            username: &*tenant.user,
-            resourcesUsed: self.info(&tenant.usage[0].charged),
-            numPendingApplications: tenant.apps.live - tenant.apps.running,
-            numActiveApplications: tenant.apps.running,
-            AMResourceUsed: self.info(&tenant.usage[0].masters),
-            userResourceLimit: self.info(tenant.limit.as_ref().unwrap_or(&first.max)),
+            username: &*queue_user.user,
+            resourcesUsed: self.info(&queue_user.usage[0].charged),
+            numPendingApplications: queue_user.apps.live - queue_user.apps.running,
+            numActiveApplications: queue_user.apps.running,
+            AMResourceUsed: self.info(&queue_user.usage[0].masters),
+            userResourceLimit: self.info(queue_user.limit.as_ref().unwrap_or(&first.max)),
             resources: object! { resourceUsagesByPartition: Each(usages) },
-            userWeight: self.inherited(|own| own.user_weights.get(&*tenant.user).copied()).unwrap_or(1.0),
-            isActive: tenant.usage.iter().any(|usage| usage.pending_containers > 0),
+            userWeight: self.inherited(|own| own.user_weights.get(&*queue_user.user).copied()).unwrap_or(1.0),
+            isActive: queue_user.usage.iter().any(|usage| usage.pending_containers > 0),
         }
     }
 
     fn leaf_fields(self) -> impl Serialize {
         let (queue, spec, first) = (self.queue, &self.queue.spec, &self.queue.partitions[0]);
         let master_limit = first.shares.master_limit.as_ref().unwrap_or(&first.max);
-        let user_master_limit = queue.users.iter().find_map(|tenant| tenant.master_limit.as_ref());
+        let user_master_limit =
+            queue.users.iter().find_map(|queue_user| queue_user.master_limit.as_ref());
         let users = queue
             .users
             .iter()
@@ -192,7 +193,7 @@ impl<'a> CapacityInfo<'a> {
             maxApplications: java_limit(first.shares.max_apps),
             maxApplicationsPerUser: java_limit(first.shares.max_apps_per_user),
             userLimit: self.own(|own| own.minimum_user_limit_percent).unwrap_or(self.settings.minimum_user_limit_percent),
-            users: object! {; user: users.clone().next().is_some().then(|| Each(users.map(move |tenant| self.user(tenant)))) },
+            users: object! {; user: users.clone().next().is_some().then(|| Each(users.map(move |queue_user| self.user(queue_user)))) },
             userLimitFactor: self.own(|own| own.user_limit_factor).or(self.settings.user_limit_factor).unwrap_or(-1.0),
             configuredMaxAMResourceLimit: self.master_share(),
             AMResourceLimit: self.info(master_limit),
@@ -310,6 +311,5 @@ fn spelling(amount: Amount) -> String {
             format!("{:?}%", (fraction * 100.0) as f32)
         }
         Amount::Weight(weight) => format!("{weight:?}w"),
-        _ => String::new(),
     }
 }

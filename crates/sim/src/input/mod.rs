@@ -36,7 +36,6 @@ impl ReadError {
 
 /// A row or record that was left out, and why.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct LeftOut {
     pub line: u64,
     pub cause: String,

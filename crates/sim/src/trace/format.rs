@@ -12,7 +12,6 @@ use crate::input::{Fault, Input, Object, Row, for_each_record, for_each_row};
 /// A kind of trace file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[non_exhaustive]
 pub enum Format {
     /// What `warpline history export` writes.
     History,

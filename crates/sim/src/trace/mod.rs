@@ -45,7 +45,6 @@ pub struct Trace {
 
 /// One application.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct Job {
     pub name: String,
     pub user: Option<String>,
@@ -72,7 +71,6 @@ pub struct Job {
 
 /// Some equal tasks of a job, each of which runs in a container of its own.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Tasks {
     pub size: Arc<Size>,
     pub count: u32,

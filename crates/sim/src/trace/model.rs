@@ -4,7 +4,6 @@ use crate::size::Size;
 
 /// The figures that stand in for those a trace format lacks. The report states the ones it used.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct Model {
     /// The size of a task.
     pub task_size: Size,

@@ -1,0 +1,12 @@
+//! An application from its submission to its end.
+
+pub(super) mod activation;
+mod allocate;
+mod attempts;
+mod commands;
+pub(super) mod deadlocks;
+mod feasibility;
+mod jobs;
+pub(super) mod sizes;
+mod submit;
+pub(super) mod tiny;

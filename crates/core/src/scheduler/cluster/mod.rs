@@ -1,0 +1,7 @@
+//! Nodes, labels and queues coming, changing and going.
+
+pub(super) mod departed;
+pub(super) mod failing_nodes;
+mod labels;
+mod nodes;
+mod queues;

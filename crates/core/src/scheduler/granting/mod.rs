@@ -1,0 +1,12 @@
+//! From an ask to a container: who is next, what holds it back, and where it goes.
+
+pub(super) mod asks;
+pub(super) mod containers;
+mod gangs;
+mod listing;
+mod node_choice;
+mod past_use;
+pub(super) mod read_ahead;
+mod round;
+mod user_caps;
+pub(super) mod waiting;

@@ -1,0 +1,181 @@
+//! Chooses the node for one container: by locality and blocklist first, then by room.
+
+use std::cmp::Reverse;
+
+use crate::ask::{Ask, Purpose};
+use crate::nodes::{Node, Nodes};
+use crate::scheduler::State;
+use crate::{App, AskKey, Locality, NodeKey, PartitionId};
+
+/// Nodes with room that are compared in search of one on which the work has not failed.
+const MAX_COMPARED: usize = 256;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Miss {
+    NoRoom,
+    /// There is room, but only on nodes that the ask does not take yet.
+    Declined,
+}
+
+#[inline]
+fn accepts(app: &App, ask: &Ask, node: &Node, level: Locality) -> bool {
+    !app.rules_out(node)
+        && ask
+            .binding_preferences()
+            .is_none_or(|preferences| preferences.accepts(node.host, node.rack, level))
+}
+
+impl State {
+    /// The least local placement that the ask takes now.
+    #[inline]
+    pub(crate) fn level(&self, ask: &Ask) -> Locality {
+        ask.binding_preferences()
+            .map_or(Locality::Any, |preferences| preferences.level(ask.count, self.now))
+    }
+
+    /// Whether the ask would take this node, room aside.
+    #[inline]
+    pub(crate) fn accepts(&self, ask: &Ask, node: &Node, level: Locality) -> bool {
+        accepts(&self.books.apps[ask.app], ask, node, level)
+    }
+
+    #[inline]
+    pub(crate) fn choose_node(
+        &mut self,
+        key: AskKey,
+        partition: PartitionId,
+    ) -> Result<NodeKey, Miss> {
+        let ask = &self.asks[key];
+        let app = &self.books.apps[ask.app];
+        let room = &mut self.nodes.free_indexes[partition.index()];
+        let any = room.find(
+            ask.shape,
+            &self.shapes.all[ask.shape],
+            self.books.settings.node_choice,
+            |_| true,
+        );
+        let any = any.ok_or(Miss::NoRoom)?;
+        let takes_any = ask.preferences.is_none() && !app.is_choosy() && self.suspicions.is_empty();
+        if self.outlasts_a_booking(ask)
+            && let Some(clear) = self.node_clear_of_bookings(key, partition)
+        {
+            return Ok(clear);
+        }
+        if takes_any {
+            return Ok(any);
+        }
+        self.choose_with_care(key, partition, any).ok_or(Miss::Declined)
+    }
+
+    /// As [`Self::choose_node`], for an ask that has waited long enough, whatever its delays now say.
+    pub(crate) fn choose_node_now(
+        &mut self,
+        key: AskKey,
+        partition: PartitionId,
+    ) -> Option<NodeKey> {
+        match self.choose_node(key, partition) {
+            Err(Miss::Declined) => {
+                let ask = &self.asks[key];
+                let takes = |node| {
+                    accepts(&self.books.apps[ask.app], ask, &self.nodes.all[node], Locality::Any)
+                };
+                let (shape, choice) =
+                    (&self.shapes.all[ask.shape], self.books.settings.node_choice);
+                self.nodes.free_indexes[partition.index()].find(ask.shape, shape, choice, takes)
+            }
+            chosen => chosen.ok(),
+        }
+    }
+
+    fn choose_with_care(
+        &mut self,
+        key: AskKey,
+        partition: PartitionId,
+        any: NodeKey,
+    ) -> Option<NodeKey> {
+        if self.asks[key].preferences.is_some() {
+            if let Some(node) = self.choose_named(key, partition, Locality::Node) {
+                return Some(node);
+            }
+            self.start_delays(key, partition);
+            let level = self.level(&self.asks[key]);
+            if level == Locality::Node {
+                return None;
+            }
+            let in_rack = self.choose_named(key, partition, Locality::Rack);
+            if in_rack.is_some() || level == Locality::Rack {
+                return in_rack;
+            }
+        }
+        let ask = &self.asks[key];
+        let (app, nodes) = (&self.books.apps[ask.app], &self.nodes.all);
+        let takes = |node: NodeKey| accepts(app, ask, &nodes[node], Locality::Any);
+        let mistrust = |node: NodeKey| self.mistrust(ask, node);
+        if takes(any) && mistrust(any) == 0 {
+            return Some(any);
+        }
+        if ask.purpose != Purpose::Task && self.has_mistrust(app) {
+            let fitting = self.nodes.free_indexes[partition.index()].fitting(&ask.size);
+            let taken = fitting.filter(|&(node, _)| takes(node)).take(MAX_COMPARED);
+            let best = taken.min_by_key(|&(node, room)| (mistrust(node), Reverse(room.memory())));
+            return best.map(|(node, _)| node);
+        }
+        let (room, shape) =
+            (&mut self.nodes.free_indexes[partition.index()], &self.shapes.all[ask.shape]);
+        room.find(ask.shape, shape, self.books.settings.node_choice, takes)
+    }
+
+    /// Starts the locality delays of an ask that has just declined a node, unless they are running.
+    pub(crate) fn start_delays(&mut self, key: AskKey, partition: PartitionId) {
+        let (settings, nodes) =
+            (&self.books.settings, self.books.partitions[partition.index()].usable_nodes);
+        let [node_delay, rack_delay] = [settings.node_delay, settings.rack_delay]
+            .map(|delay| delay.millis(nodes, settings.heartbeat_interval));
+        if let Some(preferences) = &mut self.asks[key].preferences {
+            preferences.start_delays(self.now, node_delay, rack_delay);
+        }
+    }
+
+    /// A node with room on one of the hosts, or in one of the racks, that the ask names.
+    fn choose_named(
+        &mut self,
+        key: AskKey,
+        partition: PartitionId,
+        level: Locality,
+    ) -> Option<NodeKey> {
+        let ask = &self.asks[key];
+        let (app, preferences) = (&self.books.apps[ask.app], ask.preferences.as_ref()?);
+        let Nodes { all: nodes, free_indexes, places, .. } = &mut self.nodes;
+        let (room, bit) = (&mut free_indexes[partition.index()], self.shapes.all[ask.shape].bit);
+        // Search from whichever side is cheaper: the few nodes with room, or the nodes that were named.
+        let is_host = level == Locality::Node;
+        let (named, cost_each) =
+            if is_host { (&preferences.hosts, 32) } else { (&preferences.racks, 128) };
+        if let Some(few) = room.few_fitting(ask.shape, named.by_place.len() * cost_each) {
+            let may_name = named.sieve();
+            return few
+                .filter(|&(_, host, rack)| may_name(if is_host { host } else { rack }))
+                .filter(|&(_, host, rack)| preferences.accepts(host, rack, level))
+                .map(|(node, ..)| node)
+                .find(|&node| !app.rules_out(&nodes[node]));
+        }
+        named.open().find_map(|key| {
+            // A large job's remaining hosts are mostly full, and are passed again at every grant.
+            if is_host && room.is_lacking(key, bit) {
+                return None;
+            }
+            let place = &mut places.all[key];
+            if is_host && !place.nodes.iter().any(|&node| room.fits_on(node, &ask.size)) {
+                room.note_lacking(key, bit);
+                return None;
+            }
+            let start = place.cursor.min(place.nodes.len());
+            let found = (start..place.nodes.len()).chain(0..start).find(|&at| {
+                let node = place.nodes[at];
+                room.fits_on(node, &ask.size) && !app.rules_out(&nodes[node])
+            })?;
+            place.cursor = found + 1;
+            Some(place.nodes[found])
+        })
+    }
+}

@@ -1,0 +1,8 @@
+//! What only reads: views, reasons, copies, forecasts and the audit.
+
+mod audit;
+pub(super) mod copy;
+pub(super) mod explain;
+mod forecast;
+pub(super) mod snapshot;
+mod views;
