@@ -5,6 +5,7 @@
 mod compose;
 mod full;
 mod fuzz;
+mod layers;
 mod policies;
 mod random;
 mod reservations;

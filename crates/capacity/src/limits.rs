@@ -29,9 +29,7 @@ pub(crate) struct Contest {
 impl Limits {
     pub(crate) fn new(settings: &CapacitySettings, queue: &QueueSpec, label: &str) -> Self {
         let own = CapacityQueue::of(queue);
-        let master_share = own.label_master_shares.get(label).copied().or(queue.master_share);
-        let master_share = Some(master_share.unwrap_or(settings.default_master_share))
-            .filter(|share| *share >= 0.0);
+        let master_share = Some(settings.master_share(queue, label)).filter(|share| *share >= 0.0);
         if queue.booking.is_some() {
             return Self { minimum_user_share: 1.0, user_limit_factor: None, master_share };
         }

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use warpline_core::{
-    Amount, AppKey, Blocked, Books, Change, Child, Claim, Dialect, Dirty, MEMORY, Millis,
-    PartitionId, Policy, Preemptor, QueueId, QueueOrigin, QueueUserId, Rank, Rejected, Resources,
-    Shares, User,
+    Amount, AppKey, Blocked, Books, Change, Child, Claim, Dialect, Dirty, Division,
+    EffectiveSettings, MEMORY, Millis, PartitionId, Policy, Preemptor, QueueId, QueueOrigin,
+    QueueUserId, Rank, Rejected, Resources, Shares, User,
 };
 
 use crate::limits::max_apps;
@@ -255,6 +255,35 @@ impl Policy for Capacity {
             return table.user_master_limit(leaf, self.weight(queue_user));
         }
         table.binding_user_limit(books, leaf, self.weight(queue_user)).map(|(limit, _)| limit)
+    }
+
+    fn division(&self) -> Division {
+        Division::ByGuarantee
+    }
+
+    fn settings(&self, books: &Books, id: QueueId, partition: PartitionId) -> EffectiveSettings {
+        let (spec, defaults) = (books.queue(id).spec(), &self.settings);
+        let (own, lineage) = (CapacityQueue::of(spec), || {
+            books.path(id).map(|id| CapacityQueue::of(books.queue(id).spec()))
+        });
+        let is_preempted = books.settings().preemption.enabled && spec.preemptable;
+        let within = lineage().find_map(|queue| queue.preempt_within) != Some(false);
+        EffectiveSettings {
+            order: spec.order,
+            priority: own.priority,
+            orders_by_priority: lineage().find_map(|queue| queue.order_by_priority) == Some(true),
+            master_share: defaults.master_share(spec, books.label(partition)),
+            minimum_user_limit_percent: own
+                .minimum_user_limit_percent
+                .unwrap_or(defaults.minimum_user_limit_percent),
+            user_limit_factor: own.user_limit_factor.or(defaults.user_limit_factor),
+            is_preempted,
+            is_preempted_within: is_preempted && defaults.preemption.within_queues && within,
+        }
+    }
+
+    fn user_weight(&self, queue_user: QueueUserId) -> f64 {
+        self.weight(queue_user)
     }
 
     fn preemptor(&self) -> Option<Box<dyn Preemptor>> {

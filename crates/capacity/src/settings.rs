@@ -34,6 +34,11 @@ impl Default for CapacitySettings {
 }
 
 impl CapacitySettings {
+    pub(crate) fn master_share(&self, queue: &QueueSpec, label: &str) -> f64 {
+        let own = CapacityQueue::of(queue).label_master_shares.get(label).copied();
+        own.or(queue.master_share).unwrap_or(self.default_master_share)
+    }
+
     /// What an empty `capacity-scheduler.xml` means.
     pub fn hadoop() -> Self {
         Self {

@@ -1,15 +1,13 @@
 //! A configuration's queue tree as `warpline check` shows it.
 
-use std::collections::HashMap;
-
 use serde::Serialize;
 use warpline_config::{Config, PolicyConfig};
 use warpline_core::{
     Acl, Amount, AppOrder, MEMORY, QueueSpec, Quota, ResourceTypes, Resources, VCORES,
 };
 
-use crate::output::{self, say};
-use crate::words;
+use crate::output::say;
+use crate::{output, words};
 
 /// Stands in for a cluster of unknown size, in which shares can still be told as percentages.
 const NOMINAL: u64 = 1 << 40;
@@ -34,7 +32,8 @@ pub(crate) fn rows(config: &Config, total: Option<&Resources>) -> Vec<Row> {
     let depends_on_size = queues
         .iter()
         .any(|(_, queue)| has_absolute(&queue.quota.guarantee) || has_absolute(&queue.quota.max));
-    let shares = shares(config, total.unwrap_or(&Resources::from_fn(types.count(), |_| NOMINAL)));
+    let shares =
+        config.steady_shares(total.unwrap_or(&Resources::from_fn(types.count(), |_| NOMINAL)));
     let row = |(name, queue): (String, &QueueSpec)| Row {
         weight: queue.weight,
         guarantee: quota(&queue.quota.guarantee, types),
@@ -74,23 +73,6 @@ pub(crate) fn print(config: &Config, rows: &[Row]) {
 fn flatten<'a>(queue: &'a QueueSpec, name: String, into: &mut Vec<(String, &'a QueueSpec)>) {
     into.push((name.clone(), queue));
     queue.children.iter().for_each(|child| flatten(child, format!("{name}.{}", child.name), into));
-}
-
-fn shares(config: &Config, total: &Resources) -> HashMap<String, Resources> {
-    match &config.policy {
-        PolicyConfig::Fair(settings) => {
-            let figures = warpline_fair::resolve(&config.cluster, settings, "", total);
-            figures
-                .into_iter()
-                .map(|queue| (queue.name, queue.steady_share.min(&queue.max)))
-                .collect()
-        }
-        PolicyConfig::Capacity(settings) => {
-            let figures = warpline_capacity::resolve(&config.cluster, settings, "", total);
-            figures.into_iter().map(|queue| (queue.name, queue.guarantee)).collect()
-        }
-        _ => HashMap::new(),
-    }
 }
 
 fn percent(fraction: f64) -> String {

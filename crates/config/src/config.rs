@@ -1,5 +1,6 @@
 //! A whole configuration, and the ways to load one.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,15 +8,16 @@ use warpline_capacity::CapacitySettings;
 use warpline_core::{ClusterSpec, Dialect, ResourceTypes, Resources};
 use warpline_fair::FairSettings;
 
-use crate::bundle::{self, Bundle, Files, Source};
+use crate::bundle::{Bundle, Files, Source};
 use crate::diagnostic::{Diagnostic, Invalid, Origin, Report};
 use crate::document::{Table, parse_toml, same_key, write_toml};
-use crate::hadoop::{self, Translation};
+use crate::hadoop::Translation;
 use crate::read::{Context, read};
 use crate::settings::{
     GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig, ServerConfig,
     Topology,
 };
+use crate::{bundle, hadoop};
 
 /// The parser keeps every token, which can take a hundred times the file's size.
 const MAX_TOML_BYTES: usize = 8 << 20;
@@ -79,6 +81,24 @@ pub(crate) struct Overrides<'a> {
 }
 
 impl Config {
+    /// What each queue gets of `total` when every queue is busy, by its full name. It is empty where the policy has no shares.
+    pub fn steady_shares(&self, total: &Resources) -> HashMap<String, Resources> {
+        match &self.policy {
+            PolicyConfig::Fair(settings) => {
+                let figures = warpline_fair::resolve(&self.cluster, settings, "", total);
+                figures
+                    .into_iter()
+                    .map(|queue| (queue.name, queue.steady_share.min(&queue.max)))
+                    .collect()
+            }
+            PolicyConfig::Capacity(settings) => {
+                let figures = warpline_capacity::resolve(&self.cluster, settings, "", total);
+                figures.into_iter().map(|queue| (queue.name, queue.guarantee)).collect()
+            }
+            PolicyConfig::Fifo => HashMap::new(),
+        }
+    }
+
     pub fn load(source: &Source) -> Result<Self, Invalid> {
         load(Files::on_disk(source), &Overrides::default())
     }

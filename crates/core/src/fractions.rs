@@ -1,6 +1,6 @@
 //! A snapshot's queues in the terms that YARN reports them in, over REST and over RPC alike.
 
-use crate::{Amount, MEMORY, QueueView, Resources, Snapshot};
+use crate::{Amount, Division, MEMORY, QueueView, Resources, Snapshot};
 
 /// A queue's guarantee or maximum as fractions, by memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -13,9 +13,9 @@ impl Snapshot {
     /// What an application's part of its queue is measured against.
     pub fn due<'q>(&self, queue: &'q QueueView) -> &'q Resources {
         let view = &queue.partitions[0];
-        let due = match self.cluster.policy {
-            "capacity" => &view.shares.guarantee,
-            _ => &view.shares.fair_share,
+        let due = match self.cluster.division {
+            Division::ByGuarantee => &view.shares.guarantee,
+            Division::ByWeight | Division::Undivided => &view.shares.fair_share,
         };
         if due.is_zero() { &view.max } else { due }
     }

@@ -1,8 +1,8 @@
 //! What a scheduling policy must answer. A policy advises; the core keeps the books and acts.
 
 use crate::{
-    AppKey, Blocked, Books, Millis, PartitionId, Preemptor, QueueId, QueueUserId, Rejected,
-    Resources, User,
+    AppKey, AppOrder, Blocked, Books, Millis, PartitionId, Preemptor, QueueId, QueueUserId,
+    Rejected, Resources, User,
 };
 
 /// A policy's state is a cache of the [`Books`] that it can rebuild at any time, which is what makes a live swap safe.
@@ -77,6 +77,26 @@ pub trait Policy: Send {
         _masters: bool,
     ) -> Option<Resources> {
         None
+    }
+
+    /// How it divides the cluster, which decides the shape of YARN's reports on queues.
+    fn division(&self) -> Division {
+        Division::Undivided
+    }
+
+    /// A queue's settings as they take effect, for display.
+    fn settings(
+        &self,
+        _books: &Books,
+        _queue: QueueId,
+        _partition: PartitionId,
+    ) -> EffectiveSettings {
+        EffectiveSettings::default()
+    }
+
+    /// What a user's limits in a leaf are multiplied by, for display.
+    fn user_weight(&self, _queue_user: QueueUserId) -> f64 {
+        1.0
     }
 
     /// The starvation analysis, which runs on another thread.
@@ -179,7 +199,7 @@ impl Dirty {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Shares {
-    /// The fair policy's minimum share, or the capacity policy's effective capacity.
+    /// What it is promised: in YARN's words, its minimum share or its effective capacity.
     pub guarantee: Resources,
     /// The queue's due among the queues that are active now. Those of siblings add up to no more than their parent's.
     pub fair_share: Resources,
@@ -191,4 +211,31 @@ pub struct Shares {
     /// Live applications beyond which submissions are refused: in all, and for one user.
     pub max_apps: Option<u32>,
     pub max_apps_per_user: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Division {
+    /// Queues have no part of their own.
+    #[default]
+    Undivided,
+    /// Among the queues that are active, by their weights.
+    ByWeight,
+    /// By guarantees, with what is spare lent out.
+    ByGuarantee,
+}
+
+/// With the policy's defaults and what is inherited filled in.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct EffectiveSettings {
+    pub order: Option<AppOrder>,
+    pub priority: i32,
+    /// Whether children of higher priority are served first.
+    pub orders_by_priority: bool,
+    /// A negative one is no limit.
+    pub master_share: f64,
+    pub minimum_user_limit_percent: f64,
+    pub user_limit_factor: Option<f64>,
+    /// Whether its work may be preempted; and for others in the same leaf too.
+    pub is_preempted: bool,
+    pub is_preempted_within: bool,
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    AppId, AppRecord, AskUpdate, Container, ContainerState, ExpectedStart, Label, Millis, NodeInfo,
-    NodeState, PreemptionRecord, QueueMetrics, QueueSpec, ResourceTypes, Resources, Shares,
-    Unforeseen, Usage, Wait,
+    AppId, AppRecord, AskUpdate, Container, ContainerState, Division, EffectiveSettings,
+    ExpectedStart, Label, Millis, NodeInfo, NodeState, PreemptionRecord, QueueMetrics, QueueSpec,
+    ResourceTypes, Resources, Shares, Unforeseen, Usage, Wait,
 };
 
 /// Everything but the applications, nodes and queues themselves.
@@ -13,6 +13,7 @@ use crate::{
 pub struct ClusterView {
     pub now: Millis,
     pub policy: &'static str,
+    pub division: Division,
     pub types: Arc<ResourceTypes>,
     pub recovering: bool,
     pub min_allocation: Resources,
@@ -138,6 +139,7 @@ pub struct QueuePartitionView {
     /// Never more than the parent's, or than the partition has.
     pub max: Resources,
     pub shares: Shares,
+    pub settings: EffectiveSettings,
 }
 
 /// A user in a leaf queue.
@@ -150,6 +152,7 @@ pub struct QueueUserView {
     /// On nodes without a label, where the policy has such limits.
     pub limit: Option<Resources>,
     pub master_limit: Option<Resources>,
+    pub weight: f64,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -8,46 +8,23 @@ use warpline_core::{
     Scheduler, User,
 };
 
-use crate::effects::Progress;
+use crate::commands::{Origin, unblock};
 use crate::error::Result;
-use crate::nodes::Order;
-use crate::shared::{Caller, Shared, lock, unblock};
-use crate::state::State;
+use crate::link::Order;
+use crate::parts::{LiveApp, Progress};
+use crate::state::{Shared, State};
 use crate::stored::LAUNCHES;
-use crate::{Engine, EngineError, Event, LaunchSpec, Signal, history, stored};
+use crate::{
+    AppDetail, Engine, EngineError, Event, LaunchSpec, Signal, Submitted, history, lock, stored,
+};
 
 /// Below this, submissions are refused, which leaves room to record the end of what runs.
 pub(crate) const MIN_FREE_BYTES: u64 = 64 << 20;
-
-/// An application, live or ended.
-#[derive(Clone, Debug)]
-pub struct AppDetail {
-    pub view: AppView,
-    /// Once the application has ended, without its environment, credentials and [command](Engine::command).
-    pub launch: Arc<LaunchSpec>,
-}
-
-/// Who submitted an application, and with which access lists.
-#[derive(Clone)]
-pub struct Submitted {
-    pub spec: Arc<AppSpec>,
-    pub launch: Arc<LaunchSpec>,
-}
 
 impl AppDetail {
     pub fn submitted(&self) -> Submitted {
         Submitted { spec: Arc::clone(&self.view.record.spec), launch: Arc::clone(&self.launch) }
     }
-}
-
-/// What the engine keeps beside the core's record.
-pub(crate) struct LiveApp {
-    pub(crate) launch: Arc<LaunchSpec>,
-    /// The nodes that have reported it, and must hear of its end.
-    pub(crate) nodes: Vec<Arc<str>>,
-    /// Whether it is in `State::changed_apps`.
-    pub(crate) changed: bool,
-    pub(crate) announced: Progress,
 }
 
 impl LiveApp {
@@ -81,15 +58,11 @@ impl Engine {
         launch.confine(&mut spec);
         self.admit_to_reservation(id, &mut spec).await?;
         let encoded = stored::encode(&launch, &ResourceTypes::default());
+        let view = move |state: &mut State| {
+            Ok(state.find_anywhere(id)?.ok_or(Rejected::UnknownApp(id))?.view)
+        };
         shared
-            .ask(Caller::Client, move |state, answer| {
-                match state.submit(id, spec, launch, encoded) {
-                    Ok(()) => state.answer_after_scheduling(answer, move |state| {
-                        Ok(state.find_anywhere(id)?.ok_or(Rejected::UnknownApp(id))?.view)
-                    }),
-                    Err(error) => state.outgoing.reply(answer, Err(error)),
-                }
-            })
+            .call_then(Origin::Client, move |state| state.submit(id, spec, launch, encoded), view)
             .await
     }
 
@@ -119,7 +92,7 @@ impl Engine {
             };
             Ok(apps.into_iter().map(kill).collect())
         };
-        self.shared.call(Caller::Client, work).await
+        self.shared.call(Origin::Client, work).await
     }
 
     /// Returns the full name of the queue that it is now in. `by`, if given, must be allowed to submit there.
@@ -148,7 +121,7 @@ impl Engine {
             state.order(&view.container.node.id, Order::Signal(id, signal));
             Ok(())
         };
-        self.shared.call(Caller::Client, work).await
+        self.shared.call(Origin::Client, work).await
     }
 
     /// For an application that is live or has lately ended. It does not wait for the scheduler.
@@ -179,7 +152,7 @@ impl Engine {
             state.check_is_live(id)?;
             Ok(command(&mut state.scheduler, state.now)?)
         };
-        self.shared.call(Caller::Client, work).await
+        self.shared.call(Origin::Client, work).await
     }
 }
 

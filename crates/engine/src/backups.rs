@@ -10,7 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::EngineError;
 use crate::apps::MIN_FREE_BYTES;
 use crate::error::Result;
-use crate::shared::Shared;
+use crate::state::Shared;
 
 const KEPT: usize = 3;
 const EXTENSION: &str = "backup";

@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use warpline_core::{AppId, AppRecord, AppState, Container, Effect, Role};
 
-use crate::apps::LiveApp;
-use crate::nodes::Order;
-use crate::outgoing::Outgoing;
-use crate::shared::Shared;
-use crate::state::State;
-use crate::stored::{self, APPS, LAUNCHES, PAST_USE, RUNS};
-use crate::{Event, Launch};
+use crate::link::Order;
+use crate::parts::{LiveApp, Outgoing, Progress};
+use crate::state::{Shared, State};
+use crate::stored::{APPS, LAUNCHES, PAST_USE, RUNS};
+use crate::{Event, Launch, stored};
 
 impl State {
     pub(crate) fn absorb_effects(&mut self) {
@@ -128,14 +126,6 @@ fn announce_progress(app: &mut LiveApp, record: &AppRecord, out: &mut Outgoing, 
     if app.announced.running && !seen.running {
         announce(Event::AppRunning);
     }
-}
-
-/// The parts of a record whose changes are events.
-pub(crate) struct Progress {
-    queue: Arc<str>,
-    running: bool,
-    /// The number of the last attempt that has had a container, or 0.
-    served_attempt: u32,
 }
 
 impl Progress {

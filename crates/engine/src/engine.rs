@@ -1,48 +1,20 @@
-//! The handle: starting and stopping, and what can be known without asking the scheduler.
+//! The handle: stopping, and what can be known without asking the scheduler.
 
-use std::collections::BTreeMap;
-use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::Instant;
 
 use crossbeam_channel::Sender;
 use tokio::sync::broadcast;
 use warpline_config::Config;
-use warpline_core::{AppId, ContainerId, Policy, Resources};
-use warpline_node::Stream;
+use warpline_core::{AppId, Resources};
 use warpline_store::{Batch, Store, StoreError};
 
-use crate::clock::{Clock, SystemClock};
+use crate::commands::Origin;
 use crate::error::Result;
-use crate::shared::{Caller, Command, Compose, Shared, lock};
-use crate::state::{State, start_analyst};
-use crate::{EngineError, Event, Stats, janitor, nodes, recovery};
-
-pub struct Options {
-    pub(crate) config: Config,
-    pub(crate) data_dir: PathBuf,
-    pub(crate) compose: Compose,
-    pub(crate) clock: Arc<dyn Clock>,
-    /// Variables for every process on the embedded node, unless its own environment has them.
-    pub run_env: BTreeMap<String, String>,
-}
-
-impl Options {
-    /// `compose` makes the policy that a configuration names, at the start and at each reload.
-    pub fn new(
-        config: Config,
-        data_dir: impl Into<PathBuf>,
-        compose: impl Fn(&Config) -> Box<dyn Policy> + Send + Sync + 'static,
-    ) -> Self {
-        let (data_dir, compose) = (data_dir.into(), Box::new(compose));
-        let clock = Arc::new(SystemClock(Instant::now()));
-        Self { config, data_dir, compose, clock, run_env: BTreeMap::new() }
-    }
-}
+use crate::reservations::PlannerLink;
+use crate::state::{Shared, State};
+use crate::{Event, Stats, lock};
 
 /// A running scheduler. Clones share it.
 ///
@@ -51,35 +23,17 @@ impl Options {
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) shared: Arc<Shared>,
+    pub(crate) planner: Arc<PlannerLink>,
     pub(crate) threads: Arc<Mutex<Option<Threads>>>,
 }
 
 pub(crate) struct Threads {
     /// Dropping this stops the planner and the janitor, which then stops the scheduler thread.
-    running: Sender<()>,
-    handles: [JoinHandle<()>; 2],
+    pub(crate) running: Sender<()>,
+    pub(crate) handles: [JoinHandle<()>; 2],
 }
 
 impl Engine {
-    /// Brings back what the store holds, and starts scheduling.
-    pub fn start(store: Store, options: Options) -> Result<Self> {
-        let (mut state, commands, planner) = recovery::recover(store, options)?;
-        let shared = Arc::clone(&state.shared);
-        state.analyst = Some(start_analyst(&shared)?);
-        let scheduler = spawn("scheduler", move || state.run(commands))?;
-        let (running, stopped) = crossbeam_channel::bounded(0);
-        let for_planner = stopped.clone();
-        let planner = spawn("planner", move || planner.run(&for_planner))?;
-        let for_janitor = Arc::clone(&shared);
-        let janitor = spawn("janitor", move || {
-            janitor::run(&for_janitor, &stopped);
-            let _ = planner.join();
-            let _ = for_janitor.commands.send(Command::new(|state| state.stopping = true));
-        })?;
-        let threads = Threads { running, handles: [janitor, scheduler] };
-        Ok(Self { shared, threads: Arc::new(Mutex::new(Some(threads))) })
-    }
-
     /// Resolves when a write has failed. All that was acknowledged is stored, and it is left to [`stop`](Self::stop) it.
     pub async fn failed(&self) -> StoreError {
         let mut failure = self.shared.failure.subscribe();
@@ -151,33 +105,11 @@ impl Engine {
 
     /// Stores records in tables of one's own.
     pub async fn write(&self, batch: Batch) -> Result<()> {
-        self.shared.call(Caller::Cluster, State::storing(batch)).await
+        self.shared.call(Origin::Cluster, State::storing(batch)).await
     }
 
     /// The embedded node's id, if it is on.
     pub fn embedded_node(&self) -> Option<&str> {
         self.shared.embedded_node.as_deref()
     }
-
-    /// Where the embedded node keeps a container's output.
-    pub fn log_path(&self, container: ContainerId, stream: Stream) -> PathBuf {
-        self.shared.logs.path(&nodes::run_id(container), stream)
-    }
-}
-
-/// Starts a thread whose panic ends the process, rather than leave it serving stale state.
-pub(crate) fn spawn(
-    name: &'static str,
-    work: impl FnOnce() + Send + 'static,
-) -> Result<JoinHandle<()>> {
-    let guarded = move || {
-        if catch_unwind(AssertUnwindSafe(work)).is_err() {
-            // Its state cannot be trusted, and the panic has printed its own message.
-            let _ =
-                writeln!(std::io::stderr(), "stopping: the {name} thread panicked, which is a bug");
-            std::process::exit(1)
-        }
-    };
-    let thread = std::thread::Builder::new().name(name.into());
-    thread.spawn(guarded).map_err(EngineError::io("start a thread"))
 }

@@ -4,15 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use arc_swap::ArcSwapOption;
-use tokio::sync::Mutex;
 use warpline_core::{AppId, AppSpec, AppState, AppView, CopyDraft, Forecast, Scheduler, StateCopy};
 use warpline_metrics::Timing;
 use warpline_reservation::Reservations;
 
 use crate::Engine;
+use crate::commands::{Origin, unblock};
 use crate::error::Result;
-use crate::shared::{Caller, unblock};
+use crate::parts::Made;
 use crate::snapshot::{ITEMS_BETWEEN_CLOCK_READINGS, SLICE};
 use crate::state::State;
 
@@ -20,23 +19,6 @@ use crate::state::State;
 const REST: u32 = 19;
 /// Masters' asks and containers change without a record, so none is trusted for longer than this.
 const FRESH: Duration = Duration::from_secs(2);
-
-#[derive(Default)]
-pub(crate) struct Forecasts {
-    latest: ArcSwapOption<Made>,
-    /// Held by whoever has a copy under way.
-    turn: Mutex<()>,
-    /// Held by the task that makes the next forecast.
-    renewal: Arc<Mutex<()>>,
-}
-
-struct Made {
-    forecast: Arc<Forecast>,
-    at: Instant,
-    cost: Duration,
-    /// The last batch of records before it.
-    batch: u64,
-}
 
 impl Made {
     fn rest_until(&self) -> Instant {
@@ -157,7 +139,7 @@ impl Engine {
             let slice = move |state: &mut State| {
                 Ok((state.copy_slice(draft), state.shared.config.load_full()))
             };
-            let ((progress, took), config) = self.shared.call(Caller::Client, slice).await?;
+            let ((progress, took), config) = self.shared.call(Origin::Client, slice).await?;
             held += took;
             match progress {
                 Progress::Whole(copy) => break (copy, config),

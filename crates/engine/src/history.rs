@@ -1,7 +1,7 @@
 //! Applications that have ended: all of them on the disk, and the latest in memory too.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::HashMap;
 use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -10,24 +10,15 @@ use warpline_config::HistoryConfig;
 use warpline_core::{AppId, AppRecord, AppView, Millis, ResourceTypes, RunRecord, RunState};
 use warpline_store::{Batch, Store};
 
+use crate::commands::unblock;
 use crate::error::Result;
-use crate::shared::{Shared, lock, unblock};
-use crate::state::State;
+use crate::parts::Recent;
+use crate::state::{Shared, State};
 use crate::stored::{COMMANDS, ENDED, HISTORY, RUNS};
-use crate::{AppDetail, ClusterSnapshot, Engine, LaunchSpec, Submitted, stored};
+use crate::{AppDetail, ClusterSnapshot, Engine, LaunchSpec, Submitted, lock, stored};
 
 /// The most deletions in one commit, so that pruning never holds up an answer for long.
 const DELETIONS_PER_COMMIT: usize = 512;
-
-/// The applications that ended last.
-#[derive(Default)]
-pub(crate) struct Recent {
-    by_id: BTreeMap<AppId, AppDetail>,
-    /// In the order of their ends, each with its time and the number of the batch that stores it.
-    order: VecDeque<(AppId, Millis, u64)>,
-    views: Option<Arc<[AppView]>>,
-    highest_ended: Option<AppId>,
-}
 
 impl Recent {
     pub(crate) fn load(

@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use crate::backups::Backups;
 use crate::configuration::Watch;
 use crate::history;
-use crate::shared::Shared;
+use crate::state::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// While history is far over its limits.

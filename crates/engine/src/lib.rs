@@ -4,10 +4,14 @@
 //! closure to the one thread that owns the core. That thread drains a batch of them, schedules,
 //! and hands what changed to the store. Replies, launches and events leave, in order, only once
 //! the store has synced.
+//!
+//! Imports go one way: `parts` and `state` are the data, `engine` is the handle, each topic adds its methods to
+//! both, and `recovery` starts it all.
 
 mod apps;
 mod backups;
 mod clock;
+mod commands;
 mod configuration;
 mod effects;
 mod engine;
@@ -17,36 +21,42 @@ mod forecasts;
 mod history;
 mod janitor;
 mod launch;
+mod link;
 mod lookup;
 mod maintenance;
 mod masters;
 mod nodes;
 mod outgoing;
+mod parts;
 mod reads;
 mod recovery;
 mod reservations;
-mod shared;
 mod snapshot;
 mod state;
 mod stats;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod turn;
 
-pub use apps::{AppDetail, Submitted};
 pub use backups::latest_backup;
 pub use clock::now;
-pub use configuration::{AppChange, Candidate, ConfigVersion, DryRun, Reloaded, last_good_config};
-pub use engine::{Engine, Options};
+pub use configuration::{AppChange, Candidate, DryRun, Reloaded, last_good_config};
+pub use engine::Engine;
 pub use error::{EngineError, ErrorKind};
 pub use event::Event;
 pub use forecasts::{BRIEF_PATIENCE, FORECAST_PATIENCE, Preview};
 pub use launch::{Launch, LaunchSpec, Launcher, LocalFile, Signal};
+pub use link::{HeartbeatReply, NodeOrder, Utilisation};
 pub use lookup::own_account;
 pub use maintenance::{StateReport, back_up_state, restore_state, verify_state};
-pub use nodes::{
-    Decommission, Heartbeat, HeartbeatReply, LabelChange, NodeOrder, NodeRegistration, Utilisation,
-};
-pub use snapshot::ClusterSnapshot;
+pub use nodes::{Decommission, Heartbeat, LabelChange, NodeRegistration};
+pub use parts::{AppDetail, ClusterSnapshot, Submitted};
+pub use recovery::Options;
 pub use stats::Stats;
-pub use stored::open_store;
+pub use stored::{ConfigVersion, open_store};
+
+/// A panic on any of the engine's threads ends the process, so poison carries no news.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,6 +1,5 @@
 //! Users' groups, and hosts' addresses and racks, which come from outside and are cached.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::net::IpAddr;
@@ -8,12 +7,12 @@ use std::process::{Command, Output, Stdio};
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::Semaphore;
 use warpline_config::Topology;
 use warpline_core::User;
 
-use crate::Engine;
-use crate::shared::lock;
+use crate::parts::{Cache, Lookups, Slot};
+use crate::{Engine, lock};
 
 pub(crate) const DEFAULT_RACK: &str = "/default-rack";
 const PROGRAM_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,18 +20,6 @@ const PROGRAMS_AT_ONCE: usize = 8;
 /// Callers choose the names, so a cache that reaches this size starts afresh.
 const MAX_CACHED: usize = 100_000;
 const HOST_LIFETIME: Duration = Duration::from_secs(600);
-
-pub(crate) struct Lookups {
-    groups: Cache<String>,
-    racks: Cache<String>,
-    addresses: Cache<IpAddr>,
-    programs: Semaphore,
-}
-
-type Slot<T> = Arc<OnceCell<Vec<T>>>;
-
-/// Callers that ask for one name at once share one look-up.
-struct Cache<T>(Mutex<HashMap<String, (Instant, Slot<T>)>>);
 
 impl<T> Cache<T> {
     fn new() -> Self {

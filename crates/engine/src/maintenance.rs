@@ -7,16 +7,14 @@ use std::path::{Path, PathBuf};
 use warpline_core::{AppRecord, Millis, PastUse, ResourceTypes, RunRecord};
 use warpline_store::{Batch, Store, Summary, Table};
 
-use crate::configuration::StoredVersion;
+use crate::commands::unblock;
 use crate::error::Result;
-use crate::nodes::{DepartedNode, StoredNode};
 use crate::reservations::Planner;
-use crate::shared::unblock;
 use crate::stored::{
-    self, APPS, COMMANDS, CONFIGS, DEPARTED_NODES, ENDED, HISTORY, LAUNCHES, NODES, PAST_USE, RUNS,
-    Record, Start,
+    APPS, COMMANDS, CONFIGS, DEPARTED_NODES, DepartedNode, ENDED, HISTORY, LAUNCHES, NODES,
+    PAST_USE, RUNS, Record, Start, StoredNode,
 };
-use crate::{Engine, EngineError, LaunchSpec};
+use crate::{ConfigVersion, Engine, EngineError, LaunchSpec, stored};
 
 /// The server that a backup came from may have started again since, and handed out container ids
 /// under later epochs. A restored store skips this many.
@@ -70,7 +68,7 @@ fn read_all(store: &Store) -> Result<()> {
     read::<Millis>(store, ENDED)?;
     read::<StoredNode>(store, NODES)?;
     read::<DepartedNode>(store, DEPARTED_NODES)?;
-    read::<StoredVersion>(store, CONFIGS)
+    read::<ConfigVersion>(store, CONFIGS)
 }
 
 /// Checks the store of a data folder whose server is not running, and changes nothing.

@@ -7,8 +7,8 @@ use warpline_core::{
 };
 
 use crate::Engine;
+use crate::commands::Origin;
 use crate::error::Result;
-use crate::shared::Caller;
 use crate::state::State;
 
 impl Engine {
@@ -20,7 +20,7 @@ impl Engine {
         let work = move |state: &mut State| {
             Ok(state.scheduler.register_master(state.now, id, registration)?)
         };
-        self.shared.call(Caller::Cluster, work).await
+        self.shared.call(Origin::Cluster, work).await
     }
 
     /// The reply is built after scheduling, so it holds whatever this call's asks could get at once.
@@ -30,14 +30,8 @@ impl Engine {
         request: AllocateRequest,
     ) -> Result<Arc<AllocateReply>> {
         let reply = move |state: &mut State| Ok(state.scheduler.allocate_reply(state.now, id)?);
-        self.shared
-            .ask(Caller::Cluster, move |state, answer| {
-                match state.scheduler.allocate(state.now, id, request) {
-                    Ok(()) => state.answer_after_scheduling(answer, reply),
-                    Err(rejected) => state.outgoing.reply(answer, Err(rejected.into())),
-                }
-            })
-            .await
+        let ask = move |state: &mut State| Ok(state.scheduler.allocate(state.now, id, request)?);
+        self.shared.call_then(Origin::Cluster, ask, reply).await
     }
 
     pub async fn finish_master(
@@ -50,6 +44,6 @@ impl Engine {
         let work = move |state: &mut State| {
             Ok(state.scheduler.finish_master(state.now, id, outcome, &diagnostics, tracking_url)?)
         };
-        self.shared.call(Caller::Cluster, work).await
+        self.shared.call(Origin::Cluster, work).await
     }
 }

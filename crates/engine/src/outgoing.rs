@@ -8,17 +8,9 @@ use warpline_metrics::Timing;
 
 use crate::Event;
 use crate::error::Result;
-use crate::nodes::{NodeLink, Order};
-use crate::shared::{Answer, Shared};
-use crate::state::State;
-
-/// What one turn has to tell the world.
-#[derive(Default)]
-pub(crate) struct Outgoing {
-    orders: Vec<(Arc<NodeLink>, Order)>,
-    events: Vec<Event>,
-    replies: Vec<Box<dyn FnOnce() + Send>>,
-}
+use crate::link::{NodeLink, Order};
+use crate::parts::{Answer, Outgoing};
+use crate::state::{Shared, State};
 
 impl Outgoing {
     pub(crate) fn order(&mut self, node: &Arc<NodeLink>, order: Order) {

@@ -1,27 +1,108 @@
-//! A start: from the store and a configuration to a scheduler that is ready for its first turn.
+//! A start: from the store and a configuration to the threads of a running engine.
 
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
+use std::thread::JoinHandle;
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 use tokio::sync::broadcast;
-use warpline_core::{AppKind, AppRecord, RunRecord, Scheduler};
+use warpline_config::Config;
+use warpline_core::{Analysis, AppKind, AppRecord, Policy, RunRecord, Scheduler};
+use warpline_metrics::Timing;
+use warpline_node::Logs;
 use warpline_store::{Batch, Store};
 
-use crate::apps::LiveApp;
-use crate::configuration::Versions;
+use crate::clock::{Clock, SystemClock};
+use crate::commands::MAX_QUEUED;
+use crate::engine::Threads;
 use crate::error::Result;
-use crate::history::{self, Recent};
-use crate::lookup::Lookups;
-use crate::reservations::{Planner, PlannerLink};
-use crate::shared::{Command, MAX_QUEUED, Shared};
-use crate::state::State;
-use crate::stored::{self, APPS, LAUNCHES, PAST_USE, Start};
-use crate::{LaunchSpec, Options, nodes};
-use warpline_node::Logs;
+use crate::parts::{LiveApp, Lookups, Recent};
+use crate::reservations::Planner;
+use crate::state::{Command, Compose, Shared, State};
+use crate::stored::{APPS, LAUNCHES, PAST_USE, Start};
+use crate::{ConfigVersion, Engine, EngineError, LaunchSpec, history, janitor, nodes, stored};
 
 const EVENTS_KEPT: usize = 4_096;
+
+pub struct Options {
+    pub(crate) config: Config,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) compose: Compose,
+    pub(crate) clock: Arc<dyn Clock>,
+    /// Variables for every process on the embedded node, unless its own environment has them.
+    pub run_env: BTreeMap<String, String>,
+}
+
+impl Options {
+    /// `compose` makes the policy that a configuration names, at the start and at each reload.
+    pub fn new(
+        config: Config,
+        data_dir: impl Into<PathBuf>,
+        compose: impl Fn(&Config) -> Box<dyn Policy> + Send + Sync + 'static,
+    ) -> Self {
+        let (data_dir, compose) = (data_dir.into(), Box::new(compose));
+        let clock = Arc::new(SystemClock(Instant::now()));
+        Self { config, data_dir, compose, clock, run_env: BTreeMap::new() }
+    }
+}
+
+impl Engine {
+    /// Brings back what the store holds, and starts scheduling.
+    pub fn start(store: Store, options: Options) -> Result<Self> {
+        let (mut state, commands, planner) = recover(store, options)?;
+        let (shared, link) = (Arc::clone(&state.shared), Arc::clone(&planner.link));
+        state.analyst = Some(start_analyst(&shared)?);
+        let scheduler = spawn("scheduler", move || state.run(commands))?;
+        let (running, stopped) = crossbeam_channel::bounded(0);
+        let for_planner = stopped.clone();
+        let planner = spawn("planner", move || planner.run(&for_planner))?;
+        let for_janitor = Arc::clone(&shared);
+        let janitor = spawn("janitor", move || {
+            janitor::run(&for_janitor, &stopped);
+            let _ = planner.join();
+            let _ = for_janitor.commands.send(Command::new(|state| state.stopping = true));
+        })?;
+        let threads = Threads { running, handles: [janitor, scheduler] };
+        Ok(Self { shared, planner: link, threads: Arc::new(Mutex::new(Some(threads))) })
+    }
+}
+
+/// Starts a thread whose panic ends the process, rather than leave it serving stale state.
+fn spawn(name: &'static str, work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    let guarded = move || {
+        if catch_unwind(AssertUnwindSafe(work)).is_err() {
+            // Its state cannot be trusted, and the panic has printed its own message.
+            let _ =
+                writeln!(std::io::stderr(), "stopping: the {name} thread panicked, which is a bug");
+            std::process::exit(1)
+        }
+    };
+    let thread = std::thread::Builder::new().name(name.into());
+    thread.spawn(guarded).map_err(EngineError::io("start a thread"))
+}
+
+/// The second phase of preemption. It ends when the scheduler thread drops the sender.
+fn start_analyst(shared: &Arc<Shared>) -> Result<Sender<Analysis>> {
+    let (sender, analyses) = crossbeam_channel::bounded::<Analysis>(64);
+    let shared = Arc::clone(shared);
+    let analyse = move || {
+        for analysis in analyses {
+            let started = Instant::now();
+            let proposals = analysis.run();
+            shared.published().stats.timings.record(Timing::Analysis, started.elapsed());
+            let check = Command::new(move |state| state.scheduler.preempt(state.now, proposals));
+            let _ = shared.commands.send(check);
+        }
+    };
+    spawn("analysis", analyse)?;
+    Ok(sender)
+}
 
 pub(crate) fn recover(
     store: Store,
@@ -32,17 +113,16 @@ pub(crate) fn recover(
     let start = Start::after(Start::load(&store)?, clock.wall());
     start.save(&mut records);
     let last_number = stored::last_number(&store)?;
-    let (versions, config) = Versions::resume(&store, config, &mut records)?;
+    let (versions, config) = ConfigVersion::resume(&store, config, &mut records)?;
     let config = Arc::new(config);
     let scheduler = Scheduler::new(config.cluster.clone(), compose(&config), start.epoch)?;
     let recent = Recent::load(&store, scheduler.types(), &config.history)?;
 
     let (commands, receiver) = crossbeam_channel::bounded(MAX_QUEUED);
-    let (planner, lines) = PlannerLink::new();
-    let config_version = versions.latest();
+    let config_version = versions.number;
     let shared = Arc::new(Shared {
         commands,
-        planner,
+        reloads: crossbeam_channel::bounded(1),
         logs: Logs::new(&data_dir),
         compose,
         versions: Mutex::new(versions),
@@ -68,7 +148,7 @@ pub(crate) fn recover(
     });
     shared.published().stats.config_version = config_version;
 
-    let mut planner = Planner::restore(&shared, lines)?;
+    let mut planner = Planner::restore(&shared)?;
     let mut state = State::new(shared, scheduler, recent);
     state.stored_number = last_number;
     state.restore_labels()?;

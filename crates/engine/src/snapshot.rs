@@ -4,24 +4,17 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use warpline_core::{AppView, Snapshot, SnapshotDraft};
+use warpline_core::{AppView, Snapshot};
 
-use crate::Engine;
+use crate::commands::Origin;
 use crate::error::Result;
-use crate::shared::{Answer, Caller};
+use crate::parts::{Readers, Underway};
 use crate::state::State;
+use crate::{ClusterSnapshot, Engine};
 
 /// How long one turn works on a snapshot. The rest is left for the next turns.
 pub(crate) const SLICE: Duration = Duration::from_millis(1);
 pub(crate) const ITEMS_BETWEEN_CLOCK_READINGS: usize = 128;
-
-/// The core's snapshot, and the applications that have lately left it.
-#[derive(Debug)]
-pub struct ClusterSnapshot {
-    live: Snapshot,
-    /// The last to end, in id order. [`Engine::history`] has the rest.
-    pub ended: Arc<[AppView]>,
-}
 
 impl Deref for ClusterSnapshot {
     type Target = Snapshot;
@@ -45,22 +38,6 @@ impl ClusterSnapshot {
     }
 }
 
-/// Those who wait for a snapshot.
-#[derive(Default)]
-pub(crate) struct Readers {
-    /// They came after the current one was begun, so it may lack a write that they know of.
-    waiting: Vec<Answer<Arc<ClusterSnapshot>>>,
-    current: Option<Underway>,
-    /// After a snapshot the next waits as long as it took, which caps the readers' share of the thread.
-    rest_until: Option<Instant>,
-}
-
-struct Underway {
-    draft: SnapshotDraft,
-    readers: Vec<Answer<Arc<ClusterSnapshot>>>,
-    cost: Duration,
-}
-
 impl Readers {
     /// When there is next work to do on a snapshot.
     pub(crate) fn due(&self) -> Option<Instant> {
@@ -72,7 +49,7 @@ impl Readers {
 impl Engine {
     /// A picture that covers every write that has been answered.
     pub async fn snapshot(&self) -> Result<Arc<ClusterSnapshot>> {
-        self.shared.ask(Caller::Client, |state, answer| state.readers.waiting.push(answer)).await
+        self.shared.ask(Origin::Client, |state, answer| state.readers.waiting.push(answer)).await
     }
 }
 

@@ -1,28 +1,85 @@
-//! The scheduler thread: what it owns, and one turn of its loop.
+//! What the scheduler thread owns, what it shares with the others, and the commands that reach it.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::collections::{HashMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Mutex, RwLock};
+use std::time::Instant;
 
+use arc_swap::ArcSwap;
 use crossbeam_channel::{Receiver, Sender};
-use warpline_core::{Analysis, AppId, Effect, Millis, Scheduler};
-use warpline_metrics::Timing;
-use warpline_store::Batch;
+use tokio::sync::{broadcast, watch};
+use warpline_config::Config;
+use warpline_core::{Analysis, AppId, Effect, Millis, Policy, Resources, Scheduler};
+use warpline_node::Logs;
+use warpline_store::{Batch, Store, StoreError};
 
-use crate::apps::LiveApp;
-use crate::engine;
-use crate::error::Result;
-use crate::history::Recent;
-use crate::nodes::Nodes;
-use crate::outgoing::Outgoing;
-use crate::shared::{Answer, Command, Shared, Work};
-use crate::snapshot::Readers;
+use crate::clock::Clock;
+use crate::link::NodeLink;
+use crate::parts::{Forecasts, LiveApp, Lookups, Nodes, Outgoing, Readers, Recent};
+use crate::{ConfigVersion, Event, Stats, Submitted};
 
-/// The most commands, and the most grants, in one turn. Both bound how long a reply can wait.
-const COMMANDS_PER_TURN: usize = 1_024;
-const GRANTS_PER_TURN: usize = 4_096;
 /// How often silent nodes and old history are looked for.
-const SWEEP_INTERVAL: Millis = 1_000;
+pub(crate) const SWEEP_INTERVAL: Millis = 1_000;
+
+pub(crate) type Work = Box<dyn FnOnce(&mut State) + Send>;
+
+pub(crate) type Compose = Box<dyn Fn(&Config) -> Box<dyn Policy> + Send + Sync>;
+
+pub(crate) struct Command {
+    pub(crate) sent: Instant,
+    pub(crate) work: Work,
+}
+
+impl Command {
+    pub(crate) fn new(work: impl FnOnce(&mut State) + Send + 'static) -> Self {
+        Self { sent: Instant::now(), work: Box::new(work) }
+    }
+}
+
+/// What the scheduler thread leaves after each turn, for callers that do not wait.
+#[derive(Default)]
+pub(crate) struct Published {
+    pub(crate) stats: Stats,
+    pub(crate) max_allocation: Resources,
+    pub(crate) recovering: bool,
+    /// When each batch that the store has yet to report was handed to it.
+    pub(crate) unsynced: VecDeque<Instant>,
+}
+
+pub(crate) struct Shared {
+    pub(crate) commands: Sender<Command>,
+    /// Tells the planner of a reload.
+    pub(crate) reloads: (Sender<()>, Receiver<()>),
+    pub(crate) store: Store,
+    pub(crate) config: ArcSwap<Config>,
+    pub(crate) started_with: Arc<Config>,
+    pub(crate) compose: Compose,
+    /// Held for the whole of a reload, so that reloads take turns.
+    pub(crate) versions: Mutex<ConfigVersion>,
+    pub(crate) data_dir: PathBuf,
+    pub(crate) clock: Arc<dyn Clock>,
+    /// The part of the steady clock's count from before the start, or while the server was paused.
+    pub(crate) unattended: AtomicU64,
+    pub(crate) cluster_timestamp: u64,
+    pub(crate) epoch: u32,
+    /// The sequence number of the last application id that was handed out.
+    pub(crate) last_sequence: AtomicU32,
+    /// The number of the last batch that went through the store and has been let out.
+    pub(crate) released: AtomicU64,
+    pub(crate) free_bytes: AtomicU64,
+    pub(crate) links: RwLock<HashMap<String, Arc<NodeLink>>>,
+    pub(crate) embedded_node: Option<String>,
+    pub(crate) logs: Logs,
+    pub(crate) lookups: Lookups,
+    pub(crate) forecasts: Forecasts,
+    /// The applications in memory, so that a check of access need not ask the scheduler.
+    pub(crate) submitted: Mutex<HashMap<AppId, Submitted>>,
+    /// The first write that failed. Memory is then ahead of the disk, so nothing more is answered.
+    pub(crate) failure: watch::Sender<Option<StoreError>>,
+    pub(crate) events: broadcast::Sender<Event>,
+    pub(crate) published: Mutex<Published>,
+}
 
 pub(crate) struct State {
     pub(crate) shared: Arc<Shared>,
@@ -47,13 +104,13 @@ pub(crate) struct State {
     pub(crate) stopping: bool,
     /// Kept for its capacity.
     pub(crate) effects: Vec<Effect>,
-    after_scheduling: Vec<Work>,
+    pub(crate) after_scheduling: Vec<Work>,
     /// The way to the thread of the starvation analysis, once that runs.
     pub(crate) analyst: Option<Sender<Analysis>>,
-    out_of_budget: bool,
-    recovering: bool,
+    pub(crate) out_of_budget: bool,
+    pub(crate) recovering: bool,
     /// By the steady clock.
-    next_sweep: Millis,
+    pub(crate) next_sweep: Millis,
 }
 
 impl State {
@@ -82,137 +139,4 @@ impl State {
             next_sweep: steady + SWEEP_INTERVAL,
         }
     }
-
-    pub(crate) fn run(mut self, commands: Receiver<Command>) {
-        while !self.stopping {
-            let first = commands.recv_timeout(self.patience()).ok();
-            self.turn(first.into_iter().chain(commands.try_iter()).take(COMMANDS_PER_TURN));
-        }
-        // What waits for the disk leaves first.
-        let _ = self.shared.store.write(Batch::new());
-        // Dropping a command tells its caller that the engine has stopped.
-        commands.try_iter().for_each(drop);
-        drop(commands);
-        self.disconnect_nodes();
-    }
-
-    /// How long the thread may sleep if no command comes.
-    fn patience(&self) -> Duration {
-        if self.out_of_budget {
-            return Duration::ZERO;
-        }
-        let sweep = self.next_sweep.saturating_sub(self.steady);
-        let core = self.scheduler.next_deadline().map_or(sweep, |at| at.saturating_sub(self.now));
-        let timers = Duration::from_millis(sweep.min(core));
-        self.readers.due().map_or(timers, |due| timers.min(due - Instant::now()))
-    }
-
-    pub(crate) fn turn(&mut self, commands: impl Iterator<Item = Command>) {
-        let started = Instant::now();
-        self.read_clock();
-        let mut lag = None;
-        for command in commands {
-            lag.get_or_insert_with(|| started.saturating_duration_since(command.sent));
-            (command.work)(self);
-            self.absorb_effects();
-        }
-        if self.steady >= self.next_sweep {
-            self.next_sweep = self.steady + SWEEP_INTERVAL;
-            self.note_overdue_nodes();
-            self.expire_silent_nodes();
-            self.trim_recent();
-        }
-        let update = self.schedule();
-        if self.recovering && !self.scheduler.cluster_view(self.now).recovering {
-            self.recovering = false;
-            self.list_absentees();
-        }
-        for work in std::mem::take(&mut self.after_scheduling) {
-            work(self);
-        }
-        self.absorb_effects();
-        self.store_changed_apps();
-        self.store_last_number();
-        let snapshot = self.serve_readers();
-        self.publish(started, lag, update, snapshot);
-        self.release();
-    }
-
-    /// Returns how long the round took if it held the periodic update.
-    fn schedule(&mut self) -> Option<Duration> {
-        let (last_update, started) = (self.scheduler.last_update(), Instant::now());
-        self.out_of_budget = self.scheduler.schedule(self.now, GRANTS_PER_TURN);
-        let update = (self.scheduler.last_update() != last_update).then(|| started.elapsed());
-        self.absorb_effects();
-        if let Some(analyst) = &self.analyst
-            && let Some(analysis) = self.scheduler.analysis(self.now)
-        {
-            // The core has one analysis out at a time, bar one that a reload left behind.
-            let _ = analyst.send(analysis);
-        }
-        update
-    }
-
-    fn publish(
-        &mut self,
-        started: Instant,
-        lag: Option<Duration>,
-        update: Option<Duration>,
-        snapshot: Option<Duration>,
-    ) {
-        let mut published = self.shared.published();
-        published.recovering = self.recovering;
-        published.max_allocation = self.scheduler.max_allocation();
-        for (timing, sample) in [
-            (Timing::Step, Some(started.elapsed())),
-            (Timing::Lag, lag),
-            (Timing::Update, update),
-            (Timing::Snapshot, snapshot),
-        ] {
-            sample.into_iter().for_each(|sample| published.stats.timings.record(timing, sample));
-        }
-    }
-
-    /// A command that stores records which are not the scheduler's. They share its writes, and end with it.
-    pub(crate) fn storing(records: Batch) -> impl FnOnce(&mut Self) -> Result<()> {
-        |state| {
-            state.records.append(records);
-            Ok(())
-        }
-    }
-
-    /// Does `work` now. Its outcome leaves with this turn's batch.
-    pub(crate) fn answer<T: Send + 'static>(
-        &mut self,
-        answer: Answer<T>,
-        work: impl FnOnce(&mut Self) -> Result<T>,
-    ) {
-        let outcome = work(self);
-        self.outgoing.reply(answer, outcome);
-    }
-
-    pub(crate) fn answer_after_scheduling<T: Send + 'static>(
-        &mut self,
-        answer: Answer<T>,
-        work: impl FnOnce(&mut Self) -> Result<T> + Send + 'static,
-    ) {
-        self.after_scheduling.push(Box::new(move |state| state.answer(answer, work)));
-    }
-}
-
-/// The second phase of preemption. It ends when the scheduler thread drops the sender.
-pub(crate) fn start_analyst(shared: &Arc<Shared>) -> Result<Sender<Analysis>> {
-    let (sender, analyses) = crossbeam_channel::bounded::<Analysis>(64);
-    let shared = Arc::clone(shared);
-    let analyse = move || {
-        for analysis in analyses {
-            let started = Instant::now();
-            let proposals = analysis.run();
-            shared.published().stats.timings.record(Timing::Analysis, started.elapsed());
-            let check = Command::new(move |state| state.scheduler.preempt(state.now, proposals));
-            let _ = shared.commands.send(check);
-        }
-    };
-    engine::spawn("analysis", analyse)?;
-    Ok(sender)
 }

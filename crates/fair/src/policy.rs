@@ -1,14 +1,14 @@
 //! The fair policy's answers to the core.
 
 use warpline_core::{
-    AppKey, AppOrder, Blocked, Books, Change, Child, Claim, Dirty, Millis, PartitionId, Policy,
-    Preemptor, QueueId, QueueUserId, Rank, Resources, Shares,
+    AppKey, AppOrder, Blocked, Books, Change, Child, Claim, Dirty, Division, EffectiveSettings,
+    Millis, PartitionId, Policy, Preemptor, QueueId, QueueUserId, Rank, Resources, Shares,
 };
 
-use crate::masters::{self, MasterGate};
+use crate::masters::MasterGate;
 use crate::starvation::Starvation;
 use crate::table::Table;
-use crate::{FairSettings, rank};
+use crate::{FairSettings, masters, rank};
 
 #[derive(Debug, Default)]
 pub struct Fair {
@@ -139,6 +139,20 @@ impl Policy for Fair {
         shares.master_limit = (self.master_share(books, queue))
             .map(|fraction| masters::limit(books, queue, partition, fraction, &row.rounded_share));
         shares
+    }
+
+    fn division(&self) -> Division {
+        Division::ByWeight
+    }
+
+    fn settings(&self, books: &Books, id: QueueId, _: PartitionId) -> EffectiveSettings {
+        let spec = books.queue(id).spec();
+        EffectiveSettings {
+            order: Some(self.settings.order_of(spec)),
+            master_share: self.master_share(books, id).unwrap_or(-1.0),
+            is_preempted: books.settings().preemption.enabled && spec.preemptable,
+            ..EffectiveSettings::default()
+        }
     }
 
     fn preemptor(&self) -> Option<Box<dyn Preemptor>> {

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use warpline_core::{Label, NodeState, Rejected};
+use warpline_core::{Label, NodeInfo, NodeState, Rejected};
 use warpline_service::reports::nodes_in;
 use warpline_service::{Active, Caller, Candidate, Decommission, LabelChange, Principal};
 
 use crate::claim;
 use crate::error::{Exception, Result, no_such_method, unsupported};
 use crate::messages::{
-    AboutUser, Empty, LabelList, Names, NodeId, NodeIds, NodeToLabels, NodesToLabels,
-    RefreshNodesRequest, ResizeRequest,
+    AboutUser, LabelList, Names, NodeId, NodeIds, NodeToLabels, NodesToLabels, RefreshNodesRequest,
+    ResizeRequest,
 };
 use crate::rpc::{Identity, Protocol, handle};
 
@@ -68,7 +68,7 @@ impl Call {
                 Ok(Vec::new())
             }
             "refreshNodes" => handle(body, |it| self.refresh_nodes(it)).await,
-            "checkForDecommissioningNodes" => handle(body, |Empty {}| self.draining_nodes()).await,
+            "checkForDecommissioningNodes" => handle(body, |()| self.draining_nodes()).await,
             "updateNodeResource" => handle(body, |it| self.resize(it)).await,
             "addToClusterNodeLabels" => handle(body, |it| self.add_labels(it)).await,
             "removeFromClusterNodeLabels" => handle(body, |it| self.remove_labels(it)).await,
@@ -87,7 +87,7 @@ impl Call {
         Ok(Names { names: self.0.user(&request.user).await.groups })
     }
 
-    async fn refresh_nodes(&self, request: RefreshNodesRequest) -> Result<Empty> {
+    async fn refresh_nodes(&self, request: RefreshNodesRequest) -> Result<()> {
         // The command sends -1 for "no timeout given", which Hadoop takes as no deadline at all.
         let timeout = request
             .timeout_seconds
@@ -97,8 +97,7 @@ impl Call {
             RefreshNodesRequest::FORCEFUL => Decommission::Force,
             _ => Decommission::Now,
         };
-        self.0.refresh_nodes(how).await?;
-        Ok(Empty {})
+        Ok(self.0.refresh_nodes(how).await?)
     }
 
     async fn draining_nodes(&self) -> Result<NodeIds> {
@@ -108,7 +107,7 @@ impl Call {
     }
 
     /// Checks every node and size before it changes any.
-    async fn resize(&self, request: ResizeRequest) -> Result<Empty> {
+    async fn resize(&self, request: ResizeRequest) -> Result<()> {
         let (snapshot, mut sizes) = (self.0.snapshot().await?, Vec::new());
         for resize in request.nodes {
             let id = resize.node.to_string();
@@ -126,44 +125,37 @@ impl Call {
         for (id, capacity) in sizes {
             self.0.resize_node(id, capacity).await?;
         }
-        Ok(Empty {})
+        Ok(())
     }
 
-    async fn add_labels(&self, request: LabelList) -> Result<Empty> {
+    async fn add_labels(&self, request: LabelList) -> Result<()> {
         let labels: Vec<_> = if request.labels.is_empty() {
             request.names.into_iter().map(|name| Label::new(name, true)).collect()
         } else {
             request.labels.into_iter().map(|it| Label::new(it.name, it.exclusive)).collect()
         };
-        self.change_labels(labels.into_iter().map(LabelChange::Add).collect()).await
+        Ok(self.0.change_labels(labels.into_iter().map(LabelChange::Add).collect()).await?)
     }
 
-    async fn remove_labels(&self, request: Names) -> Result<Empty> {
-        self.change_labels(request.names.into_iter().map(LabelChange::Remove).collect()).await
+    async fn remove_labels(&self, request: Names) -> Result<()> {
+        Ok(self
+            .0
+            .change_labels(request.names.into_iter().map(LabelChange::Remove).collect())
+            .await?)
     }
 
-    async fn label_nodes(&self, request: NodesToLabels) -> Result<Empty> {
+    async fn label_nodes(&self, request: NodesToLabels) -> Result<()> {
         let (snapshot, mut changes) = (self.0.snapshot().await?, Vec::new());
-        for NodeToLabels { node, mut labels } in request.nodes {
-            // Port 0 stands for every node of the host.
-            let node = if node.port == 0 { node.host } else { node.to_string() };
-            let is_known =
-                || snapshot.nodes.iter().any(|it| it.info.id == node || it.info.host == node);
+        for NodeToLabels { node, labels } in request.nodes {
+            let is_meant = |it: &NodeInfo| {
+                if node.port == 0 { it.host == node.host } else { it.id == node.to_string() }
+            };
+            let is_known = || snapshot.nodes.iter().any(|it| is_meant(&it.info));
             if request.fail_on_unknown_nodes == Some(true) && !is_known() {
-                return Err(Rejected::UnknownNode(node).into());
+                return Err(Rejected::UnknownNode(node.to_string()).into());
             }
-            if labels.len() > 1 {
-                let cause =
-                    format!("{node:.300} is given {}, but a node has at most one", labels.len());
-                return Err(Rejected::invalid("labels", cause).into());
-            }
-            changes.push(LabelChange::Set { node, label: labels.pop().unwrap_or_default() });
+            changes.push(LabelChange::replace(&node.to_string(), &labels)?);
         }
-        self.change_labels(changes).await
-    }
-
-    async fn change_labels(&self, changes: Vec<LabelChange>) -> Result<Empty> {
-        self.0.change_labels(changes).await?;
-        Ok(Empty {})
+        Ok(self.0.change_labels(changes).await?)
     }
 }

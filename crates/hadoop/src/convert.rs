@@ -74,7 +74,7 @@ impl fmt::Display for NodeId {
 }
 
 impl Resource {
-    pub(crate) fn of(amounts: &Resources, types: &ResourceTypes) -> Self {
+    pub fn of(amounts: &Resources, types: &ResourceTypes) -> Self {
         let others = types.all().iter().enumerate().skip(VCORES + 1).map(|(index, known)| {
             let value = amounts.get(index) as i64;
             ResourceInformation {
@@ -175,7 +175,7 @@ pub(crate) fn node_state(state: NodeState) -> i32 {
         NodeState::Decommissioned => 4,
         NodeState::Decommissioning => 7,
         NodeState::Shutdown => 8,
-        _ => 5,
+        NodeState::Lost => 5,
     }
 }
 

@@ -7,7 +7,7 @@ pub(crate) type Result<T, E = RemoteError> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub(crate) struct RemoteError {
+pub struct RemoteError {
     pub(crate) kind: Exception,
     pub(crate) message: String,
 }

@@ -12,15 +12,14 @@ mod convert;
 mod error;
 mod launcher;
 mod master;
-mod messages;
+pub mod messages;
 mod ports;
 mod rpc;
 mod runs;
 mod security;
-#[cfg(feature = "stand-in")]
-pub mod stand_in;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
 pub use ports::{Addresses, RpcServer, StartError};
+pub use rpc::client::{CallError, Client};

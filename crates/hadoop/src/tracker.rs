@@ -17,13 +17,11 @@ use crate::launcher::NodeLauncher;
 use crate::messages::{
     ContainerStatus, Empty, HeartbeatRequest, KeyId, LogReport, MasterKey, NodeContainer, NodeId,
     NodeStatus, OwnLabels, RegisterNodeReply, RegisterNodeRequest, Resource, SignalRequest,
-    UnregisterNodeRequest, WireHeartbeatReply,
+    TRACKER_PROTOCOL, UnregisterNodeRequest, WireHeartbeatReply,
 };
 use crate::rpc::{Identity, Protocol, handle};
 use crate::runs::RemoteRuns;
 use crate::security::Ring;
-
-pub(crate) const PROTOCOL: &str = "yarn.server.api.ResourceTrackerPB";
 
 /// The label that a node gives itself, or why it is refused.
 type LabelVerdict = Result<String, String>;
@@ -36,7 +34,7 @@ pub(crate) struct TrackerProtocol {
 impl Protocol for TrackerProtocol {
     type Session = ();
 
-    const PROTOCOLS: &[&str] = &[PROTOCOL];
+    const PROTOCOLS: &[&str] = &[TRACKER_PROTOCOL];
 
     async fn open(&self, _: IpAddr, _: Identity) -> Result<()> {
         Ok(())
@@ -83,7 +81,7 @@ impl TrackerProtocol {
         let label = self.own_label(request.labels).await?;
         spec.label = label.clone().and_then(Result::ok);
         self.runs.adopt(&spec.info, &spec.containers).await?;
-        let ends = self.runs.hold_reported_ends(&mut spec.containers);
+        let _until_registered = self.runs.hold_reported_ends(&mut spec.containers);
 
         let mut registration = NodeRegistration::new(spec);
         registration.launcher = Some(NodeLauncher::new(&self.context, &self.runs));
@@ -97,9 +95,7 @@ impl TrackerProtocol {
             diagnostics: label.and_then(Result::err),
             ..Default::default()
         };
-        let registered = active.register_node(registration).await;
-        self.runs.conclude(ends, true);
-        match registered {
+        match active.register_node(registration).await {
             Ok(capacity) => {
                 let keys = keys.get();
                 reply.container_key = Some(keys.container.current.wire.clone());
@@ -234,8 +230,7 @@ fn reported(container: NodeContainer, types: &ResourceTypes) -> Result<ReportedC
 }
 
 fn read_status(status: NodeStatus) -> Heartbeat {
-    let mut beat = Heartbeat::default();
-    beat.response_id = Some(status.response_id);
+    let mut beat = Heartbeat { response_id: Some(status.response_id), ..Default::default() };
     beat.running.reserve(status.containers.len());
     for ContainerStatus { id, state, diagnostics, exit_status } in status.containers {
         match state {
@@ -251,14 +246,14 @@ fn read_status(status: NodeStatus) -> Heartbeat {
     beat.utilisation = status.node_utilisation.map(|node| {
         let megabytes = |amount: i32| amount.try_into().unwrap_or(0);
         let containers = status.containers_utilisation.unwrap_or_default();
-        let mut used = Utilisation::default();
-        used.memory_mb = megabytes(node.memory);
-        used.virtual_memory_mb = megabytes(node.virtual_memory);
-        used.cores = node.cores;
-        used.containers_memory_mb = megabytes(containers.memory);
-        used.containers_virtual_memory_mb = megabytes(containers.virtual_memory);
-        used.containers_cores = containers.cores;
-        used
+        Utilisation {
+            memory_mb: megabytes(node.memory),
+            virtual_memory_mb: megabytes(node.virtual_memory),
+            cores: node.cores,
+            containers_memory_mb: megabytes(containers.memory),
+            containers_virtual_memory_mb: megabytes(containers.virtual_memory),
+            containers_cores: containers.cores,
+        }
     });
     beat
 }

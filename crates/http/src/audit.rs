@@ -9,7 +9,7 @@ use tracing::Instrument;
 use warpline_service::Principal;
 
 use crate::error::ApiError;
-use crate::{Serving, text};
+use crate::{Result, Serving, text};
 
 /// Part of a reply: what was made or changed, where neither the path nor `Location` says.
 #[derive(Clone)]
@@ -33,7 +33,7 @@ pub async fn audit(
     Serving(active): Serving,
     request: Request,
     next: Next,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let method = request.method();
     let path = audited(method, request.uri().path()).filter(|_| !method.is_safe());
     let Some((path, who)) = path.zip(request.extensions().get::<Principal>()) else {

@@ -7,6 +7,7 @@ use serde::de::{DeserializeOwned, Deserializer};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
+use crate::Result;
 use crate::error::ApiError;
 
 pub const MAX_BODY_BYTES: usize = 16 << 20;
@@ -21,12 +22,12 @@ pub struct JsonBody<T>(pub T);
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         typed(parse_json(&read_body(request).await?)?).map(Self)
     }
 }
 
-pub async fn read_body(request: Request) -> Result<Bytes, ApiError> {
+pub async fn read_body(request: Request) -> Result<Bytes> {
     static LARGE_BODIES: Semaphore = Semaphore::const_new(MAX_LARGE_AT_ONCE);
     let too_large = |limit| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, limit);
     let too_long =
@@ -55,7 +56,7 @@ pub async fn read_body(request: Request) -> Result<Bytes, ApiError> {
     Ok(bytes)
 }
 
-pub fn parse_json(bytes: &[u8]) -> Result<Value, ApiError> {
+pub fn parse_json(bytes: &[u8]) -> Result<Value> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     if bytes.is_empty() {
         return Ok(Value::Object(Default::default()));
@@ -67,6 +68,6 @@ pub fn parse_json(bytes: &[u8]) -> Result<Value, ApiError> {
     }
 }
 
-pub fn typed<'de, T: DeserializeOwned>(source: impl Deserializer<'de>) -> Result<T, ApiError> {
+pub fn typed<'de, T: DeserializeOwned>(source: impl Deserializer<'de>) -> Result<T> {
     serde_path_to_error::deserialize(source).map_err(ApiError::invalid)
 }

@@ -9,6 +9,8 @@ use axum::response::{IntoResponse, Response};
 use warpline_service::ErrorKind;
 use warpline_wire::Failure;
 
+pub type Result<T, E = ApiError> = std::result::Result<T, E>;
+
 /// A request that was not carried out, and why.
 #[derive(Clone, Debug)]
 pub struct ApiError {

@@ -11,10 +11,9 @@ use subtle::ConstantTimeEq;
 use warpline_config::{Config, HadoopConfig};
 use warpline_service::{Active, Principal, Proof, TOKEN_PREFIX, own_account, token_of};
 
-use crate::Serving;
 use crate::error::ApiError;
 use crate::perimeter::ForeignHost;
-use crate::{Token, text};
+use crate::{Result, Serving, Token, text};
 
 const HADOOP_COOKIE: &str = "hadoop.auth";
 const HADOOP_COOKIE_LIFE_MS: u64 = 36_000_000;
@@ -37,13 +36,13 @@ impl Credentials {
 
     /// A session's cookie for whoever typed this token, if it is one.
     /// Cookies reach every port of a host, so they must not hold the token itself.
-    pub async fn sign_in(&self, active: &Active, typed: &str) -> Result<Option<String>, ApiError> {
+    pub async fn sign_in(&self, active: &Active, typed: &str) -> Result<Option<String>> {
         let Some(token) = self.id_of(active, typed) else { return Ok(None) };
         let session = active.begin_session(token).await?;
         Ok(Some(format!("{session}.{}", self.first.sign(&session))))
     }
 
-    pub async fn sign_out(&self, active: &Active, headers: &HeaderMap) -> Result<(), ApiError> {
+    pub async fn sign_out(&self, active: &Active, headers: &HeaderMap) -> Result<()> {
         match self.session(active, headers) {
             Some(session) => Ok(active.end_session(session).await?),
             None => Ok(()),
@@ -99,7 +98,7 @@ impl Credentials {
         request: &Request,
         claimed: Option<&str>,
         from: IpAddr,
-    ) -> Result<Principal, ApiError> {
+    ) -> Result<Principal> {
         let bearer = text(request.headers(), header::AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
@@ -147,7 +146,7 @@ pub async fn identify(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     mut request: Request,
     next: Next,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let Query(query) = Query::<Vec<(String, String)>>::try_from_uri(request.uri())
         .map_err(|error| ApiError::invalid(error.body_text()))?;
     let given = |field: &str| {
@@ -176,7 +175,7 @@ pub async fn identify(
 }
 
 /// A name goes into cookies, paths and the arguments of a group look-up, so it is held to what accounts are called.
-pub fn checked_name<'a>(field: &str, name: &'a str) -> Result<&'a str, ApiError> {
+pub fn checked_name<'a>(field: &str, name: &'a str) -> Result<&'a str> {
     let name = name.trim();
     let usual = name.chars().all(|c| c.is_alphanumeric() || "._-@$+".contains(c));
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.starts_with('-') || !usual {

@@ -16,8 +16,8 @@ use axum::http::{HeaderMap, HeaderName};
 
 pub use audit::{Audited, Target, audit};
 pub use body::{JsonBody, MAX_BODY_BYTES, parse_json, read_body, typed};
-pub use error::ApiError;
-pub use extract::{By, Serving, while_active};
+pub use error::{ApiError, Result};
+pub use extract::{By, Id, Serving, while_active};
 pub use identity::{Credentials, believes_names, checked_name, identify};
 pub use perimeter::{Perimeter, guard};
 pub use token::Token;

@@ -11,7 +11,7 @@ use axum::response::Response;
 use ipnet::IpNet;
 
 use crate::error::ApiError;
-use crate::text;
+use crate::{Result, text};
 
 pub struct Perimeter {
     /// Beside loopback.
@@ -25,11 +25,6 @@ pub struct Perimeter {
 pub(super) struct ForeignHost;
 
 impl Perimeter {
-    fn trusts(&self, peer: IpAddr) -> bool {
-        let peer = peer.to_canonical();
-        peer.is_loopback() || self.networks.iter().any(|network| network.contains(&peer))
-    }
-
     fn knows(&self, authority: &str) -> bool {
         let Ok(authority) = authority.parse::<Authority>() else { return false };
         let host = authority.host().trim_end_matches('.');
@@ -42,7 +37,7 @@ impl Perimeter {
     }
 
     /// Refuses a change that a page of another site could have asked for.
-    fn check_origin(&self, headers: &HeaderMap) -> Result<(), ApiError> {
+    fn check_origin(&self, headers: &HeaderMap) -> Result<()> {
         let host = text(headers, header::HOST);
         if let Some(host) = host.filter(|host| !self.knows(host)) {
             return Err(ApiError::forbidden(format!(
@@ -66,13 +61,8 @@ pub async fn guard(
     ConnectInfo(peer): ConnectInfo<SocketAddr>,
     mut request: Request,
     next: Next,
-) -> Result<Response, ApiError> {
-    if !perimeter.trusts(peer.ip()) {
-        let peer = peer.ip().to_canonical();
-        return Err(ApiError::forbidden(format!(
-            "{peer} is in no network named by --trust-network"
-        )));
-    }
+) -> Result<Response> {
+    warpline_service::check_peer(&perimeter.networks, peer.ip())?;
     if !request.method().is_safe() {
         perimeter.check_origin(request.headers())?;
     } else if text(request.headers(), header::HOST).is_some_and(|host| !perimeter.knows(host)) {
@@ -86,24 +76,7 @@ mod tests {
     use super::*;
 
     fn perimeter() -> Perimeter {
-        Perimeter {
-            networks: vec!["192.0.2.0/24".parse().unwrap()],
-            hosts: vec!["rm.example".into()],
-        }
-    }
-
-    #[test]
-    fn only_loopback_and_named_networks_are_trusted() {
-        for (peer, trusted) in [
-            ("127.3.2.1", true),
-            ("::1", true),
-            ("192.0.2.9", true),
-            ("::ffff:192.0.2.9", true),
-            ("198.51.100.1", false),
-            ("::ffff:198.51.100.1", false),
-        ] {
-            assert_eq!(perimeter().trusts(peer.parse().unwrap()), trusted, "{peer}");
-        }
+        Perimeter { networks: Vec::new(), hosts: vec!["rm.example".into()] }
     }
 
     #[test]

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use warpline_core::{AppCounts, Locality, QueueView, ResourceTypes, Resources, Snapshot, Usage};
+use warpline_core::{
+    AppCounts, Division, Locality, QueueView, ResourceTypes, Resources, Snapshot, Usage,
+};
 
 use crate::beans::{Bean, Beans, Tag};
 use crate::totals::AGE_BANDS;
@@ -30,14 +32,14 @@ pub(crate) fn add_all(beans: &mut Beans<'_, '_>) {
             .collect();
         let users = tenancies.remove(&*queue.name).unwrap_or_default();
         beans.add("QueueMetrics", path.clone(), &[(QUEUE, &queue.name)], |bean| {
-            if let Some(default) = reading.fair_order {
-                bean.tags.push((
-                    Tag("SchedulingPolicy", "schedulingpolicy"),
-                    fair_order(queue, default),
-                ));
-                fair_extras(bean, types, queue);
-            } else if snapshot.cluster.policy == "capacity" {
-                capacity_extras(bean, snapshot, queue);
+            match snapshot.cluster.division {
+                Division::ByWeight => {
+                    bean.tags
+                        .push((Tag("SchedulingPolicy", "schedulingpolicy"), fair_order(queue)));
+                    fair_extras(bean, types, queue);
+                }
+                Division::ByGuarantee => capacity_extras(bean, snapshot, queue),
+                Division::Undivided => {}
             }
             present(bean, types, &queue.partitions[0].usage, queue.apps);
             let free = &snapshot.cluster.partitions[0];

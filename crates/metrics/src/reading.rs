@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use warpline_core::{AppOrder, Millis, QueueView, Resources, Snapshot};
+use warpline_core::{Millis, QueueView, Resources, Snapshot};
 
 use crate::{BadQuery, QueueTotals, ReservationFigures, Timings, catalogue, jmx, text};
 
@@ -26,8 +26,6 @@ pub struct Reading {
     pub busy: f64,
     pub peak_busy: f64,
     pub timings: Timings,
-    /// Set under the fair policy: the order of a queue that names none.
-    pub fair_order: Option<AppOrder>,
     pub queued_commands: u64,
     pub reloads: u64,
     pub reload_failures: u64,

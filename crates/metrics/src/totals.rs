@@ -70,10 +70,10 @@ impl QueueTotals {
 }
 
 /// The fair scheduler's name for a queue's order.
-pub fn fair_order(queue: &QueueView, default: AppOrder) -> &'static str {
-    match queue.spec.order.unwrap_or(default) {
-        AppOrder::Fifo => "FIFO",
-        AppOrder::Dominant => "DRF",
-        _ => "fair",
+pub fn fair_order(queue: &QueueView) -> &'static str {
+    match queue.partitions[0].settings.order {
+        Some(AppOrder::Fifo) => "FIFO",
+        Some(AppOrder::Dominant) => "DRF",
+        Some(AppOrder::Fair) | None => "fair",
     }
 }

@@ -4,7 +4,7 @@ use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use warpline_http::{ApiError, By, Serving};
+use warpline_http::{ApiError, By, Result, Serving};
 use warpline_metrics::Reading;
 use warpline_service::{Caller, blocking};
 
@@ -17,25 +17,25 @@ pub(crate) fn routes() -> Router {
 }
 
 /// For the forms that have figures by user.
-async fn reading_for(caller: &Caller) -> Result<Reading, ApiError> {
+async fn reading_for(caller: &Caller) -> Result<Reading> {
     let mut reading = caller.reading().await?;
     reading.only_user = caller.only_user_shown();
     Ok(reading)
 }
 
-async fn metrics(Serving(active): Serving) -> Result<Response, ApiError> {
+async fn metrics(Serving(active): Serving) -> Result<Response> {
     let reading = active.reading().await?;
     let text = blocking(move || reading.prometheus_text()).await?;
     Ok(([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], text).into_response())
 }
 
-async fn prom(By(caller): By) -> Result<Response, ApiError> {
+async fn prom(By(caller): By) -> Result<Response> {
     let reading = reading_for(&caller).await?;
     let text = blocking(move || reading.hadoop_prometheus_text()).await?;
     Ok(([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], text).into_response())
 }
 
-async fn jmx(By(caller): By, params: Params) -> Result<Response, ApiError> {
+async fn jmx(By(caller): By, params: Params) -> Result<Response> {
     let reading = reading_for(&caller).await?;
     let json = blocking(move || match params.one("get") {
         Some(get) => {
@@ -50,7 +50,7 @@ async fn jmx(By(caller): By, params: Params) -> Result<Response, ApiError> {
 }
 
 /// Ready means that the scheduler answers, and grants.
-pub async fn ready(Serving(active): Serving) -> Result<&'static str, ApiError> {
+pub async fn ready(Serving(active): Serving) -> Result<&'static str> {
     let not_ready = |cause: String| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause));
     // Asked first, since the scheduler's answer would wait for that disk too.
     if let Some(wait) = active.stats().stalled {

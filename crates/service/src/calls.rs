@@ -96,8 +96,7 @@ pass_on! {
     async fn unregister_node(id: String) -> Result<()>;
     async fn set_own_label(node: String, label: String) -> Result<()>;
     async fn container_launched(id: ContainerId);
-    async fn container_finished(id: ContainerId, exit: Exit);
-    async fn container_finished_at(ended: Millis, id: ContainerId, exit: Exit);
+    async fn container_finished(ended: Millis, id: ContainerId, exit: Exit);
     async fn register_master(id: AttemptId, registration: Registration) -> Result<RegisterReply>;
     async fn allocate(id: AttemptId, request: AllocateRequest) -> Result<Arc<AllocateReply>>;
     async fn finish_master(id: AttemptId, outcome: Outcome, diagnostics: String, tracking_url: Option<String>) -> Result<()>;

@@ -45,7 +45,7 @@ struct Followed {
     used: Instant,
 }
 
-/// What has happened to an application up to one moment. Take it before looking at the application.
+/// What has happened to an application up to one moment.
 pub struct News {
     followers: Followers,
     app: AppId,
@@ -56,9 +56,18 @@ pub struct News {
 }
 
 impl Active {
-    /// With `output`, a write to its logs is news too. The application must be live for that, since
-    /// its folder is made if need be.
-    pub fn news_of(&self, app: AppId, output: bool) -> News {
+    /// What `look` finds, and the way to wait for whatever happens to the application after it began.
+    /// With `output`, a write to its logs is news too, and their folder is made if need be.
+    pub async fn follow<T>(
+        &self,
+        app: AppId,
+        output: bool,
+        look: impl Future<Output = T>,
+    ) -> (News, T) {
+        (self.news_of(app, output), look.await)
+    }
+
+    fn news_of(&self, app: AppId, output: bool) -> News {
         let books = &mut *self.followers.books();
         if books.apps.is_empty() {
             let inotify = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK);

@@ -28,7 +28,7 @@ pub use active::{Active, RemoteOutput};
 pub use audit::AuditEntry;
 pub use filter::{APP_STATES, AppFilter, choice, choices, page_size};
 pub use followers::News;
-pub use principal::{Principal, Proof};
+pub use principal::{Principal, Proof, check_peer};
 pub use role::Service;
 pub use sessions::{SESSION_LIFE, token_of};
 pub use submission::{YarnSubmission, given};

@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use warpline_core::Rejected;
 
-use crate::{Active, AuditEntry, Result};
+use crate::{Active, AuditEntry, ErrorKind, Result};
 
 /// How a caller's name is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,15 @@ pub struct Principal {
     pub from: IpAddr,
     /// Who is really calling, if they act for `name`. The proof is then theirs.
     pub(crate) real_user: Option<String>,
+}
+
+/// Whether a peer may connect at all: from loopback, or from one of `networks`.
+pub fn check_peer(networks: &[IpNet], peer: IpAddr) -> Result<()> {
+    let peer = peer.to_canonical();
+    if peer.is_loopback() || networks.iter().any(|network| network.contains(&peer)) {
+        return Ok(());
+    }
+    Err(ErrorKind::Forbidden.because(format!("{peer} is in no network named by --trust-network")))
 }
 
 impl Principal {

@@ -90,3 +90,14 @@ async fn a_life_ends_with_its_tasks_and_parts_and_the_next_takes_up_the_store() 
     assert!(second.app(id).await.is_ok() && second.cluster_timestamp() > first.cluster_timestamp());
     service.stand_by().await;
 }
+
+#[test]
+fn only_loopback_and_the_named_networks_may_connect() {
+    let check = |peer: &str| check_peer(&["192.0.2.0/24".parse().unwrap()], peer.parse().unwrap());
+    for peer in ["127.0.0.1", "127.8.9.10", "::1", "192.0.2.200", "::ffff:192.0.2.1"] {
+        assert!(check(peer).is_ok(), "{peer}");
+    }
+    for peer in ["192.0.3.1", "::ffff:198.51.100.1", "2001:db8::1"] {
+        assert!(check(peer).unwrap_err().to_string().contains("--trust-network"), "{peer}");
+    }
+}

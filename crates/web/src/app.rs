@@ -1,7 +1,7 @@
 //! One application: why it waits, its attempts, locality, asks, containers and output; and its buttons.
 
 use askama::Template;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Form, Router};
@@ -10,7 +10,7 @@ use warpline_core::{
     AppId, AppRecord, AppState, AppView, AttemptId, AttemptRecord, ContainerState, ContainerView,
     Explanation, Locality, QueueState, ResourceTypes, Role,
 };
-use warpline_http::{ApiError, By};
+use warpline_http::{By, Id, Result};
 use warpline_service::FORECAST_PATIENCE;
 use warpline_service::reports::{container_logs_url, find_attempt, own_pages, summary};
 use warpline_wire::{App, Expected, RunState, Runs};
@@ -46,10 +46,9 @@ struct Actions<'a> {
 
 async fn application(
     By(caller): By,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     Query(shown): Query<Shown>,
-) -> Result<Page, ApiError> {
-    let id: AppId = id.parse()?;
+) -> Result<Page> {
     let detail = caller.listed_app(id).await?;
     let (command, mut view) = (caller.command(&detail).await?, detail.view);
     caller.foresee(&mut view, FORECAST_PATIENCE).await;
@@ -320,13 +319,11 @@ fn attempts(record: &AppRecord) -> Table {
 }
 
 /// Where YARN has an attempt's page.
-async fn attempt_link(Path(id): Path<String>) -> Result<Redirect, ApiError> {
-    let id: AttemptId = id.parse()?;
+async fn attempt_link(Id(id): Id<AttemptId>) -> Result<Redirect> {
     Ok(Redirect::to(&format!("/cluster/app/{}?attempt={}", id.app, id.number)))
 }
 
-async fn kill(By(caller): By, Path(id): Path<String>) -> Result<Redirect, ApiError> {
-    let id = id.parse()?;
+async fn kill(By(caller): By, Id(id): Id<AppId>) -> Result<Redirect> {
     caller.kill(id, caller.killed_by(id, None)).await?;
     Ok(Redirect::to(&format!("/cluster/app/{id}")))
 }
@@ -338,10 +335,9 @@ struct Destination {
 
 async fn move_to(
     By(caller): By,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     Form(to): Form<Destination>,
-) -> Result<Redirect, ApiError> {
-    let id = id.parse()?;
+) -> Result<Redirect> {
     caller.move_app(id, to.queue).await?;
     Ok(Redirect::to(&format!("/cluster/app/{id}")))
 }

@@ -6,7 +6,7 @@ use axum::extract::{Path, Query};
 use axum::response::Redirect;
 use axum::routing::get;
 use warpline_core::{ResourceTypes, Resources};
-use warpline_http::{ApiError, By};
+use warpline_http::{By, Result};
 use warpline_wire::{App, Selection};
 
 use crate::parts::{Cell, Table};
@@ -41,7 +41,7 @@ struct Filters<'a> {
     queue: &'a str,
 }
 
-async fn list(By(caller): By, Query(selection): Query<Selection>) -> Result<Page, ApiError> {
+async fn list(By(caller): By, Query(selection): Query<Selection>) -> Result<Page> {
     let limit = selection.limit.or(Some(PAGE_SIZE));
     let found = caller.page_of_apps(&Selection { limit, ..selection.clone() }).await?;
     let [search, states, user, queue] =

@@ -5,7 +5,7 @@ use axum::extract::Query;
 use axum::routing::get;
 use serde::Deserialize;
 use warpline_config::Config;
-use warpline_http::{ApiError, By};
+use warpline_http::{By, Result};
 use warpline_service::blocking;
 
 use crate::Page;
@@ -20,7 +20,7 @@ struct Shown {
     version: Option<u64>,
 }
 
-async fn configuration(By(caller): By, Query(shown): Query<Shown>) -> Result<Page, ApiError> {
+async fn configuration(By(caller): By, Query(shown): Query<Shown>) -> Result<Page> {
     let in_force = caller.stats().config_version;
     let number = shown.version.unwrap_or(in_force);
     let bundle = caller.config_version(number).await?.bundle;
@@ -33,7 +33,7 @@ async fn configuration(By(caller): By, Query(shown): Query<Shown>) -> Result<Pag
     let rows = versions.iter().map(|version| {
         let origin = match version.restored_from {
             Some(earlier) => format!("a return to version {earlier}"),
-            None if version.overrides_files => "a change that is not in the files".into(),
+            None if version.overrides.is_some() => "a change that is not in the files".into(),
             None => version
                 .bundle
                 .source()

@@ -22,7 +22,7 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
-use warpline_http::{ApiError, Credentials, Serving, believes_names};
+use warpline_http::{ApiError, Credentials, Result, Serving, believes_names};
 use warpline_service::{Active, Caller, Service};
 
 /// Nothing is loaded from elsewhere, no script runs but ours, and no other site can frame a button.
@@ -66,7 +66,7 @@ async fn refuse_actions_if_off(
     Serving(active): Serving,
     request: Request,
     next: Next,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     if request.method().is_safe() || has_actions(&active) {
         return Ok(next.run(request).await);
     }

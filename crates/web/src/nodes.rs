@@ -5,8 +5,8 @@ use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use serde::Deserialize;
-use warpline_core::{NodeState, NodeView, ResourceTypes, VCORES};
-use warpline_http::{ApiError, By};
+use warpline_core::{NodeState, NodeView, ResourceTypes};
+use warpline_http::{By, Result};
 use warpline_service::reports::node_url;
 
 use crate::parts::{Button, Cell, Table};
@@ -27,11 +27,10 @@ struct Shown {
     from: usize,
 }
 
-async fn list(By(caller): By, Query(Shown { from }): Query<Shown>) -> Result<Page, ApiError> {
+async fn list(By(caller): By, Query(Shown { from }): Query<Shown>) -> Result<Page> {
     let snapshot = caller.snapshot().await?;
     let (types, total) = (&snapshot.cluster.types, &snapshot.cluster.total);
-    let shown: Vec<_> =
-        (0..types.count()).filter(|&index| index <= VCORES || total.get(index) > 0).collect();
+    let shown = words::shown(types, total);
     let mut nodes: Vec<_> = snapshot.nodes.iter().collect();
     // Those that need attention come first, and those that have left on purpose last.
     nodes.sort_by_key(|node| {
@@ -46,14 +45,12 @@ async fn list(By(caller): By, Query(Shown { from }): Query<Shown>) -> Result<Pag
         nodes.iter().skip(from).take(PAGE_SIZE).map(|node| row(types, &shown, node, may_act));
     let resources = shown.iter().map(|&index| words::resource(types, index));
     let headers = ["Node", "State"].into_iter().chain(resources).chain(["Containers", "Drain"]);
-    let turn =
-        |label: &str, from: usize| Cell::text(label).to(format!("/cluster/nodes?from={from}"));
-    let table = Table::new(headers, rows, "No node has registered yet.")
-        .footer((from > 0).then(|| turn("← Previous", from.saturating_sub(PAGE_SIZE))))
-        .footer(
-            (nodes.len().saturating_sub(from) > PAGE_SIZE)
-                .then(|| turn("Next →", from + PAGE_SIZE)),
-        );
+    let table = Table::new(headers, rows, "No node has registered yet.").paged(
+        from,
+        PAGE_SIZE,
+        nodes.len(),
+        |from| format!("/cluster/nodes?from={from}"),
+    );
     Ok(Page::new("Nodes", &caller).with("nodes", "", table))
 }
 
@@ -111,12 +108,12 @@ struct Chosen {
     node: String,
 }
 
-async fn drain(By(caller): By, Form(chosen): Form<Chosen>) -> Result<Redirect, ApiError> {
+async fn drain(By(caller): By, Form(chosen): Form<Chosen>) -> Result<Redirect> {
     caller.drain_node(chosen.node, None).await?;
     Ok(Redirect::to("/cluster/nodes"))
 }
 
-async fn resume(By(caller): By, Form(chosen): Form<Chosen>) -> Result<Redirect, ApiError> {
+async fn resume(By(caller): By, Form(chosen): Form<Chosen>) -> Result<Redirect> {
     caller.cancel_drain(chosen.node).await?;
     Ok(Redirect::to("/cluster/nodes"))
 }

@@ -6,10 +6,8 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
-use warpline_core::{
-    AppView, Millis, NodeState, PreemptionRecord, ResourceTypes, Snapshot, VCORES, Wait,
-};
-use warpline_http::{ApiError, By};
+use warpline_core::{AppView, Millis, NodeState, PreemptionRecord, ResourceTypes, Snapshot, Wait};
+use warpline_http::{By, Result};
 use warpline_service::reports::nodes_in;
 use warpline_service::{Active, Viewer, trend};
 
@@ -25,7 +23,7 @@ pub(crate) fn routes() -> Router {
     Router::new().route("/cluster", get(overview))
 }
 
-async fn overview(By(caller): By) -> Result<Page, ApiError> {
+async fn overview(By(caller): By) -> Result<Page> {
     let viewer = caller.viewer().await?;
     let snapshot = &viewer.snapshot;
     let preempted = preemptions(&snapshot.cluster.types, viewer.preemptions());
@@ -98,8 +96,7 @@ fn use_charts(active: &Arc<Active>, snapshot: &Snapshot) -> Charts {
         .front()
         .map_or(0, |first| cluster.now.saturating_sub(first.at))
         .clamp(MIN_SPAN, trend::SPAN);
-    let shown = (0..types.count()).filter(|&index| index <= VCORES || cluster.total.get(index) > 0);
-    let charts = shown.map(|index| {
+    let charts = words::shown(types, &cluster.total).into_iter().map(|index| {
         let steps = samples.iter().map(|sample| {
             (sample.at, [&sample.used, &sample.pending, &sample.total].map(|all| all.get(index)))
         });

@@ -152,6 +152,22 @@ impl Table {
         self
     }
 
+    /// Links to the pages before and after the one that begins at row `from` of `total`.
+    pub(crate) fn paged(
+        self,
+        from: usize,
+        size: usize,
+        total: usize,
+        link: impl Fn(usize) -> String,
+    ) -> Self {
+        self.footer(
+            (from > 0).then(|| Cell::text("← Previous").to(link(from.saturating_sub(size)))),
+        )
+        .footer(
+            (total.saturating_sub(from) > size).then(|| Cell::text("Next →").to(link(from + size))),
+        )
+    }
+
     pub(crate) fn grid(self) -> Self {
         Self { is_grid: true, ..self }
     }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use axum::Router;
 use axum::routing::get;
-use warpline_core::{QueueState, QueueView, VCORES, Wait};
-use warpline_http::{ApiError, By};
+use warpline_core::{QueueState, QueueView, Wait};
+use warpline_http::{By, Result};
 use warpline_metrics::QueueTotals;
 use warpline_service::reports::depth_first;
 use warpline_service::{Viewer, blocking};
@@ -18,7 +18,7 @@ pub(crate) fn routes() -> Router {
     Router::new().route("/cluster/queues", get(queues)).route("/cluster/scheduler", get(queues))
 }
 
-async fn queues(By(caller): By) -> Result<Page, ApiError> {
+async fn queues(By(caller): By) -> Result<Page> {
     let (page, viewer) = (Page::new("Queues", &caller), caller.viewer().await?);
     Ok(blocking(move || page.with("tree", "", tree(&viewer))).await?)
 }
@@ -26,8 +26,7 @@ async fn queues(By(caller): By) -> Result<Page, ApiError> {
 fn tree(viewer: &Viewer) -> Table {
     let snapshot = &viewer.snapshot;
     let (types, total) = (&snapshot.cluster.types, &snapshot.cluster.total);
-    let shown: Vec<_> =
-        (0..types.count()).filter(|&index| index <= VCORES || total.get(index) > 0).collect();
+    let shown = words::shown(types, total);
     let totals = QueueTotals::of_all(snapshot);
     // Backwards, so that each queue keeps the reason of its oldest application.
     let waits = snapshot

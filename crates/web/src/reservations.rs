@@ -6,8 +6,8 @@ use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use serde::Deserialize;
-use warpline_core::{Millis, ResourceTypes, VCORES};
-use warpline_http::{ApiError, By, Target};
+use warpline_core::{Millis, ResourceTypes};
+use warpline_http::{By, Result, Target};
 use warpline_reservation::{Filter, Interval, PlanView, Reservation};
 use warpline_service::{Caller, blocking};
 
@@ -43,10 +43,7 @@ struct Spans {
     spans: [Cell; SPANS.len()],
 }
 
-async fn show(
-    By(caller): By,
-    Query(Shown { hours, from }): Query<Shown>,
-) -> Result<Page, ApiError> {
+async fn show(By(caller): By, Query(Shown { hours, from }): Query<Shown>) -> Result<Page> {
     let page = Page::new("Reservations", &caller);
     let hours = hours.unwrap_or(24).clamp(1, 2 * 366 * 24);
     let (mut bookings, now) = caller.bookings(Filter::default()).await?;
@@ -80,13 +77,12 @@ async fn show(
             .take(PAGE_SIZE)
             .map(|booking| row(types, booking, has_actions.then_some(&caller), now));
         let headers = ["Reservation", "State", "Queue", "User", "Start", "Length", "Peak", ""];
-        let turn = |label: &str, from| Cell::text(label).to(at(hours, from));
-        let table = Table::new(headers, rows, "Nothing is booked.")
-            .footer((from > 0).then(|| turn("← Previous", from.saturating_sub(PAGE_SIZE))))
-            .footer(
-                (bookings.len().saturating_sub(from) > PAGE_SIZE)
-                    .then(|| turn("Next →", from + PAGE_SIZE)),
-            );
+        let table = Table::new(headers, rows, "Nothing is booked.").paged(
+            from,
+            PAGE_SIZE,
+            bookings.len(),
+            |from| at(hours, from),
+        );
         page.with_some("spans", "", has_plans.then_some(Spans { spans }))
             .with("bookings", "Bookings", table)
     });
@@ -96,9 +92,7 @@ async fn show(
 fn charts(types: &ResourceTypes, plans: &[PlanView], span: &Interval) -> Charts {
     let charts = plans.iter().flat_map(|plan| {
         let peak = plan.booked.peak();
-        let shown =
-            (0..types.count()).filter(|&index| index <= VCORES || plan.capacity.get(index) > 0);
-        shown.map(move |index| {
+        words::shown(types, &plan.capacity).into_iter().map(move |index| {
             let [peak, size] =
                 [&peak, &plan.capacity].map(|all| words::amount(types, index, all.get(index)));
             Chart {
@@ -161,7 +155,7 @@ struct Chosen {
     id: String,
 }
 
-async fn cancel(By(caller): By, Form(chosen): Form<Chosen>) -> Result<Response, ApiError> {
+async fn cancel(By(caller): By, Form(chosen): Form<Chosen>) -> Result<Response> {
     let id = chosen.id.parse()?;
     Ok(Target::naming(id, caller.cancel_booking(id).await.map(|()| Redirect::to(PATH))))
 }

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use serde::Deserialize;
-use warpline_http::{ApiError, Credentials, Serving};
+use warpline_http::{Credentials, Result, Serving};
 use warpline_service::{Active, SESSION_LIFE};
 
 use crate::{Page, link};
@@ -42,7 +42,7 @@ async fn sign_in(
     State(credentials): State<Arc<Credentials>>,
     Serving(active): Serving,
     Form(form): Form<SignIn>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let Some(session) = credentials.sign_in(&active, &form.token).await? else {
         let again = ask(Query(SignIn { refused: true, ..form })).await;
         return Ok((StatusCode::FORBIDDEN, again).into_response());
@@ -63,7 +63,7 @@ async fn sign_out(
     State(credentials): State<Arc<Credentials>>,
     Serving(active): Serving,
     headers: HeaderMap,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     credentials.sign_out(&active, &headers).await?;
     Ok(with_session(&credentials, &active, "", 0, "/cluster/sign-in"))
 }

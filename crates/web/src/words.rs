@@ -28,6 +28,11 @@ pub(crate) fn instant(at: Millis) -> String {
     time.map_or("never".into(), |time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
 }
 
+/// The types that get a column or a chart: memory, cores, and any other of which there is some.
+pub(crate) fn shown(types: &ResourceTypes, total: &Resources) -> Vec<usize> {
+    (0..types.count()).filter(|&index| index <= VCORES || total.get(index) > 0).collect()
+}
+
 /// The name of a resource type, as a heading.
 pub(crate) fn resource(types: &ResourceTypes, index: usize) -> &str {
     match index {

@@ -125,10 +125,12 @@ impl Show {
     }
 
     fn submit(&self, team: &Team) -> Result<String> {
-        let mut request = JobRequest::default();
-        request.command = ["sh", "-c", WORK].map(String::from).into();
-        request.queue = Some(team.name.into());
-        request.count = Some(RUNS);
+        let request = JobRequest {
+            command: ["sh", "-c", WORK].map(String::from).into(),
+            queue: Some(team.name.into()),
+            count: Some(RUNS),
+            ..Default::default()
+        };
         Ok(self.client.post::<Job>("/api/v1/jobs", &request)?.app.id)
     }
 

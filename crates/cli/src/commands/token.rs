@@ -45,9 +45,8 @@ pub(crate) fn run(command: Command, global: &Global) -> Result<ExitCode> {
     let client = global.client()?;
     match command {
         Command::Create { user, groups, admin, expires } => {
-            let mut request = TokenRequest::default();
-            (request.user, request.groups, request.admin) = (user, groups, admin);
-            request.lifetime_ms = expires.map(words::millis);
+            let request =
+                TokenRequest { user, groups, admin, lifetime_ms: expires.map(words::millis) };
             create(&client, &request, global.json)?;
         }
         Command::List => list(&client, global.json)?,

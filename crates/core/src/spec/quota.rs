@@ -10,7 +10,7 @@ pub enum Amount {
     OfCluster(f64),
     /// A fraction (0 to 1) of the parent's figure of the same kind: its maximum, or its guarantee.
     OfParent(f64),
-    /// A share of what the siblings leave. Only the capacity policy gives it a meaning, in a guarantee.
+    /// A share of what the siblings leave. It has a meaning only in a guarantee, under a policy that divides by those.
     Weight(f64),
 }
 

@@ -7,8 +7,8 @@ use warpline_config::Config;
 use warpline_core::{AppId, ContainerId, Fifo, Millis, Scheduler, Snapshot, Wait};
 
 use super::load;
+use crate::commands::unblock;
 use crate::error::Result;
-use crate::shared::unblock;
 use crate::{Candidate, Engine};
 
 /// Preemption waits for starvation to last. The forecast lets this pass between looks, as if nothing ended.

@@ -6,8 +6,7 @@ mod versions;
 mod watch;
 
 pub use dry_run::{AppChange, DryRun};
-pub use reload::{Candidate, Reloaded};
+pub use reload::Reloaded;
 pub(crate) use reload::{load, reload};
-pub use versions::{ConfigVersion, last_good_config};
-pub(crate) use versions::{StoredVersion, Versions};
+pub use versions::{Candidate, last_good_config};
 pub(crate) use watch::Watch;

@@ -2,29 +2,15 @@
 
 use std::sync::Arc;
 
-use warpline_config::{Bundle, Config};
+use warpline_config::Config;
 use warpline_core::Policy;
 use warpline_store::Batch;
 
-use super::Versions;
 use super::versions::read_version;
+use crate::commands::unblock;
 use crate::error::Result;
-use crate::shared::{Shared, lock, unblock};
-use crate::state::State;
-use crate::{Engine, Event};
-
-/// Where a new configuration comes from.
-#[derive(Clone, Debug)]
-pub enum Candidate {
-    /// The files that the server was started with, as they are now.
-    Disk,
-    /// The same, but a change that was made without the files stays, unless its own file has been edited.
-    DiskAndChanges,
-    /// Other contents. The files are left alone, and overridden until they change or are reloaded.
-    Bundle(Bundle),
-    /// An earlier version, likewise.
-    Version(u64),
-}
+use crate::state::{Shared, State};
+use crate::{Candidate, ConfigVersion, Engine, Event, lock};
 
 #[derive(Clone, Debug)]
 pub struct Reloaded {
@@ -45,9 +31,9 @@ pub(crate) fn load(shared: &Shared, candidate: Candidate) -> Result<Config> {
     load_given(shared, &lock(&shared.versions), candidate)
 }
 
-fn load_given(shared: &Shared, versions: &Versions, candidate: Candidate) -> Result<Config> {
+fn load_given(shared: &Shared, versions: &ConfigVersion, candidate: Candidate) -> Result<Config> {
     let current = shared.config.load_full();
-    let mut config = match (candidate, versions.overridden()) {
+    let mut config = match (candidate, versions.overrides.as_ref()) {
         (Candidate::Disk | Candidate::DiskAndChanges, None) => current.reload(),
         // The version in force may have come from other files than those of this start.
         (Candidate::Disk | Candidate::DiskAndChanges, Some(files)) => {
@@ -98,15 +84,15 @@ fn try_reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<Reloade
     let mut records = Batch::new();
     let next = base.accept(&shared.store, &config, &candidate, by, &mut records)?;
     let reloaded = Reloaded {
-        version: next.latest(),
-        changed: next.latest() != versions.latest(),
+        version: next.number,
+        changed: next.number != versions.number,
         config: Arc::clone(&config),
     };
     let version = reloaded.version;
     shared.call_blocking(move |state| state.reload(config, policy, version, records))?;
     *versions = next;
     shared.lookups.forget();
-    shared.planner.reloaded();
+    let _ = shared.reloads.0.try_send(());
     Ok(reloaded)
 }
 

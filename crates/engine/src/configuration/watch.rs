@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::reload;
-use crate::Candidate;
-use crate::shared::{Shared, lock};
+use crate::state::Shared;
+use crate::{Candidate, lock};
 
 /// A change must be this old before it is read, so that a file is not caught half written.
 const SETTLE_TIME: Duration = Duration::from_millis(900);

@@ -7,9 +7,9 @@ use std::time::Duration;
 use warpline_config::Hosts;
 use warpline_core::{Millis, NodeInfo, NodeState, Resources};
 
-use super::Order;
+use crate::commands::{Origin, unblock};
 use crate::error::Result;
-use crate::shared::{Caller, unblock};
+use crate::link::Order;
 use crate::state::State;
 use crate::{Candidate, Engine, configuration};
 
@@ -28,30 +28,30 @@ impl Engine {
     /// The node takes nothing new, and leaves once its work has ended or the timeout has passed.
     /// Without one, a deadline that it has stays.
     pub async fn drain_node(&self, id: String, timeout: Option<Duration>) -> Result<()> {
-        self.shared.call(Caller::Client, move |state| state.drain(&id, timeout)).await
+        self.shared.call(Origin::Client, move |state| state.drain(&id, timeout)).await
     }
 
     /// Also brings back the embedded node after its drain has ended.
     pub async fn cancel_drain(&self, id: String) -> Result<()> {
-        self.shared.call(Caller::Client, move |state| state.cancel_drain(&id)).await
+        self.shared.call(Origin::Client, move |state| state.cancel_drain(&id)).await
     }
 
     /// The size holds for as long as the node stays registered, and across our restarts.
     pub async fn resize_node(&self, id: String, capacity: Resources) -> Result<()> {
-        self.shared.call(Caller::Client, move |state| state.resize(&id, capacity)).await
+        self.shared.call(Origin::Client, move |state| state.resize(&id, capacity)).await
     }
 
     /// Reads the include and exclude files again and acts on them. A reload does not, so that an
     /// edit that was meant to be followed by a graceful refresh cannot end running work.
     pub async fn refresh_nodes(&self, how: Decommission) -> Result<()> {
         if how == Decommission::Force {
-            return self.shared.call(Caller::Client, State::end_drains).await;
+            return self.shared.call(Origin::Client, State::end_drains).await;
         }
         let load = |shared: &_| configuration::load(shared, Candidate::Disk);
         let config = unblock(&self.shared, load).await?;
         let configured = config.hadoop.as_ref().and_then(|hadoop| hadoop.decommission_timeout);
         let work = move |state: &mut State| state.apply_hosts(config.hosts, how, configured);
-        self.shared.call(Caller::Client, work).await
+        self.shared.call(Origin::Client, work).await
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -14,24 +14,16 @@ use warpline_core::{
     AppId, AppKind, ContainerId, Exit, ExitReason, Millis, NodeInfo, NodeKind, NodeSpec,
     ReportedContainer, ResourceTypes, Resources, RunState, VCORES,
 };
-
-use super::Order;
-use crate::error::Result;
-use crate::shared::Command;
-use crate::state::State;
-use crate::{Engine, EngineError, Launch, Launcher, Signal};
+use warpline_node as node;
 use warpline_node::{
-    self as node, Attachment, Capacity, Cause, DevicePool, Log, Node, RunId, RunSpec, Settings,
-    Stream,
+    Attachment, Capacity, Cause, DevicePool, Log, Node, RunId, RunSpec, Settings, Stream,
 };
 
-pub(super) struct Embedded {
-    node: Node,
-    env: BTreeMap<String, String>,
-    types: ArcSwap<ResourceTypes>,
-    switch_account: AtomicBool,
-    max_output: AtomicU64,
-}
+use crate::error::Result;
+use crate::link::Order;
+use crate::parts::Embedded;
+use crate::state::{Command, State};
+use crate::{Engine, EngineError, Launch, Launcher, Signal};
 
 pub(crate) fn embedded_id(config: &NodeConfig) -> String {
     config.name.clone().unwrap_or_else(node::host_name)
@@ -120,6 +112,11 @@ fn prepare_master(launch: &Launch, run: &mut RunSpec) {
 }
 
 impl Engine {
+    /// Where the embedded node keeps a container's output.
+    pub fn log_path(&self, container: ContainerId, stream: Stream) -> PathBuf {
+        self.shared.logs.path(&run_id(container), stream)
+    }
+
     /// The output of a container on the embedded node, or the copy of a run's that is elsewhere.
     pub fn log(&self, container: ContainerId, stream: Stream) -> Log {
         self.shared.logs.log(&run_id(container), stream)

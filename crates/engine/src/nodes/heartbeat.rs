@@ -3,13 +3,13 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 
-use warpline_core::{AppId, ContainerId, Exit, ExitReason, Millis, Rejected, Resources};
+use warpline_core::{AppId, ContainerId, Exit, ExitReason, Millis, Rejected};
 
-use super::link::{Mailbox, NodeLink, Order};
+use crate::commands::Origin;
 use crate::error::Result;
-use crate::shared::{Caller, Command, Shared, lock};
-use crate::state::State;
-use crate::{Engine, EngineError, Launch, Signal, now};
+use crate::link::{Mailbox, NodeLink, Order};
+use crate::state::{Command, Shared, State};
+use crate::{Engine, EngineError, HeartbeatReply, NodeOrder, Utilisation, lock, now};
 
 #[derive(Clone, Debug, Default)]
 pub struct Heartbeat {
@@ -21,40 +21,6 @@ pub struct Heartbeat {
     pub unhealthy: bool,
     pub health_report: String,
     pub utilisation: Option<Utilisation>,
-}
-
-/// What a node measures of itself, and of its containers together. It is shown, not scheduled by.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Utilisation {
-    pub memory_mb: u64,
-    pub virtual_memory_mb: u64,
-    pub cores: f32,
-    pub containers_memory_mb: u64,
-    pub containers_virtual_memory_mb: u64,
-    pub containers_cores: f32,
-}
-
-#[derive(Clone, Debug)]
-pub enum NodeOrder {
-    Continue(Arc<HeartbeatReply>),
-    /// Register again, with the containers.
-    Resync(String),
-    Shutdown(String),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct HeartbeatReply {
-    pub response_id: i32,
-    /// Empty for a node that has a [`Launcher`](crate::Launcher).
-    pub start: Vec<Launch>,
-    pub stop: Vec<ContainerId>,
-    /// Finished containers that need not be reported again.
-    pub forget: Vec<ContainerId>,
-    /// Applications whose files may go.
-    pub ended_apps: Vec<AppId>,
-    pub signals: Vec<(ContainerId, Signal)>,
-    /// Set when an operator has resized the node.
-    pub capacity: Option<Resources>,
 }
 
 /// How a heartbeat differs from the one before.
@@ -96,7 +62,7 @@ impl Engine {
         if let Some(news) = mailbox.compare(&mut beat) {
             let (apps, link) = (news.apps.clone(), Arc::clone(link));
             self.shared
-                .send(Caller::Cluster, Command::new(move |state| state.hear(&link, news)))?;
+                .send(Origin::Cluster, Command::new(move |state| state.hear(&link, news)))?;
             mailbox.apps.extend(apps);
             mailbox.running = beat.running;
             mailbox.unhealthy = beat.unhealthy;
@@ -132,15 +98,8 @@ impl Engine {
         self.shared.send_patiently(Command::new(work)).await;
     }
 
-    /// A launcher's word that a container has ended, or could not start.
-    pub async fn container_finished(&self, id: ContainerId, exit: Exit) {
-        let work =
-            move |state: &mut State| drop(state.scheduler.container_finished(state.now, id, exit));
-        self.shared.send_patiently(Command::new(work)).await;
-    }
-
-    /// The same for an end that was some time ago.
-    pub async fn container_finished_at(&self, ended: Millis, id: ContainerId, exit: Exit) {
+    /// A launcher's word that a container has ended, or could not start, and when.
+    pub async fn container_finished(&self, ended: Millis, id: ContainerId, exit: Exit) {
         let work = move |state: &mut State| {
             drop(state.scheduler.container_finished_at(state.now, ended, id, exit))
         };

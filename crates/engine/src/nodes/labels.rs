@@ -1,12 +1,12 @@
 //! Node labels that are set while running, and so must be stored.
 
-use warpline_core::Label;
+use warpline_core::{Label, Rejected};
 
-use crate::Engine;
+use crate::commands::Origin;
 use crate::error::Result;
-use crate::shared::Caller;
 use crate::state::State;
-use crate::stored::{self, LABELS_KEY, META};
+use crate::stored::{LABELS_KEY, META, StoredLabels};
+use crate::{Engine, stored};
 
 #[derive(Clone, Debug)]
 pub enum LabelChange {
@@ -19,10 +19,17 @@ pub enum LabelChange {
     },
 }
 
-#[derive(Default)]
-pub(crate) struct StoredLabels {
-    pub(crate) labels: Vec<Label>,
-    pub(crate) nodes: Vec<(String, String)>,
+impl LabelChange {
+    /// As YARN's clients say it: with a list of labels, and port 0 for every node of a host.
+    pub fn replace(node: &str, labels: &[String]) -> Result<Self> {
+        let node = node.trim().trim_end_matches(":0").to_owned();
+        if labels.len() > 1 {
+            let cause =
+                format!("{node:.300} is given {}, but a node has at most one", labels.len());
+            return Err(Rejected::invalid("labels", cause).into());
+        }
+        Ok(Self::Set { node, label: labels.first().map_or("", |label| label.trim()).into() })
+    }
 }
 
 impl Engine {
@@ -32,7 +39,7 @@ impl Engine {
             let _ = state.scheduler.set_own_label(state.now, &node, label);
             Ok(())
         };
-        self.shared.call(Caller::Cluster, work).await
+        self.shared.call(Origin::Cluster, work).await
     }
 
     /// Makes the changes in order, up to the first that is refused.
@@ -47,7 +54,7 @@ impl Engine {
             state.store_labels();
             Ok(outcome?)
         };
-        self.shared.call(Caller::Client, work).await
+        self.shared.call(Origin::Client, work).await
     }
 }
 

@@ -4,16 +4,11 @@ mod admin;
 mod embedded;
 mod heartbeat;
 mod labels;
-mod link;
 mod registry;
 mod roster;
 
 pub use admin::Decommission;
-pub(crate) use embedded::{embedded_id, run_id};
-pub use heartbeat::{Heartbeat, HeartbeatReply, NodeOrder, Utilisation};
+pub(crate) use embedded::embedded_id;
+pub use heartbeat::Heartbeat;
 pub use labels::LabelChange;
-pub(crate) use labels::StoredLabels;
-pub(crate) use link::{NodeLink, Order};
 pub use registry::NodeRegistration;
-pub(crate) use registry::Nodes;
-pub(crate) use roster::{DepartedNode, Description, StoredNode};

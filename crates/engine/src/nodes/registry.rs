@@ -1,25 +1,23 @@
 //! Nodes joining and leaving, and which applications each has served.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use warpline_config::Hosts;
 use warpline_core::{
     AppId, AppKind, AppRecord, ContainerState, Exit, ExitReason, Millis, NodeSpec, NodeState,
     Resources, Role,
 };
 
-use super::NodeOrder;
-use super::embedded::Embedded;
-use super::link::{Mailbox, NodeLink, Order};
-use super::roster::{Description, Roster};
+use crate::commands::Origin;
 use crate::error::Result;
+use crate::link::{Mailbox, NodeLink, Order};
 use crate::lookup::DEFAULT_RACK;
-use crate::shared::Caller;
+use crate::parts::{Node, Nodes};
 use crate::state::State;
-use crate::{Engine, EngineError, Event, Launcher};
+use crate::stored::Description;
+use crate::{Engine, EngineError, Event, Launcher, NodeOrder};
 
 /// A host name has at most 253 characters.
 const MAX_ID_BYTES: usize = 512;
@@ -41,29 +39,6 @@ impl NodeRegistration {
     pub fn new(spec: NodeSpec) -> Self {
         Self { spec, launcher: None, apps: Vec::new(), illness: None }
     }
-}
-
-pub(super) struct Node {
-    pub(super) link: Arc<NodeLink>,
-    /// A node that has left stays here for a while, so that its heartbeats can be told why.
-    pub(super) present: bool,
-    /// That of its own name. The host lists may have this in place of the name.
-    pub(super) address: Option<IpAddr>,
-    /// The live applications that it has reported.
-    apps: HashSet<AppId>,
-    /// How many of those have a master, and so may have left data there for their other containers.
-    served: usize,
-}
-
-#[derive(Default)]
-pub(crate) struct Nodes {
-    pub(super) by_id: HashMap<Arc<str>, Node>,
-    pub(super) roster: Roster,
-    /// Whether the stored nodes that never came back after the restart have been given up.
-    absentees_dropped: bool,
-    pub(super) embedded: Option<Arc<Embedded>>,
-    /// The include and exclude files, as of the start or the last refresh.
-    pub(super) hosts: Hosts,
 }
 
 impl Nodes {
@@ -95,7 +70,7 @@ impl Engine {
             info.rack = self.rack_of(&info.host, address).await;
         }
         self.shared
-            .call(Caller::Cluster, move |state| state.register_remote(registration, address))
+            .call(Origin::Cluster, move |state| state.register_remote(registration, address))
             .await
     }
 
@@ -119,7 +94,7 @@ impl Engine {
             let end = if was_draining { NodeState::Decommissioned } else { NodeState::Shutdown };
             Ok(state.scheduler.remove_node(state.now, &id, end)?)
         };
-        self.shared.call(Caller::Cluster, work).await
+        self.shared.call(Origin::Cluster, work).await
     }
 }
 

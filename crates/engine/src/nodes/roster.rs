@@ -2,52 +2,14 @@
 //!
 //! A node that was once known stays listed across restarts, in the state that it has reached.
 
-use std::collections::HashMap;
-
-use warpline_core::{MAX_DEPARTED_NODES, Millis, NodeInfo, NodeSpec, NodeState, Resources};
+use warpline_core::{MAX_DEPARTED_NODES, NodeInfo, NodeSpec, NodeState, Resources};
 
 use crate::error::Result;
 use crate::state::State;
-use crate::stored::{self, DEPARTED_NODES, EMBEDDED_NODE_KEY, META, NODES};
-
-/// A registered node, and what an operator has decided about it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct StoredNode {
-    pub(crate) draining: bool,
-    pub(crate) drain_deadline: Option<Millis>,
-    pub(crate) capacity: Option<Resources>,
-    /// What the deadline was set from.
-    pub(crate) drain_timeout: Option<Millis>,
-    pub(crate) description: Description,
-}
-
-/// What a listing shows of a node that is not there.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Description {
-    pub(crate) host: String,
-    pub(crate) rack: String,
-    pub(crate) http_address: String,
-    pub(crate) version: String,
-    pub(crate) capacity: Resources,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct DepartedNode {
-    pub(crate) description: Description,
-    pub(crate) state: NodeState,
-    pub(crate) since: Millis,
-}
-
-/// A copy of what the store has.
-#[derive(Default)]
-pub(crate) struct Roster {
-    /// After a restart, also those that have yet to register again.
-    pub(super) registered: HashMap<String, StoredNode>,
-    /// Only its drain counts. It is kept apart, since its name changes with the machine's.
-    pub(super) embedded: StoredNode,
-    /// Since when.
-    departed: HashMap<String, Millis>,
-}
+use crate::stored;
+use crate::stored::{
+    DEPARTED_NODES, DepartedNode, Description, EMBEDDED_NODE_KEY, META, NODES, StoredNode,
+};
 
 impl Description {
     pub(super) fn of(spec: &NodeSpec) -> Self {

@@ -4,36 +4,22 @@ mod planner;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use crossbeam_channel::Sender;
 use tokio::sync::oneshot;
 use warpline_core::{AppId, AppSpec, Millis, NodeState, Resources};
 use warpline_reservation::{Metrics, Refused, Reservation, ReservationId, Reservations};
 
-pub(crate) use self::planner::Planner;
 use self::planner::Task;
 use crate::error::Result;
-use crate::shared::Answer;
+use crate::parts::Answer;
 use crate::{Engine, EngineError};
+
+pub(crate) use self::planner::{Planner, PlannerLink};
 
 /// The most calls that may wait in each of the planner's two lines.
 const MAX_WAITING: usize = 1_024;
-
-/// The way to the planner's thread.
-pub(crate) struct PlannerLink {
-    /// Calls that take next to no time. They go first, so that searches hold up no application and no scrape.
-    quick: Sender<Task>,
-    searches: Sender<Task>,
-    last_sequence: AtomicU64,
-}
-
-impl PlannerLink {
-    /// Has the plans take up the configuration that is now in force.
-    pub(crate) fn reloaded(&self) {
-        let _ = self.quick.send(Box::new(Planner::step));
-    }
-}
 
 async fn ask<T: Send + 'static>(
     line: &Sender<Task>,
@@ -49,7 +35,7 @@ async fn ask<T: Send + 'static>(
 
 impl Engine {
     pub fn new_reservation_id(&self) -> ReservationId {
-        let sequence = self.shared.planner.last_sequence.fetch_add(1, Ordering::Relaxed) + 1;
+        let sequence = self.planner.last_sequence.fetch_add(1, Ordering::Relaxed) + 1;
         ReservationId::new(self.shared.cluster_timestamp, sequence)
     }
 
@@ -61,7 +47,7 @@ impl Engine {
         + Send
         + 'static,
     ) -> Result<Arc<Reservation>> {
-        let link = &self.shared.planner;
+        let link = &self.planner;
         if id.cluster == self.shared.cluster_timestamp
             && id.sequence > link.last_sequence.load(Ordering::Relaxed)
         {
@@ -82,7 +68,7 @@ impl Engine {
         &self,
         look: impl FnOnce(&Reservations, Millis) -> Result<T, Refused> + Send + 'static,
     ) -> Result<T> {
-        ask(&self.shared.planner.searches, move |planner, answer| {
+        ask(&self.planner.searches, move |planner, answer| {
             let now = planner.catch_up();
             let outcome = look(&planner.plans, now);
             planner.hand_over(Vec::new(), answer, outcome);
@@ -106,14 +92,14 @@ impl Engine {
         let report = |planner: &mut Planner, answer: Answer<_>| {
             let _ = answer.send(Ok(planner.plans.metrics(planner.wall())));
         };
-        ask(&self.shared.planner.quick, report).await
+        ask(&self.planner.quick, report).await
     }
 
     /// Readies the queue of the reservation that an application names, if any, and points it there.
     pub(crate) async fn admit_to_reservation(&self, app: AppId, spec: &mut AppSpec) -> Result<()> {
         let Some(named) = spec.reservation.as_deref() else { return Ok(()) };
         let (id, user, queue) = (named.parse()?, spec.user.clone(), spec.queue.clone());
-        let admitted = ask(&self.shared.planner.quick, move |planner, answer| {
+        let admitted = ask(&self.planner.quick, move |planner, answer| {
             let now = planner.catch_up();
             match planner.plans.admit(now, id, &user, queue.as_deref()) {
                 Ok(leave) => planner.hand_over(leave.instructions, answer, Ok(leave.queue)),

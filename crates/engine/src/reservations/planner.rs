@@ -7,58 +7,55 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, select_biased};
+use crossbeam_channel::{Receiver, Sender, select_biased};
 use warpline_config::Config;
 use warpline_core::{AppRecord, Millis};
 use warpline_reservation::{Dropped, Instruction, Nodes, Refused, Reservations};
 use warpline_store::Store;
 
-use super::PlannerLink;
 use crate::error::Result;
-use crate::shared::{Answer, Command, Shared};
-use crate::state::State;
+use crate::parts::Answer;
+use crate::state::{Command, Shared, State};
 
 /// Steps are due by the wall clock, which may jump while the thread sleeps.
 const LONGEST_SLEEP: Millis = 1_000;
 
 pub(super) type Task = Box<dyn FnOnce(&mut Planner) + Send>;
 
+/// The way to the planner's thread.
+pub(crate) struct PlannerLink {
+    /// Calls that take next to no time. They go first, so that searches hold up no application and no scrape.
+    pub(super) quick: Sender<Task>,
+    pub(super) searches: Sender<Task>,
+    pub(super) last_sequence: AtomicU64,
+}
+
 pub(crate) struct Planner {
+    pub(crate) link: Arc<PlannerLink>,
     pub(super) plans: Reservations,
     shared: Arc<Shared>,
     /// The one that the plans have taken up.
     config: Arc<Config>,
-    lines: Lines,
+    /// Its ends of the link's two lines.
+    lines: [Receiver<Task>; 2],
     last_step: Millis,
-}
-
-/// The planner's ends of a [`PlannerLink`].
-#[derive(Clone)]
-pub(crate) struct Lines {
-    quick: Receiver<Task>,
-    searches: Receiver<Task>,
-}
-
-impl PlannerLink {
-    pub(crate) fn new() -> (Self, Lines) {
-        // Bounded by their senders. Channels of this kind drop what waits in them when the thread ends.
-        let [(quick, quick_end), (searches, searches_end)] =
-            [(); 2].map(|()| crossbeam_channel::unbounded());
-        let link = Self { quick, searches, last_sequence: AtomicU64::new(0) };
-        (link, Lines { quick: quick_end, searches: searches_end })
-    }
 }
 
 impl Planner {
     /// Takes up the stored bookings.
-    pub(crate) fn restore(shared: &Arc<Shared>, lines: Lines) -> Result<Self> {
+    pub(crate) fn restore(shared: &Arc<Shared>) -> Result<Self> {
         let (config, started) = (shared.config.load_full(), Instant::now());
         let mut plans =
             Reservations::new(&config.cluster).with_stopwatch(move || started.elapsed());
         for unusable in plans.restore(&shared.store)? {
             tracing::warn!("{unusable}; it holds no room until the type is back");
         }
-        Ok(Self { plans, shared: Arc::clone(shared), config, lines, last_step: 0 })
+        // Bounded by their senders. Channels of this kind drop what waits in them when the thread ends.
+        let [(quick, quick_end), (searches, searches_end)] =
+            [(); 2].map(|()| crossbeam_channel::unbounded());
+        let link = Arc::new(PlannerLink { quick, searches, last_sequence: AtomicU64::new(0) });
+        let (shared, lines) = (Arc::clone(shared), [quick_end, searches_end]);
+        Ok(Self { link, plans, shared, config, lines, last_step: 0 })
     }
 
     /// Decodes every stored booking.
@@ -87,7 +84,7 @@ impl Planner {
 
     /// Returns when `stopped` loses its sender.
     pub(crate) fn run(mut self, stopped: &Receiver<()>) {
-        let Lines { quick, searches } = self.lines.clone();
+        let ([quick, searches], reloads) = (self.lines.clone(), self.shared.reloads.1.clone());
         loop {
             let now = self.wall();
             let due = self.plans.next_step(self.last_step);
@@ -98,6 +95,7 @@ impl Planner {
             let sleep = sleep.saturating_sub(self.wall()).min(LONGEST_SLEEP);
             let task = select_biased! {
                 recv(stopped) -> _ => return,
+                recv(reloads) -> _ => Some(Box::new(Self::step) as Task),
                 recv(quick) -> task => task.ok(),
                 recv(searches) -> task => task.ok(),
                 default(Duration::from_millis(sleep)) => None,

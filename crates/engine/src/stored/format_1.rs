@@ -9,10 +9,8 @@ use serde::Deserialize;
 use warpline_store::{Batch, Field, Garbled, Reader, Store, StoreError, Table, Writer, encode};
 
 use self::Shape::{Bytes, List, Number, Optional, Record, Variants};
-use super::{
-    APPS, COMMANDS, CONFIGS, ENDED, HISTORY, LAUNCHES, META, NODES, RUNS, app_of_key,
-    save_last_number,
-};
+use super::{APPS, COMMANDS, CONFIGS, ENDED, HISTORY, LAUNCHES, META, NODES, RUNS, app_of_key};
+use crate::stored::save_last_number;
 
 const PLAIN_LAUNCHES: Table = Table::new("launches");
 const RESERVATIONS: Table = Table::new("reservations");

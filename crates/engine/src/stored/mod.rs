@@ -11,8 +11,10 @@ use warpline_core::{AppId, Millis, PastUse, ResourceTypes};
 use warpline_store::{Field, Store, Table};
 
 pub(crate) use self::format_1::migrate;
+pub use self::records::ConfigVersion;
 use self::records::Names;
-pub(crate) use self::start::{Start, last_number, save_last_number};
+pub(crate) use self::records::{DepartedNode, Description, Start, StoredLabels, StoredNode};
+pub(crate) use self::start::{last_number, save_last_number};
 use crate::error::Result;
 
 /// The last start, the last application's number, the node labels, and the embedded node's drain.

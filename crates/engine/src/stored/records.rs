@@ -7,16 +7,71 @@ use warpline_config::{Bundle, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
     ContainerGroup, ContainerId, Exit, ExitReason, JobSpec, Label, Locality, LocalityTable,
-    MasterRecord, NodeState, OffEmbedded, Outcome, PastUse, PreemptedWork, Registration,
+    MasterRecord, Millis, NodeState, OffEmbedded, Outcome, PastUse, PreemptedWork, Registration,
     ResourceTypes, Resources, RunCounts, RunRecord, RunState, User, VCORES,
 };
+use warpline_node::Inheritance;
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
 
-use super::Start;
-use crate::configuration::StoredVersion;
-use crate::nodes::{DepartedNode, Description, StoredLabels, StoredNode};
+use crate::error::Result;
 use crate::{LaunchSpec, LocalFile};
-use warpline_node::Inheritance;
+
+/// What each start must do differently from the one before.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Start {
+    pub(crate) epoch: u32,
+    pub(crate) cluster_timestamp: u64,
+}
+
+/// A registered node, and what an operator has decided about it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct StoredNode {
+    pub(crate) draining: bool,
+    pub(crate) drain_deadline: Option<Millis>,
+    pub(crate) capacity: Option<Resources>,
+    /// What the deadline was set from.
+    pub(crate) drain_timeout: Option<Millis>,
+    pub(crate) description: Description,
+}
+
+/// What a listing shows of a node that is not there.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Description {
+    pub(crate) host: String,
+    pub(crate) rack: String,
+    pub(crate) http_address: String,
+    pub(crate) version: String,
+    pub(crate) capacity: Resources,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct DepartedNode {
+    pub(crate) description: Description,
+    pub(crate) state: NodeState,
+    pub(crate) since: Millis,
+}
+
+#[derive(Default)]
+pub(crate) struct StoredLabels {
+    pub(crate) labels: Vec<Label>,
+    pub(crate) nodes: Vec<(String, String)>,
+}
+
+/// A configuration that was accepted.
+#[derive(Clone, Debug, Default)]
+pub struct ConfigVersion {
+    /// It is 0 only in a new store.
+    pub number: u64,
+    pub accepted: Millis,
+    /// A user, or what else caused it.
+    pub by: String,
+    pub policy: String,
+    /// The version that this one brought back.
+    pub restored_from: Option<u64>,
+    pub bundle: Bundle,
+    /// What the files held when they were last accepted, if this version did not come from them.
+    pub overrides: Option<Bundle>,
+}
 
 /// Custom resources are stored by name, since their indexes may differ at the next start.
 pub(crate) struct Names<'a> {
@@ -38,7 +93,7 @@ records! { Names<'_>;
     Description { 1 host, 2 rack, 3 http_address, 4 version, 5 capacity }
     StoredLabels { 1 labels, 2 nodes }
     Label { 1 name, 2 exclusive }
-    StoredVersion { 1 accepted, 2 by, 3 policy, 4 restored_from, 5 bundle, 6 overrides }
+    ConfigVersion { 1 accepted, 2 by, 3 policy, 4 restored_from, 5 bundle, 6 overrides; number }
     Bundle { 1 source, 2 files, 3 environment }
 
     AppId { 1 cluster, 2 sequence }

@@ -1,25 +1,16 @@
 //! What keeps ids from repeating across restarts.
 
-use std::sync::atomic::Ordering;
-
 use warpline_core::{Millis, ResourceTypes};
 use warpline_store::{Batch, Store};
 
+use super::Start;
 use super::{META, encode, get};
 use crate::error::Result;
-use crate::state::State;
 
 const START_KEY: &str = "start";
 const NUMBER_KEY: &str = "number";
 /// Hadoop's clients keep an application's number in a signed 32-bit integer.
 const LAST_NUMBER_TO_GO_ON_FROM: u32 = 1 << 30;
-
-/// What each start must do differently from the one before.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Start {
-    pub(crate) epoch: u32,
-    pub(crate) cluster_timestamp: u64,
-}
 
 impl Start {
     pub(crate) fn load(store: &Store) -> Result<Option<Self>> {
@@ -48,14 +39,4 @@ pub(crate) fn last_number(store: &Store) -> Result<u32> {
 
 pub(crate) fn save_last_number(records: &mut Batch, number: u32) {
     records.put(META, NUMBER_KEY, encode(&number, &ResourceTypes::default()));
-}
-
-impl State {
-    /// At the end of each turn, so at the latest together with the application that has it.
-    pub(crate) fn store_last_number(&mut self) {
-        let number = self.shared.last_sequence.load(Ordering::Relaxed);
-        if std::mem::replace(&mut self.stored_number, number) != number {
-            save_last_number(&mut self.records, number);
-        }
-    }
 }

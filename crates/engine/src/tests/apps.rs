@@ -1,12 +1,13 @@
 use std::sync::mpsc;
 
 use warpline_core::{AllocateRequest, AppState, AskUpdate, Registration, Rejected, RunState};
-
-use super::*;
-use crate::shared::{Caller, Command};
-use crate::{EngineError, ErrorKind, Event};
 use warpline_metrics::Timing;
 use warpline_node::Stream;
+
+use super::*;
+use crate::commands::Origin;
+use crate::state::Command;
+use crate::{EngineError, ErrorKind, Event};
 
 #[tokio::test]
 async fn a_job_runs_is_retried_and_stays_readable() {
@@ -169,9 +170,9 @@ async fn overload_turns_clients_away_and_lets_nodes_through() {
         entered.send(()).unwrap();
         let _ = held.recv();
     };
-    rig.shared.send(Caller::Client, Command::new(hold)).unwrap();
+    rig.shared.send(Origin::Client, Command::new(hold)).unwrap();
     scheduler_is_held.recv().unwrap();
-    while rig.shared.send(Caller::Client, Command::new(|_| {})).is_ok() {}
+    while rig.shared.send(Origin::Client, Command::new(|_| {})).is_ok() {}
 
     assert!(matches!(rig.snapshot().await, Err(EngineError::Overloaded)));
     let sick = Heartbeat { unhealthy: true, ..Heartbeat::default() };

@@ -131,7 +131,7 @@ async fn a_launcher_starts_the_master_and_a_failed_launch_makes_a_second_attempt
     rig.register_node(registration).await.unwrap();
     let id = rig.submit_kind("a", AppKind::Managed { master: SLOT, label: None }).await;
     let (_, first) = recorder.0.lock().unwrap()[0];
-    rig.container_finished(first, Exit::because(ExitReason::LaunchFailed)).await;
+    rig.container_finished(crate::now(), first, Exit::because(ExitReason::LaunchFailed)).await;
     rig.audit().await;
     rig.kill(id, String::new()).await.unwrap();
 

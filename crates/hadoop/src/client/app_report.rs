@@ -88,13 +88,13 @@ fn outline(record: &AppRecord) -> AppReport {
 }
 
 /// YARN's `YarnApplicationStateProto`.
-pub(super) fn app_state(state: AppState) -> i32 {
+fn app_state(state: AppState) -> i32 {
     match state {
         AppState::Accepted => 4,
         AppState::Running => 5,
         AppState::Finished => 6,
         AppState::Killed => 8,
-        _ => 7,
+        AppState::Failed => 7,
     }
 }
 

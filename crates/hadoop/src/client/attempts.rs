@@ -89,6 +89,6 @@ fn attempt_state(state: AttemptState) -> i32 {
         AttemptState::Finishing => 9,
         AttemptState::Finished => 10,
         AttemptState::Killed => 11,
-        _ => 7,
+        AttemptState::Failed => 7,
     }
 }

@@ -7,7 +7,7 @@ use warpline_service::{Error, Signal, now};
 use super::Call;
 use crate::error::Result;
 use crate::messages::{
-    AboutAttempt, Done, Empty, Expiry, KillRequest, LIFETIME, MoveRequest, Priority, PriorityReply,
+    AboutAttempt, Done, Expiry, KillRequest, LIFETIME, MoveRequest, Priority, PriorityReply,
     PriorityRequest, SignalRequest, TimeoutsReply, TimeoutsRequest,
 };
 
@@ -21,9 +21,8 @@ impl Call<'_> {
         Ok(Done { done: true })
     }
 
-    pub(super) async fn move_app(&self, request: MoveRequest) -> Result<Empty> {
-        self.caller.move_app(self.changing(&request.app), request.queue).await?;
-        Ok(Empty {})
+    pub(super) async fn move_app(&self, request: MoveRequest) -> Result<()> {
+        Ok(self.caller.move_app(self.changing(&request.app), request.queue).await.map(drop)?)
     }
 
     pub(super) async fn set_priority(&self, request: PriorityRequest) -> Result<PriorityReply> {
@@ -46,19 +45,17 @@ impl Call<'_> {
         Ok(TimeoutsReply { timeouts: vec![Expiry { kind: LIFETIME, at: expiry_text(Some(at)) }] })
     }
 
-    pub(super) async fn fail_attempt(&self, request: AboutAttempt) -> Result<Empty> {
+    pub(super) async fn fail_attempt(&self, request: AboutAttempt) -> Result<()> {
         let diagnostics = format!("Failed by user {} at {}", self.caller.user.name, self.peer);
-        self.caller.fail_attempt(self.changing(&request.attempt), diagnostics).await?;
-        Ok(Empty {})
+        Ok(self.caller.fail_attempt(self.changing(&request.attempt), diagnostics).await?)
     }
 
-    pub(super) async fn signal(&self, request: SignalRequest) -> Result<Empty> {
+    pub(super) async fn signal(&self, request: SignalRequest) -> Result<()> {
         let signal = (1..).zip(Signal::ALL).find(|it| it.0 == request.command);
         let unknown =
             || Rejected::invalid("signal", format!("there is no command {}", request.command));
         let (_, signal) = signal.ok_or_else(unknown)?;
-        self.caller.signal(self.changing(&request.container), signal).await?;
-        Ok(Empty {})
+        Ok(self.caller.signal(self.changing(&request.container), signal).await?)
     }
 }
 

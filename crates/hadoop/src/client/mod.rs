@@ -20,18 +20,16 @@ use crate::claim;
 use crate::context::Context;
 use crate::convert::type_infos;
 use crate::error::{Result, no_such_method, unsupported};
-use crate::messages::{Empty, ResourceTypesReply};
+use crate::messages::{CLIENT_PROTOCOL, ResourceTypesReply};
 use crate::rpc::{Identity, Protocol, handle};
 use crate::security::KeyStore;
-
-pub(crate) const PROTOCOL: &str = "yarn.api.ApplicationClientProtocolPB";
 
 pub(crate) struct ClientProtocol(pub(crate) Arc<Context>);
 
 impl Protocol for ClientProtocol {
     type Session = Principal;
 
-    const PROTOCOLS: &[&str] = &[PROTOCOL];
+    const PROTOCOLS: &[&str] = &[CLIENT_PROTOCOL];
 
     async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Principal> {
         claim::principal(&self.0.active, peer, identity).await
@@ -82,10 +80,10 @@ impl Call<'_> {
             "getContainers" => handle(body, |it| self.containers(it)).await,
             "getContainerReport" => handle(body, |it| self.container(it)).await,
 
-            "getClusterMetrics" => handle(body, |Empty {}| self.node_counts()).await,
+            "getClusterMetrics" => handle(body, |()| self.node_counts()).await,
             "getClusterNodes" => handle(body, |it| self.nodes(it)).await,
-            "getClusterNodeLabels" => handle(body, |Empty {}| self.labels()).await,
-            "getNodeToLabels" => handle(body, |Empty {}| self.labels_by_node()).await,
+            "getClusterNodeLabels" => handle(body, |()| self.labels()).await,
+            "getNodeToLabels" => handle(body, |()| self.labels_by_node()).await,
             "getLabelsToNodes" => handle(body, |it| self.nodes_by_label(it)).await,
             // No node has any attribute.
             "getClusterNodeAttributes" | "getAttributesToNodes" | "getNodesToAttributes" => {
@@ -93,7 +91,7 @@ impl Call<'_> {
             }
 
             "getQueueInfo" => handle(body, |it| self.queue(it)).await,
-            "getQueueUserAcls" => handle(body, |Empty {}| self.queue_rights()).await,
+            "getQueueUserAcls" => handle(body, |()| self.queue_rights()).await,
             "getResourceTypeInfo" => {
                 Ok(ResourceTypesReply { types: type_infos(&self.caller.types()) }.encode_to_vec())
             }

@@ -2,10 +2,9 @@
 
 use std::collections::HashSet;
 
-use warpline_capacity::{CapacityQueue, CapacitySettings};
-use warpline_config::{Config, PolicyConfig};
+use warpline_config::Config;
 use warpline_core::{
-    Amount, MEMORY, QueueState, QueueView, Rejected, Resources, Snapshot, is_within,
+    Amount, Division, MEMORY, QueueState, QueueView, Rejected, Resources, Snapshot, is_within,
 };
 use warpline_service::Error;
 
@@ -68,9 +67,9 @@ struct Describer<'a> {
 impl Describer<'_> {
     /// The fair scheduler calls a queue by its full name, and the others by its last part.
     fn name<'q>(&self, queue: &'q QueueView) -> &'q str {
-        match self.config.policy {
-            PolicyConfig::Fair(_) => &queue.name,
-            _ => &queue.spec.name,
+        match self.snapshot.cluster.division {
+            Division::ByWeight => &queue.name,
+            Division::ByGuarantee | Division::Undivided => &queue.spec.name,
         }
     }
 
@@ -82,7 +81,7 @@ impl Describer<'_> {
             state: match queue.state {
                 QueueState::Running => 2,
                 QueueState::Stopped => 1,
-                _ => 3,
+                QueueState::Draining => 3,
             },
             children: children
                 .map(|&at| self.describe(&self.snapshot.queues[at], depth - 1))
@@ -94,10 +93,10 @@ impl Describer<'_> {
             max_running_apps: queue.spec.max_running_apps.map_or(i32::MAX, int),
             ..QueueInfo::default()
         };
-        match &self.config.policy {
-            PolicyConfig::Capacity(settings) => self.under_capacity(queue, settings, common),
-            PolicyConfig::Fair(_) => self.under_fair(queue, common),
-            _ => QueueInfo {
+        match self.snapshot.cluster.division {
+            Division::ByGuarantee => self.under_capacity(queue, common),
+            Division::ByWeight => self.under_fair(queue, common),
+            Division::Undivided => QueueInfo {
                 scheduler: "FifoScheduler".into(),
                 capacity: 1.0,
                 max_capacity: Some(1.0),
@@ -135,28 +134,16 @@ impl Describer<'_> {
         }
     }
 
-    fn under_capacity(
-        &self,
-        queue: &QueueView,
-        settings: &CapacitySettings,
-        common: QueueInfo,
-    ) -> QueueInfo {
+    fn under_capacity(&self, queue: &QueueView, common: QueueInfo) -> QueueInfo {
         let (snapshot, view) = (self.snapshot, &queue.partitions[0]);
-        let master_share = queue.spec.master_share.unwrap_or(settings.default_master_share);
         let partitions = snapshot.cluster.partitions.iter().enumerate();
         let partitions = partitions.filter(|(_, it)| queue.spec.may_use_label(&it.label.name));
         let partitions: Vec<_> = partitions
             .map(|(at, it)| QueuePartition {
                 label: it.label.name.clone(),
-                figures: self.capacities(queue, at, if queue.is_leaf { master_share } else { 0.0 }),
+                figures: self.capacities(queue, at),
             })
             .collect();
-        let is_preempted =
-            self.config.cluster.settings.preemption.enabled && queue.spec.preemptable;
-        let inside = settings.preemption.within_queues
-            && std::iter::successors(Some(queue), |queue| Some(&snapshot.queues[queue.parent?]))
-                .find_map(|queue| queue.spec.extensions.get::<CapacityQueue>()?.preempt_within)
-                .unwrap_or(true);
         QueueInfo {
             scheduler: "CapacityScheduler".into(),
             capacity: partitions[0].figures.capacity,
@@ -170,19 +157,14 @@ impl Describer<'_> {
                 Amount::Weight(weight) => weight as f32,
                 _ => -1.0,
             },
-            preemption_disabled: !is_preempted,
-            inner_preemption_disabled: Some(!(is_preempted && inside)),
+            preemption_disabled: !view.settings.is_preempted,
+            inner_preemption_disabled: Some(!view.settings.is_preempted_within),
             partitions,
             ..common
         }
     }
 
-    fn capacities(
-        &self,
-        queue: &QueueView,
-        partition: usize,
-        master_share: f64,
-    ) -> QueueCapacities {
+    fn capacities(&self, queue: &QueueView, partition: usize) -> QueueCapacities {
         let (view, types) = (&queue.partitions[partition], &self.snapshot.cluster.types);
         let guarantee = self.snapshot.guaranteed_fractions(queue, partition);
         let max = self.snapshot.max_fractions(queue, partition);
@@ -191,7 +173,7 @@ impl Describer<'_> {
             absolute_capacity: guarantee.of_partition as f32,
             max_capacity: max.of_parent as f32,
             absolute_max_capacity: max.of_partition as f32,
-            master_share: master_share as f32,
+            master_share: if queue.is_leaf { view.settings.master_share as f32 } else { 0.0 },
             guarantee: Resource::of(&view.shares.guarantee, types),
             max: Resource::of(&view.max, types),
         }

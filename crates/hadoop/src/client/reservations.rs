@@ -10,7 +10,7 @@ use super::Call;
 use crate::error::{RemoteError, Result};
 use crate::messages::{
     AboutReservation, BookRequest, BookedAmount, BookingReport, BookingReports, BookingsRequest,
-    Definition, Empty, Priority, RebookRequest, Resource, WireReservationId, WireStage, WireStages,
+    Definition, Priority, RebookRequest, Resource, WireReservationId, WireStage, WireStages,
 };
 
 impl From<ReservationId> for WireReservationId {
@@ -36,21 +36,18 @@ impl Call<'_> {
         AboutReservation { id: Some(self.caller.new_reservation_id().into()) }
     }
 
-    pub(super) async fn book(&self, call: BookRequest) -> Result<Empty> {
+    pub(super) async fn book(&self, call: BookRequest) -> Result<()> {
         let (id, request) = (named(call.id)?, request(call.definition, &self.caller.types())?);
-        self.caller.book(self.changing(id), call.queue, request).await?;
-        Ok(Empty {})
+        Ok(self.caller.book(self.changing(id), call.queue, request).await?)
     }
 
-    pub(super) async fn rebook(&self, call: RebookRequest) -> Result<Empty> {
+    pub(super) async fn rebook(&self, call: RebookRequest) -> Result<()> {
         let (id, request) = (named(call.id)?, request(call.definition, &self.caller.types())?);
-        self.caller.rebook(self.changing(id), request).await?;
-        Ok(Empty {})
+        Ok(self.caller.rebook(self.changing(id), request).await?)
     }
 
-    pub(super) async fn cancel_booking(&self, call: AboutReservation) -> Result<Empty> {
-        self.caller.cancel_booking(self.changing(named(call.id)?)).await?;
-        Ok(Empty {})
+    pub(super) async fn cancel_booking(&self, call: AboutReservation) -> Result<()> {
+        Ok(self.caller.cancel_booking(self.changing(named(call.id)?)).await?)
     }
 
     pub(super) async fn bookings(&self, call: BookingsRequest) -> Result<BookingReports> {

@@ -7,7 +7,7 @@ use warpline_service::{LaunchSpec, YarnSubmission, given};
 
 use super::Call;
 use crate::error::{Exception, Result, unsupported};
-use crate::messages::{AclEntry, Empty, NewAppReply, Resource, Submission, SubmitRequest};
+use crate::messages::{AclEntry, NewAppReply, Resource, Submission, SubmitRequest};
 use crate::security::Credentials;
 
 impl Call<'_> {
@@ -19,7 +19,7 @@ impl Call<'_> {
         }
     }
 
-    pub(super) async fn submit(&self, request: SubmitRequest) -> Result<Empty> {
+    pub(super) async fn submit(&self, request: SubmitRequest) -> Result<()> {
         let submission = request.submission;
         let id = submission.app.as_ref().ok_or_else(|| {
             Rejected::invalid("application id", "it is missing; getNewApplication gives one")
@@ -27,8 +27,7 @@ impl Call<'_> {
         let (id, launch) = (self.changing(id), launch_spec(&submission));
         let spec =
             in_yarns_terms(submission, &self.caller.types())?.into_spec(&self.caller.user)?;
-        self.caller.submit(id, spec, launch?).await?;
-        Ok(Empty {})
+        Ok(self.caller.submit(id, spec, launch?).await.map(drop)?)
     }
 }
 
@@ -73,8 +72,7 @@ fn kind(submission: &Submission, types: &ResourceTypes) -> Result<AppKind> {
 }
 
 fn launch_spec(submission: &Submission) -> Result<LaunchSpec> {
-    let mut launch = LaunchSpec::default();
-    launch.native = submission.encode_to_vec();
+    let mut launch = LaunchSpec { native: submission.encode_to_vec(), ..Default::default() };
     let Some(master) = &submission.master else { return Ok(launch) };
     if Credentials::read(master.credentials.as_deref().unwrap_or_default()).is_none() {
         return Err(Rejected::invalid("tokens", "they are not one of Hadoop's token files").into());

@@ -104,7 +104,9 @@ impl NodeLauncher {
         self.runs.remove(id);
         let diagnostics = format!("could not be started on {}: {cause}", node.id);
         tracing::warn!("{id} {diagnostics}");
-        active.container_finished(id, Exit::because(reason).with_diagnostics(diagnostics)).await;
+        active
+            .container_finished(now(), id, Exit::because(reason).with_diagnostics(diagnostics))
+            .await;
     }
 
     fn is_overdue(&self, launch: &Launch) -> bool {
@@ -125,7 +127,7 @@ impl NodeLauncher {
                 let gpus = self.runs.take_gpus(&launch.container).await;
                 gpus.map(|gpus| Description::of_run(launch, &self.context, gpus))
             }
-            _ => Description::of_master(launch, &self.context),
+            Role::Master | Role::Task => Description::of_master(launch, &self.context),
         };
         let description = description.map_err(Failure::Refused)?;
         let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);

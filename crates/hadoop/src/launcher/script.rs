@@ -117,9 +117,7 @@ mod tests {
     use super::*;
 
     fn shell(script: &str) -> LaunchSpec {
-        let mut spec = LaunchSpec::default();
-        spec.commands = ["sh", "-c", script].map(String::from).into();
-        spec
+        LaunchSpec { commands: ["sh", "-c", script].map(String::from).into(), ..Default::default() }
     }
 
     /// Returns the exit code and both outputs.

@@ -160,7 +160,10 @@ fn updated(node: &NodeView, types: &ResourceTypes) -> NodeReport {
     let update = match node.state {
         NodeState::Running => 0,
         NodeState::Decommissioning => 2,
-        _ => 1,
+        NodeState::Unhealthy
+        | NodeState::Decommissioned
+        | NodeState::Lost
+        | NodeState::Shutdown => 1,
     };
     NodeReport { update: Some(update), ..NodeReport::of(node, types) }
 }

@@ -17,13 +17,12 @@ use warpline_service::{Error, lock};
 use crate::context::Context;
 use crate::error::{Exception, Result, no_such_method, unsupported};
 use crate::messages::{
-    Done, FinishMasterRequest, MasterTokenIdentifier, RegisterMasterReply, RegisterMasterRequest,
-    WireAllocateRequest,
+    Done, FinishMasterRequest, MASTER_PROTOCOL, MasterTokenIdentifier, RegisterMasterReply,
+    RegisterMasterRequest, WireAllocateRequest,
 };
 use crate::rpc::{Identity, Protocol, handle};
 use attempt::Attempt;
 
-pub(crate) const PROTOCOL: &str = "yarn.api.ApplicationMasterProtocolPB";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
@@ -42,7 +41,7 @@ pub(crate) struct Bearer {
 impl Protocol for MasterProtocol {
     type Session = Bearer;
 
-    const PROTOCOLS: &[&str] = &[PROTOCOL];
+    const PROTOCOLS: &[&str] = &[MASTER_PROTOCOL];
     const DEMANDS_TOKEN: bool = true;
 
     fn password(&self, identifier: &[u8]) -> Option<Vec<u8>> {

@@ -27,6 +27,6 @@ messages! {
 }
 
 impl RefreshNodesRequest {
-    pub(crate) const GRACEFUL: i32 = 2;
-    pub(crate) const FORCEFUL: i32 = 3;
+    pub const GRACEFUL: i32 = 2;
+    pub const FORCEFUL: i32 = 3;
 }

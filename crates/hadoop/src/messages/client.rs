@@ -1,10 +1,6 @@
 //! The requests of clients, and the envelopes of the replies.
 
-use super::{
-    AppReport, ApplicationAttemptId, ApplicationId, AttemptReport, ClusterMetrics, ContainerReport,
-    LaunchContext, NodeId, NodeLabel, NodeReport, NodeToLabels, Priority, QueueInfo, QueueRights,
-    Resource, ResourceRequest, ResourceTypeInfo, WireContainerId,
-};
+use super::*;
 
 messages! {
     AboutApp {

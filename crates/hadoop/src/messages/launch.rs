@@ -61,6 +61,6 @@ messages! {
 }
 
 impl AclEntry {
-    pub(crate) const VIEW: i32 = 1;
-    pub(crate) const MODIFY: i32 = 2;
+    pub const VIEW: i32 = 1;
+    pub const MODIFY: i32 = 2;
 }

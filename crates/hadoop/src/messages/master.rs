@@ -1,9 +1,6 @@
 //! Between an application's master and the manager.
 
-use super::{
-    AclEntry, ContainerStatus, Empty, NodeId, NodeReport, Priority, Resource, ResourceRequest,
-    ResourceTypeInfo, Token, WireContainer, WireContainerId,
-};
+use super::*;
 
 messages! {
     RegisterMasterRequest {

@@ -9,8 +9,8 @@ macro_rules! messages {
     ($($(#[$doc:meta])* $name:ident { $($tag:tt $field:ident: $type:ty = [$($wire:tt)*];)* })*) => {$(
         $(#[$doc])*
         #[derive(Clone, PartialEq, prost::Message)]
-        pub(crate) struct $name {
-            $(#[prost($($wire)*, tag = $tag)] pub(crate) $field: $type,)*
+        pub struct $name {
+            $(#[prost($($wire)*, tag = $tag)] pub $field: $type,)*
         }
     )*};
 }
@@ -23,14 +23,17 @@ mod records;
 mod reports;
 mod reservations;
 mod rpc;
-#[cfg(feature = "stand-in")]
-pub(crate) mod stand_in;
 mod tracker;
 
-pub(crate) use {
+pub use {
     admin::*, client::*, launch::*, master::*, records::*, reports::*, reservations::*, rpc::*,
     tracker::*,
 };
+
+/// The Java names of the protocols, less `org.apache.hadoop.`.
+pub const CLIENT_PROTOCOL: &str = "yarn.api.ApplicationClientProtocolPB";
+pub const MASTER_PROTOCOL: &str = "yarn.api.ApplicationMasterProtocolPB";
+pub const TRACKER_PROTOCOL: &str = "yarn.server.api.ResourceTrackerPB";
 
 messages! {
     Empty {}

@@ -131,8 +131,8 @@ messages! {
 }
 
 /// The one kind of container that we grant.
-pub(crate) const GUARANTEED: i32 = 1;
+pub const GUARANTEED: i32 = 1;
 
 impl ContainerStatus {
-    pub(crate) const COMPLETE: i32 = 3;
+    pub const COMPLETE: i32 = 3;
 }

@@ -1,9 +1,6 @@
 //! What clients are told of applications, containers, nodes and queues.
 
-use super::{
-    ApplicationAttemptId, ApplicationId, NodeId, NumberEntry, Priority, Resource, Token,
-    WireContainerId, WireUtilisation,
-};
+use super::*;
 
 messages! {
     AppReport {
@@ -178,4 +175,4 @@ messages! {
 }
 
 /// The one kind of timeout that there is.
-pub(crate) const LIFETIME: i32 = 1;
+pub const LIFETIME: i32 = 1;

@@ -46,13 +46,13 @@ messages! {
 }
 
 impl ReplyHeader {
-    pub(crate) const SUCCESS: i32 = 0;
-    pub(crate) const ERROR: i32 = 1;
-    pub(crate) const FATAL: i32 = 2;
+    pub const SUCCESS: i32 = 0;
+    pub const ERROR: i32 = 1;
+    pub const FATAL: i32 = 2;
 }
 
 impl Sasl {
-    pub(crate) const SUCCESS: i32 = 0;
-    pub(crate) const NEGOTIATE: i32 = 1;
-    pub(crate) const INITIATE: i32 = 2;
+    pub const SUCCESS: i32 = 0;
+    pub const NEGOTIATE: i32 = 1;
+    pub const INITIATE: i32 = 2;
 }

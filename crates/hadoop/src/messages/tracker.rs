@@ -1,9 +1,6 @@
 //! Between a NodeManager and its manager.
 
-use super::{
-    ApplicationId, ContainerStatus, MasterKey, NodeId, NodeLabel, Priority, Resource,
-    WireContainerId,
-};
+use super::*;
 
 messages! {
     RegisterNodeRequest {
@@ -96,6 +93,6 @@ messages! {
 }
 
 impl WireHeartbeatReply {
-    pub(crate) const RESYNC: i32 = 1;
-    pub(crate) const SHUTDOWN: i32 = 2;
+    pub const RESYNC: i32 = 1;
+    pub const SHUTDOWN: i32 = 2;
 }

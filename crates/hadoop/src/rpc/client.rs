@@ -21,7 +21,7 @@ use crate::messages::{
 const MAX_REPLY_BYTES: usize = 16 << 20;
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum CallError {
+pub enum CallError {
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error("its reply cannot be read: {0}")]
@@ -30,7 +30,7 @@ pub(crate) enum CallError {
     Thrown { class: String, message: String },
 }
 
-pub(crate) struct Client {
+pub struct Client {
     frames: Frames<TcpStream>,
     protocol: String,
     client_id: Vec<u8>,
@@ -39,7 +39,7 @@ pub(crate) struct Client {
 
 impl Client {
     /// Opens as `user`, and proves `token` if the server asks for one.
-    pub(crate) async fn connect(
+    pub async fn connect(
         address: impl ToSocketAddrs,
         protocol: &str,
         user: &str,
@@ -49,7 +49,7 @@ impl Client {
         Self::connect_as(address, protocol, user, token).await
     }
 
-    pub(crate) async fn connect_as(
+    pub async fn connect_as(
         address: impl ToSocketAddrs,
         protocol: &str,
         user: UserInformation,
@@ -101,7 +101,7 @@ impl Client {
         Ok(true)
     }
 
-    pub(crate) async fn call<R: Message + Default>(
+    pub async fn call<R: Message + Default>(
         &mut self,
         method: &str,
         request: &impl Message,

@@ -12,6 +12,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep, timeout};
+use warpline_service::check_peer;
 
 use super::frame::{Frames, PING_CALL, PROTOBUF_KIND, SASL_CALL};
 use super::{Protocol, frame, handshake};
@@ -35,17 +36,6 @@ pub(crate) struct Admission {
     /// Beside loopback.
     pub(crate) networks: Vec<IpNet>,
     pub(crate) max_frame_bytes: usize,
-}
-
-impl Admission {
-    fn check(&self, peer: IpAddr) -> Result<()> {
-        let peer = peer.to_canonical();
-        if peer.is_loopback() || self.networks.iter().any(|network| network.contains(&peer)) {
-            return Ok(());
-        }
-        Err(Exception::AccessControl
-            .because(format!("{peer} is in no network named by --trust-network")))
-    }
 }
 
 /// Runs until it is dropped, which closes its connections too.
@@ -77,7 +67,8 @@ pub(crate) async fn connect<P: Protocol>(
     let _ = stream.set_nodelay(true);
     let mut frames = frame::frames(stream, MAX_HANDSHAKE_FRAME);
     let conversation = async {
-        admission.check(peer)?;
+        check_peer(&admission.networks, peer)
+            .map_err(|cause| Exception::AccessControl.because(cause))?;
         let opening = Box::pin(timeout(PATIENCE, handshake::open(protocol, &mut frames, peer)));
         let session = opening
             .await
@@ -181,24 +172,5 @@ async fn answer<P: Protocol>(
             outcome => return outcome,
         }
         sleep(OVERLOAD_PAUSE).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_loopback_and_the_named_networks_may_connect() {
-        let admission =
-            Admission { networks: vec!["192.0.2.0/24".parse().unwrap()], max_frame_bytes: 0 };
-        for peer in ["127.0.0.1", "127.8.9.10", "::1", "192.0.2.200", "::ffff:192.0.2.1"] {
-            assert_eq!(admission.check(peer.parse().unwrap()), Ok(()), "{peer}");
-        }
-        for peer in ["192.0.3.1", "::ffff:198.51.100.1", "2001:db8::1"] {
-            let refusal = admission.check(peer.parse().unwrap()).unwrap_err();
-            assert_eq!(refusal.kind, Exception::AccessControl, "{peer}");
-            assert!(refusal.message.contains("--trust-network"));
-        }
     }
 }

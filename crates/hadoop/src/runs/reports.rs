@@ -14,10 +14,26 @@ use super::{RemoteRuns, has_any_of};
 const LONG_SILENCE: Duration = Duration::from_secs(5);
 
 /// A run's end, of which the scheduler has not heard.
-pub(crate) struct End {
+struct End {
     id: ContainerId,
     exit: Exit,
     was_overdue: bool,
+}
+
+/// Ends that are kept back for as long as this is held. It then lets the scheduler hear of each, once its output is here.
+pub(crate) struct HeldEnds {
+    runs: RemoteRuns,
+    ends: Vec<End>,
+    /// The runs' own record of when they ended is then fetched too.
+    is_late: bool,
+}
+
+impl Drop for HeldEnds {
+    fn drop(&mut self) {
+        for end in self.ends.drain(..) {
+            self.runs.active.spawn(self.runs.clone().see_out(end, self.is_late));
+        }
+    }
 }
 
 impl RemoteRuns {
@@ -36,26 +52,24 @@ impl RemoteRuns {
         if !ends.is_empty() {
             let silence =
                 self.active.last_heartbeat(node).map_or(0, |heard| now().saturating_sub(heard));
-            self.conclude(ends, Duration::from_millis(silence) > LONG_SILENCE);
+            drop(HeldEnds {
+                runs: self.clone(),
+                ends,
+                is_late: Duration::from_millis(silence) > LONG_SILENCE,
+            });
         }
     }
 
-    /// The same for a registration. [Conclude](Self::conclude) the ends once the node is registered.
-    pub(crate) fn hold_reported_ends(&self, containers: &mut [ReportedContainer]) -> Vec<End> {
+    /// The same for a registration.
+    pub(crate) fn hold_reported_ends(&self, containers: &mut [ReportedContainer]) -> HeldEnds {
         let mut live = lock(&self.live);
         let hold = |container: &mut ReportedContainer| {
             let id = container.id;
             let exit = container.exit.take_if(|_| live.outputs.contains_key(&id))?;
             Some(End { id, exit, was_overdue: live.end(id)? })
         };
-        containers.iter_mut().filter_map(hold).collect()
-    }
-
-    /// Returns at once. If the news `is_late`, the runs' own record of when they ended is fetched too.
-    pub(crate) fn conclude(&self, ends: Vec<End>, is_late: bool) {
-        for end in ends {
-            self.active.spawn(self.clone().see_out(end, is_late));
-        }
+        let ends = containers.iter_mut().filter_map(hold).collect();
+        HeldEnds { runs: self.clone(), ends, is_late: true }
     }
 
     async fn see_out(self, End { id, mut exit, was_overdue }: End, is_late: bool) {
@@ -68,7 +82,7 @@ impl RemoteRuns {
             exit.diagnostics = None;
         }
         let ended = if is_late { output.ended_at().await } else { None };
-        self.active.container_finished_at(ended.unwrap_or(heard), id, exit).await;
+        self.active.container_finished(ended.unwrap_or(heard), id, exit).await;
         self.remove(id);
     }
 

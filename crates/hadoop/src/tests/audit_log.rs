@@ -1,15 +1,17 @@
 //! What the client and admin ports write to the audit log.
 
 use super::*;
+use crate::admin;
 use crate::messages::{Empty, KillRequest};
 use crate::rpc::client::Client;
-use crate::{admin, client};
 
 #[tokio::test]
 async fn changes_are_written_down_whether_made_or_refused_and_reads_are_not() {
     let rig = Rig::new().await;
     let mut user =
-        Client::connect(rig.ports().client, client::PROTOCOL, "ada", None).await.unwrap();
+        Client::connect(rig.ports().client, crate::messages::CLIENT_PROTOCOL, "ada", None)
+            .await
+            .unwrap();
     let mut operator =
         Client::connect(rig.ports().admin, admin::PROTOCOL, "olga", None).await.unwrap();
     user.call::<Empty>("getClusterMetrics", &Empty {}).await.unwrap();

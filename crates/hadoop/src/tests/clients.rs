@@ -1,7 +1,6 @@
 //! The client port: submissions, reports and their filters, and who may do what.
 
 use super::*;
-use crate::client::PROTOCOL;
 use crate::messages::*;
 use crate::rpc::client::Client;
 
@@ -12,7 +11,7 @@ pub(super) struct Person(pub(super) Client);
 
 impl Person {
     pub(super) async fn new(rig: &Rig, name: &str) -> Self {
-        Self(Client::connect(rig.ports().client, PROTOCOL, name, None).await.unwrap())
+        Self(Client::connect(rig.ports().client, CLIENT_PROTOCOL, name, None).await.unwrap())
     }
 
     pub(super) async fn ask<R: Message + Default>(

@@ -21,7 +21,6 @@ use crate::rpc::client::{CallError, Client};
 use crate::rpc::server::{Admission, listen};
 use crate::rpc::{Identity, Protocol, handle};
 
-pub(super) const TRACKER: &str = "yarn.server.api.ResourceTrackerPB";
 const RUNNING: i32 = 2;
 
 pub(super) struct FakeNode {
@@ -204,7 +203,7 @@ pub(super) fn slots(count: u64) -> Resource {
 }
 
 async fn connect(rig: &Rig) -> Client {
-    Client::connect(rig.ports().tracker, TRACKER, "yarn", None).await.unwrap()
+    Client::connect(rig.ports().tracker, TRACKER_PROTOCOL, "yarn", None).await.unwrap()
 }
 
 /// With one of the two newest keys.

@@ -2,15 +2,19 @@
 
 use super::clients::Person;
 use super::*;
+use crate::admin;
 use crate::messages::*;
 use crate::rpc::client::Client;
-use crate::{admin, client};
 
 const ACLS: [(&str, &str); 2] = [("yarn.acl.enable", "true"), ("yarn.admin.acl", "ops")];
 
 async fn acting(rig: &Rig, real_user: &str, user: &str) -> Person {
     let user = UserInformation { effective_user: user.into(), real_user: Some(real_user.into()) };
-    Person(Client::connect_as(rig.ports().client, client::PROTOCOL, user, None).await.unwrap())
+    Person(
+        Client::connect_as(rig.ports().client, crate::messages::CLIENT_PROTOCOL, user, None)
+            .await
+            .unwrap(),
+    )
 }
 
 #[tokio::test]

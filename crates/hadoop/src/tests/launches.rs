@@ -69,8 +69,7 @@ async fn a_node_that_never_answers_holds_up_no_other() {
     let rig = Rig::new().await;
     let stuck = FakeNode::join(&rig, 50).await;
     lock(&stuck.books).is_stuck = true;
-    let mut launch = LaunchSpec::default();
-    launch.commands = vec!["true".into()];
+    let launch = LaunchSpec { commands: vec!["true".into()], ..Default::default() };
     let job = rig.submit(app(AppKind::Job(JobSpec::new(50, SLOT))), launch).await;
     eventually("it is called", async || (lock(&stuck.books).calls > 0).then_some(())).await;
 

@@ -226,8 +226,7 @@ async fn every_container_token_carries_the_log_aggregation_context() {
         log_aggregation: context.clone(),
         ..Default::default()
     };
-    let mut launch = LaunchSpec::default();
-    launch.native = submission.encode_to_vec();
+    let launch = LaunchSpec { native: submission.encode_to_vec(), ..Default::default() };
     rig.submit(managed(SLOT), launch).await;
     let started = node.launched().await;
     FakeMaster::started_by(&rig, &started).await.run_task().await;

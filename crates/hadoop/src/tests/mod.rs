@@ -106,8 +106,10 @@ impl Rig {
         let environment = vec![TextEntry { key: "MINE".into(), value: "1".into() }];
         let master =
             LaunchContext { commands: vec!["./master".into()], environment, ..Default::default() };
-        let mut launch = LaunchSpec::default();
-        launch.native = Submission { master: Some(master), ..Default::default() }.encode_to_vec();
+        let launch = LaunchSpec {
+            native: Submission { master: Some(master), ..Default::default() }.encode_to_vec(),
+            ..Default::default()
+        };
         self.submit(spec, launch).await
     }
 

@@ -48,8 +48,7 @@ async fn node_with_output(rig: &Rig) -> (FakeNode, Arc<Mutex<String>>) {
 }
 
 async fn start_run(rig: &Rig, node: &mut FakeNode, time_limit: Option<u64>) -> ContainerId {
-    let mut launch = LaunchSpec::default();
-    launch.commands = vec!["work".into()];
+    let launch = LaunchSpec { commands: vec!["work".into()], ..Default::default() };
     rig.submit(app(AppKind::Job(JobSpec { time_limit, ..JobSpec::new(1, SLOT) })), launch).await;
     node.launched().await.id
 }
@@ -189,8 +188,10 @@ async fn runs_on_one_node_get_different_gpus_across_a_restart_unless_the_node_fe
         }];
         node.register().await;
         for (gpus, ids) in [(1, "0"), (0, ""), (2, "1,2")] {
-            let mut launch = LaunchSpec::default();
-            launch.env = [("CUDA_VISIBLE_DEVICES".into(), "9".into())].into();
+            let launch = LaunchSpec {
+                env: [("CUDA_VISIBLE_DEVICES".into(), "9".into())].into(),
+                ..Default::default()
+            };
             rig.submit(app(AppKind::Job(JobSpec::new(1, SLOT.with(2, gpus)))), launch).await;
             let context = node.launched().await.context;
             assert_eq!(context.environment, [], "the node would write it to its logs");

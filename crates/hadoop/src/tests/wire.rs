@@ -4,7 +4,6 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::fake_master::asking;
-use super::fake_node::TRACKER;
 use super::*;
 use crate::StartError;
 use crate::messages::*;
@@ -27,7 +26,7 @@ fn after_handshake(bytes: &[u8]) -> Vec<u8> {
 async fn a_malformed_or_oversized_frame_closes_only_its_own_connection() {
     let rig = Rig::with(&[("ipc.maximum.data.length", "100000")]).await;
     let mut node = FakeNode::join(&rig, 1).await;
-    let protocol = format!("org.apache.hadoop.{TRACKER}");
+    let protocol = format!("org.apache.hadoop.{TRACKER_PROTOCOL}");
     let method =
         MethodHeader { method: "nodeHeartbeat".into(), protocol, version: 1 }.encode_to_vec();
     for (bytes, complaint) in [

@@ -1,12 +1,10 @@
 //! Applications of either kind: why they wait, killing them, and what was measured.
 
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use axum::{Extension, Json};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::Locality::{Any, Node, Rack};
 use warpline_core::{AppId, AttemptId, LocalityTable};
-use warpline_http::{ApiError, By, JsonBody, Target};
+use warpline_http::{ApiError, By, Id, JsonBody, Result, Target};
 use warpline_service::FORECAST_PATIENCE;
 use warpline_service::reports::{find_attempt, preemption, summary, wait};
 use warpline_wire::{
@@ -16,32 +14,23 @@ use warpline_wire::{
 
 const MAX_KILLS: usize = 10_000;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new()
-        .routes(routes!(list_apps))
-        .routes(routes!(kill_apps))
-        .routes(routes!(explain_app))
-        .routes(routes!(get_attempt_metrics))
-        .routes(routes!(list_preemptions))
-}
-
 /// Pages through all applications, the last to be submitted first.
 #[utoipa::path(get, path = "/api/v1/apps", tag = "applications", params(Selection),
     responses((status = OK, description = "A page of applications", body = Apps)))]
-async fn list_apps(
+pub(super) async fn list_apps(
     By(caller): By,
     Query(selection): Query<Selection>,
-) -> Result<Json<Apps>, ApiError> {
+) -> Result<Json<Apps>> {
     Ok(Json(caller.page_of_apps(&selection).await?))
 }
 
 /// Kills applications in one step, so that none of them starts in the room of another.
 #[utoipa::path(post, path = "/api/v1/apps/kill", tag = "applications", request_body = KillRequest,
     responses((status = OK, description = "What became of each", body = Killed)))]
-async fn kill_apps(
+pub(super) async fn kill_apps(
     By(caller): By,
     JsonBody(request): JsonBody<KillRequest>,
-) -> Result<(Extension<Target>, Json<Killed>), ApiError> {
+) -> Result<(Extension<Target>, Json<Killed>)> {
     if request.apps.len() > MAX_KILLS {
         return Err(ApiError::invalid(format!("apps: name at most {MAX_KILLS} at once")));
     }
@@ -63,11 +52,7 @@ async fn kill_apps(
 /// Each waiting ask of an application, the limit that binds it, and why nodes were refused.
 #[utoipa::path(get, path = "/api/v1/apps/{id}/explain", tag = "applications", params(("id" = String, Path)),
     responses((status = OK, description = "The explanation", body = Explanation)))]
-async fn explain_app(
-    By(caller): By,
-    Path(id): Path<String>,
-) -> Result<Json<Explanation>, ApiError> {
-    let id = id.parse()?;
+pub(super) async fn explain_app(By(caller): By, Id(id): Id<AppId>) -> Result<Json<Explanation>> {
     let (mut view, config) = (caller.listed_app(id).await?.view, caller.config());
     caller.foresee(&mut view, FORECAST_PATIENCE).await;
     let types = &config.cluster.types;
@@ -79,11 +64,10 @@ async fn explain_app(
 /// An attempt's first-container delay and locality table. They stay readable after it ends.
 #[utoipa::path(get, path = "/api/v1/attempts/{id}/metrics", tag = "applications", params(("id" = String, Path)),
     responses((status = OK, description = "The metrics", body = AttemptMetrics)))]
-async fn get_attempt_metrics(
+pub(super) async fn get_attempt_metrics(
     By(caller): By,
-    Path(id): Path<String>,
-) -> Result<Json<AttemptMetrics>, ApiError> {
-    let id: AttemptId = id.parse()?;
+    Id(id): Id<AttemptId>,
+) -> Result<Json<AttemptMetrics>> {
     let record = caller.listed_app(id.app).await?.view.record;
     let attempt = find_attempt(&record, id)?;
     Ok(Json(AttemptMetrics {
@@ -105,7 +89,7 @@ pub(crate) fn locality(table: &LocalityTable) -> Locality {
 /// Who lost what for whom.
 #[utoipa::path(get, path = "/api/v1/preemptions", tag = "applications",
     responses((status = OK, description = "The latest preemptions", body = Preemptions)))]
-async fn list_preemptions(By(caller): By) -> Result<Json<Preemptions>, ApiError> {
+pub(super) async fn list_preemptions(By(caller): By) -> Result<Json<Preemptions>> {
     let viewer = caller.viewer().await?;
     let preemptions =
         viewer.preemptions().rev().map(|record| preemption(&viewer.snapshot.cluster.types, record));

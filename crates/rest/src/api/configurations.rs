@@ -2,21 +2,15 @@
 
 use axum::Json;
 use axum::extract::Path;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_config::Config;
-use warpline_http::{ApiError, By};
+use warpline_http::{ApiError, By, Result};
 use warpline_service::{ConfigVersion, blocking};
 use warpline_wire::{Configuration, Configurations};
-
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(list_configurations)).routes(routes!(get_configuration))
-}
 
 /// The versions of the configuration that are kept.
 #[utoipa::path(get, path = "/api/v1/configurations", tag = "configuration",
     responses((status = OK, description = "The versions", body = Configurations)))]
-async fn list_configurations(By(caller): By) -> Result<Json<Configurations>, ApiError> {
+pub(super) async fn list_configurations(By(caller): By) -> Result<Json<Configurations>> {
     let configurations = caller.config_versions().await?.iter().map(describe).collect();
     Ok(Json(Configurations { configurations }))
 }
@@ -25,10 +19,10 @@ async fn list_configurations(By(caller): By) -> Result<Json<Configurations>, Api
 #[utoipa::path(get, path = "/api/v1/configurations/{version}", tag = "configuration",
     params(("version" = u64, Path)),
     responses((status = OK, description = "The version", body = Configuration)))]
-async fn get_configuration(
+pub(super) async fn get_configuration(
     By(caller): By,
     Path(version): Path<u64>,
-) -> Result<Json<Configuration>, ApiError> {
+) -> Result<Json<Configuration>> {
     let version = caller.config_version(version).await?;
     blocking(move || {
         // Not the files themselves: Hadoop's may hold passwords too.
@@ -48,7 +42,7 @@ fn describe(version: &ConfigVersion) -> Configuration {
         policy: version.policy.clone(),
         source: version.bundle.source().path().map(|path| path.display().to_string()),
         restored_from: version.restored_from,
-        overrides_files: version.overrides_files,
+        overrides_files: version.overrides.is_some(),
         toml: None,
     }
 }

@@ -5,25 +5,19 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::NodeState;
-use warpline_http::{ApiError, By, JsonBody, Serving};
+use warpline_http::{By, JsonBody, Result, Serving};
 use warpline_service::reports::nodes_in;
 use warpline_wire::{Drain, DrainRequest, Drains};
-
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(drain_node, cancel_drain)).routes(routes!(list_drains))
-}
 
 /// Starts a drain, or moves its deadline if one is given.
 #[utoipa::path(put, path = "/api/v1/nodes/{id}/drain", tag = "nodes", params(("id" = String, Path)),
     request_body = DrainRequest, responses((status = OK, description = "The drain", body = Drain)))]
-async fn drain_node(
+pub(super) async fn drain_node(
     By(caller): By,
     Path(id): Path<String>,
     JsonBody(body): JsonBody<DrainRequest>,
-) -> Result<Json<Drain>, ApiError> {
+) -> Result<Json<Drain>> {
     caller.drain_node(id.clone(), body.timeout_ms.map(Duration::from_millis)).await?;
     Ok(Json(caller.drains(vec![caller.node(id).await?]).await?.remove(0)))
 }
@@ -31,14 +25,14 @@ async fn drain_node(
 /// Cancels a drain. The node takes work again.
 #[utoipa::path(delete, path = "/api/v1/nodes/{id}/drain", tag = "nodes", params(("id" = String, Path)),
     responses((status = NO_CONTENT, description = "Cancelled")))]
-async fn cancel_drain(By(caller): By, Path(id): Path<String>) -> Result<StatusCode, ApiError> {
+pub(super) async fn cancel_drain(By(caller): By, Path(id): Path<String>) -> Result<StatusCode> {
     caller.cancel_drain(id).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 /// The drains that are under way.
 #[utoipa::path(get, path = "/api/v1/drains", tag = "nodes", responses((status = OK, description = "The drains", body = Drains)))]
-async fn list_drains(Serving(active): Serving) -> Result<Json<Drains>, ApiError> {
+pub(super) async fn list_drains(Serving(active): Serving) -> Result<Json<Drains>> {
     let draining =
         nodes_in(&*active.snapshot().await?, NodeState::Decommissioning).cloned().collect();
     Ok(Json(Drains { drains: active.drains(draining).await? }))

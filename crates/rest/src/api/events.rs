@@ -8,16 +8,10 @@ use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::{AppId, AppRecord, ResourceTypes};
 use warpline_http::By;
 use warpline_service::reports::{final_status, preemption};
 use warpline_service::{Caller, Event};
-
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(follow_events))
-}
 
 /// Streams changes from now on. Each event has a name and a JSON object.
 ///
@@ -25,7 +19,7 @@ pub(super) fn routes() -> OpenApiRouter {
 /// `node`, `preempted` and `reloaded`. A reader that falls behind gets `missed`, with a count, and should read the state again.
 #[utoipa::path(get, path = "/api/v1/events", tag = "events",
     responses((status = OK, description = "The stream", body = String, content_type = "text/event-stream")))]
-async fn follow_events(By(caller): By) -> impl IntoResponse {
+pub(super) async fn follow_events(By(caller): By) -> impl IntoResponse {
     let closing = caller.closing.clone().cancelled_owned();
     let follower = Follower { events: caller.subscribe(), caller, listed: HashMap::new() };
     let events = stream::unfold(follower, async |mut follower| {

@@ -6,22 +6,21 @@ use std::path::Path as FilePath;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use serde::Deserialize;
 use tokio::time::Instant;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::{AppId, AppKind, AppSpec, AppView, JobSpec, Resources};
-use warpline_engine::now;
 use warpline_http::connections::Crowded;
-use warpline_http::{ApiError, By, JsonBody};
+use warpline_http::{ApiError, By, Id, JsonBody, Result};
 use warpline_node::{Attachment, Inheritance, LIMITS, SIGNALS, UNLIMITED, raw};
 use warpline_service::reports::{amounts, shape, summary};
-use warpline_service::{Active, BRIEF_PATIENCE, Caller, FORECAST_PATIENCE, LaunchSpec, Preview};
+use warpline_service::{
+    Active, BRIEF_PATIENCE, Caller, FORECAST_PATIENCE, LaunchSpec, Preview, now,
+};
 use warpline_wire::{Expected, Job, JobPreview, JobRequest, Process, RunCounts};
 
 use super::resources;
@@ -35,26 +34,21 @@ const QUICKEST_RECHECK: Duration = Duration::from_millis(250);
 const SLOWEST_RECHECK: Duration = Duration::from_secs(20);
 const MAX_TICKET_BYTES: usize = 256;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new()
-        .routes(routes!(submit_job))
-        .routes(routes!(preview_job))
-        .routes(routes!(get_job))
-}
-
 /// Submits a job. The answer comes once it is on disk.
 #[utoipa::path(post, path = "/api/v1/jobs", tag = "jobs", request_body = JobRequest,
     responses((status = CREATED, description = "The job", body = Job)))]
-async fn submit_job(
+pub(super) async fn submit_job(
     By(caller): By,
     JsonBody(request): JsonBody<JobRequest>,
-) -> Result<impl IntoResponse, ApiError> {
+) -> Result<impl IntoResponse> {
     let spec = spec_of(&caller, &request)?;
-    let mut launch = LaunchSpec::default();
-    launch.commands = request.command.clone();
-    launch.env = request.env;
-    launch.cwd = request.cwd;
-    launch.inheritance = inheritance(request.process)?;
+    let launch = LaunchSpec {
+        commands: request.command.clone(),
+        env: request.env,
+        cwd: request.cwd,
+        inheritance: inheritance(request.process)?,
+        ..Default::default()
+    };
 
     let is_new = request.id.is_none();
     let id = request.id.map_or_else(|| Ok(caller.new_app_id()), |id| id.parse())?;
@@ -75,10 +69,10 @@ async fn submit_job(
 /// Where and when a job would start. Nothing is submitted.
 #[utoipa::path(post, path = "/api/v1/jobs/preview", tag = "jobs", request_body = JobRequest,
     responses((status = OK, description = "What would happen", body = JobPreview)))]
-async fn preview_job(
+pub(super) async fn preview_job(
     By(caller): By,
     JsonBody(request): JsonBody<JobRequest>,
-) -> Result<Json<JobPreview>, ApiError> {
+) -> Result<Json<JobPreview>> {
     let spec = spec_of(&caller, &request)?;
     let Preview { app, nodes } = caller.preview(spec).await?;
     let expected = match nodes.first() {
@@ -96,7 +90,7 @@ async fn preview_job(
     Ok(Json(JobPreview { queue, runs_at_once, wait, expected }))
 }
 
-fn spec_of(caller: &Caller, request: &JobRequest) -> Result<AppSpec, ApiError> {
+fn spec_of(caller: &Caller, request: &JobRequest) -> Result<AppSpec> {
     caller.require_rest_submissions(true)?;
     check(request)?;
     let size = resources(&caller.types(), &request.resources, DEFAULT_SIZE)?;
@@ -124,7 +118,7 @@ fn default_name(program: &str) -> String {
 }
 
 /// Refuses now what no node could start later.
-fn check(request: &JobRequest) -> Result<(), ApiError> {
+fn check(request: &JobRequest) -> Result<()> {
     let has_nul = |text: &String| raw::unescape(text).as_encoded_bytes().contains(&0);
     let fault = if request.command.first().is_none_or(|program| program.is_empty()) {
         "command: name a program to run"
@@ -151,7 +145,7 @@ fn check(request: &JobRequest) -> Result<(), ApiError> {
     Err(ApiError::invalid(fault))
 }
 
-fn inheritance(process: Process) -> Result<Inheritance, ApiError> {
+fn inheritance(process: Process) -> Result<Inheritance> {
     let Process { umask, nice, limits, ignored_signals, has_input, input_ticket } = process;
     let fault = if umask > Some(0o777) {
         "umask: give at most 511, which is octal 777"
@@ -175,7 +169,7 @@ fn inheritance(process: Process) -> Result<Inheritance, ApiError> {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct LongPoll {
+pub(super) struct LongPoll {
     /// Wait until the job's `version` is no longer this.
     after: Option<String>,
     /// How long to wait at most: up to 60,000, which is the default.
@@ -189,13 +183,12 @@ struct LongPoll {
 /// A job's state and counts, now or as soon as they change.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}", tag = "jobs", params(("id" = String, Path), LongPoll),
     responses((status = OK, description = "The job", body = Job)))]
-async fn get_job(
+pub(super) async fn get_job(
     By(caller): By,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     Query(poll): Query<LongPoll>,
     crowded: Option<Extension<Crowded>>,
-) -> Result<Json<Job>, ApiError> {
-    let id = id.parse()?;
+) -> Result<Json<Job>> {
     let is_attached = admit_reader(&caller, id, poll.attached).await?;
     let longest = match crowded {
         Some(_) => Duration::ZERO,
@@ -208,8 +201,8 @@ async fn get_job(
     let follows = with_output || poll.after.is_some();
     let mut job = look_up(&caller, id, follows).await?;
     while follows && job.app.ended_at.is_none() {
-        let news = caller.news_of(id, with_output);
-        job = look_up(&caller, id, follows).await?;
+        let (news, latest) = caller.follow(id, with_output, look_up(&caller, id, follows)).await;
+        job = latest?;
         if with_output {
             job.version += &format!("-{:x}-{:x}", caller.cluster_timestamp(), news.mark);
         }
@@ -235,7 +228,7 @@ pub(super) async fn admit_reader(
     caller: &Caller,
     id: AppId,
     attached: Option<bool>,
-) -> Result<bool, ApiError> {
+) -> Result<bool> {
     if attached != Some(true) {
         return Ok(caller.require_view(id).await.map(|()| false)?);
     }
@@ -245,7 +238,7 @@ pub(super) async fn admit_reader(
 }
 
 /// The output of a job that runs never waits for a forecast.
-async fn look_up(active: &Arc<Active>, id: AppId, follows: bool) -> Result<Job, ApiError> {
+async fn look_up(active: &Arc<Active>, id: AppId, follows: bool) -> Result<Job> {
     let mut app = active.app(id).await?;
     if !follows {
         active.foresee(&mut app.view, FORECAST_PATIENCE).await;
@@ -255,7 +248,7 @@ async fn look_up(active: &Arc<Active>, id: AppId, follows: bool) -> Result<Job, 
     describe(active, &app.view, &active.command(&app).await?)
 }
 
-fn describe(active: &Arc<Active>, view: &AppView, command: &[String]) -> Result<Job, ApiError> {
+fn describe(active: &Arc<Active>, view: &AppView, command: &[String]) -> Result<Job> {
     let ((count, size), config) = (shape(view)?, active.config());
     let app = summary(&config.cluster.types, view);
     let warpline_core::RunCounts { waiting, running, succeeded, failed, killed, .. } =

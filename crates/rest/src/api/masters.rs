@@ -1,16 +1,12 @@
 //! An application master's three calls, for any program that speaks HTTP.
 
 use axum::Json;
-use axum::extract::Path;
 use axum::http::StatusCode;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::{
     AllocateRequest, AskUpdate, AttemptId, Location, Outcome, Registration, ResourceTypes,
     Resources,
 };
-use warpline_http::{ApiError, By, JsonBody};
-use warpline_service::Caller;
+use warpline_http::{ApiError, By, Id, JsonBody, Result};
 use warpline_service::reports::amounts;
 use warpline_wire::{
     Allocate, Allocation, Ask, Container, Finish, FinishedContainer, MasterRegistered,
@@ -19,28 +15,15 @@ use warpline_wire::{
 
 use super::resources;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new()
-        .routes(routes!(register_master))
-        .routes(routes!(allocate))
-        .routes(routes!(finish_master))
-}
-
-async fn own_attempt(caller: &Caller, id: &str) -> Result<AttemptId, ApiError> {
-    let id: AttemptId = id.parse()?;
-    caller.require_modify(id.app).await?;
-    Ok(id)
-}
-
 /// Registers an attempt's master, which makes the application `RUNNING`.
 #[utoipa::path(post, path = "/api/v1/attempts/{id}/register", tag = "masters", params(("id" = String, Path)),
     request_body = MasterRegistration, responses((status = OK, description = "Registered", body = MasterRegistered)))]
-async fn register_master(
+pub(super) async fn register_master(
     By(caller): By,
-    Path(id): Path<String>,
+    Id(id): Id<AttemptId>,
     JsonBody(body): JsonBody<MasterRegistration>,
-) -> Result<Json<MasterRegistered>, ApiError> {
-    let id = own_attempt(&caller, &id).await?;
+) -> Result<Json<MasterRegistered>> {
+    caller.require_modify(id.app).await?;
     let mut registration = Registration::default();
     (registration.host, registration.rpc_port, registration.tracking_url) =
         (body.host, body.rpc_port.into(), body.tracking_url);
@@ -56,12 +39,12 @@ async fn register_master(
 /// Asks for containers and collects them. Where there is room, they come in the same reply.
 #[utoipa::path(post, path = "/api/v1/attempts/{id}/allocate", tag = "masters", params(("id" = String, Path)),
     request_body = Allocate, responses((status = OK, description = "What happened since the last call", body = Allocation)))]
-async fn allocate(
+pub(super) async fn allocate(
     By(caller): By,
-    Path(id): Path<String>,
+    Id(id): Id<AttemptId>,
     JsonBody(body): JsonBody<Allocate>,
-) -> Result<Json<Allocation>, ApiError> {
-    let id = own_attempt(&caller, &id).await?;
+) -> Result<Json<Allocation>> {
+    caller.require_modify(id.app).await?;
     let types = caller.types();
     let mut request = AllocateRequest::default();
     request.response_id = body.response_id;
@@ -98,12 +81,12 @@ async fn allocate(
 /// Ends the application with the given status.
 #[utoipa::path(post, path = "/api/v1/attempts/{id}/finish", tag = "masters", params(("id" = String, Path)),
     request_body = Finish, responses((status = NO_CONTENT, description = "Finished")))]
-async fn finish_master(
+pub(super) async fn finish_master(
     By(caller): By,
-    Path(id): Path<String>,
+    Id(id): Id<AttemptId>,
     JsonBody(body): JsonBody<Finish>,
-) -> Result<StatusCode, ApiError> {
-    let id = own_attempt(&caller, &id).await?;
+) -> Result<StatusCode> {
+    caller.require_modify(id.app).await?;
     let outcome = Outcome::ALL
         .into_iter()
         .find(|outcome| outcome.name().eq_ignore_ascii_case(body.final_status.trim()))
@@ -114,7 +97,7 @@ async fn finish_master(
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn ask_update(types: &ResourceTypes, ask: Ask) -> Result<AskUpdate, ApiError> {
+fn ask_update(types: &ResourceTypes, ask: Ask) -> Result<AskUpdate> {
     let size = resources(types, &ask.resources, Resources::ZERO)?;
     let location = Location::from_name(ask.location.as_deref().map_or("*", str::trim));
     let mut update = AskUpdate::new(ask.priority, size, ask.count).at(location);

@@ -25,8 +25,9 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 use warpline_core::{ResourceTypes, Resources};
-use warpline_http::ApiError;
+use warpline_http::{ApiError, Result};
 use warpline_wire::{Amounts, Failure};
 
 #[derive(OpenApi)]
@@ -39,20 +40,39 @@ struct Description;
 
 pub(crate) fn routes() -> Router {
     let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
-        .merge(apps::routes())
-        .merge(configurations::routes())
-        .merge(drains::routes())
-        .merge(events::routes())
-        .merge(history::routes())
-        .merge(jobs::routes())
-        .merge(masters::routes())
-        .merge(nodes::routes())
-        .merge(queues::routes())
-        .merge(reload::routes())
-        .merge(reservations::routes())
-        .merge(runs::routes())
-        .merge(state::routes())
-        .merge(tokens::routes())
+        .routes(routes!(apps::list_apps))
+        .routes(routes!(apps::kill_apps))
+        .routes(routes!(apps::explain_app))
+        .routes(routes!(apps::get_attempt_metrics))
+        .routes(routes!(apps::list_preemptions))
+        .routes(routes!(configurations::list_configurations))
+        .routes(routes!(configurations::get_configuration))
+        .routes(routes!(drains::drain_node, drains::cancel_drain))
+        .routes(routes!(drains::list_drains))
+        .routes(routes!(events::follow_events))
+        .routes(routes!(history::export_history))
+        .routes(routes!(jobs::submit_job))
+        .routes(routes!(jobs::preview_job))
+        .routes(routes!(jobs::get_job))
+        .routes(routes!(masters::register_master))
+        .routes(routes!(masters::allocate))
+        .routes(routes!(masters::finish_master))
+        .routes(routes!(nodes::register_node))
+        .routes(routes!(nodes::heartbeat))
+        .routes(routes!(nodes::unregister_node))
+        .routes(routes!(output::get_output))
+        .routes(routes!(queues::list_queues))
+        .routes(routes!(queues::get_queue))
+        .routes(routes!(reload::reload))
+        .routes(routes!(reservations::list_plans))
+        .routes(routes!(reservations::list_reservations))
+        .routes(routes!(reservations::preview_reservation))
+        .routes(routes!(reservations::reservation_metrics))
+        .routes(routes!(runs::list_runs))
+        .routes(routes!(state::verify_state))
+        .routes(routes!(state::back_up_state))
+        .routes(routes!(tokens::create_token, tokens::list_tokens))
+        .routes(routes!(tokens::revoke_token))
         .split_for_parts();
     let mut description = json!(completed(description));
     mark_optional_bodies(&mut description);
@@ -108,11 +128,7 @@ fn mark_unsigned(part: &mut Value) {
 }
 
 /// The index of the resource type that a request's `field` names.
-pub(crate) fn type_index(
-    types: &ResourceTypes,
-    field: &str,
-    name: &str,
-) -> Result<usize, ApiError> {
+pub(crate) fn type_index(types: &ResourceTypes, field: &str, name: &str) -> Result<usize> {
     types.index(name.trim()).ok_or_else(|| {
         let known: Vec<_> = types.all().iter().map(|known| known.name.as_str()).collect();
         ApiError::invalid(format!(
@@ -123,11 +139,7 @@ pub(crate) fn type_index(
 }
 
 /// `defaults`, with the types that `amounts` names replaced.
-fn resources(
-    types: &ResourceTypes,
-    amounts: &Amounts,
-    defaults: Resources,
-) -> Result<Resources, ApiError> {
+fn resources(types: &ResourceTypes, amounts: &Amounts, defaults: Resources) -> Result<Resources> {
     amounts.iter().try_fold(defaults, |resources, (name, &amount)| {
         Ok(resources.with(type_index(types, "resources", name)?, amount))
     })

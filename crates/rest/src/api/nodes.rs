@@ -3,10 +3,8 @@
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::{Exit, NodeSpec, ReportedContainer, ResourceTypes, Resources, Role};
-use warpline_http::{ApiError, By, JsonBody};
+use warpline_http::{ApiError, By, JsonBody, Result};
 use warpline_service as service;
 use warpline_service::Caller;
 use warpline_service::reports::amounts;
@@ -17,14 +15,7 @@ use super::resources;
 
 const MAX_ID_BYTES: usize = 300;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new()
-        .routes(routes!(register_node))
-        .routes(routes!(heartbeat))
-        .routes(routes!(unregister_node))
-}
-
-fn check_may_play(caller: &Caller, id: &str) -> Result<(), ApiError> {
+fn check_may_play(caller: &Caller, id: &str) -> Result<()> {
     caller.require_admin()?;
     if caller.embedded_node() == Some(id) {
         return Err(ApiError::conflict(format!("{id} is the server's own node")));
@@ -35,10 +26,10 @@ fn check_may_play(caller: &Caller, id: &str) -> Result<(), ApiError> {
 /// Registers a node, or registers it again.
 #[utoipa::path(post, path = "/api/v1/nodes", tag = "nodes", request_body = NodeRegistration,
     responses((status = OK, description = "Registered", body = NodeRegistered)))]
-async fn register_node(
+pub(super) async fn register_node(
     By(caller): By,
     JsonBody(body): JsonBody<NodeRegistration>,
-) -> Result<Json<NodeRegistered>, ApiError> {
+) -> Result<Json<NodeRegistered>> {
     let id = body.id.trim();
     check_may_play(&caller, id)?;
     if id.is_empty()
@@ -73,17 +64,19 @@ async fn register_node(
 /// Reports a node's containers, and collects what it must start and stop.
 #[utoipa::path(post, path = "/api/v1/nodes/{id}/heartbeat", tag = "nodes", params(("id" = String, Path)),
     request_body = Heartbeat, responses((status = OK, description = "What the node must do", body = NodeOrder)))]
-async fn heartbeat(
+pub(super) async fn heartbeat(
     By(caller): By,
     Path(id): Path<String>,
     JsonBody(body): JsonBody<Heartbeat>,
-) -> Result<Json<NodeOrder>, ApiError> {
+) -> Result<Json<NodeOrder>> {
     check_may_play(&caller, &id)?;
-    let mut heartbeat = service::Heartbeat::default();
-    heartbeat.response_id = body.response_id;
-    heartbeat.running = body.running.iter().map(|id| id.parse()).collect::<Result<_, _>>()?;
-    heartbeat.unhealthy = body.unhealthy.is_some();
-    heartbeat.health_report = body.unhealthy.unwrap_or_default();
+    let mut heartbeat = service::Heartbeat {
+        response_id: body.response_id,
+        running: body.running.iter().map(|id| id.parse()).collect::<Result<_, _>>()?,
+        unhealthy: body.unhealthy.is_some(),
+        health_report: body.unhealthy.unwrap_or_default(),
+        ..Default::default()
+    };
     for exited in body.finished {
         let mut exit = Exit::code(exited.exit_code);
         exit.diagnostics = exited.diagnostics.map(Into::into);
@@ -108,7 +101,7 @@ async fn heartbeat(
 /// Takes a node out of the cluster at once. Its containers count as lost.
 #[utoipa::path(delete, path = "/api/v1/nodes/{id}", tag = "nodes", params(("id" = String, Path)),
     responses((status = NO_CONTENT, description = "Unregistered")))]
-async fn unregister_node(By(caller): By, Path(id): Path<String>) -> Result<StatusCode, ApiError> {
+pub(super) async fn unregister_node(By(caller): By, Path(id): Path<String>) -> Result<StatusCode> {
     check_may_play(&caller, &id)?;
     caller.unregister_node(id).await?;
     Ok(StatusCode::NO_CONTENT)
@@ -123,7 +116,7 @@ fn launch(types: &ResourceTypes, launch: &service::Launch) -> Launch {
         user: launch.app.user.name.clone(),
         command: match launch.container.role {
             Role::Master => vec!["sh".into(), "-c".into(), spec.commands.join(" ")],
-            _ => spec.commands.clone(),
+            Role::Task | Role::Run(_) => spec.commands.clone(),
         },
         env,
         cwd: spec.cwd.clone(),

@@ -12,11 +12,9 @@ use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::{AppId, RunRecord};
 use warpline_http::connections::Crowded;
-use warpline_http::{ApiError, By};
+use warpline_http::{ApiError, By, Result};
 use warpline_node::{Log, Piece, Stream, cut_notice};
 use warpline_service::reports::{kept_elsewhere, shape};
 use warpline_service::{Active, blocking};
@@ -31,13 +29,9 @@ const QUICKEST_LOOK: Duration = Duration::from_millis(40);
 const SLOWEST_LOOK: Duration = Duration::from_secs(60);
 const TEXT: (header::HeaderName, &str) = (header::CONTENT_TYPE, "text/plain; charset=utf-8");
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(get_output))
-}
-
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Excerpt {
+pub(super) struct Excerpt {
     /// Counted from 1; defaults to the latest.
     r#try: Option<u32>,
     /// The first byte to send, counted in all that the run has written.
@@ -55,12 +49,12 @@ struct Excerpt {
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/runs/{index}/{stream}", tag = "jobs",
     params(("id" = String, Path), ("index" = u32, Path), ("stream" = String, Path, description = "`stdout` or `stderr`"), Excerpt),
     responses((status = OK, description = "The bytes as they were written", body = String, content_type = "text/plain")))]
-async fn get_output(
+pub(super) async fn get_output(
     By(caller): By,
     Path((id, index, stream)): Path<(String, u32, String)>,
     Query(excerpt): Query<Excerpt>,
     crowded: Option<Extension<Crowded>>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (id, follow) = (id.parse()?, excerpt.follow == Some(true));
     let stream =
         Stream::BOTH.into_iter().find(|known| known.name() == stream).ok_or_else(|| {
@@ -99,7 +93,7 @@ async fn find_try(
     id: AppId,
     index: u32,
     number: Option<u32>,
-) -> Result<Option<RunRecord>, ApiError> {
+) -> Result<Option<RunRecord>> {
     let is_meant =
         |run: &RunRecord| run.index == index && number.is_none_or(|number| run.tries == number);
     Ok(active.tries(id, index, 1).await?.into_iter().rfind(is_meant))
@@ -112,10 +106,10 @@ async fn await_try(
     index: u32,
     number: Option<u32>,
     wait: bool,
-) -> Result<RunRecord, ApiError> {
+) -> Result<RunRecord> {
     loop {
-        let news = active.news_of(id, false);
-        let app = active.app(id).await?.view;
+        let (news, app) = active.follow(id, false, active.app(id)).await;
+        let app = app?.view;
         let last = shape(&app)?.0 - 1;
         if index > last {
             return Err(ApiError::not_found(format!(
@@ -155,9 +149,9 @@ impl Tail {
         while self.offset < self.end {
             let (app, is_live) =
                 (self.run.container.app(), self.growing && self.run.finished.is_none());
-            let news = is_live.then(|| self.active.news_of(app, true));
-            let piece =
-                read(&self.log, self.offset, CHUNK_BYTES.min(self.end - self.offset)).await?;
+            let piece = read(&self.log, self.offset, CHUNK_BYTES.min(self.end - self.offset));
+            let (news, piece) = self.active.follow(app, is_live, piece).await;
+            let piece = piece?;
             if piece.end() > self.offset {
                 let cut = piece.offset - std::mem::replace(&mut self.offset, piece.end());
                 let notice = if cut > 0 { cut_notice(cut) } else { String::new() };
@@ -170,10 +164,9 @@ impl Tail {
             self.run = run.map_err(|error| io::Error::other(error.message))?.unwrap_or(self.run);
             self.growing = self.active.is_writing(&self.run);
             if self.growing {
-                let news = news.filter(|_| self.run.finished.is_none());
                 let more = async {
                     tokio::time::sleep(QUICKEST_LOOK).await;
-                    if let Some(news) = news {
+                    if self.run.finished.is_none() {
                         news.more(SLOWEST_LOOK).await;
                     }
                 };

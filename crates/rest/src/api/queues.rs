@@ -2,10 +2,8 @@
 
 use axum::Json;
 use axum::extract::Path;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::{Distribution, HoldView, Resources, Snapshot};
-use warpline_http::{ApiError, Serving};
+use warpline_http::{ApiError, Result, Serving};
 use warpline_metrics::QueueTotals;
 use warpline_service::blocking;
 use warpline_service::reports::{amounts, depth_first};
@@ -13,14 +11,10 @@ use warpline_wire::{Delay, Hold, MasterShare, Queue, Queues};
 
 use super::apps::locality;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(list_queues)).routes(routes!(get_queue))
-}
-
 /// Every queue with its shares, use and metrics, summed over the node labels.
 #[utoipa::path(get, path = "/api/v1/queues", tag = "queues",
     responses((status = OK, description = "The queue tree", body = Queues)))]
-async fn list_queues(Serving(active): Serving) -> Result<Json<Queues>, ApiError> {
+pub(super) async fn list_queues(Serving(active): Serving) -> Result<Json<Queues>> {
     let snapshot = active.snapshot().await?;
     Ok(Json(blocking(move || tree(&snapshot)).await?))
 }
@@ -28,10 +22,10 @@ async fn list_queues(Serving(active): Serving) -> Result<Json<Queues>, ApiError>
 /// One queue, by its full name, its name below `root`, or its last part if that is unique.
 #[utoipa::path(get, path = "/api/v1/queues/{name}", tag = "queues", params(("name" = String, Path)),
     responses((status = OK, description = "The queue", body = Queue)))]
-async fn get_queue(
+pub(super) async fn get_queue(
     Serving(active): Serving,
     Path(name): Path<String>,
-) -> Result<Json<Queue>, ApiError> {
+) -> Result<Json<Queue>> {
     let snapshot = active.snapshot().await?;
     let at = active.find_queue(&snapshot, &name).await.map_err(|error| match error {
         warpline_service::Error::Rejected(rejected) => ApiError::not_found(rejected),

@@ -6,24 +6,18 @@ use axum::extract::Query;
 use axum::{Extension, Json};
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_config::Config;
-use warpline_http::{ApiError, By, JsonBody, Target};
+use warpline_http::{By, JsonBody, Result, Target};
 use warpline_service::{Candidate, DryRun, Reloaded};
 use warpline_wire::{AppForecast, QueueForecast, Reload};
 
 use super::queues::tree;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(reload))
-}
-
 /// Unknown fields are refused: a misspelt `dry_run` must not reload for real.
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 #[serde(deny_unknown_fields)]
-struct Mode {
+pub(super) struct Mode {
     /// Change nothing, and show from the live state what would happen.
     dry_run: Option<bool>,
     /// Take this earlier version in place of the files, which are left as they are.
@@ -36,16 +30,16 @@ struct Mode {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Nothing {}
+pub(super) struct Nothing {}
 
 /// Reads the configuration files again. It is all or nothing: a refusal lists every error, one to a line.
 #[utoipa::path(post, path = "/api/v1/reload", tag = "configuration", params(Mode),
     responses((status = OK, description = "What changed, or would", body = Reload)))]
-async fn reload(
+pub(super) async fn reload(
     By(caller): By,
     Query(mode): Query<Mode>,
     _: JsonBody<Nothing>,
-) -> Result<(Extension<Target>, Json<Reload>), ApiError> {
+) -> Result<(Extension<Target>, Json<Reload>)> {
     if let Some(version) = mode.version {
         // A mistyped number is not a failed reload, which raises an alert.
         caller.config_version(version).await?;

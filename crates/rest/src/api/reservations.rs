@@ -4,10 +4,8 @@ use axum::Json;
 use axum::extract::Query;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::{Millis, ResourceTypes, Resources};
-use warpline_http::{ApiError, By, Serving};
+use warpline_http::{ApiError, By, Result, Serving};
 use warpline_reservation::{Filter, Interval, Limit, NoRoom, Refused, Reservation, Timed};
 use warpline_service::reports::amounts;
 use warpline_service::{blocking, page_size};
@@ -18,17 +16,9 @@ use crate::yarn::reservations::Submission;
 
 const DAY: Millis = 24 * 3_600_000;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new()
-        .routes(routes!(list_plans))
-        .routes(routes!(list_reservations))
-        .routes(routes!(preview_reservation))
-        .routes(routes!(reservation_metrics))
-}
-
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct WhichPlans {
+pub(super) struct WhichPlans {
     /// Only this queue's.
     queue: Option<String>,
     /// Defaults to now.
@@ -40,10 +30,10 @@ struct WhichPlans {
 /// Each plan's size, and what is booked in it over time.
 #[utoipa::path(get, path = "/api/v1/plans", tag = "reservations", params(WhichPlans),
     responses((status = OK, description = "The plans", body = wire::Plans)))]
-async fn list_plans(
+pub(super) async fn list_plans(
     Serving(active): Serving,
     Query(which): Query<WhichPlans>,
-) -> Result<Json<wire::Plans>, ApiError> {
+) -> Result<Json<wire::Plans>> {
     let now = warpline_service::now();
     let from = which.from.unwrap_or(now);
     let Interval { start: from, end: to } =
@@ -59,7 +49,7 @@ async fn list_plans(
     Ok(Json(wire::Plans { now, from, to, plans: plans.collect() }))
 }
 
-fn stretch(from: Millis, to: Millis) -> Result<Interval, ApiError> {
+fn stretch(from: Millis, to: Millis) -> Result<Interval> {
     // Far enough for anyone, and leaves the plans' arithmetic room to add a period.
     let [from, to] = [from, to].map(|time| time.min(i64::MAX as Millis));
     if to < from { Err(ApiError::invalid("to is before from")) } else { Ok(from..to) }
@@ -71,7 +61,7 @@ fn booked(types: &ResourceTypes, during: Interval, amount: &Resources) -> wire::
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct WhichReservations {
+pub(super) struct WhichReservations {
     queue: Option<String>,
     id: Option<String>,
     user: Option<String>,
@@ -91,10 +81,10 @@ struct WhichReservations {
 /// The bookings that the caller may see, with their state. Dropped ones come with the reason.
 #[utoipa::path(get, path = "/api/v1/reservations", tag = "reservations", params(WhichReservations),
     responses((status = OK, description = "The bookings", body = wire::Reservations)))]
-async fn list_reservations(
+pub(super) async fn list_reservations(
     By(caller): By,
     Query(which): Query<WhichReservations>,
-) -> Result<Json<wire::Reservations>, ApiError> {
+) -> Result<Json<wire::Reservations>> {
     let (offset, limit) = (which.offset, page_size(which.limit, 1_000)?);
     let mut filter = Filter::default();
     let own = which.name.is_some().then(|| caller.user.name.clone());
@@ -143,10 +133,10 @@ fn describe(types: &ResourceTypes, booking: &Reservation, now: Millis) -> wire::
 /// The body is that of YARN's `reservation/submit`. If its `reservation-id` is booked already, an update is tried.
 #[utoipa::path(post, path = "/api/v1/reservations/preview", tag = "reservations", request_body = Object,
     responses((status = OK, description = "The outcome", body = wire::Preview)))]
-async fn preview_reservation(
+pub(super) async fn preview_reservation(
     By(caller): By,
     YarnBody(body): YarnBody<Submission>,
-) -> Result<Json<wire::Preview>, ApiError> {
+) -> Result<Json<wire::Preview>> {
     let id = body.reservation_id.as_deref().map(str::parse).transpose()?;
     let request = body.request(&caller)?;
     Ok(Json(match caller.preview_booking(id, body.queue, request).await {
@@ -166,7 +156,7 @@ fn no_room(why: &NoRoom) -> wire::NoRoom {
     let limit = match why.limit {
         Limit::UserMax => "user_max",
         Limit::UserAverage(_) => "user_average",
-        _ => "plan",
+        Limit::Plan => "plan",
     };
     wire::NoRoom {
         message: why.to_string(),
@@ -182,9 +172,9 @@ fn no_room(why: &NoRoom) -> wire::NoRoom {
 /// The counts and latencies of the reservation system, for every queue.
 #[utoipa::path(get, path = "/api/v1/reservations/metrics", tag = "reservations",
     responses((status = OK, description = "The metrics", body = wire::ReservationMetrics)))]
-async fn reservation_metrics(
+pub(super) async fn reservation_metrics(
     Serving(active): Serving,
-) -> Result<Json<wire::ReservationMetrics>, ApiError> {
+) -> Result<Json<wire::ReservationMetrics>> {
     let (snapshot, mut counted) = (active.snapshot().await?, active.reservation_metrics().await?);
     let queues = snapshot.queues.iter().map(|queue| {
         let metrics = counted.remove(&queue.name).unwrap_or_default();

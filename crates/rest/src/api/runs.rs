@@ -1,22 +1,17 @@
 //! A job's runs.
 
 use axum::Json;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
-use warpline_http::{ApiError, By};
+use warpline_core::AppId;
+use warpline_http::{By, Id, Result};
 use warpline_service::page_size;
 use warpline_wire::Runs;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(list_runs)).merge(super::output::routes())
-}
-
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Page {
+pub(super) struct Page {
     /// The first index; defaults to 0.
     from: Option<u32>,
     /// The most runs, each with all its tries; defaults to 1,000.
@@ -26,12 +21,11 @@ struct Page {
 /// Every try of the runs that have begun.
 #[utoipa::path(get, path = "/api/v1/jobs/{id}/runs", tag = "jobs", params(("id" = String, Path), Page),
     responses((status = OK, description = "A page of runs", body = Runs)))]
-async fn list_runs(
+pub(super) async fn list_runs(
     By(caller): By,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     Query(page): Query<Page>,
-) -> Result<Json<Runs>, ApiError> {
-    let id = id.parse()?;
+) -> Result<Json<Runs>> {
     caller.require_view(id).await?;
     Ok(Json(caller.page_of_runs(id, page.from.unwrap_or(0), page_size(page.limit, 1000)?).await?))
 }

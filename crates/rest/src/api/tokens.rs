@@ -4,24 +4,18 @@ use axum::extract::Path;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
-use warpline_http::{ApiError, By, JsonBody, Target, checked_name};
+use warpline_http::{ApiError, By, JsonBody, Result, Target, checked_name};
 use warpline_wire::{NewToken, TokenInfo, TokenRequest, Tokens};
 
 const MAX_GROUPS: usize = 1024;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(create_token, list_tokens)).routes(routes!(revoke_token))
-}
-
 /// Makes a token. The reply is the only place where it ever stands.
 #[utoipa::path(post, path = "/api/v1/tokens", tag = "tokens", request_body = TokenRequest,
     responses((status = CREATED, description = "The token", body = NewToken)))]
-async fn create_token(
+pub(super) async fn create_token(
     By(caller): By,
     JsonBody(mut request): JsonBody<TokenRequest>,
-) -> Result<impl IntoResponse, ApiError> {
+) -> Result<impl IntoResponse> {
     caller.require_proven_admin()?;
     request.user = checked_name("user", &request.user)?.into();
     if request.groups.as_ref().is_some_and(|groups| groups.len() > MAX_GROUPS) {
@@ -45,17 +39,17 @@ async fn create_token(
 /// The tokens that have not been revoked.
 #[utoipa::path(get, path = "/api/v1/tokens", tag = "tokens",
     responses((status = OK, description = "The tokens, without their secrets", body = Tokens)))]
-async fn list_tokens(By(caller): By) -> Result<Json<Tokens>, ApiError> {
+pub(super) async fn list_tokens(By(caller): By) -> Result<Json<Tokens>> {
     Ok(Json(Tokens { tokens: caller.list_tokens()? }))
 }
 
 /// Ends a token, and the browser sessions made with it. Its user's applications go on.
 #[utoipa::path(delete, path = "/api/v1/tokens/{id}", tag = "tokens", params(("id" = String, Path)),
     responses((status = OK, description = "The token that was revoked", body = TokenInfo)))]
-async fn revoke_token(
+pub(super) async fn revoke_token(
     By(caller): By,
     Path(id): Path<String>,
-) -> Result<impl IntoResponse, ApiError> {
+) -> Result<impl IntoResponse> {
     let token = caller.revoke_token(&id).await?;
     Ok((audited(&token), Json(token)))
 }

@@ -1,32 +1,22 @@
 //! `app-activities`: why an application waits. The reasons are always kept, so the first call has the answer.
 
-use axum::Router;
-use axum::extract::Path;
 use axum::response::Response;
-use axum::routing::get;
-use warpline_core::Blocked;
-use warpline_http::{ApiError, By};
+use warpline_core::{AppId, Blocked};
+use warpline_http::{By, Id, Result};
 
 use super::Format;
 use super::filter::Params;
 
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/scheduler/app-activities/{id}", get(of_app))
-        .route("/scheduler/activities", get(of_nodes))
-        .route("/scheduler/bulk-activities", get(of_nodes_in_bulk))
-}
-
-async fn of_app(
+pub(super) async fn of_app(
     By(caller): By,
     format: Format,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     params: Params,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let priorities: Vec<i32> = params.parsed_list("requestPriorities")?;
     let request_ids: Vec<i64> = params.parsed_list("allocationRequestIds")?;
     let limit = params.parsed("limit")?.map_or(usize::MAX, std::num::NonZeroUsize::get);
-    let record = caller.listed_app(id.parse()?).await?.view.record;
+    let record = caller.listed_app(id).await?.view.record;
     let now = jiff::Timestamp::now();
     let explanations = caller.explain(record.id).await?;
     let wanted = explanations.iter().filter(|waiting| {
@@ -68,11 +58,11 @@ async fn of_app(
 
 const NO_HEARTBEAT_LOG: &str = "scheduling does not follow nodes' heartbeats, so there is no record by node; see scheduler/app-activities/APP";
 
-async fn of_nodes(format: Format) -> Response {
+pub(super) async fn of_nodes(format: Format) -> Response {
     format.wrapped("activities", &object! { diagnostic: NO_HEARTBEAT_LOG })
 }
 
-async fn of_nodes_in_bulk(format: Format) -> Response {
+pub(super) async fn of_nodes_in_bulk(format: Format) -> Response {
     format.wrapped(
         "bulkActivities",
         &object! { activities: [object! { diagnostic: NO_HEARTBEAT_LOG }] },

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use warpline_config::PolicyConfig;
-use warpline_core::{AppKind, AppRecord, AppState, AppView, AskUpdate, ResourceTypes};
-use warpline_http::ApiError;
+use warpline_core::{AppKind, AppRecord, AppState, AppView, AskUpdate, Division, ResourceTypes};
+use warpline_http::Result;
 use warpline_service::reports::{
     QueueIndex, container_logs_url, expiry_text, final_status, master_label, seconds_left,
 };
@@ -34,7 +33,7 @@ impl Describer {
         active: &Arc<Active>,
         snapshot: Arc<ClusterSnapshot>,
         params: &Params,
-    ) -> Result<Self, ApiError> {
+    ) -> Result<Self> {
         let deselected = params.choices("deSelects", &DESELECTABLE)?;
         Ok(Self {
             active: Arc::clone(active),
@@ -54,7 +53,7 @@ impl Describer {
         let tracking_ui = match record.state {
             AppState::Accepted => "UNASSIGNED",
             AppState::Running => "ApplicationMaster",
-            _ => "History",
+            AppState::Finished | AppState::Failed | AppState::Killed => "History",
         };
 
         let (live, unmanaged) = (!record.state.is_final(), matches!(spec.kind, AppKind::Unmanaged));
@@ -66,7 +65,7 @@ impl Describer {
         let preempted_seconds = preempted.resource_millis.map(|millis| millis / 1000);
         let label = spec.label.as_deref().unwrap_or_default();
         let resource_info = (live
-            && matches!(self.queues.config.policy, PolicyConfig::Capacity(_))
+            && cluster.division == Division::ByGuarantee
             && selected("resourceInfo"))
         .then(|| {
             let queue_user = queue.and_then(|queue| {

@@ -2,25 +2,16 @@
 
 use std::num::NonZeroUsize;
 
-use axum::Router;
-use axum::extract::Path;
 use axum::response::Response;
-use axum::routing::get;
-use warpline_http::{ApiError, By};
+use warpline_core::AppId;
+use warpline_http::{By, Id, Result};
 use warpline_service::{APP_STATES, AppFilter};
 
 use super::Format;
 use super::app_info::Describer;
 use super::filter::{Params, app_filter};
 
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/apps", get(list))
-        .route("/apps/{id}", get(one))
-        .route("/appstatistics", get(statistics))
-}
-
-async fn list(By(caller): By, format: Format, params: Params) -> Result<Response, ApiError> {
+pub(super) async fn list(By(caller): By, format: Format, params: Params) -> Result<Response> {
     let limit = params.parsed("limit")?.map_or(usize::MAX, NonZeroUsize::get);
     let viewer = caller.viewer().await?;
     let describer = Describer::new(&caller, viewer.snapshot.clone(), &params)?;
@@ -35,18 +26,18 @@ async fn list(By(caller): By, format: Format, params: Params) -> Result<Response
     }))
 }
 
-async fn one(
+pub(super) async fn one(
     By(caller): By,
     format: Format,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     params: Params,
-) -> Result<Response, ApiError> {
-    let view = caller.see(id.parse()?).await?.app.view;
+) -> Result<Response> {
+    let view = caller.see(id).await?.app.view;
     let describer = Describer::new(&caller, caller.snapshot().await?, &params)?;
     Ok(format.wrapped("app", &describer.describe(&view)))
 }
 
-async fn statistics(By(caller): By, format: Format, params: Params) -> Result<Response, ApiError> {
+pub(super) async fn statistics(By(caller): By, format: Format, params: Params) -> Result<Response> {
     let asked = params.choices("states", &APP_STATES)?;
     let mut types: Vec<_> = params.list("applicationTypes").map(str::to_lowercase).collect();
     if types.is_empty() {

@@ -1,35 +1,24 @@
 //! An application's attempts and their live containers.
 
-use axum::Router;
 use axum::extract::Path;
 use axum::response::Response;
-use axum::routing::{get, post};
 use serde::Serialize;
 use warpline_core::{
-    AppView, AttemptId, AttemptRecord, ContainerId, ContainerView, Rejected, ResourceTypes,
+    AppId, AppView, AttemptId, AttemptRecord, ContainerId, ContainerView, Rejected, ResourceTypes,
 };
-use warpline_http::{ApiError, By};
+use warpline_http::{By, Id, Result};
 use warpline_service::reports::{attempt_diagnostics, container_logs_url, find_attempt, node_url};
 use warpline_service::{Caller, Signal, choice};
 
 use super::Format;
 use super::resource::entries;
 
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/apps/{id}/appattempts", get(list_attempts))
-        .route("/apps/{id}/appattempts/{attempt}", get(one_attempt))
-        .route("/apps/{id}/appattempts/{attempt}/containers", get(list_containers))
-        .route("/apps/{id}/appattempts/{attempt}/containers/{container}", get(one_container))
-        .route("/containers/{container}/signal/{command}", post(signal))
-}
-
-async fn list_attempts(
+pub(super) async fn list_attempts(
     By(caller): By,
     format: Format,
-    Path(id): Path<String>,
-) -> Result<Response, ApiError> {
-    let app = caller.see(id.parse()?).await?.app.view;
+    Id(id): Id<AppId>,
+) -> Result<Response> {
+    let app = caller.see(id).await?.app.view;
     let attempts: Vec<_> =
         app.record.attempts.iter().map(|attempt| attempt_info(&app, attempt)).collect();
     Ok(format.wrapped("appAttempts", &object! { appAttempt: attempts }))
@@ -58,18 +47,18 @@ async fn app_with_attempt(
     caller: &Caller,
     id: &str,
     attempt: &str,
-) -> Result<(AppView, AttemptId), ApiError> {
+) -> Result<(AppView, AttemptId)> {
     let (id, attempt) = (id.parse()?, attempt.parse()?);
     let app = caller.viewable_app(id).await?;
     find_attempt(&app.record, attempt)?;
     Ok((app, attempt))
 }
 
-async fn one_attempt(
+pub(super) async fn one_attempt(
     By(caller): By,
     format: Format,
     Path((id, attempt)): Path<(String, String)>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (app, id) = app_with_attempt(&caller, &id, &attempt).await?;
     let attempt = find_attempt(&app.record, id)?;
     let registration = attempt.registration.as_ref();
@@ -88,11 +77,11 @@ async fn one_attempt(
     Ok(format.flat("appAttempt", &report))
 }
 
-async fn list_containers(
+pub(super) async fn list_containers(
     By(caller): By,
     format: Format,
     Path((id, attempt)): Path<(String, String)>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (app, attempt) = app_with_attempt(&caller, &id, &attempt).await?;
     let containers = caller.containers_of(&app, attempt).await?;
     let types = &caller.types();
@@ -101,11 +90,11 @@ async fn list_containers(
     Ok(format.flat("containers", &object! { container: infos }))
 }
 
-async fn one_container(
+pub(super) async fn one_container(
     By(caller): By,
     format: Format,
     Path((id, attempt, container)): Path<(String, String, String)>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (app, attempt) = app_with_attempt(&caller, &id, &attempt).await?;
     let id: ContainerId = container.parse()?;
     if id.app() != attempt.app {
@@ -140,10 +129,10 @@ fn container_info<'a>(
     }
 }
 
-async fn signal(
+pub(super) async fn signal(
     By(caller): By,
     Path((container, command)): Path<(String, String)>,
-) -> Result<(), ApiError> {
+) -> Result<()> {
     let command = choice("command", &command, &Signal::ALL.map(Signal::name))?;
     for signal in Signal::ALL.into_iter().filter(|signal| signal.name() == command) {
         caller.signal(container.parse()?, signal).await?;

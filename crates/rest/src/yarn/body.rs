@@ -4,7 +4,7 @@ use axum::extract::{FromRequest, Request};
 use axum::http::header;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use warpline_http::{ApiError, parse_json, read_body, typed};
+use warpline_http::{ApiError, Result, parse_json, read_body, typed};
 
 use super::lenient::Lenient;
 use super::xml;
@@ -20,7 +20,7 @@ pub(crate) struct YarnBody<T>(pub(crate) T);
 impl<S: Send + Sync, T: DeserializeOwned + Rooted> FromRequest<S> for YarnBody<T> {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, _: &S) -> Result<Self, ApiError> {
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
         let media_type =
             request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let is_xml =

@@ -1,8 +1,6 @@
-//! The `scheduler` reply under the capacity policy.
+//! The `scheduler` reply as the capacity scheduler shapes it.
 
 use serde::{Serialize, Serializer};
-use warpline_capacity::{CapacityQueue, CapacitySettings};
-use warpline_config::Config;
 use warpline_core::{
     Acl, Amount, AppOrder, MEMORY, Millis, QueueOrigin, QueueUserView, QueueView, Quota, Resources,
     Snapshot,
@@ -14,38 +12,16 @@ use super::scheduler::{java_limit, max_allocation};
 
 #[derive(Clone, Copy)]
 pub(super) struct CapacityInfo<'a> {
-    snapshot: &'a Snapshot,
-    config: &'a Config,
-    settings: &'a CapacitySettings,
-    queue: &'a QueueView,
+    pub(super) snapshot: &'a Snapshot,
+    pub(super) memory_only: bool,
+    pub(super) queue: &'a QueueView,
     /// The one user whose figures are shown, if not everybody's are.
-    only_user: Option<&'a str>,
+    pub(super) only_user: Option<&'a str>,
 }
 
 impl<'a> CapacityInfo<'a> {
-    pub(super) fn root(
-        snapshot: &'a Snapshot,
-        config: &'a Config,
-        settings: &'a CapacitySettings,
-        only_user: Option<&'a str>,
-    ) -> Self {
-        Self { snapshot, config, settings, queue: &snapshot.queues[0], only_user }
-    }
-
     fn at(self, position: usize) -> Self {
         Self { queue: &self.snapshot.queues[position], ..self }
-    }
-
-    fn parent(self) -> Option<Self> {
-        self.queue.parent.map(|parent| self.at(parent))
-    }
-
-    fn own<T>(self, setting: impl Fn(&CapacityQueue) -> Option<T>) -> Option<T> {
-        self.queue.spec.extensions.get().and_then(setting)
-    }
-
-    fn inherited<T>(self, setting: impl Fn(&CapacityQueue) -> Option<T>) -> Option<T> {
-        std::iter::successors(Some(self), |info| info.parent()).find_map(|info| info.own(&setting))
     }
 
     fn info(self, resources: &Resources) -> ResourceInfo<'a> {
@@ -68,7 +44,7 @@ impl<'a> CapacityInfo<'a> {
 
     fn figures(self, partition: usize) -> impl Serialize {
         let view = &self.queue.partitions[partition];
-        let memory_only = self.config.cluster.settings.memory_only;
+        let memory_only = self.memory_only;
         let [[capacity, absolute], [max, absolute_max]] =
             [Snapshot::guaranteed_fractions, Snapshot::max_fractions].map(|fractions| {
                 let fractions = fractions(self.snapshot, self.queue, partition);
@@ -105,10 +81,6 @@ impl<'a> CapacityInfo<'a> {
         }
     }
 
-    fn master_share(self) -> f64 {
-        self.queue.spec.master_share.unwrap_or(self.settings.default_master_share)
-    }
-
     fn partition_capacities(self, partition: usize) -> impl Serialize {
         let (view, label) = (&self.queue.partitions[partition], self.label(partition));
         let quota = self.queue.spec.quota_for(label).cloned().unwrap_or_default();
@@ -120,14 +92,11 @@ impl<'a> CapacityInfo<'a> {
                 }
             })
         };
-        let master_share = self
-            .own(|own| own.label_master_shares.get(label).copied())
-            .unwrap_or(self.master_share());
         object! {
             partitionName: label,
             #[serde(flatten)]
             figures: self.figures(partition),
-            maxAMLimitPercentage: if self.queue.is_leaf { master_share * 100.0 } else { 0.0 },
+            maxAMLimitPercentage: if self.queue.is_leaf { view.settings.master_share * 100.0 } else { 0.0 },
             configuredMinResource: self.info(&absolute(&quota.guarantee)),
             configuredMaxResource: self.info(&absolute(&quota.max)),
             effectiveMinResource: self.info(&view.shares.guarantee),
@@ -167,7 +136,7 @@ impl<'a> CapacityInfo<'a> {
             AMResourceUsed: self.info(&queue_user.usage[0].masters),
             userResourceLimit: self.info(queue_user.limit.as_ref().unwrap_or(&first.max)),
             resources: object! { resourceUsagesByPartition: Each(usages) },
-            userWeight: self.inherited(|own| own.user_weights.get(&*queue_user.user).copied()).unwrap_or(1.0),
+            userWeight: queue_user.weight,
             isActive: queue_user.usage.iter().any(|usage| usage.pending_containers > 0),
         }
     }
@@ -181,9 +150,6 @@ impl<'a> CapacityInfo<'a> {
             .users
             .iter()
             .filter(move |it| self.only_user.is_none_or(|only| *it.user == *only));
-        let preempted = self.config.cluster.settings.preemption.enabled && spec.preemptable;
-        let preempted_within = self.settings.preemption.within_queues
-            && self.inherited(|own| own.preempt_within) != Some(false);
         let seconds =
             |lifetime: Option<Millis>| lifetime.map_or(-1, |millis| (millis / 1000) as i64);
         object! {
@@ -192,15 +158,15 @@ impl<'a> CapacityInfo<'a> {
             numContainers: queue.partitions.iter().map(|view| view.usage.containers).sum::<u64>(),
             maxApplications: java_limit(first.shares.max_apps),
             maxApplicationsPerUser: java_limit(first.shares.max_apps_per_user),
-            userLimit: self.own(|own| own.minimum_user_limit_percent).unwrap_or(self.settings.minimum_user_limit_percent),
+            userLimit: first.settings.minimum_user_limit_percent,
             users: object! {; user: users.clone().next().is_some().then(|| Each(users.map(move |queue_user| self.user(queue_user)))) },
-            userLimitFactor: self.own(|own| own.user_limit_factor).or(self.settings.user_limit_factor).unwrap_or(-1.0),
-            configuredMaxAMResourceLimit: self.master_share(),
+            userLimitFactor: first.settings.user_limit_factor.unwrap_or(-1.0),
+            configuredMaxAMResourceLimit: first.settings.master_share,
             AMResourceLimit: self.info(master_limit),
             usedAMResource: self.info(&first.usage.masters),
             userAMResourceLimit: self.info(user_master_limit.unwrap_or(master_limit)),
-            preemptionDisabled: !preempted,
-            intraQueuePreemptionDisabled: !(preempted && preempted_within),
+            preemptionDisabled: !first.settings.is_preempted,
+            intraQueuePreemptionDisabled: !first.settings.is_preempted_within,
             defaultPriority: spec.default_priority,
             isAutoCreatedLeafQueue: queue.origin == QueueOrigin::Dynamic,
             maxApplicationLifetime: seconds(spec.max_lifetime),
@@ -242,10 +208,8 @@ impl Serialize for CapacityInfo<'_> {
             Amount::Weight(_) => "weight",
             _ => "percentage",
         };
-        let order = match spec.order {
-            _ if !queue.is_leaf && this.inherited(|own| own.order_by_priority) == Some(true) => {
-                "priority-utilization"
-            }
+        let order = match first.settings.order {
+            _ if !queue.is_leaf && first.settings.orders_by_priority => "priority-utilization",
             _ if !queue.is_leaf => "utilization",
             None | Some(AppOrder::Fifo) => "fifo",
             Some(_) => "fair",
@@ -282,7 +246,7 @@ impl Serialize for CapacityInfo<'_> {
             maxEffectiveCapacity: this.info(&first.max),
             maximumAllocation: this.info(&max_allocation(this.snapshot, queue)),
             queueAcls: this.acls(),
-            queuePriority: this.own(|own| Some(own.priority)).unwrap_or(0),
+            queuePriority: first.settings.priority,
             orderingPolicyInfo: order,
             autoCreateChildQueueEnabled: spec.template.is_some(),
             leafQueueTemplate: object! {},

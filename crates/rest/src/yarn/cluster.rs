@@ -1,23 +1,12 @@
 //! The cluster as a whole: `info`, `userinfo` and `metrics`.
 
-use axum::Router;
 use axum::response::Response;
-use axum::routing::{get, post};
 use warpline_core::{NodeState, Resources};
-use warpline_http::{ApiError, By, Serving};
+use warpline_http::{ApiError, By, Result, Serving};
 use warpline_service::reports::{HADOOP_VERSION, nodes_in};
 
 use super::Format;
 use super::resource::ResourceInfo;
-
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/info", get(info))
-        .route("/userinfo", get(user_info))
-        .route("/metrics", get(metrics))
-        .route("/delegation-token", post(no_delegation).delete(no_delegation))
-        .route("/delegation-token/expiration", post(no_delegation))
-}
 
 pub(super) async fn info(Serving(active): Serving, format: Format) -> Response {
     let build = concat!("Warpline ", env!("CARGO_PKG_VERSION"));
@@ -39,7 +28,7 @@ pub(super) async fn info(Serving(active): Serving, format: Format) -> Response {
     format.wrapped("clusterInfo", &info)
 }
 
-async fn user_info(By(caller): By, format: Format) -> Response {
+pub(super) async fn user_info(By(caller): By, format: Format) -> Response {
     format.flat(
         "clusterUserInfo",
         &object! { rmLoginUser: warpline_service::own_account(), requestedUser: &caller.user.name },
@@ -47,11 +36,11 @@ async fn user_info(By(caller): By, format: Format) -> Response {
 }
 
 /// Hadoop refuses these too, unless the caller has signed in with Kerberos.
-async fn no_delegation() -> ApiError {
+pub(super) async fn no_delegation() -> ApiError {
     ApiError::forbidden("delegation tokens need Kerberos, which this server does not use")
 }
 
-async fn metrics(Serving(active): Serving, format: Format) -> Result<Response, ApiError> {
+pub(super) async fn metrics(Serving(active): Serving, format: Format) -> Result<Response> {
     let snapshot = active.snapshot().await?;
     let (cluster, rates) = (&snapshot.cluster, active.trend.rates());
     // As in YARN, the plain figures are those of the nodes without a label.

@@ -2,159 +2,134 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::Path;
 use axum::response::Response;
-use axum::routing::{get, put};
 use serde::Deserialize;
-use warpline_core::AppRecord;
-use warpline_http::{ApiError, By, Serving};
+use warpline_core::{AppId, AppRecord};
+use warpline_http::{ApiError, By, Id, Result, Serving};
 use warpline_service::{Active, choice};
 
 use super::Format;
 use super::app_info::lifetime;
 use crate::yarn::body::{Rooted, YarnBody};
 
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/apps/{id}/state", get(get_state).put(put_state))
-        .route("/apps/{id}/queue", get(get_queue).put(put_queue))
-        .route("/apps/{id}/priority", get(get_priority).put(put_priority))
-        .route("/apps/{id}/timeouts", get(get_timeouts))
-        .route("/apps/{id}/timeouts/{type}", get(get_timeout))
-        .route("/apps/{id}/timeout", put(put_timeout))
-}
-
-async fn record(active: &Arc<Active>, id: &str) -> Result<Arc<AppRecord>, ApiError> {
-    Ok(active.app(id.parse()?).await?.view.record)
+async fn record(active: &Arc<Active>, id: AppId) -> Result<Arc<AppRecord>> {
+    Ok(active.app(id).await?.view.record)
 }
 
 #[derive(Deserialize)]
-struct NewState {
+pub(super) struct NewState {
     state: String,
     diagnostics: Option<String>,
 }
+rooted!(NewState, "appstate");
 
-impl Rooted for NewState {
-    const ROOT: &str = "appstate";
-}
-
-async fn get_state(
+pub(super) async fn get_state(
     Serving(active): Serving,
     format: Format,
-    Path(id): Path<String>,
-) -> Result<Response, ApiError> {
-    Ok(format.flat(NewState::ROOT, &object! { state: record(&active, &id).await?.state.name() }))
+    Id(id): Id<AppId>,
+) -> Result<Response> {
+    Ok(format.flat(NewState::ROOT, &object! { state: record(&active, id).await?.state.name() }))
 }
 
-async fn put_state(
+pub(super) async fn put_state(
     By(caller): By,
     format: Format,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     YarnBody(body): YarnBody<NewState>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     choice("state", &body.state, &["KILLED"])?;
-    let app = id.parse()?;
-    caller.kill(app, caller.killed_by(app, body.diagnostics)).await?;
-    get_state(Serving(Arc::clone(&caller)), format, Path(id)).await
+    caller.kill(id, caller.killed_by(id, body.diagnostics)).await?;
+    get_state(Serving(Arc::clone(&caller)), format, Id(id)).await
 }
 
 #[derive(Deserialize)]
-struct NewQueue {
+pub(super) struct NewQueue {
     queue: String,
 }
+rooted!(NewQueue, "appqueue");
 
-impl Rooted for NewQueue {
-    const ROOT: &str = "appqueue";
-}
-
-async fn get_queue(
+pub(super) async fn get_queue(
     Serving(active): Serving,
     format: Format,
-    Path(id): Path<String>,
-) -> Result<Response, ApiError> {
-    Ok(format.flat(NewQueue::ROOT, &object! { queue: record(&active, &id).await?.queue.clone() }))
+    Id(id): Id<AppId>,
+) -> Result<Response> {
+    Ok(format.flat(NewQueue::ROOT, &object! { queue: record(&active, id).await?.queue.clone() }))
 }
 
-async fn put_queue(
+pub(super) async fn put_queue(
     By(caller): By,
     format: Format,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     YarnBody(body): YarnBody<NewQueue>,
-) -> Result<Response, ApiError> {
-    let queue = caller.move_app(id.parse()?, body.queue).await?;
+) -> Result<Response> {
+    let queue = caller.move_app(id, body.queue).await?;
     Ok(format.flat(NewQueue::ROOT, &object! { queue: queue }))
 }
 
 #[derive(Deserialize)]
-struct NewPriority {
+pub(super) struct NewPriority {
     priority: i32,
 }
+rooted!(NewPriority, "applicationpriority");
 
-impl Rooted for NewPriority {
-    const ROOT: &str = "applicationpriority";
-}
-
-async fn get_priority(
+pub(super) async fn get_priority(
     Serving(active): Serving,
     format: Format,
-    Path(id): Path<String>,
-) -> Result<Response, ApiError> {
-    Ok(format.flat(NewPriority::ROOT, &object! { priority: record(&active, &id).await?.priority }))
+    Id(id): Id<AppId>,
+) -> Result<Response> {
+    Ok(format.flat(NewPriority::ROOT, &object! { priority: record(&active, id).await?.priority }))
 }
 
-async fn put_priority(
+pub(super) async fn put_priority(
     By(caller): By,
     format: Format,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     YarnBody(body): YarnBody<NewPriority>,
-) -> Result<Response, ApiError> {
-    let priority = caller.set_priority(id.parse()?, body.priority).await?;
+) -> Result<Response> {
+    let priority = caller.set_priority(id, body.priority).await?;
     Ok(format.flat(NewPriority::ROOT, &object! { priority: priority }))
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct NewTimeout {
+pub(super) struct NewTimeout {
     r#type: String,
     expiry_time: String,
 }
+rooted!(NewTimeout, "timeout");
 
-impl Rooted for NewTimeout {
-    const ROOT: &str = "timeout";
-}
-
-async fn get_timeouts(
+pub(super) async fn get_timeouts(
     Serving(active): Serving,
     format: Format,
-    Path(id): Path<String>,
-) -> Result<Response, ApiError> {
-    let record = record(&active, &id).await?;
+    Id(id): Id<AppId>,
+) -> Result<Response> {
+    let record = record(&active, id).await?;
     Ok(format.wrapped("timeouts", &object! { timeout: [lifetime(&record)] }))
 }
 
-async fn get_timeout(
+pub(super) async fn get_timeout(
     Serving(active): Serving,
     format: Format,
     Path((id, kind)): Path<(String, String)>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     choice("type", &kind, &["LIFETIME"])?;
-    let record = record(&active, &id).await?;
+    let record = record(&active, id.parse()?).await?;
     Ok(format.wrapped(NewTimeout::ROOT, &lifetime(&record)))
 }
 
-async fn put_timeout(
+pub(super) async fn put_timeout(
     By(caller): By,
     format: Format,
-    Path(id): Path<String>,
+    Id(id): Id<AppId>,
     YarnBody(body): YarnBody<NewTimeout>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     choice("type", &body.r#type, &["LIFETIME"])?;
     let at: jiff::Timestamp = body.expiry_time.trim().parse().map_err(|cause| {
         ApiError::invalid(format!(
             "expiryTime: give a time with its offset, such as 2030-01-31T12:00:00.000+0000: {cause}"
         ))
     })?;
-    caller.set_expiry(id.parse()?, at.as_millisecond().try_into().unwrap_or(0)).await?;
-    get_timeout(Serving(Arc::clone(&caller)), format, Path((id, body.r#type))).await
+    caller.set_expiry(id, at.as_millisecond().try_into().unwrap_or(0)).await?;
+    Ok(format.wrapped(NewTimeout::ROOT, &lifetime(&*record(&caller, id).await?)))
 }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use warpline_core::{Millis, Outcome};
-use warpline_http::ApiError;
+use warpline_http::{ApiError, Result};
 use warpline_service::{APP_STATES, AppFilter, choices};
 
 /// An empty value counts as none, and a list may be repeated, comma-separated or both.
@@ -29,17 +29,14 @@ impl Params {
             .filter(|item| !item.is_empty())
     }
 
-    pub(crate) fn parsed<T: FromStr<Err: Display>>(
-        &self,
-        name: &'static str,
-    ) -> Result<Option<T>, ApiError> {
+    pub(crate) fn parsed<T: FromStr<Err: Display>>(&self, name: &'static str) -> Result<Option<T>> {
         self.one(name).map(|text| parse(name, text)).transpose()
     }
 
     pub(crate) fn parsed_list<T: FromStr<Err: Display>>(
         &self,
         name: &'static str,
-    ) -> Result<Vec<T>, ApiError> {
+    ) -> Result<Vec<T>> {
         self.list(name).map(|text| parse(name, text)).collect()
     }
 
@@ -47,15 +44,11 @@ impl Params {
         &self,
         name: &'static str,
         known: &[&'static str],
-    ) -> Result<Vec<&'static str>, ApiError> {
+    ) -> Result<Vec<&'static str>> {
         Ok(choices(name, self.list(name), known)?)
     }
 
-    fn span(
-        &self,
-        begin: &'static str,
-        end: &'static str,
-    ) -> Result<RangeInclusive<Millis>, ApiError> {
+    fn span(&self, begin: &'static str, end: &'static str) -> Result<RangeInclusive<Millis>> {
         let span = self.parsed(begin)?.unwrap_or(0)..=self.parsed(end)?.unwrap_or(Millis::MAX);
         if span.is_empty() {
             Err(ApiError::invalid(format!("{end} is before {begin}")))
@@ -68,20 +61,20 @@ impl Params {
 impl<S: Sync> FromRequestParts<S> for Params {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, ApiError> {
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
         Query::try_from_uri(&parts.uri)
             .map(|Query(pairs)| Self(pairs))
             .map_err(|error| ApiError::invalid(error.body_text()))
     }
 }
 
-fn parse<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T, ApiError> {
+fn parse<T: FromStr<Err: Display>>(name: &str, text: &str) -> Result<T> {
     text.trim()
         .parse()
         .map_err(|cause| ApiError::invalid(format!("{name}: cannot read {text:?}: {cause}")))
 }
 
-pub(super) fn app_filter(params: &Params) -> Result<AppFilter, ApiError> {
+pub(super) fn app_filter(params: &Params) -> Result<AppFilter> {
     let [user, queue, name] =
         ["user", "queue", "name"].map(|name| params.one(name).map(String::from));
     let [types, tags] = ["applicationTypes", "applicationTags"]

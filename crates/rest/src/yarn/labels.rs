@@ -1,31 +1,16 @@
 //! Node labels: which exist, and which nodes carry them.
 
-use axum::Router;
 use axum::extract::Path;
 use axum::response::Response;
-use axum::routing::{get, post};
 use serde::{Deserialize, Serialize};
 use warpline_core::{Label, NodeView, PartitionView, Snapshot};
-use warpline_http::{ApiError, By, Serving};
+use warpline_http::{ApiError, By, Result, Serving};
 use warpline_service::{Caller, LabelChange};
 
 use super::Format;
 use super::filter::Params;
 use super::resource::ResourceInfo;
-use crate::yarn::body::{Rooted, YarnBody};
-
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/get-node-labels", get(labels))
-        .route("/get-rm-node-labels", get(partitions))
-        .route("/get-node-to-labels", get(labels_by_node))
-        .route("/label-mappings", get(nodes_by_label))
-        .route("/nodes/{id}/get-labels", get(labels_of_node))
-        .route("/add-node-labels", post(add))
-        .route("/remove-node-labels", post(remove))
-        .route("/replace-node-to-labels", post(replace_on_nodes))
-        .route("/nodes/{id}/replace-labels", post(replace_on_node))
-}
+use crate::yarn::body::YarnBody;
 
 fn label_info<'a>(snapshot: &'a Snapshot, partition: &'a PartitionView) -> impl Serialize {
     object! {
@@ -53,27 +38,27 @@ fn labels_on<'a>(snapshot: &'a Snapshot, node: &'a NodeView) -> impl Serialize {
     labels_info(snapshot, |label| !label.is_empty() && label == &*node.label)
 }
 
-async fn labels(Serving(active): Serving, format: Format) -> Result<Response, ApiError> {
+pub(super) async fn labels(Serving(active): Serving, format: Format) -> Result<Response> {
     let snapshot = active.snapshot().await?;
     Ok(format.flat("nodeLabelsInfo", &labels_info(&snapshot, |label| !label.is_empty())))
 }
 
 /// With the partition that has no label.
-async fn partitions(Serving(active): Serving, format: Format) -> Result<Response, ApiError> {
+pub(super) async fn partitions(Serving(active): Serving, format: Format) -> Result<Response> {
     let snapshot = active.snapshot().await?;
     Ok(format.flat("nodeLabelsInfo", &labels_info(&snapshot, |_| true)))
 }
 
-async fn labels_of_node(
+pub(super) async fn labels_of_node(
     Serving(active): Serving,
     format: Format,
     Path(id): Path<String>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (node, snapshot) = (active.node(id).await?, active.snapshot().await?);
     Ok(format.flat("nodeLabelsInfo", &labels_on(&snapshot, &node)))
 }
 
-async fn labels_by_node(Serving(active): Serving, format: Format) -> Result<Response, ApiError> {
+pub(super) async fn labels_by_node(Serving(active): Serving, format: Format) -> Result<Response> {
     let snapshot = active.snapshot().await?;
     let labelled = snapshot.nodes.iter().filter(|node| !node.label.is_empty());
     let entries: Vec<_> = labelled
@@ -82,11 +67,11 @@ async fn labels_by_node(Serving(active): Serving, format: Format) -> Result<Resp
     Ok(format.flat("nodeToLabelsInfo", &object! { nodeToLabels: object! { entry: entries } }))
 }
 
-async fn nodes_by_label(
+pub(super) async fn nodes_by_label(
     Serving(active): Serving,
     format: Format,
     params: Params,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let snapshot = active.snapshot().await?;
     let wanted: Vec<_> = params.list("labels").collect();
     let mut entries = Vec::new();
@@ -108,14 +93,11 @@ async fn nodes_by_label(
 }
 
 #[derive(Deserialize)]
-struct NewLabels {
+pub(super) struct NewLabels {
     #[serde(rename = "nodeLabelInfo")]
     labels: Vec<NewLabel>,
 }
-
-impl Rooted for NewLabels {
-    const ROOT: &str = "nodeLabelsInfo";
-}
+rooted!(NewLabels, "nodeLabelsInfo");
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with a name")]
@@ -124,7 +106,7 @@ struct NewLabel {
     exclusivity: Option<bool>,
 }
 
-async fn add(By(caller): By, YarnBody(body): YarnBody<NewLabels>) -> Result<(), ApiError> {
+pub(super) async fn add(By(caller): By, YarnBody(body): YarnBody<NewLabels>) -> Result<()> {
     let labels = body
         .labels
         .into_iter()
@@ -132,20 +114,17 @@ async fn add(By(caller): By, YarnBody(body): YarnBody<NewLabels>) -> Result<(), 
     change(&caller, labels.map(LabelChange::Add).collect()).await
 }
 
-async fn remove(By(caller): By, params: Params) -> Result<(), ApiError> {
+pub(super) async fn remove(By(caller): By, params: Params) -> Result<()> {
     change(&caller, params.list("labels").map(|label| LabelChange::Remove(label.into())).collect())
         .await
 }
 
 #[derive(Deserialize)]
-struct Assignments {
+pub(super) struct Assignments {
     #[serde(rename = "nodeToLabels")]
     nodes: Vec<Assignment>,
 }
-
-impl Rooted for Assignments {
-    const ROOT: &str = "nodeToLabelsName";
-}
+rooted!(Assignments, "nodeToLabelsName");
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object with a nodeId and labels")]
@@ -155,39 +134,24 @@ struct Assignment {
     labels: Vec<String>,
 }
 
-impl Assignment {
-    fn into_change(mut self) -> Result<LabelChange, ApiError> {
-        if self.labels.len() > 1 {
-            return Err(ApiError::invalid(format!(
-                "labels: a node has at most one, but {} is given several",
-                self.node_id
-            )));
-        }
-        // Port 0 is YARN's way to name every node of a host.
-        let node = self.node_id.trim().trim_end_matches(":0").into();
-        Ok(LabelChange::Set { node, label: self.labels.pop().unwrap_or_default().trim().into() })
-    }
-}
-
-async fn replace_on_nodes(
+pub(super) async fn replace_on_nodes(
     By(caller): By,
     YarnBody(body): YarnBody<Assignments>,
-) -> Result<(), ApiError> {
-    change(&caller, body.nodes.into_iter().map(Assignment::into_change).collect::<Result<_, _>>()?)
-        .await
+) -> Result<()> {
+    let changes = body.nodes.iter().map(|it| LabelChange::replace(&it.node_id, &it.labels));
+    change(&caller, changes.collect::<Result<_, _>>()?).await
 }
 
-async fn replace_on_node(
+pub(super) async fn replace_on_node(
     By(caller): By,
     Path(node_id): Path<String>,
     params: Params,
-) -> Result<(), ApiError> {
-    let assignment =
-        Assignment { node_id, labels: params.list("labels").map(Into::into).collect() };
-    change(&caller, vec![assignment.into_change()?]).await
+) -> Result<()> {
+    let labels: Vec<_> = params.list("labels").map(String::from).collect();
+    change(&caller, vec![LabelChange::replace(&node_id, &labels)?]).await
 }
 
-async fn change(caller: &Caller, changes: Vec<LabelChange>) -> Result<(), ApiError> {
+async fn change(caller: &Caller, changes: Vec<LabelChange>) -> Result<()> {
     caller.require_admin()?;
     if changes.is_empty() {
         return Err(ApiError::invalid("no label or node was named"));

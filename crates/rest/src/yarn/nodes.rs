@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::Path;
 use axum::response::Response;
-use axum::routing::{get, post};
 use serde::{Deserialize, Serialize};
 use warpline_core::{NodeView, ResourceTypes, Resources};
-use warpline_http::{ApiError, By, Serving};
+use warpline_http::{By, Result, Serving};
 use warpline_service::Active;
 
 use super::Format;
 use super::filter::Params;
 use super::resource::{ResourceBody, ResourceInfo};
-use crate::yarn::body::{Rooted, YarnBody};
+use crate::yarn::body::YarnBody;
 
 const NODE_STATES: [&str; 8] = [
     "NEW",
@@ -27,18 +25,11 @@ const NODE_STATES: [&str; 8] = [
     "SHUTDOWN",
 ];
 
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/nodes", get(list))
-        .route("/nodes/{id}", get(one))
-        .route("/nodes/{id}/resource", post(resize))
-}
-
-async fn list(
+pub(super) async fn list(
     Serving(active): Serving,
     format: Format,
     params: Params,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let states = params.choices("states", &NODE_STATES)?;
     let snapshot = active.snapshot().await?;
     let nodes = snapshot
@@ -51,11 +42,11 @@ async fn list(
     }))
 }
 
-async fn one(
+pub(super) async fn one(
     Serving(active): Serving,
     format: Format,
     Path(id): Path<String>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let node = active.node(id).await?;
     Ok(format.wrapped("node", &node_info(&active, &active.types(), &node)))
 }
@@ -112,20 +103,17 @@ fn node_info<'a>(
 }
 
 #[derive(Deserialize)]
-struct NewSize {
+pub(super) struct NewSize {
     resource: ResourceBody,
 }
+rooted!(NewSize, "resourceOption");
 
-impl Rooted for NewSize {
-    const ROOT: &str = "resourceOption";
-}
-
-async fn resize(
+pub(super) async fn resize(
     By(caller): By,
     format: Format,
     Path(id): Path<String>,
     YarnBody(body): YarnBody<NewSize>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     caller.require_admin()?;
     let types = &caller.types();
     let size = body.resource.resolve_over(

@@ -2,30 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::http::StatusCode;
 use axum::response::Response;
-use axum::routing::{get, post};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use warpline_core::{Millis, ResourceTypes};
-use warpline_http::{ApiError, By, Serving, Target};
+use warpline_http::{ApiError, By, Result, Serving, Target};
 use warpline_reservation::{Filter, Interpreter, Request, Reservation, ReservationId, Stage};
 use warpline_service::{Active, blocking};
 
 use super::Format;
 use super::filter::Params;
 use super::resource::{Each, ResourceBody, ResourceInfo};
-use crate::yarn::body::{Rooted, YarnBody};
-
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/reservation/new-reservation", post(new_reservation))
-        .route("/reservation/submit", post(submit))
-        .route("/reservation/update", post(update))
-        .route("/reservation/delete", post(delete))
-        .route("/reservation/list", get(list))
-}
+use crate::yarn::body::YarnBody;
 
 /// The body of `submit`. Those of `update` and `delete` are parts of it, under other root keys.
 #[derive(Default, Deserialize)]
@@ -38,23 +27,14 @@ pub(crate) struct Submission {
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-struct Update(Submission);
+pub(super) struct Update(Submission);
 
 #[derive(Deserialize)]
 #[serde(transparent)]
-struct Deletion(Submission);
-
-impl Rooted for Submission {
-    const ROOT: &str = "reservation-submission-context";
-}
-
-impl Rooted for Update {
-    const ROOT: &str = "reservation-update-context";
-}
-
-impl Rooted for Deletion {
-    const ROOT: &str = "reservation-delete-context";
-}
+pub(super) struct Deletion(Submission);
+rooted!(Submission, "reservation-submission-context");
+rooted!(Update, "reservation-update-context");
+rooted!(Deletion, "reservation-delete-context");
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", expecting = "an object with an arrival and a deadline")]
@@ -89,12 +69,12 @@ struct StageBody {
 }
 
 impl Submission {
-    fn id(&self) -> Result<ReservationId, ApiError> {
+    fn id(&self) -> Result<ReservationId> {
         let missing = "reservation-id is missing; POST reservation/new-reservation gives one";
         Ok(self.reservation_id.as_deref().ok_or_else(|| ApiError::invalid(missing))?.parse()?)
     }
 
-    pub(crate) fn request(&self, active: &Arc<Active>) -> Result<Request, ApiError> {
+    pub(crate) fn request(&self, active: &Arc<Active>) -> Result<Request> {
         let definition = self.reservation_definition.as_ref();
         let definition =
             definition.ok_or_else(|| ApiError::invalid("reservation-definition is missing"))?;
@@ -104,7 +84,7 @@ impl Submission {
             let stage = Stage::new(size, body.num_containers, body.duration);
             Ok(stage.in_gangs_of(body.min_concurrency.unwrap_or(1)))
         };
-        let listed: Result<_, ApiError> = stages.reservation_request.iter().map(stage).collect();
+        let listed: Result<_> = stages.reservation_request.iter().map(stage).collect();
         let mut request = Request::new(definition.arrival, definition.deadline, listed?);
         request.name = definition.reservation_name.clone();
         request.set_yarn_priority(definition.priority);
@@ -124,7 +104,7 @@ fn spelling(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), Into::into)
 }
 
-async fn new_reservation(Serving(active): Serving, format: Format) -> Response {
+pub(super) async fn new_reservation(Serving(active): Serving, format: Format) -> Response {
     let reply = object! {
         #[serde(rename = "reservation-id")]
         id: active.new_reservation_id().to_string(),
@@ -132,10 +112,10 @@ async fn new_reservation(Serving(active): Serving, format: Format) -> Response {
     format.flat("new-reservation", &reply)
 }
 
-async fn submit(
+pub(super) async fn submit(
     By(caller): By,
     YarnBody(body): YarnBody<Submission>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (id, request) = (body.id()?, body.request(&caller)?);
     Ok(Target::naming(
         id,
@@ -143,26 +123,26 @@ async fn submit(
     ))
 }
 
-async fn update(
+pub(super) async fn update(
     By(caller): By,
     format: Format,
     YarnBody(Update(body)): YarnBody<Update>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (id, request) = (body.id()?, body.request(&caller)?);
     let done = |()| format.flat("reservation-update-response", &Map::new());
     Ok(Target::naming(id, caller.rebook(id, request).await.map(done)))
 }
 
-async fn delete(
+pub(super) async fn delete(
     By(caller): By,
     format: Format,
     YarnBody(Deletion(body)): YarnBody<Deletion>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (id, done) = (body.id()?, |()| format.flat("reservation-delete-response", &Map::new()));
     Ok(Target::naming(id, caller.cancel_booking(id).await.map(done)))
 }
 
-async fn list(By(caller): By, format: Format, params: Params) -> Result<Response, ApiError> {
+pub(super) async fn list(By(caller): By, format: Format, params: Params) -> Result<Response> {
     let mut filter = Filter::default();
     filter.queue = params.one("queue").map(Into::into);
     filter.id = params.one("reservation-id").map(str::parse).transpose()?;

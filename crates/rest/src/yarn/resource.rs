@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize, Serializer};
 use warpline_core::{MEMORY, ResourceTypes, Resources, Usage, VCORES};
-use warpline_http::ApiError;
+use warpline_http::{ApiError, Result};
 
 use crate::api::type_index;
 
@@ -100,11 +100,7 @@ struct Information {
 
 impl ResourceBody {
     /// `field` is the body's own name, for refusals.
-    pub(crate) fn resolve(
-        &self,
-        types: &ResourceTypes,
-        field: &str,
-    ) -> Result<Resources, ApiError> {
+    pub(crate) fn resolve(&self, types: &ResourceTypes, field: &str) -> Result<Resources> {
         self.resolve_over(Resources::ZERO, types, field)
     }
 
@@ -114,7 +110,7 @@ impl ResourceBody {
         mut resources: Resources,
         types: &ResourceTypes,
         field: &str,
-    ) -> Result<Resources, ApiError> {
+    ) -> Result<Resources> {
         for Information { name, value, units } in &self.resource_informations.resource_information {
             let index = type_index(types, field, name)?;
             let amount =

@@ -1,13 +1,10 @@
 //! `scheduler`, whose shape depends on the policy, and the other routes about queues.
 
-use axum::Router;
 use axum::extract::Path;
 use axum::response::Response;
-use axum::routing::get;
 use serde::{Serialize, Serializer};
-use warpline_config::PolicyConfig;
-use warpline_core::{AppOrder, NodeState, QueueView, Resources, Snapshot};
-use warpline_http::{ApiError, By, Serving};
+use warpline_core::{Division, NodeState, QueueView, Resources, Snapshot};
+use warpline_http::{By, Result, Serving};
 use warpline_service::reports::{nodes_in, percent};
 use warpline_service::{blocking, choice};
 
@@ -16,35 +13,27 @@ use super::capacity_info::CapacityInfo;
 use super::filter::Params;
 use super::resource::{Each, ResourceInfo};
 
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/scheduler", get(scheduler))
-        .route("/scheduler-overview", get(overview))
-        .route("/queues/{queue}/access", get(access))
-}
-
-async fn scheduler(By(caller): By, format: Format) -> Result<Response, ApiError> {
+pub(super) async fn scheduler(By(caller): By, format: Format) -> Result<Response> {
     fn reply(format: Format, info: impl Serialize) -> Response {
         format.wrapped("scheduler", &object! { schedulerInfo: info })
     }
     let (snapshot, config) = (caller.snapshot().await?, caller.config());
     let only_user = caller.only_user_shown();
-    Ok(blocking(move || match &config.policy {
-        PolicyConfig::Capacity(settings) => {
-            reply(format, CapacityInfo::root(&snapshot, &config, settings, only_user.as_deref()))
+    let memory_only = config.cluster.settings.memory_only;
+    let describe = move || {
+        let (snapshot, queue, only_user) = (&**snapshot, &snapshot.queues[0], only_user.as_deref());
+        match snapshot.cluster.division {
+            Division::ByGuarantee => {
+                reply(format, CapacityInfo { snapshot, memory_only, queue, only_user })
+            }
+            Division::ByWeight => {
+                let root = FairQueue { snapshot, queue };
+                reply(format, object! { r#type: "fairScheduler", rootQueue: root })
+            }
+            Division::Undivided => reply(format, fifo_info(snapshot)),
         }
-        PolicyConfig::Fair(settings) => {
-            let root = FairQueue {
-                snapshot: &snapshot,
-                default_order: settings.default_order,
-                queue: &snapshot.queues[0],
-            };
-            reply(format, object! { r#type: "fairScheduler", rootQueue: root })
-        }
-        // This shape describes the cluster alone, so it suits any other policy too.
-        _ => reply(format, fifo_info(&snapshot)),
-    })
-    .await?)
+    };
+    Ok(blocking(describe).await?)
 }
 
 fn fifo_info(snapshot: &Snapshot) -> impl Serialize {
@@ -67,13 +56,12 @@ fn fifo_info(snapshot: &Snapshot) -> impl Serialize {
 
 struct FairQueue<'a> {
     snapshot: &'a Snapshot,
-    default_order: AppOrder,
     queue: &'a QueueView,
 }
 
 impl Serialize for FairQueue<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { snapshot, default_order, queue } = *self;
+        let Self { snapshot, queue } = *self;
         let (cluster, partition) = (&snapshot.cluster, &queue.partitions[0]);
         let (usage, shares) = (&partition.usage, &partition.shares);
         let info = |resources: &Resources| ResourceInfo::new(&cluster.types, resources);
@@ -99,7 +87,7 @@ impl Serialize for FairQueue<'_> {
             allocatedContainers: usage.containers,
             reservedContainers: usage.holds,
             queueName: &*queue.name,
-            schedulingPolicy: warpline_metrics::fair_order(queue, default_order),
+            schedulingPolicy: warpline_metrics::fair_order(queue),
             preemptable: queue.spec.preemptable;
             r#type: queue.is_leaf.then_some("fairSchedulerLeafQueueInfo"),
             numPendingApps: queue.is_leaf.then(|| queue.apps.live - queue.apps.running),
@@ -123,10 +111,10 @@ pub(super) fn max_allocation(snapshot: &Snapshot, queue: &QueueView) -> Resource
         .zip_with(own, |cluster, own| if own == 0 { cluster } else { cluster.min(own) })
 }
 
-async fn overview(Serving(active): Serving, format: Format) -> Response {
+pub(super) async fn overview(Serving(active): Serving, format: Format) -> Result<Response> {
     let config = active.config();
     let (types, settings) = (&config.cluster.types, &config.cluster.settings);
-    let (initial, rest) = config.policy.name().split_at(1);
+    let (initial, rest) = active.cluster().await?.policy.split_at(1);
     let names = types.all().iter().map(|known| match known.unit.as_str() {
         "" => known.name.clone(),
         unit => format!("{} (unit={unit})", known.name),
@@ -141,15 +129,15 @@ async fn overview(Serving(active): Serving, format: Format) -> Response {
         rmDispatcherEventQueueSize: 0,
         schedulerDispatcherEventQueueSize: active.stats().queued,
     };
-    format.wrapped("scheduler", &overview)
+    Ok(format.wrapped("scheduler", &overview))
 }
 
-async fn access(
+pub(super) async fn access(
     By(caller): By,
     format: Format,
     Path(queue): Path<String>,
     params: Params,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     const SUBMIT: &str = "SUBMIT_APPLICATIONS";
     let name = params.one("user").unwrap_or(&caller.user.name);
     if name != caller.user.name {

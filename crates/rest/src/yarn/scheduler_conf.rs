@@ -4,31 +4,23 @@
 
 use std::collections::BTreeMap;
 
-use axum::Router;
 use axum::response::Response;
-use axum::routing::{get, post};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
-use warpline_config::{Bundle, Config, PolicyConfig, Source};
-use warpline_http::{ApiError, By, Serving};
+use warpline_config::{Bundle, Config, Source};
+use warpline_core::Dialect;
+use warpline_http::{ApiError, By, Result, Serving};
 use warpline_service::{Candidate, blocking};
 
 use super::submit::JavaMap;
 use super::{Format, xml};
-use crate::yarn::body::{Rooted, YarnBody};
+use crate::yarn::body::YarnBody;
 
 const PREFIX: &str = "yarn.scheduler.capacity.";
 
-pub(super) fn routes() -> Router {
-    Router::new()
-        .route("/scheduler-conf", get(read).put(change))
-        .route("/scheduler-conf/validate", post(validate))
-        .route("/scheduler-conf/version", get(version))
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
-struct Mutation {
+pub(super) struct Mutation {
     add_queue: Vec<QueueChange>,
     update_queue: Vec<QueueChange>,
     remove_queue: Vec<String>,
@@ -36,10 +28,7 @@ struct Mutation {
     #[serde(rename = "subClusterId")]
     _sub_cluster: String,
 }
-
-impl Rooted for Mutation {
-    const ROOT: &str = "sched-conf";
-}
+rooted!(Mutation, "sched-conf");
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case", expecting = "an object with a queue-name and params")]
@@ -53,9 +42,9 @@ struct QueueChange {
 struct Properties(BTreeMap<String, String>);
 
 impl Properties {
-    fn of(config: &Config) -> Result<Self, ApiError> {
-        match (&config.policy, &config.hadoop, config.bundle.source()) {
-            (PolicyConfig::Capacity(_), Some(hadoop), Source::HadoopDir(_)) => Ok(Self(
+    fn of(config: &Config) -> Result<Self> {
+        match (config.cluster.settings.dialect, &config.hadoop, config.bundle.source()) {
+            (Dialect::CapacityXml, Some(hadoop), Source::HadoopDir(_)) => Ok(Self(
                 hadoop
                     .properties
                     .clone()
@@ -78,7 +67,7 @@ impl Properties {
     }
 
     /// The key that lists a queue and its siblings, those in the list, and where the queue is among them.
-    fn family(&self, queue: &str) -> Result<(String, Vec<String>, Option<usize>), ApiError> {
+    fn family(&self, queue: &str) -> Result<(String, Vec<String>, Option<usize>)> {
         let (parent, name) = queue
             .rsplit_once('.')
             .ok_or_else(|| ApiError::invalid(format!("{queue:?} is not a full name below root")))?;
@@ -90,7 +79,7 @@ impl Properties {
         Ok((key, siblings, position))
     }
 
-    fn require(&self, queue: &str) -> Result<(), ApiError> {
+    fn require(&self, queue: &str) -> Result<()> {
         if queue == "root" || self.family(queue)?.2.is_some() {
             return Ok(());
         }
@@ -103,7 +92,7 @@ impl Properties {
             .for_each(|(key, value)| self.set(format!("{PREFIX}{queue_name}.{key}"), value));
     }
 
-    fn apply(&mut self, mutation: Mutation) -> Result<(), ApiError> {
+    fn apply(&mut self, mutation: Mutation) -> Result<()> {
         for queue in mutation.remove_queue {
             self.require(&queue)?;
             let (key, mut siblings, position) = self.family(&queue)?;
@@ -147,7 +136,7 @@ impl Properties {
 }
 
 /// The files in force, with the mutation applied.
-fn mutated(config: &Config, mutation: Mutation) -> Result<(Properties, Bundle), ApiError> {
+fn mutated(config: &Config, mutation: Mutation) -> Result<(Properties, Bundle)> {
     let mut properties = Properties::of(config)?;
     properties.apply(mutation)?;
     let mut text = String::from(xml::DECLARATION);
@@ -158,16 +147,16 @@ fn mutated(config: &Config, mutation: Mutation) -> Result<(Properties, Bundle), 
     Ok((properties, config.bundle.clone().with_file(path.unwrap_or_default(), text)))
 }
 
-async fn read(By(caller): By, format: Format) -> Result<Response, ApiError> {
+pub(super) async fn read(By(caller): By, format: Format) -> Result<Response> {
     caller.require_admin()?;
     Ok(format.flat("configuration", &Properties::of(&caller.config())?.listing()))
 }
 
-async fn validate(
+pub(super) async fn validate(
     By(caller): By,
     format: Format,
     YarnBody(mutation): YarnBody<Mutation>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     caller.require_admin()?;
     let config = caller.config();
     let (properties, bundle) = blocking(move || mutated(&config, mutation)).await??;
@@ -175,7 +164,7 @@ async fn validate(
     Ok(format.flat("configuration", &properties.listing()))
 }
 
-async fn change(By(caller): By, YarnBody(mutation): YarnBody<Mutation>) -> Result<(), ApiError> {
+pub(super) async fn change(By(caller): By, YarnBody(mutation): YarnBody<Mutation>) -> Result<()> {
     // Two changes at once would each start from the same version, and one would be lost.
     static TURN: Mutex<()> = Mutex::const_new(());
     caller.require_admin()?;
@@ -187,6 +176,6 @@ async fn change(By(caller): By, YarnBody(mutation): YarnBody<Mutation>) -> Resul
     Ok(())
 }
 
-async fn version(Serving(active): Serving, format: Format) -> Response {
+pub(super) async fn version(Serving(active): Serving, format: Format) -> Response {
     format.wrapped("configversion", &object! { versionID: active.stats().config_version })
 }

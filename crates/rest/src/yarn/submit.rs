@@ -2,26 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD_NO_PAD;
 use serde::Deserialize;
 use warpline_core::{AppId, AppKind, ResourceTypes};
-use warpline_http::{ApiError, By};
+use warpline_http::{ApiError, By, Result};
 use warpline_service::{LaunchSpec, LocalFile, YarnSubmission, choice, given};
 
 use super::Format;
 use super::resource::{ResourceBody, ResourceInfo};
-use crate::yarn::body::{Rooted, YarnBody};
+use crate::yarn::body::YarnBody;
 
-pub(super) fn routes() -> Router {
-    Router::new().route("/apps/new-application", post(new_application)).route("/apps", post(submit))
-}
-
-async fn new_application(By(caller): By, format: Format) -> Result<Response, ApiError> {
+pub(super) async fn new_application(By(caller): By, format: Format) -> Result<Response> {
     // A job takes its id from here too.
     caller.require_rest_submissions(true)?;
     let types = &caller.types();
@@ -36,7 +30,7 @@ async fn new_application(By(caller): By, format: Format) -> Result<Response, Api
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
-struct Submission {
+pub(super) struct Submission {
     application_id: Option<String>,
     application_name: Option<String>,
     application_type: String,
@@ -54,10 +48,7 @@ struct Submission {
     am_container_node_label_expression: String,
     reservation_id: String,
 }
-
-impl Rooted for Submission {
-    const ROOT: &str = "application-submission-context";
-}
+rooted!(Submission, "application-submission-context");
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an object with a list called tag")]
@@ -127,10 +118,10 @@ impl<T> JavaMap<T> {
     }
 }
 
-async fn submit(
+pub(super) async fn submit(
     By(caller): By,
     YarnBody(body): YarnBody<Submission>,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     caller.require_rest_submissions(false)?;
     let id = body.application_id.as_deref();
     let id = id.ok_or_else(|| {
@@ -162,7 +153,7 @@ async fn submit(
         .into_response())
 }
 
-fn kind(body: &Submission, types: &ResourceTypes) -> Result<AppKind, ApiError> {
+fn kind(body: &Submission, types: &ResourceTypes) -> Result<AppKind> {
     if body.unmanaged {
         return Ok(AppKind::Unmanaged);
     }
@@ -180,30 +171,26 @@ fn kind(body: &Submission, types: &ResourceTypes) -> Result<AppKind, ApiError> {
     Ok(AppKind::Managed { master, label: given(&body.am_container_node_label_expression) })
 }
 
-fn launch_spec(master: MasterSpec) -> Result<LaunchSpec, ApiError> {
-    let mut launch = LaunchSpec::default();
-    launch.commands = master.commands.command;
-    launch.env = master.environment.pairs().collect();
-    launch.tokens = master.credentials.tokens.pairs().collect();
-    launch.secrets = master.credentials.secrets.pairs().collect();
-    launch.service_data = decoded("service-data", master.service_data.pairs())?;
+fn launch_spec(master: MasterSpec) -> Result<LaunchSpec> {
+    let mut launch = LaunchSpec {
+        commands: master.commands.command,
+        env: master.environment.pairs().collect(),
+        tokens: master.credentials.tokens.pairs().collect(),
+        secrets: master.credentials.secrets.pairs().collect(),
+        service_data: decoded("service-data", master.service_data.pairs())?,
+        ..Default::default()
+    };
     decoded("credentials.tokens", launch.tokens.clone())?;
     decoded("credentials.secrets", launch.secrets.clone())?;
     for (name, resource) in master.local_resources.pairs() {
         let field = format!("am-container-spec.local-resources: {name}");
-        let mut file = LocalFile::default();
-        file.kind =
-            choice(&format!("{field}: type"), &resource.r#type, &["FILE", "ARCHIVE", "PATTERN"])?
-                .into();
-        file.visibility = choice(
-            &format!("{field}: visibility"),
-            &resource.visibility,
-            &["PUBLIC", "PRIVATE", "APPLICATION"],
-        )?
-        .into();
-        (file.url, file.size, file.timestamp, file.pattern) =
-            (resource.resource, resource.size, resource.timestamp, resource.pattern);
-        launch.files.insert(name, file);
+        let LocalResource { resource: url, r#type, visibility, size, timestamp, pattern } =
+            resource;
+        let kind =
+            choice(&format!("{field}: type"), &r#type, &["FILE", "ARCHIVE", "PATTERN"])?.into();
+        let known = ["PUBLIC", "PRIVATE", "APPLICATION"];
+        let visibility = choice(&format!("{field}: visibility"), &visibility, &known)?.into();
+        launch.files.insert(name, LocalFile { url, kind, visibility, size, timestamp, pattern });
     }
     for (access, acl) in master.application_acls.pairs() {
         match choice("am-container-spec.application-acls", &access, &["VIEW_APP", "MODIFY_APP"])? {
@@ -218,7 +205,7 @@ fn launch_spec(master: MasterSpec) -> Result<LaunchSpec, ApiError> {
 fn decoded(
     field: &str,
     pairs: impl IntoIterator<Item = (String, String)>,
-) -> Result<BTreeMap<String, Vec<u8>>, ApiError> {
+) -> Result<BTreeMap<String, Vec<u8>>> {
     let decode = |(key, text): (String, String)| {
         let text = text.replace('-', "+").replace('_', "/").replace(['=', '\r', '\n', ' '], "");
         match BASE64_STANDARD_NO_PAD.decode(text) {

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use warpline_config::PolicyConfig;
 use warpline_core::{Millis, NodeState, NodeView, Resources, Snapshot};
 use warpline_engine::StateReport;
 use warpline_metrics::{Latency, Reading, ReservationFigures};
@@ -23,11 +22,7 @@ impl Active {
         let mut reading = Reading::new(snapshot);
         reading.host = warpline_node::host_name();
         reading.started = self.cluster_timestamp();
-        let config = self.config();
-        reading.max_queues = config.server.max_queue_metrics;
-        if let PolicyConfig::Fair(settings) = &config.policy {
-            reading.fair_order = Some(settings.default_order);
-        }
+        reading.max_queues = self.config().server.max_queue_metrics;
         reading.reservations = self.reservation_metrics().await?.into_iter().map(figures).collect();
         reading.utilised = utilised;
         reading.grants_per_second = rates.grants_per_second;

@@ -59,7 +59,7 @@ impl Active {
             || self.log_path(run.container, Stream::Stdout).exists()
     }
 
-    /// Ask before looking at the logs, or their last bytes may come in between.
+    /// Once this is false, its logs are complete.
     pub fn is_writing(&self, run: &RunRecord) -> bool {
         // The end of a run that exited is told only once its logs are complete.
         let was_stopped = run.exit.as_ref().is_none_or(|exit| exit.reason != ExitReason::Exited);
@@ -73,6 +73,7 @@ impl Active {
     }
 
     fn describe(&self, run: &RunRecord, superseded: bool) -> Run {
+        // Before the sizes, or the last bytes could come in between.
         let writing = self.is_writing(run);
         let size = |stream| self.log(run.container, stream).end();
         let exit = run.exit.as_ref();

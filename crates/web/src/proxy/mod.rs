@@ -13,7 +13,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, he
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get};
 use warpline_core::{AppId, AppState};
-use warpline_http::{ApiError, By};
+use warpline_http::{ApiError, By, Result};
 
 use site::Site;
 
@@ -69,7 +69,7 @@ async fn serve(
     method: Method,
     headers: HeaderMap,
     body: Bytes,
-) -> Result<Response, ApiError> {
+) -> Result<Response> {
     let (app, rest) = split(&uri)?;
     if headers.get_all(header::VIA).iter().any(|via| via == VIA) {
         let cause = "the master's tracking URL leads back to this proxy";
@@ -133,13 +133,13 @@ async fn serve(
 }
 
 /// The application, and the path after its slash, still percent-encoded.
-fn split(uri: &Uri) -> Result<(AppId, Option<&str>), ApiError> {
+fn split(uri: &Uri) -> Result<(AppId, Option<&str>)> {
     let place = uri.path().strip_prefix("/proxy/").unwrap_or_default();
     let (app, rest) = place.split_once('/').map_or((place, None), |(app, rest)| (app, Some(rest)));
     Ok((app.parse()?, rest))
 }
 
-fn client(source: Option<IpAddr>) -> Result<reqwest::Client, ApiError> {
+fn client(source: Option<IpAddr>) -> Result<reqwest::Client> {
     let builder = reqwest::Client::builder()
         .tls_certs_only([])
         .no_proxy()
@@ -155,7 +155,7 @@ fn only(headers: &HeaderMap, names: &[HeaderName]) -> HeaderMap {
     kept.map(|(name, value)| (name.clone(), value.clone())).collect()
 }
 
-fn value(text: &str) -> Result<HeaderValue, ApiError> {
+fn value(text: &str) -> Result<HeaderValue> {
     text.parse().map_err(bad_gateway)
 }
 

@@ -5,13 +5,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 
 use reqwest::Url;
 use tokio::net::lookup_host;
-use warpline_http::ApiError;
+use warpline_http::{ApiError, Result};
 use warpline_service::Active;
 
 use super::bad_gateway;
 
 /// The address of the URL's host, if that is a node or a host that the operator has named.
-pub(crate) async fn admit(active: &Active, url: &Url) -> Result<IpAddr, ApiError> {
+pub(crate) async fn admit(active: &Active, url: &Url) -> Result<IpAddr> {
     if url.scheme() != "http" {
         return Err(bad_gateway(format!(
             "the proxy speaks only HTTP to masters; open {url} itself"

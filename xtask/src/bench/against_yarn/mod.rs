@@ -5,6 +5,7 @@ mod manager;
 mod report;
 mod rust_driver;
 mod set_up;
+mod stand_in;
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};

@@ -10,9 +10,9 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use warpline_core::ContainerId;
-use warpline_hadoop::stand_in::{Grants, Master, Node};
 
 use super::manager::{Manager, Ports};
+use super::stand_in::{Grants, Master, Node};
 use super::{ASK_INTERVAL, Counts, HEARTBEAT, Load};
 use crate::conformance::process::wait_until;
 

@@ -182,24 +182,25 @@ fn new_id(client: &Client) -> Result<String> {
 impl Args {
     fn into_request(self) -> Result<JobRequest> {
         let cwd = env::current_dir().context("cannot tell the working folder")?;
-        let mut request = JobRequest::default();
-        request.cwd = Some(raw::escape(cwd));
-        request.process = process();
-        request.attached = !self.detach;
-        request.env = environment();
-        request.resources =
-            [(words::MEMORY.into(), self.memory), (words::VCORES.into(), self.vcores)].into();
-        request.resources.extend(self.resources);
-        request.name = self.name;
-        request.command = self.command.iter().map(raw::escape).collect();
-        request.queue = self.queue;
-        request.count = Some(self.count);
-        request.gang = self.gang;
-        request.retries = self.retries;
-        request.time_limit_ms = self.time_limit.map(words::millis);
-        request.priority = self.priority;
-        request.label = self.label;
-        request.reservation = self.reservation;
+        let size = [(words::MEMORY.into(), self.memory), (words::VCORES.into(), self.vcores)];
+        let request = JobRequest {
+            cwd: Some(raw::escape(cwd)),
+            process: process(),
+            attached: !self.detach,
+            env: environment(),
+            resources: size.into_iter().chain(self.resources).collect(),
+            name: self.name,
+            command: self.command.iter().map(raw::escape).collect(),
+            queue: self.queue,
+            count: Some(self.count),
+            gang: self.gang,
+            retries: self.retries,
+            time_limit_ms: self.time_limit.map(words::millis),
+            priority: self.priority,
+            label: self.label,
+            reservation: self.reservation,
+            ..Default::default()
+        };
         Ok(request)
     }
 }

@@ -37,6 +37,7 @@ impl Scheduler {
             partitions: partitions.collect(),
             now: state.now,
             policy: self.policy.name(),
+            division: self.policy.division(),
             types: books.types.clone(),
             recovering: state.is_recovering(),
             min_allocation: books.settings.min_allocation.clone(),
@@ -72,6 +73,7 @@ impl Scheduler {
                 usage: queue.usage(partition).clone(),
                 max: queue.max(partition).clone(),
                 shares: self.policy.shares(books, id, partition),
+                settings: self.policy.settings(books, id, partition),
             };
             QueueView {
                 name: queue.name.clone(),
@@ -111,6 +113,7 @@ impl Scheduler {
             usage,
             limit,
             master_limit,
+            weight: self.policy.user_weight(id),
         }
     }
 

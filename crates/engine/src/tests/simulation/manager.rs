@@ -13,8 +13,7 @@ use warpline_store::SimulatedDisk;
 
 use crate::clock::Clock;
 use crate::error::Result;
-use crate::shared::Command;
-use crate::state::State;
+use crate::state::{Command, State};
 use crate::tests::compose;
 use crate::{Candidate, Engine, Event, Options, configuration, history, recovery};
 
@@ -77,10 +76,14 @@ impl Manager {
     pub(super) fn start(config: &Config, disk: &SimulatedDisk, clock: &Arc<ManualClock>) -> Self {
         let mut options = Options::new(config.clone(), "", compose);
         options.clock = clock.clone();
-        let (mut state, commands, _) = recovery::recover(disk.open(), options).unwrap();
+        let (mut state, commands, planner) = recovery::recover(disk.open(), options).unwrap();
         let (analyst, analyses) = crossbeam_channel::unbounded();
         state.analyst = Some(analyst);
-        let engine = Engine { shared: Arc::clone(&state.shared), threads: Arc::default() };
+        let engine = Engine {
+            shared: Arc::clone(&state.shared),
+            planner: planner.link,
+            threads: Arc::default(),
+        };
         Self { events: engine.subscribe(), engine, state, disk: disk.clone(), commands, analyses }
     }
 

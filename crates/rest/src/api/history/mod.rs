@@ -12,10 +12,8 @@ use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::IntoParams;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 use warpline_core::{AppId, AppKind, AppRecord, Millis, RunRecord};
-use warpline_http::{ApiError, By};
+use warpline_http::{ApiError, By, Result};
 use warpline_service::{Active, Caller, blocking};
 
 use workload::{App, Header};
@@ -23,13 +21,9 @@ use workload::{App, Header};
 const APPS_IN_READ: usize = 256;
 const RUNS_IN_READ: usize = 10_000;
 
-pub(super) fn routes() -> OpenApiRouter {
-    OpenApiRouter::new().routes(routes!(export_history))
-}
-
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Period {
+pub(super) struct Period {
     /// Only applications submitted at or after this time, in milliseconds since the Unix epoch.
     since: Option<u64>,
 }
@@ -37,10 +31,10 @@ struct Period {
 /// Streams the nodes, then each ended application with the containers that it ran, for `warpline simulate`.
 #[utoipa::path(get, path = "/api/v1/history", tag = "applications", params(Period),
     responses((status = OK, description = "One JSON object a line", body = String, content_type = "application/x-ndjson")))]
-async fn export_history(
+pub(super) async fn export_history(
     By(caller): By,
     Query(period): Query<Period>,
-) -> Result<impl IntoResponse, ApiError> {
+) -> Result<impl IntoResponse> {
     caller.require_admin()?;
     let snapshot = caller.snapshot().await?;
     let types = snapshot.cluster.types.clone();
@@ -58,12 +52,12 @@ async fn export_history(
     Ok(([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines)))
 }
 
-fn line(value: &impl Serialize) -> Result<String, ApiError> {
+fn line(value: &impl Serialize) -> Result<String> {
     serde_json::to_string(value).map(|json| json + "\n").map_err(ApiError::internal)
 }
 
 /// The last to end comes first.
-fn ended_apps(caller: Caller, since: Millis) -> impl Stream<Item = Result<AppRecord, ApiError>> {
+fn ended_apps(caller: Caller, since: Millis) -> impl Stream<Item = Result<AppRecord>> {
     let end = |app: &AppRecord| app.finished.unwrap_or(app.submitted);
     let pages = stream::try_unfold(None, move |before: Option<(Millis, AppId)>| {
         let stored = caller.history(before).map(|all| all.take(APPS_IN_READ));
@@ -77,7 +71,7 @@ fn ended_apps(caller: Caller, since: Millis) -> impl Stream<Item = Result<AppRec
     pages.try_flatten().try_filter(move |app| ready(app.submitted >= since))
 }
 
-async fn tries(active: &Active, app: &AppRecord) -> Result<Vec<RunRecord>, ApiError> {
+async fn tries(active: &Active, app: &AppRecord) -> Result<Vec<RunRecord>> {
     let AppKind::Job(job) = &app.spec.kind else { return Ok(Vec::new()) };
     let (mut all, mut from) = (Vec::new(), 0);
     while from < job.runs {

@@ -95,7 +95,7 @@ impl App {
             label: app.spec.label.clone(),
             work: match &app.spec.kind {
                 AppKind::Job(job) => runs(types, job, app.submitted, tries),
-                _ => containers(types, app),
+                AppKind::Managed { .. } | AppKind::Unmanaged => containers(types, app),
             },
         }
     }

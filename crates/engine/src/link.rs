@@ -6,9 +6,41 @@ use std::sync::{Arc, Mutex};
 
 use warpline_core::{AppId, ContainerId, NodeInfo, Resources};
 
-use super::{HeartbeatReply, NodeOrder, Utilisation};
-use crate::shared::lock;
-use crate::{Launch, Launcher, Signal};
+use crate::{Launch, Launcher, Signal, lock};
+
+/// What a node measures of itself, and of its containers together. It is shown, not scheduled by.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Utilisation {
+    pub memory_mb: u64,
+    pub virtual_memory_mb: u64,
+    pub cores: f32,
+    pub containers_memory_mb: u64,
+    pub containers_virtual_memory_mb: u64,
+    pub containers_cores: f32,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeOrder {
+    Continue(Arc<HeartbeatReply>),
+    /// Register again, with the containers.
+    Resync(String),
+    Shutdown(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HeartbeatReply {
+    pub response_id: i32,
+    /// Empty for a node that has a [`Launcher`](crate::Launcher).
+    pub start: Vec<Launch>,
+    pub stop: Vec<ContainerId>,
+    /// Finished containers that need not be reported again.
+    pub forget: Vec<ContainerId>,
+    /// Applications whose files may go.
+    pub ended_apps: Vec<AppId>,
+    pub signals: Vec<(ContainerId, Signal)>,
+    /// Set when an operator has resized the node.
+    pub capacity: Option<Resources>,
+}
 
 pub(crate) enum Order {
     Launch(Box<Launch>),
@@ -23,29 +55,29 @@ pub(crate) enum Order {
 
 /// Made afresh at each registration.
 pub(crate) struct NodeLink {
-    pub(super) info: NodeInfo,
-    pub(super) launcher: Option<Arc<dyn Launcher>>,
+    pub(crate) info: NodeInfo,
+    pub(crate) launcher: Option<Arc<dyn Launcher>>,
     /// `None` for the embedded node, which does not heartbeat.
-    pub(super) mailbox: Option<Mutex<Mailbox>>,
+    pub(crate) mailbox: Option<Mutex<Mailbox>>,
     /// The engine's uptime at the last heartbeat.
-    pub(super) last_heard: AtomicU64,
+    pub(crate) last_heard: AtomicU64,
     /// As the core was last told.
-    pub(super) overdue: AtomicBool,
+    pub(crate) overdue: AtomicBool,
 }
 
 /// What a node last said and was last told. Heartbeats are compared with it on the caller's thread.
 #[derive(Default)]
-pub(super) struct Mailbox {
+pub(crate) struct Mailbox {
     /// Sorted.
-    pub(super) running: Vec<ContainerId>,
+    pub(crate) running: Vec<ContainerId>,
     /// Those that it has reported, and has not been told the end of.
-    pub(super) apps: BTreeSet<AppId>,
-    pub(super) unhealthy: bool,
-    pub(super) health_report: String,
-    pub(super) utilisation: Option<Utilisation>,
-    pub(super) outbox: HeartbeatReply,
-    pub(super) last_reply: Arc<HeartbeatReply>,
-    pub(super) dismissal: Option<NodeOrder>,
+    pub(crate) apps: BTreeSet<AppId>,
+    pub(crate) unhealthy: bool,
+    pub(crate) health_report: String,
+    pub(crate) utilisation: Option<Utilisation>,
+    pub(crate) outbox: HeartbeatReply,
+    pub(crate) last_reply: Arc<HeartbeatReply>,
+    pub(crate) dismissal: Option<NodeOrder>,
 }
 
 impl NodeLink {

@@ -4,18 +4,8 @@
 use std::time::Duration;
 
 use warpline_core::{ContainerId, ResourceTypes, Resources};
-use warpline_service::reports::HADOOP_VERSION;
-
-use crate::messages::stand_in::GrantsReply;
-use crate::messages::{
-    AboutApp, AppReports, ContainerStatus, Done, Empty, FinishMasterRequest, HeartbeatRequest,
-    KeyId, LaunchContext, MasterKey, NewAppReply, NodeHealth, NodeId, NodeStatus, Priority,
-    RegisterMasterRequest, RegisterNodeReply, RegisterNodeRequest, Resource, ResourceRequest,
-    Submission, SubmitRequest, UnregisterNodeRequest, WireAllocateRequest, WireHeartbeatReply,
-    WireUtilisation,
-};
-use crate::rpc::client::Client;
-use crate::{client, master, tracker};
+use warpline_hadoop::Client;
+use warpline_hadoop::messages::*;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -28,14 +18,14 @@ fn room(containers: u64) -> Resource {
     Resource::of(&Resources::new(1024 * containers, containers), &ResourceTypes::default())
 }
 
-pub struct Node {
+pub(super) struct Node {
     tracker: Client,
     request: HeartbeatRequest,
 }
 
 impl Node {
     /// Registers, on a connection of its own, with room for `containers`.
-    pub async fn register(address: &str, number: u16, containers: u32) -> Result<Self> {
+    pub(super) async fn register(address: &str, number: u16, containers: u32) -> Result<Self> {
         let [high, low] = number.to_be_bytes();
         let node =
             NodeId { host: format!("127.1.{high}.{low}"), port: FIRST_PORT + i32::from(number) };
@@ -50,11 +40,11 @@ impl Node {
             http_port: node.port,
             node,
             capacity: room(containers.into()),
-            version: HADOOP_VERSION.into(),
+            version: "3.5.0".into(),
             status: Some(status.clone()),
             ..RegisterNodeRequest::default()
         };
-        let mut tracker = Client::connect(address, tracker::PROTOCOL, USER, None).await?;
+        let mut tracker = Client::connect(address, TRACKER_PROTOCOL, USER, None).await?;
         let reply: RegisterNodeReply = tracker.call("registerNodeManager", &request).await?;
         carry_on(reply.action, reply.diagnostics)?;
         let [container_key, node_key] = [reply.container_key, reply.node_key]
@@ -64,7 +54,7 @@ impl Node {
     }
 
     /// Reports that these containers have succeeded.
-    pub async fn heartbeat(&mut self, ended: &[ContainerId]) -> Result<()> {
+    pub(super) async fn heartbeat(&mut self, ended: &[ContainerId]) -> Result<()> {
         let succeeded = |&id: &ContainerId| ContainerStatus {
             id: id.into(),
             state: ContainerStatus::COMPLETE,
@@ -77,7 +67,7 @@ impl Node {
         carry_on(reply.action, reply.diagnostics)
     }
 
-    pub async fn unregister(mut self) -> Result<()> {
+    pub(super) async fn unregister(mut self) -> Result<()> {
         let request = UnregisterNodeRequest { node: self.request.status.node };
         let Empty {} = self.tracker.call("unRegisterNodeManager", &request).await?;
         Ok(())
@@ -91,22 +81,51 @@ fn carry_on(action: i32, diagnostics: Option<String>) -> Result<()> {
     }
 }
 
-pub struct Master {
+/// As little of an `allocate` reply as a master must read, so that the driver is not what is measured.
+#[derive(prost::Message)]
+struct GrantsReply {
+    #[prost(int32, tag = 2)]
+    response_id: i32,
+    #[prost(message, repeated, tag = 3)]
+    granted: Vec<Grant>,
+    #[prost(message, repeated, tag = 4)]
+    finished: Vec<Empty>,
+}
+
+#[derive(prost::Message)]
+struct Grant {
+    #[prost(message, required, tag = 1)]
+    id: WireContainerId,
+    #[prost(message, required, tag = 2)]
+    node: NodePort,
+}
+
+#[derive(prost::Message)]
+struct NodePort {
+    #[prost(int32, tag = 2)]
+    port: i32,
+}
+
+pub(super) struct Master {
     scheduler: Client,
     response_id: i32,
 }
 
 /// What one `allocate` call brought.
-pub struct Grants {
+pub(super) struct Grants {
     /// Each with its node's number.
-    pub granted: Vec<(ContainerId, usize)>,
-    pub ended: usize,
+    pub(super) granted: Vec<(ContainerId, usize)>,
+    pub(super) ended: usize,
 }
 
 impl Master {
     /// Submits an unmanaged application, and registers as its master.
-    pub async fn start(client_address: &str, scheduler_address: &str, queue: &str) -> Result<Self> {
-        let mut client = Client::connect(client_address, client::PROTOCOL, USER, None).await?;
+    pub(super) async fn start(
+        client_address: &str,
+        scheduler_address: &str,
+        queue: &str,
+    ) -> Result<Self> {
+        let mut client = Client::connect(client_address, CLIENT_PROTOCOL, USER, None).await?;
         let NewAppReply { app, .. } = client.call("getNewApplication", &Empty {}).await?;
         let submission = Submission {
             app: Some(app.clone()),
@@ -128,14 +147,14 @@ impl Master {
             }
         };
         let mut scheduler =
-            Client::connect(scheduler_address, master::PROTOCOL, USER, Some(&token)).await?;
+            Client::connect(scheduler_address, MASTER_PROTOCOL, USER, Some(&token)).await?;
         let Empty {} =
             scheduler.call("registerApplicationMaster", &RegisterMasterRequest::default()).await?;
         Ok(Self { scheduler, response_id: 0 })
     }
 
     /// Asks for `count` containers of 1 GB and one core, anywhere. `None` leaves the last ask as it stands.
-    pub async fn allocate(&mut self, count: Option<u32>) -> Result<Grants> {
+    pub(super) async fn allocate(&mut self, count: Option<u32>) -> Result<Grants> {
         let ask = |count| ResourceRequest {
             location: "*".into(),
             size: Some(room(1)),
@@ -152,7 +171,7 @@ impl Master {
         Ok(Grants { granted: granted.collect(), ended: reply.finished.len() })
     }
 
-    pub async fn finish(mut self) -> Result<()> {
+    pub(super) async fn finish(mut self) -> Result<()> {
         let request = FinishMasterRequest { final_status: 1, ..FinishMasterRequest::default() };
         let Done { .. } = self.scheduler.call("finishApplicationMaster", &request).await?;
         Ok(())
