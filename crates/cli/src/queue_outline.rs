@@ -95,7 +95,7 @@ fn quota(quota: &Quota, types: &ResourceTypes) -> Option<String> {
         Amount::OfCluster(fraction) => percent(fraction),
         Amount::OfParent(fraction) => format!("{} of parent", percent(fraction)),
         Amount::Weight(weight) => format!("{weight}w"),
-        other => format!("{other:?}"),
+        other @ Amount::Absolute(_) => format!("{other:?}"),
     };
     let first = quota.get(MEMORY).filter(|first| !matches!(first, Amount::Absolute(_)));
     if let Some(uniform) =
@@ -119,7 +119,7 @@ fn settings(queue: &QueueSpec, types: &ResourceTypes, acls_enabled: bool) -> Vec
     let order = |order| match order {
         AppOrder::Fifo => "fifo",
         AppOrder::Fair => "fair",
-        _ => "drf",
+        AppOrder::Dominant => "drf",
     };
     let who = |acl: &Acl| {
         let names: Vec<String> = acl

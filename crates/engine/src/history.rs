@@ -192,11 +192,12 @@ impl Engine {
                 match on_disk.next_if(|id| id.as_ref().map_or(true, |id| Some(*id) >= next)) {
                     None => return in_memory.pop().map(|app| Ok(Cow::Borrowed(app))),
                     Some(Ok(id)) if Some(id) == next => {}
-                    Some(id) => match id.and_then(|id| find(&self.shared, id)).transpose() {
-                        Some(app) => return Some(app.map(|app| Cow::Owned(app.view))),
-                        // It has just been pruned.
-                        None => {}
-                    },
+                    // It may just have been pruned.
+                    Some(id) => {
+                        if let Some(app) = id.and_then(|id| find(&self.shared, id)).transpose() {
+                            return Some(app.map(|app| Cow::Owned(app.view)));
+                        }
+                    }
                 }
             }
         })

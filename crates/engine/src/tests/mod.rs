@@ -54,7 +54,7 @@ fn compose(config: &Config) -> Box<dyn Policy> {
     match &config.policy {
         PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
         PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
-        _ => Box::new(Fifo),
+        PolicyConfig::Fifo => Box::new(Fifo),
     }
 }
 

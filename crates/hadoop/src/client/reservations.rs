@@ -51,9 +51,11 @@ impl Call<'_> {
     }
 
     pub(super) async fn bookings(&self, call: BookingsRequest) -> Result<BookingReports> {
-        let mut filter = Filter::default();
-        filter.queue = Some(call.queue).filter(|queue| !queue.is_empty());
-        filter.id = (!call.id.is_empty()).then(|| call.id.parse()).transpose()?;
+        let mut filter = Filter {
+            queue: Some(call.queue).filter(|queue| !queue.is_empty()),
+            id: (!call.id.is_empty()).then(|| call.id.parse()).transpose()?,
+            ..Default::default()
+        };
         filter.set_yarn_times(call.start.unwrap_or(-1), call.end.unwrap_or(-1))?;
         let (found, types) = (self.caller.standing_bookings(filter).await?, self.caller.types());
         let reports = found.iter().map(|booking| report(booking, &types, call.with_allocations));

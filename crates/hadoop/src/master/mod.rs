@@ -86,10 +86,8 @@ impl MasterProtocol {
             return Err(unsupported("placement constraints"));
         }
         let attempt = self.attempt(id).await?;
-        let mut registration = Registration::default();
-        registration.host = request.host;
-        registration.rpc_port = request.rpc_port;
-        registration.tracking_url = request.tracking_url;
+        let RegisterMasterRequest { host, rpc_port, tracking_url, .. } = request;
+        let registration = Registration { host, rpc_port, tracking_url };
         let reply = self.context.active.register_master(id, registration).await?;
         Ok(attempt.registered(&self.context, &reply))
     }

@@ -12,15 +12,15 @@ pub(super) fn read(wire: WireAllocateRequest, types: &ResourceTypes) -> Result<A
     if !wire.scheduling_requests.is_empty() {
         return Err(unsupported("scheduling requests with placement constraints"));
     }
-    let mut request = AllocateRequest::default();
-    request.response_id = Some(wire.response_id);
-    request.progress = wire.progress;
-    request.asks = wire.asks.into_iter().map(|ask| read_ask(ask, types)).collect::<Result<_>>()?;
-    request.releases = wire.releases.iter().map(Into::into).collect();
-    request.blocklist_add = wire.blocklist.add;
-    request.blocklist_remove = wire.blocklist.remove;
-    request.tracking_url = wire.tracking_url;
-    Ok(request)
+    Ok(AllocateRequest {
+        response_id: Some(wire.response_id),
+        progress: wire.progress,
+        asks: wire.asks.into_iter().map(|ask| read_ask(ask, types)).collect::<Result<_>>()?,
+        releases: wire.releases.iter().map(Into::into).collect(),
+        blocklist_add: wire.blocklist.add,
+        blocklist_remove: wire.blocklist.remove,
+        tracking_url: wire.tracking_url,
+    })
 }
 
 fn read_ask(wire: ResourceRequest, types: &ResourceTypes) -> Result<AskUpdate> {

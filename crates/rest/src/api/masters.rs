@@ -24,9 +24,8 @@ pub(super) async fn register_master(
     JsonBody(body): JsonBody<MasterRegistration>,
 ) -> Result<Json<MasterRegistered>> {
     caller.require_modify(id.app).await?;
-    let mut registration = Registration::default();
-    (registration.host, registration.rpc_port, registration.tracking_url) =
-        (body.host, body.rpc_port.into(), body.tracking_url);
+    let MasterRegistration { host, rpc_port, tracking_url } = body;
+    let registration = Registration { host, rpc_port: rpc_port.into(), tracking_url };
     let reply = caller.register_master(id, registration).await?;
     let types = &caller.types();
     Ok(Json(MasterRegistered {
@@ -46,14 +45,15 @@ pub(super) async fn allocate(
 ) -> Result<Json<Allocation>> {
     caller.require_modify(id.app).await?;
     let types = caller.types();
-    let mut request = AllocateRequest::default();
-    request.response_id = body.response_id;
-    request.progress = body.progress;
-    request.asks =
-        body.asks.into_iter().map(|ask| ask_update(&types, ask)).collect::<Result<_, _>>()?;
-    request.releases = body.release.iter().map(|id| id.parse()).collect::<Result<_, _>>()?;
-    request.blocklist_add = body.blocklist_add;
-    request.blocklist_remove = body.blocklist_remove;
+    let request = AllocateRequest {
+        response_id: body.response_id,
+        progress: body.progress,
+        asks: body.asks.into_iter().map(|ask| ask_update(&types, ask)).collect::<Result<_, _>>()?,
+        releases: body.release.iter().map(|id| id.parse()).collect::<Result<_, _>>()?,
+        blocklist_add: body.blocklist_add,
+        blocklist_remove: body.blocklist_remove,
+        ..Default::default()
+    };
 
     let reply = caller.allocate(id, request).await?;
     let finished = reply.finished.iter().map(|(id, exit)| FinishedContainer {

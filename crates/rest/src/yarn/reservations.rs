@@ -143,9 +143,11 @@ pub(super) async fn delete(
 }
 
 pub(super) async fn list(By(caller): By, format: Format, params: Params) -> Result<Response> {
-    let mut filter = Filter::default();
-    filter.queue = params.one("queue").map(Into::into);
-    filter.id = params.one("reservation-id").map(str::parse).transpose()?;
+    let mut filter = Filter {
+        queue: params.one("queue").map(Into::into),
+        id: params.one("reservation-id").map(str::parse).transpose()?,
+        ..Default::default()
+    };
     let [start, end] = ["start-time", "end-time"].map(|name| params.parsed(name));
     filter.set_yarn_times(start?.unwrap_or(-1), end?.unwrap_or(-1))?;
     let with_allocations =

@@ -103,8 +103,7 @@ mod tests {
 
     #[test]
     fn an_application_is_as_far_as_its_slowest_node() {
-        let mut config = HadoopConfig::default();
-        config.log_aggregation = true;
+        let config = HadoopConfig { log_aggregation: true, ..Default::default() };
         let (end, late) = (Some(0), 600_001);
         for (nodes, finished, now, whole) in [
             (&[][..], end, late, NotStarted),

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use super::labels::check_label_name;
 use crate::{
-    AppId, ClusterSpec, Millis, Policy, QueueId, QueueOrigin, QueueSpec, Rejected, Scheduler,
-    Timer, User,
+    AppId, ClusterSpec, Millis, Policy, QueueId, QueueOrigin, QueueSpec, Rejected, Scheduler, Timer,
 };
 
 impl Scheduler {
@@ -122,11 +121,6 @@ impl Scheduler {
     /// The full name for a full name, a name below `root`, or a last part that only one queue has.
     pub fn resolve_queue(&self, name: &str) -> Result<Arc<str>, Rejected> {
         Ok(self.state.books.queues[self.state.books.find_queue(name)?].name.clone())
-    }
-
-    /// Whether the user may submit to the queue, and whether they may administer it.
-    pub fn queue_rights(&self, name: &str, user: &User) -> Result<(bool, bool), Rejected> {
-        Ok(self.state.books.rights(self.state.books.find_queue(name)?, user))
     }
 
     fn list_bookings(&mut self) {

@@ -223,8 +223,7 @@ mod tests {
 
     #[test]
     fn waves_of_maps_are_one_ask_and_reduces_are_the_next_stage() {
-        let mut attempt = AttemptRecord::default();
-        attempt.first_ask = Some(2000);
+        let mut attempt = AttemptRecord { first_ask: Some(2000), ..Default::default() };
         attempt.locality.add(Locality::Rack, Locality::Node, 7);
         let waves = [group(20, 4, 50_000, 10_000), group(20, 3, 61_000, 10_000)];
         attempt.containers =
@@ -239,8 +238,8 @@ mod tests {
 
     #[test]
     fn a_master_that_asked_for_nothing_is_a_task() {
-        let mut attempt = AttemptRecord::default();
-        attempt.containers = [group(0, 1, 100, 9000)].into();
+        let attempt =
+            AttemptRecord { containers: [group(0, 1, 100, 9000)].into(), ..Default::default() };
         assert_eq!(outline(attempt), (false, json!([[0, 0, 1, 9000, false]])));
     }
 
