@@ -7,7 +7,36 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer. Running work carries on, but nothing new starts."
+          summary: "{{ $labels.instance }} does not answer. Running work carries on, but without another member nothing new starts."
+      - alert: WarplineNoActiveMember
+        expr: max by (job) (warpline_failover_active) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No member is active. Running work carries on, but nothing new starts. The members' logs say why."
+      - alert: WarplineStandbyNotReady
+        expr: warpline_failover_standby_ready == 0 and on (instance) warpline_failover_active == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.standby }} could not take over. It is down, or its page /cluster/cluster says why."
+      - alert: WarplineStandbyLagging
+        expr: warpline_failover_lag_bytes > 2^25 and on (instance) warpline_failover_active == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.standby }} lacks {{ $value | humanize1024 }}B of the log. Past 64 MiB it needs a whole copy."
+      - alert: WarplineWithoutZooKeeper
+        expr: warpline_failover_connected == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.member }} has no session with ZooKeeper, and so cannot be active."
+      - alert: WarplineFailingOver
+        expr: max by (job) (increase(warpline_failovers_total[30m])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: "The lock has moved more than three times in half an hour."
       - alert: WarplineDiskLow
         expr: warpline_store_free_bytes < 2^30
         for: 5m

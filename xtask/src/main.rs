@@ -3,11 +3,13 @@
 mod bench;
 mod conformance;
 mod dist;
+mod failover;
 mod rest;
 mod samples;
 mod seeded;
 mod soak;
 mod workspace;
+mod zookeeper;
 
 use clap::{Parser, Subcommand};
 
@@ -32,10 +34,12 @@ enum Task {
     Conformance(conformance::Args),
     /// Kill the server at random moments under load, and check that nothing acknowledged is lost
     Crash(seeded::Crash),
-    /// Simulate the engine under every kind of fault, from many seeds
+    /// Simulate the engine, and the log of a pair, under every kind of fault, from many seeds
     Faults(seeded::Seeds),
     /// Crowd a few devices, in the core and in the engine, and check that nobody starves
     Starvation(seeded::Seeds),
+    /// Kill, pause and cut off the members of a pair, against a real ZooKeeper
+    Failover(failover::Args),
     /// Feed the parsers damaged input: RPC, SASL, credentials, configurations, resources and traces
     Fuzz(seeded::Fuzz),
     /// Load a server for a long time, and check that memory, files and disk level off
@@ -53,6 +57,7 @@ fn main() -> anyhow::Result<()> {
         Task::Crash(args) => seeded::crash(&args),
         Task::Faults(args) => seeded::faults(&args),
         Task::Starvation(args) => seeded::starvation(&args),
+        Task::Failover(args) => failover::run(&args),
         Task::Fuzz(args) => seeded::fuzz(&args),
         Task::Soak(args) => soak::run(&args),
     }

@@ -50,6 +50,11 @@ pub(crate) fn crash(args: &Crash) -> Result<()> {
 
 pub(crate) fn faults(args: &Seeds) -> Result<()> {
     run_test(
+        &["--package", "warpline-failover", "--lib", "--release"],
+        "tests::faults::faults_lose_no_commit_and_leave_all_stores_equal",
+        args.variable(),
+    )?;
+    run_test(
         &["--package", "warpline-engine", "--lib", "--release"],
         "tests::simulation::faults_lose_nothing_that_was_acknowledged_and_stop_nothing_for_good",
         args.variable(),

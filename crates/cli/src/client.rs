@@ -6,12 +6,14 @@ use std::{env, fmt};
 use anyhow::{Context, Result, anyhow};
 use reqwest::blocking::Response;
 use reqwest::redirect::Policy;
-use reqwest::{Method, StatusCode};
+use reqwest::{Method, StatusCode, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use warpline_wire::MEMBERS_HEADER;
 
 use crate::endpoint::{Endpoint, Token};
+use crate::members::Members;
 use crate::trust;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -46,6 +48,7 @@ impl std::error::Error for Refusal {}
 pub(crate) struct Client {
     http: reqwest::blocking::Client,
     endpoint: Endpoint,
+    members: Members,
     timeout: Duration,
 }
 
@@ -54,12 +57,17 @@ impl Client {
         let http = reqwest::blocking::Client::builder();
         let http = match &endpoint.certificate {
             Some(file) => http.tls_backend_preconfigured(trust::only(file)?),
-            None if endpoint.url().is_ok_and(|url| url.scheme() == "https") => http,
+            None if endpoint.urls().iter().flatten().any(|url| url.scheme() == "https") => http,
             // Reading the system's authorities takes time, and fails where there are none.
             None => http.tls_certs_only([]),
         };
         let http = http.no_proxy().redirect(Policy::none()).connect_timeout(CONNECT_TIMEOUT);
-        Ok(Self { http: http.build()?, endpoint, timeout: REPLY_TIMEOUT })
+        Ok(Self {
+            http: http.build()?,
+            endpoint,
+            members: Members::default(),
+            timeout: REPLY_TIMEOUT,
+        })
     }
 
     /// For calls that take as long as the store is large.
@@ -93,10 +101,43 @@ impl Client {
         self.send(Method::POST, path, None::<&()>)
     }
 
+    /// Goes from member to member for as long as it is sure that none has acted on the call.
     fn send(&self, method: Method, path: &str, body: Option<&impl Serialize>) -> Result<Response> {
-        let base = self.endpoint.url()?;
-        let base = base.as_str().trim_end_matches('/');
+        let (mut tried, mut failure) = (Vec::new(), None);
+        while let Some(url) = self.members.next(&self.endpoint, &tried)? {
+            let base = url.as_str().trim_end_matches('/');
+            tried.push(url.clone());
+            match self.send_to(&url, method.clone(), path, body) {
+                Ok(response) if response.status().is_success() => return Ok(response),
+                Ok(response) if Members::is_from_standby(&response) => {
+                    let why = format!("{base} is a standby, and no active member answers");
+                    failure = Some(Unreachable(why).into());
+                }
+                Ok(response) => return Err(self.refusal(base, response)),
+                Err(error) => {
+                    self.members.pass_over(&url);
+                    let was_sent = !error.is_connect();
+                    let error = unanswered(base, error);
+                    if was_sent || !error.is::<Unreachable>() {
+                        return Err(error);
+                    }
+                    failure.get_or_insert(error);
+                }
+            }
+        }
+        Err(failure.expect("there is always one to try"))
+    }
+
+    fn send_to(
+        &self,
+        url: &Url,
+        method: Method,
+        path: &str,
+        body: Option<&impl Serialize>,
+    ) -> reqwest::Result<Response> {
+        let base = url.as_str().trim_end_matches('/');
         let mut request = self.http.request(method, format!("{base}{path}")).timeout(self.timeout);
+        request = request.header(MEMBERS_HEADER, "?");
         let user = || {
             ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok())
         };
@@ -109,11 +150,7 @@ impl Client {
         if let Some(body) = body {
             request = request.json(body);
         }
-        match request.send() {
-            Ok(response) if response.status().is_success() => Ok(response),
-            Ok(response) => Err(self.refusal(base, response)),
-            Err(error) => Err(unanswered(base, error)),
-        }
+        request.send().inspect(|response| self.members.learn(url, response))
     }
 
     fn refusal(&self, base: &str, response: Response) -> anyhow::Error {

@@ -25,7 +25,8 @@ pub(crate) struct Endpoint {
 
 #[derive(Clone)]
 enum Server {
-    At(Url),
+    /// One, or the members of a pair.
+    At(Vec<Url>),
     /// Read at every call: a server on a free port has another after a restart.
     OfFolder(PathBuf),
 }
@@ -39,22 +40,24 @@ pub(crate) struct Token {
 
 impl Endpoint {
     pub(crate) fn find(global: &Global) -> Result<Self> {
-        let named = global.server().map(parse_server).transpose()?;
+        let named = global.server().map(parse_servers).transpose()?;
         // The usual folder's token can run commands here, so no other server is shown it.
         let is_meant = |folder: &PathBuf| {
-            let serves = |own| named.as_ref().is_none_or(|named| same_server(named, &own));
+            let serves = |own| {
+                named.as_ref().is_none_or(|named| named.iter().any(|it| same_server(it, &own)))
+            };
             global.data_dir.is_some() || address_in(folder).is_ok_and(serves)
         };
         let mut endpoint = match global.data_dir().ok().filter(is_meant) {
             Some(folder) => Self::of_folder(&folder),
             None => Self {
-                server: Server::At(parse_server(DEFAULT_SERVER)?),
+                server: Server::At(parse_servers(DEFAULT_SERVER)?),
                 token: None,
                 certificate: None,
             },
         };
-        if let Some(url) = named {
-            endpoint.server = Server::At(url);
+        if let Some(urls) = named {
+            endpoint.server = Server::At(urls);
         }
         let given =
             env::var(TOKEN_VARIABLE).ok().and_then(|text| Token::new(&text, TOKEN_VARIABLE));
@@ -73,10 +76,10 @@ impl Endpoint {
         }
     }
 
-    pub(crate) fn url(&self) -> Result<Url> {
+    pub(crate) fn urls(&self) -> Result<Vec<Url>> {
         match &self.server {
-            Server::At(url) => Ok(url.clone()),
-            Server::OfFolder(folder) => address_in(folder),
+            Server::At(urls) => Ok(urls.clone()),
+            Server::OfFolder(folder) => Ok(vec![address_in(folder)?]),
         }
     }
 }
@@ -110,6 +113,10 @@ fn same_server(named: &Url, own: &Url) -> bool {
     let is_alias = named.host_str() == Some("localhost") && own.host_str() == Some("127.0.0.1");
     (is_alias || named.host() == own.host())
         && named.port_or_known_default() == own.port_or_known_default()
+}
+
+fn parse_servers(text: &str) -> Result<Vec<Url>> {
+    text.trim().trim_end_matches(',').split(',').map(parse_server).collect()
 }
 
 fn parse_server(text: &str) -> Result<Url> {

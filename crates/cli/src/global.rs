@@ -9,7 +9,7 @@ use crate::endpoint::Endpoint;
 
 #[derive(Clone, clap::Args)]
 pub(crate) struct Global {
-    /// The server's address [default: that of the data folder's server, or 127.0.0.1:8088]
+    /// The server's address, or those of a pair with commas between [default: that of the data folder's server, or 127.0.0.1:8088]
     #[arg(long, global = true, env = "WARPLINE_SERVER", value_name = "URL")]
     server: Option<String>,
     /// Where the server keeps its state, logs and first token [default: ~/.local/share/warpline]

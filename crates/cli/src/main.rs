@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod endpoint;
 mod global;
+mod members;
 mod output;
 mod queue_outline;
 #[cfg(test)]

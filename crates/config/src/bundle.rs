@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::diagnostic::{Origin, Report};
@@ -64,7 +66,7 @@ pub struct Bundle {
     pub source: Source,
     /// `None` records a file that was looked for and absent.
     pub files: BTreeMap<PathBuf, Option<Vec<u8>>>,
-    /// What was learnt about the machine, such as the variables that `${env.NAME}` found.
+    /// The variables that `${env.NAME}` found.
     pub environment: BTreeMap<String, String>,
 }
 
@@ -97,6 +99,13 @@ impl Bundle {
     /// Whether any file now differs from its copy here, has appeared, or is gone.
     pub fn changed_on_disk(&self) -> bool {
         self.files.iter().any(|(path, kept)| read_disk(path, MAX_BYTES).ok().flatten() != *kept)
+    }
+
+    /// Whether any file has been written, or put in its place, since this many milliseconds past the epoch.
+    pub fn touched_since(&self, millis: u64) -> bool {
+        // Unlike the time of modification, this one is not kept by a copy.
+        let touched = |it: Metadata| it.ctime() * 1000 + it.ctime_nsec() / 1_000_000;
+        self.files().any(|(path, _)| path.metadata().is_ok_and(|it| touched(it) > millis as i64))
     }
 
     /// These files, but with `changed`'s copy of each that is still as it was in `base`.
@@ -163,11 +172,7 @@ impl<'a> Files<'a> {
     }
 
     pub(crate) fn variable(&self, name: &str) -> Option<String> {
-        self.fact(name, || std::env::var(name).ok())
-    }
-
-    /// Something about this machine that the configuration depends on.
-    pub(crate) fn fact(&self, name: &str, find: impl FnOnce() -> Option<String>) -> Option<String> {
+        let find = || std::env::var(name).ok();
         let value =
             self.replayed.map_or_else(find, |bundle| bundle.environment.get(name).cloned())?;
         self.recorded.borrow_mut().environment.insert(name.to_owned(), value.clone());

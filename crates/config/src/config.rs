@@ -10,12 +10,12 @@ use warpline_fair::FairSettings;
 
 use crate::bundle::{Bundle, Files, Source};
 use crate::diagnostic::{Diagnostic, Invalid, Origin, Report};
-use crate::document::{Table, parse_toml, same_key, write_toml};
+use crate::document::{Table, Value, parse_toml, same_key, write_toml};
 use crate::hadoop::Translation;
 use crate::read::{Context, read};
 use crate::settings::{
-    GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig, ServerConfig,
-    Topology,
+    FailoverConfig, GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig,
+    ServerConfig, Topology,
 };
 use crate::{bundle, hadoop};
 
@@ -33,6 +33,10 @@ pub struct Config {
     pub liveness: LivenessConfig,
     /// `None` when Hadoop's RPC is off.
     pub hadoop: Option<HadoopConfig>,
+    /// `None` for a single server.
+    pub failover: Option<FailoverConfig>,
+    /// Which of several managers the files were read as. A reload keeps it.
+    pub member: Option<String>,
     pub topology: Topology,
     pub hosts: Hosts,
     pub groups: GroupsConfig,
@@ -74,6 +78,7 @@ impl Default for Config {
 #[derive(Default)]
 pub(crate) struct Overrides<'a> {
     types_in_use: Option<&'a ResourceTypes>,
+    member: Option<&'a str>,
     policy: Option<&'a str>,
     total: Option<&'a Resources>,
     /// The files that are in force. One that has vanished is an error, not a return to the defaults.
@@ -115,36 +120,61 @@ impl Config {
 
     /// Reads the files again. The resource types of this configuration keep their indexes.
     pub fn reload(&self) -> Result<Self, Invalid> {
-        let overrides = Overrides { replaces: Some(&self.bundle), ..self.keeping_types() };
+        let overrides = Overrides { replaces: Some(&self.bundle), ..self.kept() };
         load(Files::on_disk(self.bundle.source()), &overrides)
     }
 
     /// As [`Config::reload`], from other files.
     pub fn reload_from(&self, bundle: &Bundle) -> Result<Self, Invalid> {
-        load(Files::replay(bundle), &self.keeping_types())
+        load(Files::replay(bundle), &self.kept())
+    }
+
+    /// Other files by themselves, but as this member reads them.
+    pub fn member_view(&self, bundle: &Bundle) -> Result<Self, Invalid> {
+        load(
+            Files::replay(bundle),
+            &Overrides { member: self.member.as_deref(), ..Overrides::default() },
+        )
+    }
+
+    /// The same files, as the member with this id reads them.
+    pub fn as_member(&self, id: &str) -> Result<Self, Invalid> {
+        let overrides = Overrides { member: Some(id), ..self.kept() };
+        let config = load(Files::replay(&self.bundle), &overrides)?;
+        match config.member {
+            Some(_) => Ok(config),
+            None => Err(config.refused(format!(
+                "there is no member {id}: set yarn.resourcemanager.ha.enabled, or add [failover]"
+            ))),
+        }
     }
 
     /// The same files, as if they named another policy.
     pub fn with_policy(&self, policy: &str) -> Result<Self, Invalid> {
-        load(
-            Files::replay(&self.bundle),
-            &Overrides { policy: Some(policy), ..self.keeping_types() },
-        )
+        load(Files::replay(&self.bundle), &Overrides { policy: Some(policy), ..self.kept() })
     }
 
     /// The same files, with the warnings that depend on the size of the cluster too.
     pub fn for_cluster_of(&self, total: &Resources) -> Result<Self, Invalid> {
-        let overrides = Overrides {
-            policy: Some(self.policy.name()),
-            total: Some(total),
-            ..self.keeping_types()
-        };
+        let overrides =
+            Overrides { policy: Some(self.policy.name()), total: Some(total), ..self.kept() };
         load(Files::replay(&self.bundle), &overrides)
     }
 
     /// A `warpline.toml` that means the same.
     pub fn to_toml(&self) -> String {
         write_toml(&self.document)
+    }
+
+    /// The same, to be shown.
+    pub fn to_toml_without_secrets(&self) -> String {
+        let mut document = Table::clone(&self.document);
+        for (_, table) in document.entries.iter_mut().filter(|(key, _)| same_key(key, "failover")) {
+            let Value::Table(table) = &mut table.value else { continue };
+            let auth = table.entries.iter_mut().filter(|(key, _)| same_key(key, "auth"));
+            auth.for_each(|(_, auth)| auth.value = "(not shown)".into());
+        }
+        write_toml(&document)
     }
 
     /// This configuration refused, for a fault that only its user can find.
@@ -157,8 +187,12 @@ impl Config {
         invalid
     }
 
-    fn keeping_types(&self) -> Overrides<'_> {
-        Overrides { types_in_use: Some(&self.cluster.types), ..Overrides::default() }
+    fn kept(&self) -> Overrides<'_> {
+        Overrides {
+            types_in_use: Some(&self.cluster.types),
+            member: self.member.as_deref(),
+            ..Overrides::default()
+        }
     }
 }
 
@@ -179,13 +213,17 @@ pub(crate) fn interpret(files: &Files, overrides: &Overrides, report: &Report) -
     let file = bundle::origin(path);
     let folder =
         if matches!(source, Source::HadoopDir(_)) { path } else { path.parent().unwrap_or(path) };
-    let plain =
-        |document| Translation { document, dialect: Dialect::Toml, properties: Default::default() };
-    let Translation { mut document, dialect, properties } = match &source {
+    let plain = |document| Translation {
+        document,
+        dialect: Dialect::Toml,
+        properties: Default::default(),
+        member: None,
+    };
+    let Translation { mut document, dialect, properties, member } = match &source {
         Source::Defaults => plain(Table::default()),
         Source::Toml(_) => plain(toml_file(path, &file, files, report)?),
-        Source::HadoopDir(_) => hadoop::translate_folder(path, files, report)?,
-        Source::HadoopFile(_) => hadoop::translate_file(path, files, report)?,
+        Source::HadoopDir(_) => hadoop::translate_folder(path, overrides.member, files, report)?,
+        Source::HadoopFile(_) => hadoop::translate_file(path, overrides.member, files, report)?,
     };
     if let Some(policy) = overrides.policy {
         document.entries.retain(|(key, _)| !same_key(key, "policy"));
@@ -196,10 +234,12 @@ pub(crate) fn interpret(files: &Files, overrides: &Overrides, report: &Report) -
         report,
         folder,
         types_in_use: overrides.types_in_use,
+        member: overrides.member,
         dialect,
         total: overrides.total,
     };
     let mut config = read(document, &file, &context);
+    config.member = config.member.or(member);
     if let Some(hadoop) = &mut config.hadoop {
         hadoop.properties = properties;
     }

@@ -27,6 +27,7 @@ impl Config {
             ("server.allowed_hosts", old.allowed_hosts != new.allowed_hosts),
             ("server.tls_certificate, tls_key", old.tls != new.tls),
             ("node.enabled", started.node.is_some() != self.node.is_some()),
+            ("failover", started.failover != self.failover),
             ("node.name", name(started) != name(self)),
             ("Hadoop's RPC ports, frame size and token algorithm", rpc(started) != rpc(self)),
         ];

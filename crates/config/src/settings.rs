@@ -242,6 +242,46 @@ impl Default for HadoopConfig {
     }
 }
 
+/// This server as one of several, of which ZooKeeper keeps one active.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FailoverConfig {
+    /// `host:port` with commas between, and perhaps a path to work under at the end.
+    pub zookeeper: String,
+    pub cluster: String,
+    /// Each one's web address, as `host:port`, by id.
+    pub members: BTreeMap<String, String>,
+    pub id: String,
+    pub session_timeout: Duration,
+    /// Both as Hadoop spells them: entries with commas between, or `@` and a file.
+    pub auth: Option<String>,
+    pub acl: String,
+    /// With it, ZooKeeper is reached over TLS.
+    pub tls_authority: Option<PathBuf>,
+    pub tls_identity: Option<TlsConfig>,
+    pub election_path: String,
+    pub log_path: String,
+    pub hadoop_store_path: String,
+}
+
+impl Default for FailoverConfig {
+    fn default() -> Self {
+        Self {
+            zookeeper: String::new(),
+            cluster: String::new(),
+            members: BTreeMap::new(),
+            id: String::new(),
+            session_timeout: Duration::from_secs(10),
+            auth: None,
+            acl: "world:anyone:rwcda".to_owned(),
+            tls_authority: None,
+            tls_identity: None,
+            election_path: "/yarn-leader-election".to_owned(),
+            log_path: "/warpline".to_owned(),
+            hadoop_store_path: "/rmstore".to_owned(),
+        }
+    }
+}
+
 /// What signs Hadoop's tokens. Every node must use the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenAlgorithm {

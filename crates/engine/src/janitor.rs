@@ -25,7 +25,7 @@ pub(crate) fn run(shared: &Shared, stopped: &Receiver<()>) {
         }
         if let Some(wait) = shared.stalled() {
             tracing::error!(
-                "nothing is answered: the disk has not synced for {} s",
+                "nothing is answered: the disk, or in a pair ZooKeeper, has not synced for {} s",
                 wait.as_secs()
             );
             continue;

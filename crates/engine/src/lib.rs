@@ -51,10 +51,10 @@ pub use link::{HeartbeatReply, NodeOrder, Utilisation};
 pub use lookup::own_account;
 pub use maintenance::{StateReport, back_up_state, restore_state, verify_state};
 pub use nodes::{Decommission, Heartbeat, LabelChange, NodeRegistration};
-pub use parts::{AppDetail, ClusterSnapshot, Submitted};
+pub use parts::{AppDetail, ClusterSnapshot, Lookups, Submitted};
 pub use recovery::Options;
 pub use stats::Stats;
-pub use stored::{ConfigVersion, open_store};
+pub use stored::{ConfigVersion, essential_records, open_store};
 
 /// A panic on any of the engine's threads ends the process, so poison carries no news.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

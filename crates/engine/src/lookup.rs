@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
-use warpline_config::Topology;
+use warpline_config::{Config, Topology};
 use warpline_core::User;
 
 use crate::parts::{Cache, Lookups, Slot};
@@ -40,10 +40,27 @@ impl<T> Cache<T> {
     }
 }
 
-impl Lookups {
-    pub(crate) fn new() -> Self {
+impl Default for Lookups {
+    fn default() -> Self {
         let programs = Semaphore::new(PROGRAMS_AT_ONCE);
         Self { groups: Cache::new(), racks: Cache::new(), addresses: Cache::new(), programs }
+    }
+}
+
+impl Lookups {
+    /// A user with their groups: the configured ones, or else this machine's. The primary comes first.
+    pub async fn user(&self, config: &Config, name: &str) -> User {
+        if let Some(groups) = config.groups.users.get(name) {
+            return User::new(name).with_groups(groups.clone());
+        }
+        let slot = self.groups.slot(name, config.groups.cache);
+        let groups =
+            slot.get_or_try_init(async || self.run("id", &["-Gn", "--", name]).await.map(words));
+        let groups = groups.await.cloned().unwrap_or_else(|error| {
+            tracing::warn!("cannot look up the groups of {name:?}: {error}");
+            Vec::new()
+        });
+        User::new(name).with_groups(groups)
     }
 
     pub(crate) fn forget(&self) {
@@ -75,20 +92,8 @@ pub fn own_account() -> &'static str {
 }
 
 impl Engine {
-    /// A user with their groups: the configured ones, or else this machine's. The primary comes first.
     pub async fn user(&self, name: &str) -> User {
-        let (config, lookups) = (self.config(), &self.shared.lookups);
-        if let Some(groups) = config.groups.users.get(name) {
-            return User::new(name).with_groups(groups.clone());
-        }
-        let slot = lookups.groups.slot(name, config.groups.cache);
-        let groups =
-            slot.get_or_try_init(async || lookups.run("id", &["-Gn", "--", name]).await.map(words));
-        let groups = groups.await.cloned().unwrap_or_else(|error| {
-            tracing::warn!("cannot look up the groups of {name:?}: {error}");
-            Vec::new()
-        });
-        User::new(name).with_groups(groups)
+        self.shared.lookups.user(&self.config(), name).await
     }
 
     /// What a host's name resolves to. IPv4 comes first, since Java takes that.

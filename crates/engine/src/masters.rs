@@ -29,7 +29,11 @@ impl Engine {
         id: AttemptId,
         request: AllocateRequest,
     ) -> Result<Arc<AllocateReply>> {
-        let reply = move |state: &mut State| Ok(state.scheduler.allocate_reply(state.now, id)?);
+        let reply = move |state: &mut State| {
+            let reply = state.scheduler.allocate_reply(state.now, id)?;
+            state.outgoing.grants |= !reply.granted.is_empty();
+            Ok(reply)
+        };
         let ask = move |state: &mut State| Ok(state.scheduler.allocate(state.now, id, request)?);
         self.shared.call_then(Origin::Cluster, ask, reply).await
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use warpline_metrics::Timing;
 
@@ -11,6 +11,9 @@ use crate::error::Result;
 use crate::link::{NodeLink, Order};
 use crate::parts::{Answer, Outgoing};
 use crate::state::{Shared, State};
+
+/// In a pair, what changes nothing is answered at once for this long after the log last confirmed the lock.
+const TRUSTED_FOR: Duration = Duration::from_millis(500);
 
 impl Outgoing {
     pub(crate) fn order(&mut self, node: &Arc<NodeLink>, order: Order) {
@@ -30,6 +33,12 @@ impl Outgoing {
 
     fn is_empty(&self) -> bool {
         self.orders.is_empty() && self.events.is_empty() && self.replies.is_empty()
+    }
+
+    /// Grants and orders store nothing, yet a member that has lost the lock must not send them.
+    fn needs_confirming(&self, shared: &Shared) -> bool {
+        let decides = self.grants || !self.orders.is_empty();
+        shared.store.unconfirmed_for().is_some_and(|time| decides || time > TRUSTED_FOR)
     }
 
     /// Replies go last, so that whoever has an answer finds its consequences in place.
@@ -52,7 +61,8 @@ impl State {
         if self.shared.has_failed() {
             return;
         }
-        if !stores && self.shared.released.load(Ordering::Acquire) == self.submitted {
+        let is_next = self.shared.released.load(Ordering::Acquire) == self.submitted;
+        if !stores && is_next && !outgoing.needs_confirming(&self.shared) {
             return outgoing.send(&self.shared);
         }
         self.submitted += 1;

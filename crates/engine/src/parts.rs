@@ -150,9 +150,11 @@ pub(crate) struct Outgoing {
     pub(crate) orders: Vec<(Arc<NodeLink>, Order)>,
     pub(crate) events: Vec<Event>,
     pub(crate) replies: Vec<Box<dyn FnOnce() + Send>>,
+    /// Whether a reply hands over containers.
+    pub(crate) grants: bool,
 }
 
-pub(crate) struct Lookups {
+pub struct Lookups {
     pub(crate) groups: Cache<String>,
     pub(crate) racks: Cache<String>,
     pub(crate) addresses: Cache<IpAddr>,

@@ -136,7 +136,7 @@ pub(crate) fn recover(
         free_bytes: AtomicU64::new(store.free_bytes()?),
         links: Default::default(),
         embedded_node: config.node.as_ref().map(nodes::embedded_id),
-        lookups: Lookups::new(),
+        lookups: Lookups::default(),
         forecasts: Default::default(),
         submitted: Mutex::new(recent.submitted()),
         failure: Default::default(),

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use warpline_service::{Active, AuditEntry, Principal, Proof};
 
 use crate::error::{Exception, Result};
+use crate::messages::UserInformation;
 use crate::rpc::Identity;
 
 const MAX_NAME_BYTES: usize = 256;
@@ -15,9 +16,7 @@ pub(crate) async fn principal(
     peer: IpAddr,
     identity: Identity,
 ) -> Result<Principal> {
-    let Identity::Claimed(claim) = identity else {
-        return Err(Exception::AccessControl.because("this port takes no tokens"));
-    };
+    let claim = names(identity)?;
     let name = short_name(&claim.effective_user)?;
     let Some(real_user) = claim.real_user else {
         return Ok(Principal::new(name, Proof::Claim, peer));
@@ -25,6 +24,13 @@ pub(crate) async fn principal(
     let acting =
         Principal::new(short_name(&real_user)?, Proof::Claim, peer).acting_for(name, active).await;
     acting.map_err(|refusal| Exception::Authorization.because(refusal))
+}
+
+pub(crate) fn names(identity: Identity) -> Result<UserInformation> {
+    match identity {
+        Identity::Claimed(claim) => Ok(claim),
+        Identity::Token(_) => Err(Exception::AccessControl.because("this port takes no tokens")),
+    }
 }
 
 /// What the audit log says of a change that was asked for.
@@ -40,7 +46,7 @@ pub(crate) fn audit_entry<T>(
 }
 
 /// `alice` for `alice/host@REALM`, as under Hadoop's simple authentication.
-fn short_name(principal: &str) -> Result<&str> {
+pub(crate) fn short_name(principal: &str) -> Result<&str> {
     let name = principal.split(['/', '@']).next().unwrap_or_default();
     // Nodes name a folder after it.
     let is_usable = !matches!(name.trim(), "" | "." | "..")

@@ -29,6 +29,10 @@ pub(crate) enum Exception {
     NoSuchMethod,
     NoSuchProtocol,
     Malformed,
+    /// Has a client try the next member.
+    Standby,
+    Unhealthy,
+    ServiceFailed,
     /// Clients do not retry a call that was refused, so the server waits and tries it again itself.
     Overloaded,
     /// Never sent: the connection is closed instead, which clients do retry.
@@ -59,6 +63,9 @@ impl Exception {
             Self::NoSuchMethod => "ipc.RpcNoSuchMethodException",
             Self::NoSuchProtocol => "ipc.RpcNoSuchProtocolException",
             Self::Malformed => "ipc.RpcServerException",
+            Self::Standby => "ipc.StandbyException",
+            Self::Unhealthy => "ha.HealthCheckFailedException",
+            Self::ServiceFailed => "ha.ServiceFailedException",
         };
         format!("org.apache.hadoop.{class}")
     }

@@ -10,6 +10,7 @@ mod client;
 mod context;
 mod convert;
 mod error;
+mod ha;
 mod launcher;
 mod master;
 pub mod messages;

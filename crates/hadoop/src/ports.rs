@@ -3,29 +3,27 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use ipnet::IpNet;
 use tokio::net::{TcpListener, TcpSocket, lookup_host};
 use tokio::task::JoinSet;
-use tokio::time::timeout;
 use warpline_config::HadoopConfig;
-use warpline_service::{Active, Error, RemoteOutput, Service};
+use warpline_service::{Active, Error, Found, RemoteOutput, Service, check_peer};
 
 use crate::admin::AdminProtocol;
 use crate::client::ClientProtocol;
 use crate::context::Context;
+use crate::error::Exception;
+use crate::ha::{LONGEST_HOLD, MemberProtocol, standby_exception};
 use crate::master::MasterProtocol;
 use crate::rpc::Protocol;
-use crate::rpc::server::{Admission, connect, listen};
+use crate::rpc::server::{Admission, connect, listen, refuse};
 use crate::runs::RemoteRuns;
 use crate::security::KeyStore;
 use crate::tracker::TrackerProtocol;
 
 /// After a restart every node and master connects at once.
 const BACKLOG: u32 = 4096;
-/// Callers give up after two minutes.
-const LONGEST_HOLD: Duration = Duration::from_secs(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -85,7 +83,12 @@ impl RpcServer {
         tasks.spawn(tracker.serve::<TrackerProtocol>(service, &admission));
         tasks.spawn(scheduler.serve::<MasterProtocol>(service, &admission));
         tasks.spawn(client.serve::<ClientProtocol>(service, &admission));
-        tasks.spawn(admin.serve::<AdminProtocol>(service, &admission));
+        match service.pair().cloned() {
+            Some(pair) => tasks.spawn(
+                admin.serve_always(MemberProtocol { service: service.clone(), pair }, admission),
+            ),
+            None => tasks.spawn(admin.serve::<AdminProtocol>(service, &admission)),
+        };
         Ok(Self { addresses, _tasks: tasks })
     }
 
@@ -117,7 +120,7 @@ struct Port {
 
 impl Port {
     /// A connection is served by the `P` of the active life, and ends with that life. On a standby it is
-    /// held, unanswered, until there is one.
+    /// held, unanswered, until this member or another is active.
     fn serve<P: Protocol>(
         self,
         service: &Service,
@@ -127,11 +130,28 @@ impl Port {
         listen(self.listener, move |stream, peer| {
             let (service, admission) = (service.clone(), Arc::clone(&admission));
             async move {
-                let active = timeout(LONGEST_HOLD, service.until_active()).await.ok()?;
+                if let Err(cause) = check_peer(&admission.networks, peer) {
+                    tracing::warn!(%peer, "refusing an RPC connection: {cause}");
+                    refuse(stream, Exception::AccessControl.because(cause)).await;
+                    return None;
+                }
+                let Found::Here(active) = service.find_active(LONGEST_HOLD).await else {
+                    refuse(stream, standby_exception()).await;
+                    return None;
+                };
                 let protocol = active.part::<Arc<P>>()?;
                 active.during(connect(stream, peer, &*protocol, &admission)).await
             }
         })
+    }
+
+    async fn serve_always(self, protocol: impl Protocol, admission: Arc<Admission>) {
+        let shared = Arc::new((protocol, admission));
+        let serve = move |stream, peer| {
+            let shared = Arc::clone(&shared);
+            async move { connect(stream, peer, &shared.0, &shared.1).await }
+        };
+        listen(self.listener, serve).await;
     }
 
     async fn bind(

@@ -3,13 +3,14 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use axum::extract::{ConnectInfo, Query, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
 use warpline_config::{Config, HadoopConfig};
-use warpline_service::{Active, Principal, Proof, TOKEN_PREFIX, own_account, token_of};
+use warpline_service::{Active, Pair, Principal, Proof, TOKEN_PREFIX, own_account, token_of};
 
 use crate::error::ApiError;
 use crate::perimeter::ForeignHost;
@@ -22,7 +23,7 @@ const FIRST_ID: &str = "first";
 
 pub struct Credentials {
     /// It names the account that runs the server.
-    first: Token,
+    first: ArcSwap<Token>,
     /// A browser's session reads, and presses the buttons under this path. It cannot submit.
     session_scope: &'static str,
     /// Named after the port, because all the servers of a host share a browser's cookies.
@@ -31,7 +32,24 @@ pub struct Credentials {
 
 impl Credentials {
     pub fn new(first: Token, port: u16, session_scope: &'static str) -> Self {
+        let first = ArcSwap::from_pointee(first);
         Self { first, session_scope, session_cookie: format!("warpline.{port}") }
+    }
+
+    pub fn replace_first(&self, first: Token) {
+        self.first.store(Arc::new(first));
+    }
+
+    /// A standby shows only its role, so it matters that the caller would be served, and not who they are.
+    pub(crate) fn admits_to_standby(&self, pair: &Pair, request: &Request) -> bool {
+        let is_known = |token| self.first.load().is(token) || pair.knows_token(token);
+        let query = Query::<Vec<(String, String)>>::try_from_uri(request.uri()).unwrap_or_default();
+        let is_named = query
+            .iter()
+            .any(|(key, name)| key.eq_ignore_ascii_case("user.name") && !name.is_empty())
+            || cookie(request.headers(), HADOOP_COOKIE).is_some();
+        bearer(request).is_some_and(is_known)
+            || simple_mode(&pair.config).is_some_and(|hadoop| hadoop.anonymous || is_named)
     }
 
     /// A session's cookie for whoever typed this token, if it is one.
@@ -39,7 +57,7 @@ impl Credentials {
     pub async fn sign_in(&self, active: &Active, typed: &str) -> Result<Option<String>> {
         let Some(token) = self.id_of(active, typed) else { return Ok(None) };
         let session = active.begin_session(token).await?;
-        Ok(Some(format!("{session}.{}", self.first.sign(&session))))
+        Ok(Some(format!("{session}.{}", self.first.load().sign(&session))))
     }
 
     pub async fn sign_out(&self, active: &Active, headers: &HeaderMap) -> Result<()> {
@@ -51,7 +69,7 @@ impl Credentials {
 
     /// The id of the token whose secret this is.
     fn id_of(&self, active: &Active, offered: &str) -> Option<String> {
-        if self.first.is(offered) {
+        if self.first.load().is(offered) {
             Some(FIRST_ID.into())
         } else {
             Some(active.find_token(offered)?.id)
@@ -61,7 +79,7 @@ impl Credentials {
     /// The session in a request's cookie, if we signed it and it has not been ended.
     fn session<'a>(&self, active: &Active, headers: &'a HeaderMap) -> Option<&'a str> {
         let (session, signature) = cookie(headers, &self.session_cookie)?.rsplit_once('.')?;
-        let is_ours = self.first.sign(session).as_bytes().ct_eq(signature.as_bytes());
+        let is_ours = self.first.load().sign(session).as_bytes().ct_eq(signature.as_bytes());
         (is_ours.into() && active.has_session(session)).then_some(session)
     }
 
@@ -99,10 +117,7 @@ impl Credentials {
         claimed: Option<&str>,
         from: IpAddr,
     ) -> Result<Principal> {
-        let bearer = text(request.headers(), header::AUTHORIZATION)
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| token.trim());
+        let bearer = bearer(request);
         if let Some(holder) = self.holder(active, request, bearer, from) {
             return Ok(holder);
         }
@@ -129,6 +144,11 @@ impl Credentials {
         let proof = if is_doubtful { Proof::Doubtful } else { Proof::Claim };
         Ok(Principal::new(checked_name("user.name", name)?, proof, from))
     }
+}
+
+fn bearer(request: &Request) -> Option<&str> {
+    let (scheme, token) = text(request.headers(), header::AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 fn simple_mode(config: &Config) -> Option<&HadoopConfig> {

@@ -9,6 +9,7 @@ mod error;
 mod extract;
 mod identity;
 mod perimeter;
+pub mod standby;
 pub mod tls;
 mod token;
 

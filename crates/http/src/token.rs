@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use hmac::{Hmac, KeyInit, Mac};
-use sha2::Sha256;
+use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 use warpline_service::random_bytes;
 
@@ -24,7 +24,8 @@ impl Token {
         let secret = match fs::read_to_string(path) {
             Ok(text) => text.trim_start_matches('\u{feff}').trim().to_owned(),
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                create(path).with_context(|| format!("cannot write {}", path.display()))?
+                let token = Self::new(hex::encode(random_bytes(32)))?;
+                return token.save(path).map(|()| token);
             }
             Err(error) => return Err(error).context(format!("cannot read {}", path.display())),
         };
@@ -33,7 +34,24 @@ impl Token {
             "{} must hold one word of at least {MIN_LENGTH} characters; delete it to have a new token made",
             path.display()
         );
+        Self::new(secret)
+    }
+
+    pub fn new(secret: String) -> anyhow::Result<Self> {
         Ok(Self { signer: Hmac::new_from_slice(secret.as_bytes())?, secret })
+    }
+
+    pub fn save(&self, path: &Path) -> anyhow::Result<()> {
+        write(path, &self.secret).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    pub fn secret(&self) -> &str {
+        &self.secret
+    }
+
+    /// Tells tokens apart, and gives none away.
+    pub fn fingerprint(&self) -> String {
+        hex::encode(Sha256::digest(&self.secret))
     }
 
     /// A word that only a holder of this token can derive from `text`.
@@ -46,16 +64,14 @@ impl Token {
     }
 }
 
-fn create(path: &Path) -> anyhow::Result<String> {
-    let secret = hex::encode(random_bytes(32));
+fn write(path: &Path, secret: &str) -> std::io::Result<()> {
     // Renamed into place, so that neither a crash nor an eager client sees half a token.
     let draft = path.with_extension("new");
     let mut file =
         OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     writeln!(file, "{secret}")?;
     file.sync_all()?;
-    fs::rename(draft, path)?;
-    Ok(secret)
+    fs::rename(draft, path)
 }
 
 #[cfg(test)]

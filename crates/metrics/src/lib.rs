@@ -8,6 +8,7 @@ mod catalogue;
 mod family;
 mod jmx;
 mod otlp;
+mod pair;
 mod queue_beans;
 mod reading;
 mod reservations;
@@ -19,6 +20,7 @@ mod trace;
 
 pub use jmx::BadQuery;
 pub use otlp::MetricsExport;
+pub use pair::PairFigures;
 pub use reading::Reading;
 pub use reservations::{Latency, ReservationFigures};
 pub use telemetry::{LogFormat, SetupError, Telemetry};

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use warpline_core::{Millis, QueueView, Resources, Snapshot};
 
-use crate::{BadQuery, QueueTotals, ReservationFigures, Timings, catalogue, jmx, text};
+use crate::{
+    BadQuery, PairFigures, QueueTotals, ReservationFigures, Timings, catalogue, jmx, text,
+};
 
 #[derive(Default)]
 pub struct Reading {
@@ -32,6 +34,7 @@ pub struct Reading {
     pub last_reload_failed: bool,
     pub config_version: u64,
     pub free_bytes: u64,
+    pub pair: Option<PairFigures>,
 }
 
 impl Reading {

@@ -63,6 +63,10 @@ impl Telemetry {
         };
         let filter =
             EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+        // That client logs each of its many tries to connect, and a member says what comes of them.
+        let is_named = filter.to_string().contains("zookeeper_client");
+        let quiet = "zookeeper_client=error".parse().ok().filter(|_| !is_named);
+        let filter = quiet.into_iter().fold(filter, EnvFilter::add_directive);
         tracing_subscriber::registry().with(filter).with(lines).with(spans).try_init()?;
         Ok(Self { traces })
     }

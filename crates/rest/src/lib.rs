@@ -3,6 +3,7 @@
 mod api;
 mod observe;
 mod refusals;
+mod standby;
 mod yarn;
 
 use axum::Router;
@@ -12,6 +13,7 @@ use warpline_http::ApiError;
 
 pub use observe::ready;
 pub use refusals::shape_refusals;
+pub use standby::standby_routes;
 
 /// The steady traffic of nodes and masters, and requests that only draw a number or try something out.
 const ROUTINE: [&str; 5] =

@@ -10,7 +10,7 @@ use warpline_service::{Caller, blocking};
 
 use crate::yarn::filter::Params;
 
-const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+pub(crate) const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub(crate) fn routes() -> Router {
     Router::new().route("/metrics", get(metrics)).route("/jmx", get(jmx)).route("/prom", get(prom))
@@ -54,7 +54,10 @@ pub async fn ready(Serving(active): Serving) -> Result<&'static str> {
     let not_ready = |cause: String| Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, cause));
     // Asked first, since the scheduler's answer would wait for that disk too.
     if let Some(wait) = active.stats().stalled {
-        return not_ready(format!("the disk has not synced for {} s", wait.as_secs()));
+        return not_ready(format!(
+            "the disk, or in a pair ZooKeeper, has not synced for {} s",
+            wait.as_secs()
+        ));
     }
     active.cluster().await?;
     if active.is_recovering() {

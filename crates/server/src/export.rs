@@ -1,4 +1,4 @@
-//! The OTLP export of metrics, which lasts as long as the process. A standby has nothing to send.
+//! The OTLP export of metrics, which lasts as long as the process.
 
 use std::time::Duration;
 
@@ -11,7 +11,10 @@ const EXPORT_PATIENCE: Duration = Duration::from_secs(2);
 /// Starts the OTLP export of metrics, if the environment asks for it.
 pub(crate) async fn start(service: Service) -> anyhow::Result<Option<MetricsExport>> {
     let runtime = Handle::current();
-    let read = move || runtime.block_on(service.active()?.reading()).ok();
+    let read = move || match service.active() {
+        Some(active) => runtime.block_on(active.reading()).ok(),
+        None => Some(service.pair()?.reading()),
+    };
     Ok(tokio::task::spawn_blocking(|| MetricsExport::start(read)).await??)
 }
 

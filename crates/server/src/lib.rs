@@ -1,6 +1,8 @@
 //! Puts a server together: the policy that the configuration names, the ports, the signals and the role.
 
 mod export;
+mod first_token;
+mod pair;
 mod policies;
 mod role;
 mod routes;

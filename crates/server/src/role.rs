@@ -11,7 +11,7 @@ use warpline_service::{Active, Service};
 use warpline_store::Store;
 
 /// What outlasts an active life.
-pub(crate) struct Member {
+pub(crate) struct Host {
     pub(crate) service: Service,
     pub(crate) store: Store,
     pub(crate) data_dir: PathBuf,
@@ -19,20 +19,23 @@ pub(crate) struct Member {
     /// The web server as this machine reaches it, and as others do.
     pub(crate) url: String,
     pub(crate) public_url: Arc<str>,
-    pub(crate) rpc: Option<RpcServer>,
+    pub(crate) serves_rpc: bool,
 }
 
-impl Member {
-    /// Recovers from the store, and lets callers in. After an error it is a standby.
-    pub(crate) async fn activate(&self, config: Config) -> anyhow::Result<Arc<Active>> {
+impl Host {
+    /// Recovers from `store`, which is its own or that behind a log, and lets callers in. After an error it is a standby.
+    pub(crate) async fn activate(
+        &self,
+        store: Store,
+        config: Config,
+    ) -> anyhow::Result<Arc<Active>> {
         self.service.stand_by().await;
-        let (store, mut options) =
-            (self.store.clone(), Options::new(config, &self.data_dir, self.policy));
+        let mut options = Options::new(config, &self.data_dir, self.policy);
         options.run_env.insert("WARPLINE_SERVER".into(), self.url.clone());
         let engine = tokio::task::spawn_blocking(|| Engine::start(store, options)).await??;
         let active = Active::begin(engine.clone(), self.public_url.clone(), &self.data_dir)
             .inspect_err(|_| engine.stop())?;
-        if self.rpc.is_some()
+        if self.serves_rpc
             && let Err(error) = RpcServer::prepare(&active).await
         {
             active.end().await;

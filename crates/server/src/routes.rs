@@ -12,22 +12,31 @@ use tower::ServiceBuilder;
 use tower_http::CompressionLevel;
 use tower_http::compression::CompressionLayer;
 use tower_http::trace::TraceLayer;
-use warpline_http::{self as http, Audited, Credentials, Perimeter};
+use warpline_http::{self as http, Audited, Credentials, Perimeter, standby};
 use warpline_rest as rest;
 use warpline_service::Service;
 use warpline_web as web;
 
-pub(crate) fn router(service: Service, credentials: Credentials, perimeter: Perimeter) -> Router {
-    let (credentials, active) =
-        (Arc::new(credentials), from_fn_with_state(service.clone(), http::while_active));
+pub(crate) fn router(
+    service: Service,
+    credentials: Arc<Credentials>,
+    perimeter: Perimeter,
+) -> Router {
+    let active = from_fn_with_state(service.clone(), http::while_active);
+    let of_standby = rest::standby_routes()
+        .merge(web::standby_routes())
+        .route_layer(from_fn_with_state(credentials.clone(), standby::admit))
+        .merge(web::assets());
     let all = rest::routes()
         .merge(web::routes())
         .layer(from_fn_with_state(rest::audited as Audited, http::audit))
         .layer(from_fn_with_state(credentials.clone(), http::identify))
         .merge(web::open_routes(credentials))
         .layer(active.clone())
+        .layer(from_fn_with_state((service.clone(), of_standby), standby::by_role))
         .layer(from_fn_with_state(Arc::new(perimeter), http::guard))
         .route("/healthz", get(async || "ok\n"))
+        .route("/isActive", get(standby::is_active).with_state(service.clone()))
         .route("/readyz", get(rest::ready).layer(active));
 
     // The query is left out of the span: it may hold a user's name, and a proxied one anything.

@@ -4,9 +4,10 @@ use std::fs::DirBuilder;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
 use axum::Router;
 use axum::middleware::from_fn;
 use axum::serve::ListenerExt;
@@ -18,13 +19,16 @@ use tokio_util::sync::CancellationToken;
 use warpline_config::{Config, Invalid};
 use warpline_core::{Policy, Scheduler};
 use warpline_engine::open_store;
+use warpline_failover::Settings;
 use warpline_hadoop::{Addresses, RpcServer};
 use warpline_http::{Credentials, Perimeter, Token, believes_names, connections, tls};
 use warpline_node as node;
 use warpline_service::Service;
 
+use crate::first_token::FirstToken;
+use crate::pair::{self, Membership};
 use crate::policies::compose_policy;
-use crate::role::Member;
+use crate::role::Host;
 use crate::{export, routes};
 
 const DEFAULT_LISTEN: &str = "127.0.0.1:8088";
@@ -41,6 +45,8 @@ pub struct Options {
     pub trust_networks: Vec<IpNet>,
     /// Makes the policy, at the start and at each reload.
     pub policy: fn(&Config) -> Box<dyn Policy>,
+    /// In a pair: whether a store that is not of the log in ZooKeeper begins a new log in its place.
+    pub replace_log: bool,
 }
 
 impl Options {
@@ -51,6 +57,7 @@ impl Options {
             listen: None,
             trust_networks: Vec::new(),
             policy: compose_policy,
+            replace_log: false,
         }
     }
 }
@@ -59,13 +66,17 @@ impl Options {
 pub fn check(config: &Config) -> Result<(), Invalid> {
     let tls = config.server.tls.as_ref().map(tls::acceptor).transpose();
     tls.map_err(|error| config.refused(format!("{error:#}")))?;
+    let failover = config.failover.as_ref().map(|failover| pair::settings(failover).check());
+    failover.transpose().map_err(|error| config.refused(error))?;
     let scheduler = Scheduler::new(config.cluster.clone(), compose_policy(config), 0);
     scheduler.map(drop).map_err(|refusal| config.refused(refusal))
 }
 
-/// A server that has recovered its state and holds its port. It answers once it is [run](Self::run).
+/// A server that holds its port, and has recovered its state or joined its pair. It answers once it is [run](Self::run).
 pub struct Server {
-    member: Member,
+    host: Arc<Host>,
+    membership: Option<Membership>,
+    rpc: Option<RpcServer>,
     router: Router,
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
@@ -77,7 +88,7 @@ pub struct Server {
 
 impl Server {
     pub async fn start(options: Options) -> anyhow::Result<Self> {
-        let Options { config, data_dir, listen, trust_networks, policy } = options;
+        let Options { config, data_dir, listen, trust_networks, policy, replace_log } = options;
         let (terminate, interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let hang_up = signal(SignalKind::hangup())?;
@@ -87,11 +98,12 @@ impl Server {
 
         // Every follower, node and master keeps a connection open.
         node::raise_file_limit();
+        let is_moved = listen.is_some();
         let listen = listen.or(config.server.listen.clone()).unwrap_or(DEFAULT_LISTEN.into());
         let networks = [trust_networks, config.server.trust_networks.clone()].concat();
         let listener = bind(&listen, &networks).await?;
         let address = listener.local_addr()?;
-        let advertised = advertised(&config, address);
+        let advertised = advertised(&config, address, is_moved);
         let mut hosts = config.server.allowed_hosts.clone();
         hosts.extend([host_of(&listen).into(), host_of(&advertised).into(), node::host_name()]);
 
@@ -105,8 +117,20 @@ impl Server {
             );
         }
 
-        let (service, folder) = (Service::default(), data_dir.clone());
+        let (url, public_url) =
+            (format!("{scheme}://{}", dialable(address)), format!("{scheme}://{advertised}"));
+        let folder = data_dir.clone();
         let store = tokio::task::spawn_blocking(move || open_store(&folder)).await??;
+        let (member, service) = match &config.failover {
+            Some(failover) => {
+                let url = public_url.clone();
+                let settings =
+                    Settings { url, replaces_log: replace_log, ..pair::settings(failover) };
+                pair::join(&config, settings, &store)
+                    .map(|(member, service)| (Some(member), service))?
+            }
+            None => warpline_failover::leave(&store).map(|()| (None, Service::default()))?,
+        };
         let mut rpc = None;
         if let Some(hadoop) = &config.hadoop {
             let ports =
@@ -116,25 +140,41 @@ impl Server {
                 "serving Hadoop's RPC"
             );
         }
-        let credentials = Credentials::new(first_token, address.port(), warpline_web::PREFIX);
-        let router = routes::router(service.clone(), credentials, Perimeter { networks, hosts });
-        let (url, public_url) = (
-            format!("{scheme}://{}", dialable(address)),
-            format!("{scheme}://{advertised}").into(),
-        );
-        let member = Member { service, store, data_dir, policy, url, public_url, rpc };
-        member.activate(config).await?;
-        Ok(Self { member, router, listener, tls, token_path, terminate, interrupt, hang_up })
+        let credentials =
+            Arc::new(Credentials::new(first_token, address.port(), warpline_web::PREFIX));
+        let router =
+            routes::router(service.clone(), credentials.clone(), Perimeter { networks, hosts });
+        let (public_url, serves_rpc) = (public_url.into(), rpc.is_some());
+        let host = Arc::new(Host { service, store, data_dir, policy, url, public_url, serves_rpc });
+        let membership = match member {
+            Some(member) => {
+                let token = FirstToken::new(&token_path, credentials);
+                Some(Membership::begin(member, Arc::clone(&host), config, token)?)
+            }
+            None => host.activate(host.store.clone(), config).await.map(|_| None)?,
+        };
+        Ok(Self {
+            host,
+            membership,
+            rpc,
+            router,
+            listener,
+            tls,
+            token_path,
+            terminate,
+            interrupt,
+            hang_up,
+        })
     }
 
     /// Where a client on this machine finds the server.
     pub fn url(&self) -> String {
-        self.member.url.clone()
+        self.host.url.clone()
     }
 
     /// Where Hadoop's RPC is served, if it is.
     pub fn rpc_addresses(&self) -> Option<Addresses> {
-        self.member.rpc.as_ref().map(RpcServer::addresses)
+        self.rpc.as_ref().map(RpcServer::addresses)
     }
 
     pub fn token_path(&self) -> &Path {
@@ -148,7 +188,7 @@ impl Server {
 
     /// As [`run`](Self::run), but also stops when `stop` is ready.
     pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let (service, stopping) = (&self.member.service, CancellationToken::new());
+        let (service, stopping) = (&self.host.service, CancellationToken::new());
         let reloads = tokio::spawn(reload_on(self.hang_up, service.clone()));
         let export = export::start(service.clone()).await?;
         // A streamed reply's last, short chunk must not wait for an acknowledgement.
@@ -162,6 +202,18 @@ impl Server {
             Default::default(),
             stopping.clone(),
         );
+        let control = self.membership.as_ref().map(Membership::control);
+        let failed = async {
+            match &mut self.membership {
+                Some(membership) => membership.failed().await,
+                None => {
+                    let cause = service.until_active().await.failed().await;
+                    anyhow!(
+                        "stopping: {cause}. All that was acknowledged is stored; remove the cause and start again"
+                    )
+                }
+            }
+        };
         let told_to_stop = async {
             tokio::select! {
                 _ = self.terminate.recv() => {}
@@ -169,6 +221,8 @@ impl Server {
                 () = stop => {}
             }
             tracing::info!("stopping; running work carries on");
+            // A standby takes the callers over, so none is kept waiting for the slowest request here.
+            control.inspect(|control| control.stop());
             stopping.cancel();
             service.active().inspect(|active| active.closing.cancel());
             tokio::time::sleep(GRACE).await;
@@ -176,19 +230,17 @@ impl Server {
         let failure = tokio::select! {
             () = serving => None,
             () = told_to_stop => None,
-            failure = async { service.until_active().await.failed().await } => Some(failure),
+            failure = failed => Some(failure),
         };
-        drop(self.member.rpc);
+        if let Some(membership) = &mut self.membership {
+            membership.end().await;
+        }
+        drop(self.rpc);
         reloads.abort();
         export::stop(export).await;
         service.stand_by().await;
-        tokio::task::spawn_blocking(move || self.member.store.close()).await?;
-        match failure {
-            Some(cause) => bail!(
-                "stopping: {cause}. All that was acknowledged is stored; remove the cause and start again"
-            ),
-            None => Ok(()),
-        }
+        tokio::task::spawn_blocking(move || self.host.store.close()).await?;
+        failure.map_or(Ok(()), Err)
     }
 }
 
@@ -224,11 +276,17 @@ fn dialable(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
-/// The `HOST:PORT` of links that are handed to other machines.
-fn advertised(config: &Config, address: SocketAddr) -> String {
-    let named = config.hadoop.as_ref().map(|hadoop| host_of(&hadoop.web_address));
-    match named.filter(|host| !["0.0.0.0", "[::]"].contains(host)) {
-        Some(host) => format!("{host}:{}", address.port()),
+/// The `HOST:PORT` of links that are handed to other machines. A member's is as the others have
+/// it, unless it `is_moved` by the command line.
+fn advertised(config: &Config, address: SocketAddr, is_moved: bool) -> String {
+    let member = config.failover.as_ref().and_then(|failover| failover.members.get(&failover.id));
+    let mut named =
+        member.into_iter().chain(config.hadoop.as_ref().map(|hadoop| &hadoop.web_address));
+    match named.find(|named| !["0.0.0.0", "[::]"].contains(&host_of(named))) {
+        Some(named) if Some(named) == member && !is_moved && !named.ends_with(":0") => {
+            named.clone()
+        }
+        Some(named) => format!("{}:{}", host_of(named), address.port()),
         None if address.ip().is_unspecified() => {
             format!("{}:{}", node::host_name(), address.port())
         }

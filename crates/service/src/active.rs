@@ -11,6 +11,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use warpline_core::{AppId, ContainerId};
 use warpline_engine::Engine;
+use warpline_store::Batch;
 
 use crate::audit::AuditLog;
 use crate::followers::Followers;
@@ -85,6 +86,11 @@ impl Active {
         let engine = self.engine.clone();
         let _ = blocking(move || engine.stop()).await;
         lock(&self.parts).clear();
+    }
+
+    /// Returns once all that the scheduler has been told so far is stored.
+    pub async fn until_stored(&self) -> Result<()> {
+        self.engine.write(Batch::new()).await
     }
 
     /// Runs `work` until this life ends, and no longer.

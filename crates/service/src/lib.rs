@@ -10,6 +10,7 @@ mod bookings;
 mod calls;
 mod filter;
 mod followers;
+mod pair;
 mod principal;
 pub mod reports;
 mod role;
@@ -28,8 +29,9 @@ pub use active::{Active, RemoteOutput};
 pub use audit::AuditEntry;
 pub use filter::{APP_STATES, AppFilter, choice, choices, page_size};
 pub use followers::News;
+pub use pair::{AskActive, Pair};
 pub use principal::{Principal, Proof, check_peer};
-pub use role::Service;
+pub use role::{Found, Service};
 pub use sessions::{SESSION_LIFE, token_of};
 pub use submission::{YarnSubmission, given};
 pub use tokens::TOKEN_PREFIX;
@@ -40,6 +42,7 @@ pub use warpline_engine::{
     LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder, NodeRegistration, Preview,
     Reloaded, Signal, Utilisation, now, own_account,
 };
+pub use warpline_failover::Status;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

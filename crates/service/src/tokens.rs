@@ -57,9 +57,29 @@ impl IssuedTokens {
     }
 
     fn unexpired(&self, id: &str) -> Option<Issued> {
-        let issued = self.by_id.load().get(id)?.clone();
-        issued.info.expires_at.is_none_or(|end| now() < end).then_some(issued)
+        self.by_id.load().get(id).filter(|issued| issued.is_live()).cloned()
     }
+}
+
+impl Issued {
+    fn is_live(&self) -> bool {
+        self.info.expires_at.is_none_or(|end| now() < end)
+    }
+
+    fn has_secret(&self, offered: &str) -> bool {
+        self.sha256.as_bytes().ct_eq(hash(offered.trim()).as_bytes()).into()
+    }
+}
+
+fn id_in(offered: &str) -> Option<&str> {
+    Some(offered.trim().strip_prefix(TOKEN_PREFIX)?.split_once('_')?.0)
+}
+
+/// For a standby, whose store changes without it.
+pub(crate) fn is_stored(store: &Store, offered: &str) -> bool {
+    let record = id_in(offered).and_then(|id| store.get(TOKENS, id).ok()?);
+    let issued = record.and_then(|record| store.decode::<_, Issued>(&record, &Stored).ok());
+    issued.is_some_and(|issued| issued.is_live() && issued.has_secret(offered))
 }
 
 impl Active {
@@ -70,10 +90,8 @@ impl Active {
 
     /// The token whose secret this is.
     pub fn find_token(&self, offered: &str) -> Option<TokenInfo> {
-        let offered = offered.trim();
-        let issued =
-            self.tokens.unexpired(offered.strip_prefix(TOKEN_PREFIX)?.split_once('_')?.0)?;
-        bool::from(issued.sha256.as_bytes().ct_eq(hash(offered).as_bytes())).then_some(issued.info)
+        let issued = self.tokens.unexpired(id_in(offered)?)?;
+        issued.has_secret(offered).then_some(issued.info)
     }
 }
 

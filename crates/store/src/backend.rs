@@ -1,7 +1,8 @@
-//! What a store stands on: sled, or a simulated disk. Records are known here by their addresses.
+//! What a store stands on: sled, a log before it, or a simulated disk. Records are known here by their addresses.
 
 use std::ops::Bound;
 use std::path::Path;
+use std::time::Duration;
 
 use crate::{Batch, StoreError, Summary};
 
@@ -20,6 +21,10 @@ pub(crate) trait Backend: Send + Sync {
 
     /// The caller is about to block until all that it has submitted is done.
     fn hurry(&self) {}
+
+    fn unconfirmed_for(&self) -> Option<Duration> {
+        None
+    }
 
     fn get(&self, address: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
 

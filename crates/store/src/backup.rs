@@ -102,7 +102,8 @@ pub fn restore<E: From<StoreError>>(
         load(backup, &draft)?;
         Store::migrate(&draft, migration)?;
         let store = Store::open(&draft)?;
-        let outcome = prepare(&store).map(|()| store.summary());
+        let outcome = store.leave_log().map_err(E::from).and_then(|()| prepare(&store));
+        let outcome = outcome.map(|()| store.summary());
         store.close();
         outcome
     };

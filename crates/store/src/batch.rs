@@ -1,5 +1,9 @@
 use std::collections::BTreeMap;
 
+use prost::encoding::{decode_varint, encode_varint};
+
+use crate::{FORMAT, Garbled};
+
 /// The longest key. Values may be of any length up to 4 GiB.
 pub(crate) const MAX_KEY_BYTES: usize = 4096;
 
@@ -86,7 +90,40 @@ impl Batch {
         self.changes.is_empty()
     }
 
-    pub(crate) fn bytes(&self) -> usize {
+    /// For another store of this format: the format, each address and value, and a checksum.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.bytes() + 8 * self.changes.len() + 5);
+        out.push(FORMAT);
+        for (address, value) in &self.changes {
+            encode_varint(address.len() as u64, &mut out);
+            // Zero stands for a deletion.
+            encode_varint(value.as_ref().map_or(0, |value| value.len() as u64 + 1), &mut out);
+            out.extend_from_slice(address);
+            out.extend_from_slice(value.as_deref().unwrap_or_default());
+        }
+        out.extend(crc32fast::hash(&out).to_be_bytes());
+        out
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Garbled> {
+        let mut rest = bytes
+            .split_last_chunk()
+            .filter(|(body, checksum)| crc32fast::hash(body).to_be_bytes() == **checksum)
+            .and_then(|(body, _)| body.strip_prefix(&[FORMAT]))
+            .ok_or(Garbled)?;
+        let mut batch = Self::new();
+        while !rest.is_empty() {
+            let mut length = || decode_varint(&mut rest).map(|n| n as usize).map_err(|_| Garbled);
+            let (address, value) = (length()?, length()?.checked_sub(1));
+            let mut take = |length: usize| rest.split_off(..length).ok_or(Garbled);
+            let (table, key) = split_address(take(address)?).ok_or(Garbled)?;
+            batch.change(table, key, value.map(take).transpose()?.map(<[u8]>::to_vec));
+        }
+        Ok(batch)
+    }
+
+    /// Those of its addresses and values.
+    pub fn bytes(&self) -> usize {
         let sizes = self.changes.iter();
         sizes.map(|(address, value)| address.len() + value.as_ref().map_or(0, Vec::len)).sum()
     }

@@ -31,6 +31,8 @@ pub enum StoreError {
     Io { action: &'static str, path: PathBuf, error: Arc<io::Error> },
     #[error("a key of {length} bytes is longer than the limit of {}", MAX_KEY_BYTES)]
     KeyTooLong { length: usize },
+    #[error("this member is no longer the active one: {cause}")]
+    Deposed { cause: String },
     #[error("the store is closed")]
     Closed,
 }

@@ -2,7 +2,7 @@
 //!
 //! A [`Batch`] is applied whole or not at all, and is reported done only once it is on the disk.
 //! A store that is damaged, newer or in use is refused and left as it was. What a record means is
-//! the caller's business.
+//! the caller's business. Behind a [`CommitLog`], each commit is made durable elsewhere first.
 
 mod backend;
 mod backup;
@@ -11,10 +11,12 @@ mod database;
 mod error;
 mod field;
 mod folder;
+mod gathering;
 mod inventory;
 mod migration;
 mod on_disk;
 mod record;
+mod replicated;
 mod secrets;
 #[cfg(feature = "simulated")]
 mod simulated;
@@ -33,6 +35,7 @@ pub use error::StoreError;
 pub use field::{Field, Garbled, Reader, Writer, are_ascending, decode, encode};
 pub use inventory::Summary;
 pub use migration::Migration;
+pub use replicated::{CommitLog, LOG_POSITION};
 #[cfg(feature = "simulated")]
 pub use simulated::SimulatedDisk;
 pub use store::Store;

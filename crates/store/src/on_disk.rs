@@ -8,14 +8,12 @@ use crossbeam_channel::Sender;
 
 use crate::backend::{Addresses, Backend, Done, Record, Records, Visitor};
 use crate::database::{Database, without_panic};
+use crate::gathering::{self, QUEUED_BATCHES};
 use crate::inventory::Inventory;
 use crate::record::Header;
 use crate::walk::{Walks, walk};
 use crate::writer::Writer;
 use crate::{Batch, Store, StoreError, Summary, folder, migration};
-
-/// With this many batches waiting for the disk, `submit` blocks.
-const QUEUED_BATCHES: usize = 1024;
 
 /// What readers and the writer share.
 pub(crate) struct Shared {
@@ -122,11 +120,7 @@ impl OnDisk {
 impl Backend for OnDisk {
     fn submit(&self, batch: Batch, done: Done) {
         let requests = lock(&self.writing).as_ref().and_then(|writing| writing.requests.clone());
-        let Some(requests) = requests else { return done(Err(StoreError::Closed)) };
-        if let Err(refused) = requests.send((batch, done)) {
-            let (_, done) = refused.into_inner();
-            done(Err(StoreError::Closed));
-        }
+        gathering::send(requests, batch, done);
     }
 
     fn get(&self, address: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {

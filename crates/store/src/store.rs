@@ -3,12 +3,15 @@ use std::io::Write;
 use std::ops::{Bound, RangeBounds};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::backend::{Backend, Records};
-use crate::batch::MAX_KEY_BYTES;
-use crate::batch::{address, address_after};
+use crate::batch::{MAX_KEY_BYTES, address, address_after, all_addresses, split_address};
 use crate::on_disk::OnDisk;
-use crate::{Batch, FORMAT, Field, StoreError, Summary, Table, backup, migration};
+use crate::replicated::Replicated;
+use crate::{
+    Batch, CommitLog, FORMAT, Field, LOG_POSITION, StoreError, Summary, Table, backup, migration,
+};
 
 const BYTES_PER_COMMIT: usize = 1 << 20;
 
@@ -39,6 +42,26 @@ impl Store {
         }
         let _lock = migration::lock(dir)?;
         OnDisk::inspect_locked(dir, read)
+    }
+
+    /// The same records, but each commit goes to `log` first. Closing it leaves this store open.
+    pub fn behind(&self, log: impl CommitLog) -> Result<Self, StoreError> {
+        Ok(Self(Arc::new(Replicated::start(self.clone(), log)?)))
+    }
+
+    /// Behind a log, the time since that last confirmed that this store may write. An empty batch
+    /// has it confirmed again.
+    pub fn unconfirmed_for(&self) -> Option<Duration> {
+        self.0.unconfirmed_for()
+    }
+
+    /// For a store that is about to be changed without the log that it has followed.
+    pub fn leave_log(&self) -> Result<(), StoreError> {
+        self.write_all(self.scan(LOG_POSITION).map(|record| {
+            let mut batch = Batch::new();
+            batch.delete(LOG_POSITION, record?.0);
+            Ok(batch)
+        }))
     }
 
     /// Queues a batch. `done` runs on the writer's thread once this batch and all earlier ones are
@@ -112,6 +135,38 @@ impl Store {
             let (mut address, value) = record?;
             address.drain(..prefix_length);
             Ok((address, value))
+        }))
+    }
+
+    /// A batch that puts each record, leaving out these tables and the [`LOG_POSITION`]. They are
+    /// read as they are asked for, and so are not as of one commit.
+    pub fn all_but(
+        &self,
+        tables: &[Table],
+    ) -> impl Iterator<Item = Result<Batch, StoreError>> + Send + use<> {
+        let mut gaps: Vec<_> = tables.iter().chain([&LOG_POSITION]).map(|it| it.name()).collect();
+        gaps.sort_unstable();
+        let all = all_addresses();
+        let starts =
+            [all.start.to_vec()].into_iter().chain(gaps.iter().map(|it| address_after(it)));
+        let ends = gaps.iter().map(|table| address(table, &[])).chain([all.end.to_vec()]);
+        let (backend, stretches) = (Arc::clone(&self.0), starts.zip(ends).collect::<Vec<_>>());
+        let read =
+            move |(start, end)| backend.range((Bound::Included(start), Bound::Excluded(end)));
+        stretches.into_iter().flat_map(read).map(|record| {
+            let ((address, value), mut batch) = (record?, Batch::new());
+            let (table, key) = split_address(&address).expect("a batch makes its own addresses");
+            batch.change(table, key, Some(value));
+            Ok(batch)
+        })
+    }
+
+    /// Deletes every record but the [`LOG_POSITION`]. It is not one transaction.
+    pub fn clear(&self) -> Result<(), StoreError> {
+        self.write_all(self.all_but(&[]).map(|batch| {
+            let mut batch = batch?;
+            batch.changes.values_mut().for_each(|value| *value = None);
+            Ok(batch)
         }))
     }
 

@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use crate::backend::Done;
 use crate::batch::{is_secret, split_address};
 use crate::database::{self, Database, without_panic};
+use crate::gathering::Gathering;
 use crate::inventory::{INVENTORY_ADDRESS, Inventory};
 use crate::on_disk::Shared;
 use crate::secrets::{Key, KeyFile, Slot};
@@ -20,12 +21,6 @@ use crate::{Batch, StoreError, record};
 /// as can the wiping of keys.
 const STAMP_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
-/// A commit costs as much processor time as dozens of records. After one that several batches
-/// shared, the next waits for company: this long for each of its records, up to the limit.
-const GATHERING_PER_RECORD: Duration = Duration::from_micros(30);
-const MAX_GATHERING: Duration = Duration::from_millis(2);
-const CROWD: usize = 3;
-
 pub(crate) struct Writer {
     shared: Arc<Shared>,
     inventory: Inventory,
@@ -33,7 +28,7 @@ pub(crate) struct Writer {
     stamp: StampFile,
     keys: KeyFile,
     stamp_sync_due: Option<Instant>,
-    gather_until: Instant,
+    gathering: Gathering,
     /// After one failure nothing is known about the disk, so every later write fails too.
     failure: Option<StoreError>,
 }
@@ -54,7 +49,7 @@ impl Writer {
             main_file,
             stamp,
             stamp_sync_due: Some(Instant::now() + STAMP_SYNC_INTERVAL),
-            gather_until: Instant::now(),
+            gathering: Gathering::new(),
             failure: None,
         };
         if writer.inventory.summary.commit == 0 {
@@ -87,23 +82,12 @@ impl Writer {
         }
     }
 
-    fn serve(&mut self, (mut batch, done): (Batch, Done), requests: &Receiver<(Batch, Done)>) {
-        if !batch.is_empty() {
-            std::thread::sleep(self.gather_until.saturating_duration_since(Instant::now()));
-        }
-        let (mut waiting, mut sharers) = (vec![done], usize::from(!batch.is_empty()));
-        for (later, done) in requests.try_iter().take(requests.len()) {
-            sharers += usize::from(!later.is_empty());
-            batch.append(later);
-            waiting.push(done);
-        }
+    fn serve(&mut self, first: (Batch, Done), requests: &Receiver<(Batch, Done)>) {
+        let (batch, waiting) = self.gathering.merge(first, requests);
         if self.failure.is_none() && !batch.is_empty() {
-            let (shared, records) = (Arc::clone(&self.shared), batch.changes.len() as u32);
+            let shared = Arc::clone(&self.shared);
             self.failure = without_panic(&shared.dir, || self.commit(batch)).err();
-            if sharers >= CROWD {
-                self.gather_until =
-                    Instant::now() + MAX_GATHERING.min(GATHERING_PER_RECORD * records);
-            }
+            self.gathering.committed();
         }
         for done in waiting {
             done(self.failure.clone().map_or(Ok(()), Err));

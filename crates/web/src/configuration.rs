@@ -4,7 +4,6 @@ use axum::Router;
 use axum::extract::Query;
 use axum::routing::get;
 use serde::Deserialize;
-use warpline_config::Config;
 use warpline_http::{By, Result};
 use warpline_service::blocking;
 
@@ -24,7 +23,8 @@ async fn configuration(By(caller): By, Query(shown): Query<Shown>) -> Result<Pag
     let in_force = caller.stats().config_version;
     let number = shown.version.unwrap_or(in_force);
     let bundle = caller.config_version(number).await?.bundle;
-    let config = blocking(move || Config::from_bundle(&bundle))
+    let current = caller.config();
+    let config = blocking(move || current.member_view(&bundle))
         .await?
         .map_err(warpline_service::Error::Config)?;
 
@@ -56,7 +56,7 @@ async fn configuration(By(caller): By, Query(shown): Query<Shown>) -> Result<Pag
         )]);
 
     // Only the scheduler's own settings are shown: Hadoop's files may hold passwords too.
-    let text = Some(config.to_toml()).filter(|text| !text.trim().is_empty());
+    let text = Some(config.to_toml_without_secrets()).filter(|text| !text.trim().is_empty());
     let text = text.unwrap_or("# Nothing is set: one queue, and this machine as the node.".into());
     let warnings: Vec<_> = config.warnings.iter().map(ToString::to_string).collect();
     Ok(Page::new("Configuration", &caller)

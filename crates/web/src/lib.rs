@@ -4,6 +4,7 @@ mod app;
 mod apps;
 mod chart;
 mod configuration;
+mod members;
 mod nodes;
 mod overview;
 mod parts;
@@ -24,6 +25,8 @@ use axum::response::{Html, IntoResponse, Redirect, Response};
 use axum::routing::get;
 use warpline_http::{ApiError, Credentials, Result, Serving, believes_names};
 use warpline_service::{Active, Caller, Service};
+
+pub use members::standby_routes;
 
 /// Nothing is loaded from elsewhere, no script runs but ours, and no other site can frame a button.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; \
@@ -75,13 +78,18 @@ async fn refuse_actions_if_off(
 
 /// What a browser needs before it has signed in.
 pub fn open_routes(credentials: Arc<Credentials>) -> Router {
-    let asset = |media_type: &'static str, text: &'static str| {
-        get(([(header::CONTENT_TYPE, media_type)], text))
-    };
     sign_in::routes()
         .with_state(credentials)
         .layer(FORM_LIMIT)
         .route("/", get(Redirect::temporary("/cluster")))
+        .merge(assets())
+}
+
+pub fn assets() -> Router {
+    let asset = |media_type: &'static str, text: &'static str| {
+        get(([(header::CONTENT_TYPE, media_type)], text))
+    };
+    Router::new()
         .route(
             "/cluster/static/pages.css",
             asset("text/css; charset=utf-8", include_str!("../assets/pages.css")),

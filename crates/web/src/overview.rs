@@ -13,14 +13,14 @@ use warpline_service::{Active, Viewer, trend};
 
 use crate::chart::{Chart, Charts, Shapes};
 use crate::parts::{Cell, Facts, Notice, Table};
-use crate::{Page, words};
+use crate::{Page, members, words};
 
 const MAX_ROWS: usize = 20;
 /// A server that has just started shows this much time, not an hour that is all but empty.
 const MIN_SPAN: Millis = 10_000;
 
 pub(crate) fn routes() -> Router {
-    Router::new().route("/cluster", get(overview))
+    Router::new().route("/cluster", get(overview)).route("/cluster/cluster", get(overview))
 }
 
 async fn overview(By(caller): By) -> Result<Page> {
@@ -32,6 +32,7 @@ async fn overview(By(caller): By) -> Result<Page> {
         .with("totals", "", totals(snapshot))
         .with("use", "Use", use_charts(&caller, snapshot))
         .with("waiting", "What is waiting, and why", waiting(&viewer))
+        .with_some("members", "Members", caller.pair().map(|pair| members::table(&pair.status())))
         .with_some("preemptions", "Latest preemptions", preempted))
 }
 
@@ -44,6 +45,8 @@ fn trouble(active: &Arc<Active>, snapshot: &Snapshot) -> Option<Notice> {
         Some(Notice::trouble(
             "The last reload was refused, so the configuration before it is in force. To list the errors, run: warpline reload",
         ))
+    } else if active.pair().is_some_and(|pair| !pair.status().others().any(|it| it.is_ready)) {
+        Some(Notice::trouble("No standby is ready to take over from this member."))
     } else {
         None
     }

@@ -34,3 +34,6 @@ pub struct Failure {
     /// The cause, in words.
     pub message: String,
 }
+
+/// Sent with any value, it has a member of a pair answer with the URLs of all, with commas between.
+pub const MEMBERS_HEADER: &str = "warpline-members";

@@ -20,6 +20,7 @@ import org.apache.hadoop.yarn.security.AMRMTokenIdentifier;
 /**
  * A small application master. Arguments: GATE TASKS. It keeps TASKS sleeping containers running
  * until GATE/open exists, and leaves a mark in the folder GATE for everything that it hears.
+ * Each time that GATE/more appears, it asks for one more.
  */
 public final class Master {
   private static final Resource SIZE = Resource.newInstance(1024, 1);
@@ -53,6 +54,9 @@ public final class Master {
     }
     mark(gate, "asked", Long.toString(System.currentTimeMillis()));
     while (!Files.exists(gate.resolve("open"))) {
+      if (Files.deleteIfExists(gate.resolve("more"))) {
+        manager.addContainerRequest(ASK);
+      }
       var reply = manager.allocate(0.5f);
       for (Container container : reply.getAllocatedContainers()) {
         manager.removeContainerRequest(ASK);

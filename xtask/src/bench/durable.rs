@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -31,24 +31,12 @@ pub(super) fn measure() -> Result<Table> {
         [const { Vec::new() }; 5];
     for wave in 1..=WAVES {
         let (started, cpu_before) = (Instant::now(), server.cpu_seconds()?);
-        let accepted = in_parallel(&server, |connection, number| {
-            let sent = Instant::now();
-            let job = format!(
-                r#"{{"command":["./train.sh","--shard","{number}"],"queue":"q{}"}}"#,
-                number % QUEUES
-            );
-            Ok((connection.call("POST /api/v1/jobs", &job)?, sent.elapsed()))
-        })?;
+        let accepted = submit_wave(&server.url, &server.token)?;
         rates.push(LIVE as f64 / started.elapsed().as_secs_f64());
         costs.push((server.cpu_seconds()? - cpu_before) * 1e6 / LIVE as f64);
         latencies.extend(accepted.iter().map(|(_, latency)| latency.as_secs_f64() * 1000.0));
         if wave < WAVES {
-            in_parallel(&server, |connection, number| {
-                let job: Value = serde_json::from_slice(&accepted[number].0)?;
-                let id = job["id"].as_str().context("a job without an id")?;
-                connection
-                    .call(&format!("PUT /ws/v1/cluster/apps/{id}/state"), r#"{"state":"KILLED"}"#)
-            })?;
+            kill_wave(&server.url, &server.token, &accepted)?;
         }
     }
     for _ in 0..STARTS {
@@ -73,14 +61,38 @@ pub(super) fn measure() -> Result<Table> {
     Ok(table)
 }
 
+/// Each job as it was accepted, and the time to that answer.
+pub(super) type Wave = Vec<(Vec<u8>, Duration)>;
+
+pub(super) fn submit_wave(url: &str, token: &str) -> Result<Wave> {
+    in_parallel(url, token, |connection, number| {
+        let sent = Instant::now();
+        let job = format!(
+            r#"{{"command":["./train.sh","--shard","{number}"],"queue":"q{}"}}"#,
+            number % QUEUES
+        );
+        Ok((connection.call("POST /api/v1/jobs", &job)?, sent.elapsed()))
+    })
+}
+
+pub(super) fn kill_wave(url: &str, token: &str, accepted: &Wave) -> Result<()> {
+    let kill = |connection: &mut Connection, number: usize| {
+        let job: Value = serde_json::from_slice(&accepted[number].0)?;
+        let id = job["id"].as_str().context("a job without an id")?;
+        connection.call(&format!("PUT /ws/v1/cluster/apps/{id}/state"), r#"{"state":"KILLED"}"#)
+    };
+    in_parallel(url, token, kill).map(drop)
+}
+
 /// Makes `LIVE` calls, numbered from 0, each on whichever client is free.
 fn in_parallel<T: Send>(
-    server: &Server,
+    url: &str,
+    token: &str,
     call: impl Fn(&mut Connection, usize) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
     let next = AtomicUsize::new(0);
     let client = || {
-        let mut connection = Connection::open(server)?;
+        let mut connection = Connection::open(url, token)?;
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         let numbers = numbers.take_while(|&number| number < LIVE);
         numbers.map(|number| call(&mut connection, number)).collect::<Result<Vec<T>>>()
@@ -101,13 +113,12 @@ struct Connection {
 }
 
 impl Connection {
-    fn open(server: &Server) -> Result<Self> {
-        let address = server.url.trim_start_matches("http://");
+    fn open(url: &str, token: &str) -> Result<Self> {
+        let address = url.trim_start_matches("http://");
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         let headers = format!(
-            "Host: {address}\r\nAuthorization: Bearer {}\r\nContent-Type: application/json",
-            server.token
+            "Host: {address}\r\nAuthorization: Bearer {token}\r\nContent-Type: application/json"
         );
         Ok(Self { stream: BufReader::new(stream), headers })
     }

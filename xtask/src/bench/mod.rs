@@ -58,6 +58,10 @@ enum Section {
     Durable,
     /// The time to book, or to refuse, in a plan of 10,000 reservations
     Reservations,
+    /// A pair beside a single server: containers over RPC, and submissions; needs Java and Maven
+    Pair,
+    /// From SIGKILL of the active to the next container, for Hadoop's pair and ours; needs Java and Maven
+    Failover,
 }
 
 impl Section {
@@ -73,6 +77,8 @@ impl Section {
             Self::Forecast => forecast::measure(),
             Self::Durable => durable::measure(),
             Self::Reservations => reservations::admission(),
+            Self::Pair => args.hadoop.pair(),
+            Self::Failover => against_yarn::pair::failover(),
         }
     }
 

@@ -48,6 +48,12 @@ impl<'a> Cluster<'a> {
     }
 
     pub(super) fn without_nodes(suite: &'a Suite, setup: Setup) -> Result<Self> {
+        let mut cluster = Self::without_manager(suite, setup)?;
+        cluster.start_manager(suite.manager())?;
+        Ok(cluster)
+    }
+
+    pub(super) fn without_manager(suite: &'a Suite, setup: Setup) -> Result<Self> {
         let home = suite.scratch()?;
         let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
         let jars =
@@ -56,10 +62,7 @@ impl<'a> Cluster<'a> {
             [home.path().join("conf"), suite.tools.classes.clone()].into_iter().chain(jars);
         let class_path = std::env::join_paths(class_path)?.to_string_lossy().into_owned();
         let web = setup.write(home.path(), &class_path)?;
-        let mut cluster =
-            Self { suite, web, nodes: Vec::new(), manager: None, class_path, http, home };
-        cluster.start_manager(suite.manager())?;
-        Ok(cluster)
+        Ok(Self { suite, web, nodes: Vec::new(), manager: None, class_path, http, home })
     }
 
     pub(super) fn wait_for_nodes(&mut self) -> Result<()> {
@@ -110,7 +113,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// Each node has a loopback address of its own, so that it can be excluded by name.
-    fn start_node(&self, number: usize) -> Result<Node> {
+    pub(super) fn start_node(&self, number: usize) -> Result<Node> {
         let host = format!("127.0.0.{}", number + 2);
         let [id, http_address, localizer] = free_ports()?.map(|port| format!("{host}:{port}"));
         let name = format!("node{number}");

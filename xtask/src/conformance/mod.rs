@@ -11,7 +11,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Mutex;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -85,6 +85,12 @@ impl Suite {
         }
         Ok(home)
     }
+}
+
+/// On a pair of Warpline's, or else of Hadoop's managers. It ends by killing all descendants.
+pub(crate) fn time_failover(warpline: Option<PathBuf>) -> Result<Duration> {
+    let suite = Suite { tools: Tools::prepare()?, warpline, record: false, keep: false };
+    cases::failover::time_to_next_grant(&suite)
 }
 
 struct Case {

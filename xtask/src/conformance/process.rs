@@ -32,12 +32,12 @@ impl Process {
     }
 
     /// Waits for a successful end, and returns the output.
-    pub(super) fn finish(mut self) -> Result<String> {
+    pub(crate) fn finish(mut self) -> Result<String> {
         ensure!(self.wait()?.success(), "{}", self.last_words());
         Ok(self.output())
     }
 
-    pub(super) fn wait(&mut self) -> Result<ExitStatus> {
+    pub(crate) fn wait(&mut self) -> Result<ExitStatus> {
         wait_for("a program to end", || Ok(self.child.try_wait()?))
             .with_context(|| self.last_words())
     }
@@ -52,8 +52,12 @@ impl Process {
     }
 
     /// Asks it to stop, as `kill` does.
-    pub(super) fn terminate(&self) -> Result<()> {
-        Ok(kill_process(Pid::from_child(&self.child), Signal::TERM)?)
+    pub(crate) fn terminate(&self) -> Result<()> {
+        self.signal(Signal::TERM)
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
     /// Kills it and everything that it started, as a power cut would.
@@ -73,7 +77,7 @@ impl Process {
         Ok(())
     }
 
-    pub(super) fn output(&self) -> String {
+    pub(crate) fn output(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
@@ -103,7 +107,7 @@ pub(super) fn output(command: &mut Command) -> std::io::Result<(bool, String)> {
 }
 
 /// Makes orphaned descendants our children, and has an interrupt kill them: containers leave their NodeManager's process group.
-pub(super) fn adopt_orphans() -> Result<()> {
+pub(crate) fn adopt_orphans() -> Result<()> {
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(getpid()))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;

@@ -78,6 +78,27 @@ impl Setup {
         self
     }
 
+    /// Makes the manager `rm1` of a pair. Also returns the web address of `rm2`.
+    pub(crate) fn paired(mut self, zookeeper: &str) -> Result<(Self, String)> {
+        let listeners = ["webapp.", "", "scheduler.", "resource-tracker.", "admin."];
+        let second = free_ports::<5>()?.map(|port| format!("127.0.0.1:{port}"));
+        for (listener, address) in listeners.iter().zip(&second) {
+            let key = format!("yarn.resourcemanager.{listener}address");
+            self = self.set(&format!("{key}.rm1"), &format!("${{{key}}}"));
+            self = self.set(&format!("{key}.rm2"), address);
+        }
+        let keys = [
+            ("ha.enabled", "true"),
+            ("ha.rm-ids", "rm1,rm2"),
+            ("ha.id", "rm1"),
+            ("cluster-id", "pair"),
+            ("zk-address", zookeeper),
+        ];
+        let set =
+            |setup: Self, (key, value)| setup.set(&format!("yarn.resourcemanager.{key}"), value);
+        Ok((keys.into_iter().fold(self, set), second[0].clone()))
+    }
+
     /// Adds a file to the configuration folder, or replaces one.
     pub(crate) fn file(mut self, name: &str, contents: impl AsRef<[u8]>) -> Self {
         self.files.insert(name.into(), contents.as_ref().into());

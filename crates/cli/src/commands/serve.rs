@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::json;
 use warpline_config::{Config, Source};
 use warpline_core::QueueSpec;
@@ -35,16 +35,32 @@ pub(crate) struct Args {
     /// Start with the configuration that was last in force in the data folder, whatever its files hold now
     #[arg(long)]
     last_good: bool,
+    /// Which member of a pair this is [default: the one that the files name, or else the one on this machine]
+    #[arg(long, value_name = "ID")]
+    rm_id: Option<String>,
+    /// If this store is not of the pair's log, as after a restore, replace the log and the other members' stores with it
+    #[arg(long)]
+    replace_log: bool,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
-    let config = configuration(&args, global)?;
+    let mut config = configuration(&args, global)?;
+    if let Some(id) = &args.rm_id {
+        config = config
+            .as_member(id)
+            .map_err(|faults| anyhow!("cannot serve as --rm-id {id}:\n{faults}"))?;
+    }
+    ensure!(
+        !args.replace_log || config.failover.is_some(),
+        "--replace-log is for a member of a pair"
+    );
     let named_folder = global.data_dir.clone().or(config.server.data_dir.clone());
     let data_dir = named_folder.clone().map_or_else(|| global.data_dir(), Ok)?;
     let certificate = config.server.tls.as_ref().map(|tls| tls.certificate.clone());
     let suggestion = first_command(&config, named_folder.as_deref());
     let mut options = Options::new(config, &data_dir);
     options.listen = args.listen;
+    options.replace_log = args.replace_log;
     options.trust_networks = args.trust_networks;
 
     let _telemetry = Telemetry::start(if global.json { LogFormat::Json } else { LogFormat::Text })?;

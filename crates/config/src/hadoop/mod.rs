@@ -3,6 +3,7 @@
 
 mod addresses;
 mod capacity;
+mod failover;
 mod fair;
 pub(crate) mod java;
 pub(crate) mod keys;
@@ -34,6 +35,7 @@ pub(crate) struct Translation {
     pub(crate) document: Table,
     pub(crate) dialect: Dialect,
     pub(crate) properties: BTreeMap<String, String>,
+    pub(crate) member: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -53,14 +55,17 @@ struct Site<'a> {
     origin: Origin,
     /// One file is being read by itself, so what other files might say is unknown.
     alone: bool,
+    /// The member of a pair to read the files as, whatever they say.
+    member: Option<&'a str>,
 }
 
 pub(crate) fn translate_folder(
     folder: &Path,
+    member: Option<&str>,
     files: &Files,
     report: &Report,
 ) -> Option<Translation> {
-    let mut site = Site::new(folder, folder, false, files, report);
+    let mut site = Site { member, ..Site::new(folder, folder, false, files, report) };
     let found = ["core-site.xml", "yarn-site.xml", "resource-types.xml"]
         .map(|name| site.properties.add_file(&folder.join(name)));
     let [capacity_file, fair_file] =
@@ -94,8 +99,14 @@ pub(crate) fn translate_folder(
     (!report.has_errors()).then(|| site.translate(scheduler, allocations.as_ref()))
 }
 
-pub(crate) fn translate_file(path: &Path, files: &Files, report: &Report) -> Option<Translation> {
-    let mut site = Site::new(path, path.parent().unwrap_or(path), true, files, report);
+pub(crate) fn translate_file(
+    path: &Path,
+    member: Option<&str>,
+    files: &Files,
+    report: &Report,
+) -> Option<Translation> {
+    let mut site =
+        Site { member, ..Site::new(path, path.parent().unwrap_or(path), true, files, report) };
     let root = Element::parse(&files.required(path, report)?, &site.origin, report)?;
     match root.name.as_str() {
         "allocations" => Some(site.translate(Scheduler::Fair, Some(&root))),
@@ -129,7 +140,15 @@ impl<'a> Site<'a> {
         report: &'a Report,
     ) -> Self {
         let (properties, origin) = (Properties::new(files, report), bundle::origin(path));
-        Self { properties, report, types: ResourceTypes::default(), folder, origin, alone }
+        Self {
+            properties,
+            report,
+            types: ResourceTypes::default(),
+            folder,
+            origin,
+            alone,
+            member: None,
+        }
     }
 
     fn scheduler(&self) -> Option<Scheduler> {
@@ -195,8 +214,11 @@ impl<'a> Site<'a> {
         };
         document.set("policy", policy, &self.origin);
         self.types = resource_types::translate(&self, scheduler, &mut document);
+        let mut member = None;
         if self.describes_a_manager() {
-            addresses::translate(&self, &mut document);
+            let members = failover::translate(&self, &mut document);
+            addresses::translate(&self, &members, &mut document);
+            member = members.own;
             proxy_users::translate(&self, &mut document);
         }
         site::translate(&self, &mut document);
@@ -209,7 +231,7 @@ impl<'a> Site<'a> {
         reservation::translate(&self, &mut document);
         keys::refuse_guards(&self);
         keys::warn_of_unread(&self, scheduler, &queue_keys);
-        Translation { document, dialect, properties: self.properties.all_under("yarn.") }
+        Translation { document, dialect, properties: self.properties.all_under("yarn."), member }
     }
 
     /// A queue file by itself says nothing of listeners or of who administers, so Warpline's own defaults hold.

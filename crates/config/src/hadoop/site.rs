@@ -122,7 +122,7 @@ fn key_roll_interval(site: &Site, document: &mut Table) {
     }
 }
 
-fn file(site: &Site, key: &str, path: &str, document: &mut Table) {
+pub(super) fn file(site: &Site, key: &str, path: &str, document: &mut Table) {
     site.with(key, |written| {
         let file = site.report.accept(written.origin, local_path(written.text, site.folder))?;
         document.set(path, file.to_string_lossy().as_ref(), written.origin);

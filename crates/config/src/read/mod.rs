@@ -2,6 +2,7 @@
 
 mod access;
 mod amounts;
+pub(crate) mod failover;
 mod hosts;
 mod node;
 mod placement;
@@ -34,6 +35,8 @@ pub(crate) struct Context<'a> {
     pub(crate) folder: &'a Path,
     /// The resource types of the running cluster, which keep their indexes.
     pub(crate) types_in_use: Option<&'a ResourceTypes>,
+    /// The member of a pair to read the document as, whatever it says.
+    pub(crate) member: Option<&'a str>,
     pub(crate) dialect: Dialect,
     /// The size of the cluster, if the caller knows it.
     pub(crate) total: Option<&'a Resources>,
@@ -56,7 +59,13 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
     let top = Section::new("top", &document, file, context.report);
     let mut types = Types::read(&top, context.types_in_use);
     let node = node::read(&top, &mut types);
-    let server = services::server(&top.section("server", "server"), context);
+    let mut server = services::server(&top.section("server", "server"), context);
+    let failover =
+        top.has("failover").then(|| failover::read(&top.section("failover", "failover"), context));
+    top.node("failover");
+    if let Some(failover) = &failover {
+        server.listen = server.listen.or(failover.members.get(&failover.id).cloned());
+    }
     let history = services::history(&top.section("history", "history"), &types);
     let (mut settings, liveness) = scheduler::read(&top, &types);
     settings.dialect = context.dialect;
@@ -83,6 +92,8 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
         server,
         liveness,
         hadoop,
+        member: failover.as_ref().map(|failover| failover.id.clone()),
+        failover,
         history,
         topology: hosts::topology(&top.section("topology", "topology"), context),
         hosts: hosts::hosts(&top.section("hosts", "hosts"), context),

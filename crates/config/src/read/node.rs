@@ -44,7 +44,14 @@ pub(super) fn read(top: &Section, types: &mut Types) -> Option<NodeConfig> {
     node.resources =
         resources.filter_map(|(name, entry)| resource(name.trim(), entry, types, top)).collect();
     // With NodeManagers, this machine is a node only if the file says so.
-    section.get("enabled", flag).unwrap_or(top.has("node") || !top.has("hadoop")).then_some(node)
+    let is_alone = !top.has("hadoop") && !top.has("failover");
+    let is_on = section.get("enabled", flag).unwrap_or(top.has("node") || is_alone);
+    if is_on && top.has("failover") {
+        let why = "ignored: a member of a pair has no embedded node, since no other could take its runs over";
+        section.report.warn(&section.origin, why);
+        return None;
+    }
+    is_on.then_some(node)
 }
 
 /// An amount, a list of device ids, or a table with either and a variable.

@@ -38,8 +38,13 @@ pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
         let message = "hides nothing while access lists are off, or everybody is an administrator";
         section.report.warn(&section.origin_of("private_listings"), message);
     }
+    server.tls = certificate(section, context);
+    server
+}
+
+pub(super) fn certificate(section: &Section, context: &Context) -> Option<TlsConfig> {
     match (section.get("tls_certificate", context.path()), section.get("tls_key", context.path())) {
-        (Some(certificate), Some(key)) => server.tls = Some(TlsConfig { certificate, key }),
+        (Some(certificate), Some(key)) => return Some(TlsConfig { certificate, key }),
         (Some(_), None) => {
             section.report.error(&section.origin_of("tls_certificate"), "needs `tls_key` too")
         }
@@ -48,7 +53,7 @@ pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
         }
         (None, None) => {}
     }
-    server
+    None
 }
 
 pub(super) fn history(section: &Section, types: &Types) -> HistoryConfig {
@@ -142,7 +147,7 @@ fn proxy_user(section: &Section) -> ProxyUser {
 }
 
 /// `host:port`. The name is not looked up, so that a file can be checked away from its cluster.
-fn address(value: &Value) -> Result<String, String> {
+pub(super) fn address(value: &Value) -> Result<String, String> {
     let address = name(value)?;
     if address.contains("${") {
         return Err(format!("`{address}` has a variable that is not set"));

@@ -78,6 +78,7 @@ fn the_table_calls_honoured_exactly_the_keys_that_are_read() {
         "yarn.scheduler.capacity.root.queues = a\nyarn.scheduler.capacity.root.a.auto-queue-creation-v2.enabled = true",
         &format!("{FAIR}\nyarn.scheduler.fair.continuous-scheduling-enabled = true"),
         "net.topology.node.switch.mapping.impl = TableMapping\nyarn.resource-types = gpu",
+        super::failover::PAIR,
     ];
     let mut read = BTreeSet::new();
     for lines in sites {

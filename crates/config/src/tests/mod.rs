@@ -1,6 +1,7 @@
 //! Each test is a small file and what must come of it.
 
 mod capacity;
+mod failover;
 mod fair;
 mod keys;
 mod properties;
@@ -77,6 +78,7 @@ fn meaning(config: &Config) -> String {
     }
     let mut config = Config {
         warnings: Vec::new(),
+        member: None,
         bundle: Bundle::default(),
         document: Default::default(),
         ..config.clone()

@@ -54,6 +54,9 @@ fn inside(kind: &str) -> String {
         "node.resource" => "[node.resources.x]".to_owned(),
         "resource" | "user" | "label" => format!("[{kind}s.x]"),
         "proxy_user" => "[hadoop.proxy_users.x]".to_owned(),
+        "failover" => {
+            "[failover]\nzookeeper = \"z\"\ncluster = \"c\"\nmembers.a = \"a:1\"".to_owned()
+        }
         "reservations" => "[queues.q]\nreservable = true\n[reservations]".to_owned(),
         "capacity" | "capacity.preemption" => format!("policy = \"capacity\"\n[{kind}]"),
         _ => format!("[{kind}]"),

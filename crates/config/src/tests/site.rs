@@ -34,23 +34,6 @@ fn addresses_come_from_the_host_name_unless_set_and_bind_host_overrides_only_the
 }
 
 #[test]
-fn high_availability_resolves_to_one_member_and_warns() {
-    let pair = "yarn.resourcemanager.ha.enabled = true\nyarn.resourcemanager.ha.rm-ids = rm1, rm2\n\
-                yarn.resourcemanager.hostname.rm1 = one\nyarn.resourcemanager.hostname.rm2 = two";
-    let chosen = site(&format!(
-        "{pair}\nyarn.resourcemanager.ha.id = rm2\nyarn.resourcemanager.address.rm2 = two:1"
-    ));
-    assert_says(&chosen, &[":1: warning: …no failover…rm2"]);
-    let hadoop = chosen.unwrap().hadoop.unwrap();
-    assert_eq!([hadoop.client, hadoop.tracker], ["two:1", "two:8031"]);
-    assert_says(&site(pair), &[":1: warning: …serves as rm1 (none is plainly this machine"]);
-    assert_says(
-        &site(&format!("{pair}\nyarn.resourcemanager.ha.id = rm3")),
-        &[":5: error: …not one of rm1, rm2"],
-    );
-}
-
-#[test]
 fn only_the_managers_own_keys_warn_when_they_are_not_honoured() {
     assert_says(
         &site(
@@ -59,7 +42,7 @@ fn only_the_managers_own_keys_warn_when_they_are_not_honoured() {
              yarn.resourcemanger.hostname = rm\nyarn.acl.enable = yes\nyarn.rm.novelty = 1",
         ),
         &[
-            ":5: warning: yarn.resourcemanager.zk-address: ignored: Warpline always keeps its state…",
+            ":5: warning: yarn.resourcemanager.zk-address: ignored: it needs yarn.resourcemanager.ha.enabled…",
             ":6: warning: …did you mean `yarn.resourcemanager.hostname`?",
             ":7: warning: …`yes` is neither true nor false",
             ":8: warning: yarn.rm.novelty: unknown key, ignored",

@@ -32,6 +32,9 @@ impl ConfigVersion {
         records: &mut Batch,
     ) -> Result<(Self, Config)> {
         let last = Self::last(store)?.unwrap_or_default();
+        if let Some(carried) = last.carried_over(&config, records) {
+            return Ok(carried);
+        }
         // A start from the last good version leaves the note of what the files held as it is.
         if last.number > 0 && last.bundle == config.bundle && config.bundle.changed_on_disk() {
             return Ok((last, config));
@@ -52,6 +55,37 @@ impl ConfigVersion {
             ));
         }
         Ok((last.accept(store, &config, &Candidate::Disk, "start", records)?, config))
+    }
+
+    /// What another member has put in force outlasts a failover, unless this one's files have been
+    /// written since. It also stands in for files that cannot be loaded now.
+    fn carried_over(&self, own: &Config, records: &mut Batch) -> Option<(Self, Config)> {
+        own.failover.as_ref().filter(|_| self.number > 0)?;
+        let is_anothers = self.member != own.member;
+        let is_older = is_anothers && !own.bundle.touched_since(self.accepted);
+        if !is_older && !own.bundle.changed_on_disk() {
+            return None;
+        }
+        let config = own.reload_from(&self.bundle).ok().filter(|it| it.failover.is_some())?;
+        let mut next = self.clone();
+        if is_anothers {
+            next.member.clone_from(&own.member);
+            next.overrides = (own.bundle != config.bundle).then(|| own.bundle.clone());
+            next.save(records);
+        }
+        let (ours, theirs) = (own.bundle.files(), config.bundle.files());
+        if !ours.map(|(_, contents)| contents).eq(theirs.map(|(_, contents)| contents)) {
+            tracing::warn!(
+                "version {} of the configuration is in force, not this member's files; `warpline reload` goes to them",
+                self.number
+            );
+        }
+        Some((next, config))
+    }
+
+    fn save(&self, records: &mut Batch) {
+        let bytes = stored::encode(self, &ResourceTypes::default());
+        records.put(CONFIGS, self.number.to_be_bytes(), bytes);
     }
 
     fn last(store: &Store) -> Result<Option<Self>> {
@@ -104,11 +138,12 @@ impl ConfigVersion {
                 },
                 bundle: config.bundle.clone(),
                 overrides: None,
+                member: None,
             };
         }
         next.overrides = overrides;
-        let bytes = stored::encode(&next, &ResourceTypes::default());
-        records.put(CONFIGS, next.number.to_be_bytes(), bytes);
+        next.member.clone_from(&config.member);
+        next.save(records);
         let last_dropped =
             next.number.saturating_sub(config.history.max_config_versions.max(1) as u64);
         for record in store.range(CONFIGS, ..=last_dropped.to_be_bytes()) {

@@ -1,5 +1,6 @@
 //! The engine's tables and their keys. `records.rs` has what is in them.
 
+mod essentials;
 mod format_1;
 mod records;
 mod start;
@@ -10,6 +11,7 @@ use std::path::{Path, PathBuf};
 use warpline_core::{AppId, Millis, PastUse, ResourceTypes};
 use warpline_store::{Field, Store, Table};
 
+pub use self::essentials::essential_records;
 pub(crate) use self::format_1::migrate;
 pub use self::records::ConfigVersion;
 use self::records::Names;

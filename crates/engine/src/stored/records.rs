@@ -71,6 +71,8 @@ pub struct ConfigVersion {
     pub bundle: Bundle,
     /// What the files held when they were last accepted, if this version did not come from them.
     pub overrides: Option<Bundle>,
+    /// The member of a pair whose files those are.
+    pub member: Option<String>,
 }
 
 /// Custom resources are stored by name, since their indexes may differ at the next start.
@@ -93,7 +95,7 @@ records! { Names<'_>;
     Description { 1 host, 2 rack, 3 http_address, 4 version, 5 capacity }
     StoredLabels { 1 labels, 2 nodes }
     Label { 1 name, 2 exclusive }
-    ConfigVersion { 1 accepted, 2 by, 3 policy, 4 restored_from, 5 bundle, 6 overrides; number }
+    ConfigVersion { 1 accepted, 2 by, 3 policy, 4 restored_from, 5 bundle, 6 overrides, 7 member; number }
     Bundle { 1 source, 2 files, 3 environment }
 
     AppId { 1 cluster, 2 sequence }

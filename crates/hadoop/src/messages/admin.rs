@@ -24,6 +24,16 @@ messages! {
         1 capacity: Resource = [message, required];
         2 overcommit_timeout: i32 = [int32, required, default = "-1"];
     }
+    ServiceStatus {
+        1 state: i32 = [int32, required];
+        2 is_ready: bool = [bool, required];
+        3 why_not: Option<String> = [string, optional];
+    }
+}
+
+impl ServiceStatus {
+    pub(crate) const ACTIVE: i32 = 1;
+    pub(crate) const STANDBY: i32 = 2;
 }
 
 impl RefreshNodesRequest {

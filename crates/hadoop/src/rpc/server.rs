@@ -28,6 +28,7 @@ const FLUSH_BYTES: usize = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A connection that brings no whole frame in one such period is closed. A waiting client pings every minute.
 const IDLE_PERIOD: Duration = Duration::from_secs(120);
+const LEAVE_PATIENCE: Duration = Duration::from_secs(2);
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(50);
 const OVERLOAD_TRIES: u32 = 1000;
 
@@ -85,9 +86,14 @@ pub(crate) async fn connect<P: Protocol>(
             } else {
                 tracing::warn!(%peer, "refusing an RPC connection: {error}");
             }
-            let _ = timeout(Duration::from_secs(2), take_leave(frames.get_mut(), error)).await;
+            let _ = timeout(LEAVE_PATIENCE, take_leave(frames.get_mut(), error)).await;
         }
     }
+}
+
+/// In place of a conversation.
+pub(crate) async fn refuse(mut stream: TcpStream, error: RemoteError) {
+    let _ = timeout(LEAVE_PATIENCE, take_leave(&mut stream, &error)).await;
 }
 
 async fn take_leave(stream: &mut TcpStream, error: &RemoteError) -> std::io::Result<u64> {

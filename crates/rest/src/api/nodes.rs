@@ -82,7 +82,13 @@ pub(super) async fn heartbeat(
         exit.diagnostics = exited.diagnostics.map(Into::into);
         heartbeat.finished.push((exited.id.parse()?, exit));
     }
-    let reply = match caller.heartbeat(&id, heartbeat)? {
+    let tells_of_ends = !heartbeat.finished.is_empty();
+    let order = caller.heartbeat(&id, heartbeat)?;
+    // Such a node forgets an end once it is answered, and the run would then be taken for lost.
+    if tells_of_ends {
+        caller.until_stored().await?;
+    }
+    let reply = match order {
         service::NodeOrder::Continue(reply) => reply,
         service::NodeOrder::Resync(reason) => return Ok(Json(NodeOrder::Resync { reason })),
         service::NodeOrder::Shutdown(reason) => return Ok(Json(NodeOrder::Shutdown { reason })),

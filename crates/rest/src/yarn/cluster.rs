@@ -3,18 +3,33 @@
 use axum::response::Response;
 use warpline_core::{NodeState, Resources};
 use warpline_http::{ApiError, By, Result, Serving};
+use warpline_service::Pair;
 use warpline_service::reports::{HADOOP_VERSION, nodes_in};
 
 use super::Format;
 use super::resource::ResourceInfo;
 
 pub(super) async fn info(Serving(active): Serving, format: Format) -> Response {
+    cluster_info(active.cluster_timestamp(), "ACTIVE", active.pair().as_deref(), format)
+}
+
+pub(crate) fn cluster_info(
+    started: u64,
+    role: &str,
+    pair: Option<&Pair>,
+    format: Format,
+) -> Response {
+    let zookeeper = match pair.map(|pair| pair.status().is_connected) {
+        Some(true) => "CONNECTED",
+        Some(false) => "DISCONNECTED",
+        None => "ResourceManager HA is not enabled.",
+    };
     let build = concat!("Warpline ", env!("CARGO_PKG_VERSION"));
     let info = object! {
-        id: active.cluster_timestamp(),
-        startedOn: active.cluster_timestamp(),
+        id: started,
+        startedOn: started,
         state: "STARTED",
-        haState: "ACTIVE",
+        haState: role,
         rmStateStoreName: "sled",
         resourceManagerVersion: HADOOP_VERSION,
         resourceManagerBuildVersion: build,
@@ -23,7 +38,7 @@ pub(super) async fn info(Serving(active): Serving, format: Format) -> Response {
         hadoopVersion: HADOOP_VERSION,
         hadoopBuildVersion: build,
         hadoopVersionBuiltOn: "Unknown",
-        haZooKeeperConnectionState: "ResourceManager HA is not enabled.",
+        haZooKeeperConnectionState: zookeeper,
     };
     format.wrapped("clusterInfo", &info)
 }

@@ -50,6 +50,7 @@ mod xml;
 use axum::Router;
 use axum::routing::{get, post, put};
 
+pub(crate) use cluster::cluster_info;
 pub(crate) use format::Format;
 
 pub(crate) fn routes() -> Router {

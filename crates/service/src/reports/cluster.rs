@@ -33,6 +33,7 @@ impl Active {
         (reading.last_reload_failed, reading.config_version) =
             (stats.last_reload_failed, stats.config_version);
         reading.free_bytes = stats.free_bytes;
+        reading.pair = self.pair().map(|pair| pair.figures(true));
         Ok(reading)
     }
 

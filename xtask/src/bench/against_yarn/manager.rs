@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 use super::set_up::SetUp;
 use crate::conformance::process::{Process, wait_until};
+use crate::conformance::site::Setup;
 use crate::conformance::tools::Tools;
 use crate::workspace::{self, free_ports};
 
@@ -34,9 +35,9 @@ pub(super) struct Manager {
     pub(super) start_seconds: f64,
     process: Process,
     java: Java,
-    web: String,
+    pub(super) web: String,
     http: Client,
-    home: TempDir,
+    pub(super) home: TempDir,
 }
 
 struct Java {
@@ -61,6 +62,15 @@ impl Java {
 
 impl Manager {
     pub(super) fn start(set_up: SetUp, tools: &Tools, warpline: &Path) -> Result<Self> {
+        Self::start_with(set_up, set_up.configuration(), tools, warpline)
+    }
+
+    pub(super) fn start_with(
+        set_up: SetUp,
+        setup: Setup,
+        tools: &Tools,
+        warpline: &Path,
+    ) -> Result<Self> {
         // The temporary folder may be in memory, where syncing the store would cost nothing.
         let home = tempfile::Builder::new()
             .prefix("bench-")
@@ -69,7 +79,7 @@ impl Manager {
         let class_path = parts.map(|part| part.display().to_string()).join(":");
         let java = Java { program: tools.java_home.join("bin/java"), class_path };
         let [client, scheduler, tracker] = free_ports()?.map(|port| format!("127.0.0.1:{port}"));
-        let web = (set_up.configuration())
+        let web = setup
             .set("yarn.resourcemanager.address", &client)
             .set("yarn.resourcemanager.scheduler.address", &scheduler)
             .set("yarn.resourcemanager.resource-tracker.address", &tracker)
@@ -123,7 +133,8 @@ impl Manager {
         wait_until("the manager to be empty", || {
             self.process.ensure_running()?;
             let Ok(reply) = self.get("/ws/v1/cluster/metrics") else { return Ok(false) };
-            let metrics = &reply.json::<Value>()?["clusterMetrics"];
+            // A member that has yet to win the lock answers with a redirect to nowhere.
+            let metrics = &reply.json::<Value>().unwrap_or_default()["clusterMetrics"];
             Ok(["activeNodes", "appsRunning", "totalMB"].iter().all(|figure| metrics[figure] == 0))
         })
     }

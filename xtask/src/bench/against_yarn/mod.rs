@@ -2,6 +2,7 @@
 
 mod java_driver;
 mod manager;
+pub(super) mod pair;
 mod report;
 mod rust_driver;
 mod set_up;

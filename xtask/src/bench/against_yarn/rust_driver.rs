@@ -149,7 +149,7 @@ impl RustDriver {
 
 impl Duty {
     async fn node(self, number: u16) -> Outcome {
-        sleep(HEARTBEAT * number.into() / self.load.nodes.into()).await;
+        sleep(HEARTBEAT * u32::from(number) / u32::from(self.load.nodes)).await;
         let mut ticks = interval(HEARTBEAT);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let mut node = Node::register(&self.ports.tracker, number, self.load.room).await?;

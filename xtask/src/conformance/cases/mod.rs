@@ -1,6 +1,7 @@
 //! The cases. Each starts a cluster of its own.
 
 mod commands;
+pub(super) mod failover;
 mod frameworks;
 mod guards;
 mod jobs;
@@ -30,6 +31,8 @@ pub(super) const ALL: &[Case] = &[
     on_both("master-killed", masters::master_killed),
     on_both("node-killed", frameworks::node_killed),
     on_warpline("manager-killed", frameworks::manager_killed),
+    on_warpline("failover", failover::failover),
+    on_warpline("beside-hadoop", failover::beside_hadoop),
     on_warpline("node-drained", masters::node_drained),
     on_warpline("keys-rolled", masters::keys_rolled),
     on_warpline("runs", jobs::runs),

@@ -94,6 +94,8 @@ fn the_master_share_is_published_for_each_type_and_a_refused_reload_is_counted()
 
 fn names_in(text: &str) -> BTreeSet<&str> {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    // A pair's are held against the same files where they are made.
+    let words = words.filter(|word| !word.starts_with("warpline_failover"));
     words.filter(|word| word.starts_with("warpline_") && *word != "warpline_http").collect()
 }
 

@@ -5,7 +5,7 @@
 use super::Unless::{self, Includes, Only};
 use super::{Class, Row};
 
-/// Deprecated names, with the keys that they stand for. Those of other daemons and of ZooKeeper are in their families.
+/// Deprecated names, with the keys that they stand for. Those of other daemons are in their families.
 pub(super) const RENAMED: &[(&str, &str)] = &[
     ("yarn.resourcemanager.display.per-user-apps", "yarn.webapp.filter-entity-list-by-user"),
     (
@@ -13,6 +13,9 @@ pub(super) const RENAMED: &[(&str, &str)] = &[
         "yarn.system-metrics-publisher.enabled",
     ),
     ("hadoop.http.rmwebapp.scheduler.page.class", "yarn.http.rmwebapp.scheduler.page.class"),
+    ("yarn.resourcemanager.zk-acl", "hadoop.zk.acl"),
+    ("yarn.resourcemanager.zk-auth", "hadoop.zk.auth"),
+    ("yarn.resourcemanager.zk-timeout-ms", "hadoop.zk.timeout-ms"),
     ("topology.node.switch.mapping.impl", "net.topology.node.switch.mapping.impl"),
     ("topology.script.file.name", "net.topology.script.file.name"),
     ("topology.script.number.args", "net.topology.script.number.args"),
@@ -190,6 +193,14 @@ pub(super) const TABLE: &[Row] = &[
          yarn.resourcemanager.webapp.address.*",
     ),
     honoured(
+        "yarn.resourcemanager.ha.enabled, and ZooKeeper's address",
+        "hadoop.zk.address yarn.resourcemanager.zk-address hadoop.zk.timeout-ms hadoop.zk.auth
+         hadoop.zk.acl yarn.resourcemanager.zk-client-ssl.enabled
+         yarn.resourcemanager.ha.automatic-failover.zk-base-path
+         yarn.resourcemanager.zk-state-store.parent-path warpline.failover.log-path
+         warpline.failover.tls-authority warpline.failover.tls-certificate warpline.failover.tls-key",
+    ),
+    honoured(
         A_MANAGER,
         "yarn.resourcemanager.scheduler.class yarn.scheduler.minimum-allocation-mb
          yarn.scheduler.minimum-allocation-vcores yarn.scheduler.maximum-allocation-mb
@@ -293,9 +304,9 @@ pub(super) const TABLE: &[Row] = &[
          yarn.resourcemanager.epoch yarn.resourcemanager.epoch.range",
     ),
     ignored(
-        "there is no failover",
-        "yarn.resourcemanager.ha.automatic-failover.* yarn.resourcemanager.ha.failover-controller.*
-         yarn.resourcemanager.ha.curator-leader-elector.enabled",
+        "failover is always automatic, by the lock of Hadoop's default elector",
+        "yarn.resourcemanager.ha.automatic-failover.*=true yarn.resourcemanager.ha.failover-controller.*
+         yarn.resourcemanager.ha.curator-leader-elector.enabled=false",
     ),
     ignored(
         "Hadoop's stored labels are not read; add them again with `yarn rmadmin`",
@@ -491,7 +502,7 @@ pub(super) const TABLE: &[Row] = &[
          net.topology.configured.node.mapping net.topology.dependency.script.file.name",
     ),
     harmless(
-        "They reach Hadoop's stores, which Warpline does not open",
+        "They tune Hadoop's own clients of its stores",
         "hadoop.zk.* yarn.fs-store.file.replication",
     ),
     harmless(

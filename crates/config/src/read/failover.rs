@@ -1,0 +1,127 @@
+//! `[failover]`: this server as one of several, of which ZooKeeper keeps one active.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, UdpSocket};
+
+use super::Context;
+use super::services::{address, certificate};
+use crate::document::values::{expected, interval, name, names};
+use crate::document::{Section, Value};
+use crate::settings::FailoverConfig;
+
+pub(super) fn read(section: &Section, context: &Context) -> FailoverConfig {
+    let mut failover = FailoverConfig {
+        members: section.map("members", address),
+        auth: section.get("auth", list_or_file(context)),
+        tls_authority: section.get("tls_authority", context.path()),
+        tls_identity: certificate(section, context),
+        ..FailoverConfig::default()
+    };
+    section.read("zookeeper", &mut failover.zookeeper, servers);
+    section.read("cluster", &mut failover.cluster, |value| znode_name(&name(value)?));
+    section.read("session_timeout", &mut failover.session_timeout, interval);
+    section.read("acl", &mut failover.acl, list_or_file(context));
+    section.read("election_path", &mut failover.election_path, znode_path);
+    section.read("log_path", &mut failover.log_path, znode_path);
+    section.read("hadoop_store_path", &mut failover.hadoop_store_path, znode_path);
+    for key in ["zookeeper", "cluster"].into_iter().filter(|key| !section.has(key)) {
+        section.report.error(&section.origin, format!("needs `{key}`"));
+    }
+    if section.named("members").is_empty() {
+        section.report.error(&section.origin, "needs `members`: each one's id and web address");
+    }
+    for id in failover.members.keys() {
+        section.report.accept(&section.origin_of("members"), znode_name(id));
+    }
+    if failover.tls_identity.is_some() && failover.tls_authority.is_none() {
+        section.report.error(&section.origin_of("tls_certificate"), "needs `tls_authority` too");
+    }
+    failover.id = own_id(section, context.member, &failover.members).unwrap_or_default();
+    failover
+}
+
+fn own_id(
+    section: &Section,
+    given: Option<&str>,
+    members: &BTreeMap<String, String>,
+) -> Option<String> {
+    let named = section.get("id", name);
+    let hosts = members.iter().map(|(id, at)| (&**id, at.rsplit_once(':').unwrap_or_default().0));
+    let choice = choose_member(given.or(named.as_deref()), &hosts.collect::<Vec<_>>(), "`id`");
+    let (id, doubt) = section.report.accept(&section.origin_of("id"), choice.transpose()?)?;
+    doubt.into_iter().for_each(|doubt| section.report.warn(&section.origin, doubt));
+    Some(id)
+}
+
+/// Of ids and their hosts: the one that is named, or else the one on this machine, or else the
+/// first, with a warning. `key` is where it can be named.
+pub(crate) fn choose_member(
+    named: Option<&str>,
+    members: &[(&str, &str)],
+    key: &str,
+) -> Result<Option<(String, Option<String>)>, String> {
+    let ids: Vec<&str> = members.iter().map(|(id, _)| *id).collect();
+    let Some(first) = ids.first() else { return Ok(None) };
+    let here = || members.iter().find(|(_, host)| is_this_machine(host)).map(|(id, _)| *id);
+    match named.or_else(here) {
+        Some(id) if ids.contains(&id) => Ok(Some((id.into(), None))),
+        Some(id) => Err(format!("{id} is not one of {}", ids.join(", "))),
+        None => {
+            let doubt = format!(
+                "no member is plainly this machine, so it serves as {first}; --rm-id or {key} chooses another"
+            );
+            Ok(Some((first.to_string(), Some(doubt))))
+        }
+    }
+}
+
+/// Decided without name look-ups, so that checking a file asks nothing of the network.
+fn is_this_machine(host: &str) -> bool {
+    if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        return !address.is_unspecified() && UdpSocket::bind((address, 0)).is_ok();
+    }
+    let short = |name: &str| name.trim().split('.').next().unwrap_or_default().to_lowercase();
+    let own = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    short(host) == "localhost" || short(host) == short(&own)
+}
+
+/// Hosts, each with or without its port, and perhaps a path after the last.
+fn servers(value: &Value) -> Result<String, String> {
+    let servers = names(value)?.join(",");
+    let is_server = |server: &str| {
+        let (host, port) =
+            server.rsplit_once(':').filter(|_| !server.ends_with(']')).unwrap_or((server, "2181"));
+        !host.is_empty()
+            && !host.contains([' ', '$'])
+            && port.parse::<u16>().is_ok_and(|port| port > 0)
+    };
+    match servers.split('/').next().unwrap_or_default().split(',').all(is_server) {
+        true => Ok(servers.trim_end_matches('/').to_owned()),
+        false => Err(expected("ZooKeeper's servers, such as \"zk1:2181,zk2:2181\"", value)),
+    }
+}
+
+/// As Hadoop spells it: entries with commas between, or `@` and a file that holds them.
+fn list_or_file(context: &Context) -> impl Fn(&Value) -> Result<String, String> {
+    |value| {
+        let list = names(value).map_err(|_| "expected a string")?.join(",");
+        match list.strip_prefix('@') {
+            Some(file) => Ok(format!("@{}", context.path()(&file.into())?.display())),
+            None => Ok(list),
+        }
+    }
+}
+
+fn znode_name(name: &str) -> Result<String, String> {
+    if ["", ".", ".."].contains(&name) || name.contains(|c: char| c == '/' || c.is_control()) {
+        return Err(format!("`{}` cannot be the name of a znode", name.escape_debug()));
+    }
+    Ok(name.to_owned())
+}
+
+fn znode_path(value: &Value) -> Result<String, String> {
+    let path = name(value)?;
+    let names =
+        path.strip_prefix('/').ok_or_else(|| expected("a path that starts with /", value))?;
+    names.split_terminator('/').map(|name| Ok(format!("/{}", znode_name(name)?))).collect()
+}

@@ -1,0 +1,4 @@
+mod faults;
+mod stories;
+mod world;
+mod zookeeper;
