@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Server, assert_has, node_of};
+use crate::harness::{Server, assert_has, gate, node_of, wait_until};
 
 fn example(name: &str) -> String {
     format!("{}/../../examples/simulate/{name}", env!("CARGO_MANIFEST_DIR"))
@@ -40,26 +40,45 @@ fn the_example_change_shortens_waits_at_the_price_of_preempted_work() {
     assert_eq!(report["runs"][1]["all"]["unfinished"], 0);
 }
 
+/// A replay hands room over at once, so it is compared with the real runs less the pauses between them.
+/// With one slot, and all jobs in before the first run ends, their order does not depend on the machine's speed.
 #[test]
 fn real_runs_exported_and_replayed_wait_as_long() {
-    let server = Server::start(&format!("{}[queues.a]\nweight = 3\n[queues.b]\n", node_of(4)));
-    let jobs = [("a", "30", "sleep 0.2"), ("b", "16", "sleep 0.15"), ("a", "8", "sleep 0.1")]
-        .map(|(queue, count, script)| server.submit(&["--queue", queue, "--count", count], script));
-    for job in &jobs {
-        server.job_when(job, |job| !job["ended_at"].is_null());
+    let server = Server::start(&format!("{}[queues.a]\n[queues.b]\n", node_of(1)));
+    wait_until("the node to join", || server.json(&["nodes"])["nodes"][0]["state"] == "RUNNING");
+    let jobs = [("a", "4", 0.1), ("b", "5", 0.05), ("a", "3", 0.02)].map(|(queue, count, time)| {
+        let script = format!("{}; sleep {time}", gate("go"));
+        server.submit(&["--queue", queue, "--count", count], &script)
+    });
+    server.write("go", "");
+    let mut runs = Vec::new();
+    for id in &jobs {
+        let job = server.job_when(id, |job| !job["ended_at"].is_null());
+        let time = |of: &Value, name: &str| of[name].as_u64().unwrap();
+        for run in server.get(&format!("/api/v1/jobs/{id}/runs"))["runs"].as_array().unwrap() {
+            let (start, end) = (time(run, "started_at"), time(run, "ended_at"));
+            runs.push((start, end, time(&job, "submitted_at"), job["queue"].clone()));
+        }
     }
+    runs.sort_by_key(|(start, ..)| *start);
     server.ok(&["history", "export", "--since", "1h", "--output", "history.jsonl"]);
     assert_eq!(server.ok(&["history", "export"]), server.read("history.jsonl"));
 
     let report = server.json(&["simulate", "history.jsonl", "--config", "warpline.toml"]);
-    assert_eq!([&report["trace"]["tasks"], &report["cluster"]["total"]["vcores"]], [54, 4]);
-    for queue in ["root.a", "root.b"] {
-        let [real, replayed] =
-            ["recorded_wait_mean", "wait_mean"].map(|name| figure(&report, 0, queue, name));
-        assert!(
-            real > 0.3 && (replayed / real - 1.0).abs() < 0.1,
-            "{queue}: {real} s, replayed {replayed} s"
-        );
+    assert_eq!([&report["trace"]["tasks"], &report["cluster"]["total"]["vcores"]], [12, 1]);
+    for (queue, count) in [("root.a", 7.0), ("root.b", 5.0)] {
+        let (mut free_at, mut real, mut without_pauses) = (runs[0].2, 0, 0);
+        for (start, end, submitted, of_queue) in &runs {
+            if of_queue == queue {
+                real += start - submitted;
+                without_pauses += free_at - submitted;
+            }
+            free_at += end - start;
+        }
+        for (name, sum) in [("recorded_wait_mean", real), ("wait_mean", without_pauses)] {
+            let (found, wanted) = (figure(&report, 0, queue, name), sum as f64 / 1000.0 / count);
+            assert!((found - wanted).abs() < 0.002, "{name} of {queue}: {found} s, not {wanted} s");
+        }
     }
 }
 
