@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use warpline_core::{
@@ -9,6 +10,15 @@ use warpline_core::{
 };
 
 use warpline_node::Inheritance;
+
+const NAME_CHARS: usize = 60;
+
+/// Everybody sees a name, so it has no folder and no argument, even of a shell line that was given as one word.
+pub fn default_job_name(program: &str) -> String {
+    let is_program = !program.contains(|c: char| c.is_whitespace() || c == '=');
+    let name = Path::new(program).file_name().filter(|_| is_program);
+    name.map_or("job".into(), |name| name.to_string_lossy().chars().take(NAME_CHARS).collect())
+}
 
 /// How to start an application's master, or each of a job's runs.
 ///

@@ -46,7 +46,7 @@ pub use engine::Engine;
 pub use error::{EngineError, ErrorKind};
 pub use event::Event;
 pub use forecasts::{BRIEF_PATIENCE, FORECAST_PATIENCE, Preview};
-pub use launch::{Launch, LaunchSpec, Launcher, LocalFile, Signal};
+pub use launch::{Launch, LaunchSpec, Launcher, LocalFile, Signal, default_job_name};
 pub use link::{HeartbeatReply, NodeOrder, Utilisation};
 pub use lookup::own_account;
 pub use maintenance::{StateReport, back_up_state, restore_state, verify_state};

@@ -40,7 +40,7 @@ pub use warpline_engine::{
     AppDetail, BRIEF_PATIENCE, Candidate, ClusterSnapshot, ConfigVersion, Decommission, DryRun,
     EngineError as Error, ErrorKind, Event, FORECAST_PATIENCE, Heartbeat, HeartbeatReply,
     LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder, NodeRegistration, Preview,
-    Reloaded, Signal, Utilisation, now, own_account,
+    Reloaded, Signal, Utilisation, default_job_name, now, own_account,
 };
 pub use warpline_failover::Status;
 

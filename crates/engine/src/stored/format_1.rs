@@ -10,6 +10,7 @@ use warpline_store::{Batch, Field, Garbled, Reader, Store, StoreError, Table, Wr
 
 use self::Shape::{Bytes, List, Number, Optional, Record, Variants};
 use super::{APPS, COMMANDS, CONFIGS, ENDED, HISTORY, LAUNCHES, META, NODES, RUNS, app_of_key};
+use crate::default_job_name;
 use crate::stored::save_last_number;
 
 const PLAIN_LAUNCHES: Table = Table::new("launches");
@@ -94,6 +95,8 @@ const COMMAND_TAG: u32 = 1;
 const TIME_LIMIT_TAG: u32 = 4;
 const JOB_PATH: [u32; 3] = [2, 8, 2];
 const JOB_TIME_LIMIT_TAG: u32 = 5;
+const NAME_PATH: [u32; 2] = [2, 1];
+const DEFAULT_NAME_CHARS: usize = 60;
 
 #[derive(Clone)]
 enum Value {
@@ -134,6 +137,11 @@ impl Shape {
 }
 
 impl Value {
+    fn text(&self) -> Option<&str> {
+        let Self::Bytes(bytes) = self else { return None };
+        str::from_utf8(bytes).ok()
+    }
+
     fn field(&mut self, wanted: u32) -> Option<&mut Self> {
         let Self::Record(fields) = self else { return None };
         fields.iter_mut().find_map(|(tag, value)| (*tag == wanted).then_some(value))
@@ -203,7 +211,7 @@ fn convert(table: Table, key: &[u8], value: &[u8], launch: Option<Vec<u8>>) -> O
         "meta" => plainly(LABELS)?,
         "apps" => {
             let mut app = APP.decode(value)?;
-            give_time_limit(&mut app, &mut LAUNCH.decode(&launch?)?);
+            amend_job(&mut app, &mut LAUNCH.decode(&launch?)?);
             encode(&app, &())
         }
         "launches" => plainly(LAUNCH)?,
@@ -211,7 +219,7 @@ fn convert(table: Table, key: &[u8], value: &[u8], launch: Option<Vec<u8>>) -> O
         "history" => {
             let mut entry = Record(&[APP, LAUNCH]).decode(value)?;
             let (mut app, mut launch) = (entry.field(1)?.clone(), entry.field(2)?.clone());
-            give_time_limit(&mut app, &mut launch);
+            amend_job(&mut app, &mut launch);
             let command =
                 std::mem::replace(launch.field(COMMAND_TAG)?, Value::Repeated(Vec::new()));
             if matches!(&command, Value::Repeated(words) if !words.is_empty()) {
@@ -230,12 +238,21 @@ fn convert(table: Table, key: &[u8], value: &[u8], launch: Option<Vec<u8>>) -> O
     Some(batch)
 }
 
-/// A job's time limit was part of its launch.
-fn give_time_limit(app: &mut Value, launch: &mut Value) {
-    let job = JOB_PATH.into_iter().try_fold(app, Value::field);
-    if let (Some(Value::Record(job)), Some(limit)) = (job, launch.field(TIME_LIMIT_TAG)) {
-        job.push((JOB_TIME_LIMIT_TAG, limit.clone()));
+/// A job's time limit was part of its launch, and its default name was its command.
+fn amend_job(app: &mut Value, launch: &mut Value) -> Option<()> {
+    let Value::Record(job) = JOB_PATH.into_iter().try_fold(&mut *app, Value::field)? else {
+        return None;
+    };
+    job.push((JOB_TIME_LIMIT_TAG, launch.field(TIME_LIMIT_TAG)?.clone()));
+
+    // Everybody sees a name. The command stays, for those who may look into the job.
+    let Value::Repeated(words) = launch.field(COMMAND_TAG)? else { return None };
+    let words: Vec<&str> = words.iter().filter_map(Value::text).collect();
+    let name = NAME_PATH.into_iter().try_fold(app, Value::field)?;
+    if name.text()?.chars().eq(words.join(" ").chars().take(DEFAULT_NAME_CHARS)) {
+        *name = Value::Bytes(default_job_name(words.first()?).into());
     }
+    Some(())
 }
 
 /// Three rings, each a message with its length before it.
@@ -291,6 +308,28 @@ fn token(value: &[u8]) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// An application of this kind whose other fields are all zero, and its launch.
+    fn name_after(kind: u8, name: &str, command: &[&str]) -> String {
+        let text = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
+        let app = [&[0, 0], &text(name)[..], &[0; 7], &[kind], &[0; 64]].concat();
+        let words: Vec<u8> = command.iter().flat_map(|word| text(word)).collect();
+        let launch = [&[command.len() as u8], &words[..], &[0; 16]].concat();
+        let mut app = APP.read(&mut &app[..]).unwrap();
+        amend_job(&mut app, &mut LAUNCH.read(&mut &launch[..]).unwrap());
+        NAME_PATH.into_iter().try_fold(&mut app, Value::field).unwrap().text().unwrap().into()
+    }
+
+    #[test]
+    fn a_job_that_was_named_by_its_command_is_named_by_its_program() {
+        let (master, job, long) = (1, 2, "é".repeat(60));
+        let command = ["/home/ada/env", "PASSWORD=x", "true"];
+        assert_eq!(name_after(job, &command.join(" "), &command), "env");
+        assert_eq!(name_after(job, &format!("sh {}", "é".repeat(57)), &["sh", &long]), "sh");
+        assert_eq!(name_after(job, "A=b make", &["A=b make"]), "job");
+        assert_eq!(name_after(job, "nightly load", &command), "nightly load");
+        assert_eq!(name_after(master, "my master", &["my master"]), "my master");
+    }
 
     #[test]
     fn signing_keys_keep_their_ids_and_secrets() {

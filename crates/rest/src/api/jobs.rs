@@ -19,14 +19,13 @@ use warpline_http::{ApiError, By, Id, JsonBody, Result};
 use warpline_node::{Attachment, Inheritance, LIMITS, SIGNALS, UNLIMITED, raw};
 use warpline_service::reports::{amounts, shape, summary};
 use warpline_service::{
-    Active, BRIEF_PATIENCE, Caller, FORECAST_PATIENCE, LaunchSpec, Preview, now,
+    Active, BRIEF_PATIENCE, Caller, FORECAST_PATIENCE, LaunchSpec, Preview, default_job_name, now,
 };
 use warpline_wire::{Expected, Job, JobPreview, JobRequest, Process, RunCounts};
 
 use super::resources;
 
 const DEFAULT_SIZE: Resources = Resources::new(1024, 1);
-const NAME_CHARS: usize = 60;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 /// No event tells of a new reason for a wait, so a long poll also looks at a job that waits: this
 /// often at first, and less often as the job grows older.
@@ -99,7 +98,7 @@ fn spec_of(caller: &Caller, request: &JobRequest) -> Result<AppSpec> {
     job.time_limit = request.time_limit_ms;
 
     let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
-    let program = || default_name(&raw::shown(&request.command[0]));
+    let program = || default_job_name(&raw::shown(&request.command[0]));
     spec.name = request.name.clone().unwrap_or_else(program);
     spec.app_type = "JOB".into();
     spec.tags = request.tags.clone();
@@ -108,13 +107,6 @@ fn spec_of(caller: &Caller, request: &JobRequest) -> Result<AppSpec> {
     spec.priority = request.priority;
     spec.label = request.label.clone();
     Ok(spec)
-}
-
-/// Everybody sees a name, so it has no folder and no argument, even of a shell line that was given as one word.
-fn default_name(program: &str) -> String {
-    let is_program = !program.contains(|c: char| c.is_whitespace() || c == '=');
-    let name = FilePath::new(program).file_name().filter(|_| is_program);
-    name.map_or("job".into(), |name| name.to_string_lossy().chars().take(NAME_CHARS).collect())
 }
 
 /// Refuses now what no node could start later.
