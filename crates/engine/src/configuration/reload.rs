@@ -10,7 +10,7 @@ use super::versions::read_version;
 use crate::commands::unblock;
 use crate::error::Result;
 use crate::state::{Shared, State};
-use crate::{Candidate, ConfigVersion, Engine, Event, lock};
+use crate::{Candidate, ConfigVersion, Decommission, Engine, Event, lock};
 
 #[derive(Clone, Debug)]
 pub struct Reloaded {
@@ -105,6 +105,13 @@ impl State {
         records: Batch,
     ) -> Result<()> {
         self.scheduler.reload(self.now, config.cluster.clone(), policy)?;
+        // Without `rmadmin` nothing else would act on the host lists. A drain ends no work.
+        if self.shared.started_with.hadoop.is_none()
+            && let Err(error) =
+                self.apply_hosts(config.hosts.clone(), Decommission::Graceful(None), None)
+        {
+            tracing::error!("the host lists were not applied: {error}");
+        }
         let before = self.shared.config.swap(config);
         self.reconfigure_embedded_node(&before);
         self.records.append(records);

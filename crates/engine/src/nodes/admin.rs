@@ -41,8 +41,8 @@ impl Engine {
         self.shared.call(Origin::Client, move |state| state.resize(&id, capacity)).await
     }
 
-    /// Reads the include and exclude files again and acts on them. A reload does not, so that an
-    /// edit that was meant to be followed by a graceful refresh cannot end running work.
+    /// Reads the include and exclude files again and acts on them. With Hadoop's ports a reload
+    /// does not, since it is `rmadmin` that says how the excluded nodes are to leave.
     pub async fn refresh_nodes(&self, how: Decommission) -> Result<()> {
         if how == Decommission::Force {
             return self.shared.call(Origin::Client, State::end_drains).await;
@@ -141,7 +141,7 @@ impl State {
         Ok(())
     }
 
-    fn apply_hosts(
+    pub(crate) fn apply_hosts(
         &mut self,
         hosts: Hosts,
         how: Decommission,

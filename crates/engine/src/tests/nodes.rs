@@ -202,6 +202,25 @@ async fn a_deadline_that_is_given_holds_and_none_given_changes_none() {
 }
 
 #[tokio::test]
+async fn without_rmadmin_a_reload_applies_the_host_lists_and_ends_no_work() {
+    let rig = Rig::new(&format!("hosts.exclude_file = \"exclude\"\n{QUEUES}"));
+    rig.join("busy", 1, &[]).await;
+    rig.job("a", 1).await;
+    rig.start_all("busy").await;
+    rig.join("idle", 1, &[]).await;
+    let states_after = async |excluded: &str| {
+        fs::write(rig.folder.path().join("exclude"), excluded).unwrap();
+        rig.reload(crate::Candidate::Disk, "alice".into()).await.unwrap();
+        let snapshot = rig.snapshot().await.unwrap();
+        ["busy", "idle"].map(|id| snapshot.nodes.iter().find(|it| it.info.id == id).unwrap().state)
+    };
+    let [busy, idle] = states_after("busy idle").await;
+    assert_eq!(busy, NodeState::Decommissioning);
+    assert_ne!(idle, NodeState::Running);
+    assert_eq!(states_after("idle").await[0], NodeState::Running);
+}
+
+#[tokio::test]
 async fn a_known_node_stays_listed_across_restarts_in_the_state_that_it_has_reached() {
     let toml = format!("hosts.exclude_file = \"exclude\"\n{QUEUES}");
     let mut rig = Rig::with(&toml, |config| config.liveness.recovery_wait = Duration::ZERO);
