@@ -48,7 +48,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     say!("{node} takes no new work, and has {left} left{}.", until.unwrap_or_default());
     for id in drain["endangered_reservations"].as_array().into_iter().flatten() {
         let id = one_line(id.as_str().unwrap_or_default());
-        say!("{id} does not fit without it, and is dropped for as long as that is so.");
+        say!("{id} does not fit without it, and is not guaranteed for as long as that is so.");
     }
     say!("To undo this: warpline drain --cancel {}", words::command_line(&[node]));
     Ok(ExitCode::SUCCESS)

@@ -334,6 +334,18 @@ fn a_booking_and_its_jobs_outlast_a_short_drain_and_a_mistaken_reload() {
 }
 
 #[test]
+fn what_a_draining_node_still_runs_is_not_room_to_book() {
+    let server = start(&config("fair", 4, ""));
+    let job = server.submit(&["--queue", "adhoc", "--count", "4"], &gate("never"));
+    server.job_when(&job, |job| job["runs"]["running"] == 4);
+    server.ok(&["drain", server.json(&["nodes"])["nodes"][0]["id"].as_str().unwrap()]);
+    wait_until("the plan to shrink", || {
+        server.get("/api/v1/plans")["plans"][0]["capacity"]["vcores"] == 0
+    });
+    server.fails(&["reserve", "--at", "+5h", "--for", "1h"]);
+}
+
+#[test]
 fn a_daily_booking_follows_the_clocks_of_the_zone_that_it_was_made_in() {
     let (mut server, paris) = (start(&config("fair", 4, "")), "CET-1CEST,M3.5.0,M10.5.0/3");
     let reserve = ["reserve", "--at", "06:00", "--for", "1h", "--every", "day"];

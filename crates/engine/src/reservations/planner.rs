@@ -132,7 +132,9 @@ impl Planner {
     /// Takes up the configuration and the nodes as the scheduler has them, and returns its time.
     pub(super) fn catch_up(&mut self) -> Millis {
         let (config, nodes, work, now) = self.wait_for_scheduler(|state| {
-            let nodes = Nodes::from(&state.scheduler.cluster_view(state.now));
+            let mut nodes = Nodes::from(&state.scheduler.cluster_view(state.now));
+            // Nothing starts on a draining node, so what it still uses cannot be promised.
+            nodes.total -= &state.scheduler.draining_total();
             (
                 state.shared.config.load_full(),
                 nodes,

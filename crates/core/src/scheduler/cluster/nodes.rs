@@ -108,6 +108,14 @@ impl Scheduler {
         Ok(())
     }
 
+    /// The part of the unlabelled nodes' total that goes with the work on draining nodes.
+    pub fn draining_total(&self) -> Resources {
+        (self.state.nodes.all.iter().map(|(_, node)| node))
+            .filter(|node| node.state == NodeState::Decommissioning)
+            .filter(|node| node.partition == crate::PartitionId::DEFAULT)
+            .fold(Resources::ZERO, |total, node| &total + &node.contributed)
+    }
+
     /// Changes [`NodeSpec::label`] for a node that is registered.
     pub fn set_own_label(&mut self, now: Millis, id: &str, label: String) -> Result<(), Rejected> {
         self.advance(now);
