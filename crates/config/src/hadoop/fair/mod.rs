@@ -89,12 +89,12 @@ pub(super) fn translate(site: &Site, allocations: Option<&Element>, document: &m
             ("scheduler.node_delay", "0s"),
             ("scheduler.rack_delay", "0s"),
             ("fair.order", "fair"),
-            ("fair.share_by_user", "false"),
             ("fair.min_share_timeout", "never"),
             ("fair.fair_share_timeout", "never"),
             ("fair.fair_share_threshold", "50%"),
         ],
     );
+    site.defaults(document, &[("fair.share_by_user", false)]);
     queues::translate(site, allocations, document);
     placement::translate(
         site,
