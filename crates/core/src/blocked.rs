@@ -300,7 +300,11 @@ impl Wait {
                 write!(f, "the room for {size} is held for a request that goes first")
             }
             Blocked::Holding { nodes } => {
-                write!(f, "no {node} has room for {size}; holding {nodes} until there is")
+                let plural = if nodes == 1 { "" } else { "s" };
+                write!(
+                    f,
+                    "no {node} has room for {size} yet, so room is held on {nodes} node{plural}"
+                )
             }
             Blocked::Preempting { until } => {
                 write!(f, "room for {size} is being preempted, within {} s", seconds(until))

@@ -125,6 +125,15 @@ impl Usage {
         self.charged.saturating_sub(&self.held)
     }
 
+    /// Asked for and not yet granted, whether or not room is held for it. YARN calls this pending.
+    pub fn waiting(&self) -> Resources {
+        &self.pending + &self.held
+    }
+
+    pub fn waiting_containers(&self) -> u64 {
+        self.pending_containers + self.holds
+    }
+
     /// The dominant share of what is charged, to rank by. Less than one of the devices that it waits for counts as none:
     /// else a little work of another kind would lose every turn to those who have just given back their only device.
     #[inline(always)]

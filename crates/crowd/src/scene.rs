@@ -74,8 +74,7 @@ impl Scene {
                 held: node.held.get(GPU),
             });
         }
-        let waiting =
-            snapshot.apps.iter().filter(|it| it.usage.pending_containers + it.usage.holds > 0);
+        let waiting = snapshot.apps.iter().filter(|it| it.usage.waiting_containers() > 0);
         let waiters = waiting.filter_map(|app| {
             let AppKind::Job(job) = &app.record.spec.kind else { return None };
             Some(Waiter {

@@ -51,7 +51,7 @@ pub(crate) fn add_all(beans: &mut Beans<'_, '_>) {
             );
             bean.gauge(
                 "ActiveUsers",
-                users.values().filter(|user| user.usage.pending_containers > 0).count() as u64,
+                users.values().filter(|user| user.usage.waiting_containers() > 0).count() as u64,
             );
             applications(bean, queue, &totals);
             containers(bean, queue);
@@ -93,10 +93,10 @@ fn present(bean: &mut Bean<'_>, types: &ResourceTypes, usage: &Usage, apps: AppC
     bean.gauge("AppsPending", apps.live - apps.running);
     bean.gauge("AppsRunning", apps.running);
     bean.gauge("AllocatedContainers", usage.containers);
-    bean.gauge("PendingContainers", usage.pending_containers);
+    bean.gauge("PendingContainers", usage.waiting_containers());
     bean.gauge("ReservedContainers", usage.holds);
     bean.resources("Allocated", types, &usage.allocated());
-    bean.resources("Pending", types, &usage.pending);
+    bean.resources("Pending", types, &usage.waiting());
     bean.resources("Reserved", types, &usage.held);
 }
 

@@ -47,7 +47,7 @@ impl QueueTotals {
                 totals.unmanaged_running += u64::from(unmanaged && running);
                 totals.unmanaged_pending +=
                     u64::from(unmanaged && record.state == AppState::Accepted);
-                totals.asking += u64::from(app.usage.pending_containers > 0);
+                totals.asking += u64::from(app.usage.waiting_containers() > 0);
             }
         }
         totals

@@ -50,7 +50,7 @@ impl Trend {
                 at: cluster.now,
                 used: cluster.usage.allocated(),
                 total: cluster.total,
-                pending: cluster.usage.pending,
+                pending: cluster.usage.waiting(),
                 granted: cluster.metrics.containers_allocated,
                 busy: engine.stats().timings[Timing::Step].total,
             };

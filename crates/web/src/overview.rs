@@ -69,7 +69,7 @@ fn totals(snapshot: &Snapshot) -> Facts {
         (
             "Containers",
             Cell::number(cluster.usage.containers)
-                .note(format!("{} asked for", words::number(cluster.usage.pending_containers))),
+                .note(format!("{} asked for", words::number(cluster.usage.waiting_containers()))),
         ),
         (
             "Nodes",
@@ -127,7 +127,7 @@ fn waiting(viewer: &Viewer) -> Table {
         let (.., apps, containers) =
             groups.entry((&app.record.queue, wait.reason.kind())).or_insert((app, wait, 0, 0));
         *apps += 1;
-        *containers += app.usage.pending_containers;
+        *containers += app.usage.waiting_containers();
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by_key(|&(.., apps, containers)| Reverse((apps, containers)));

@@ -74,3 +74,18 @@ fn a_dry_run_says_where_and_when_and_submits_nothing() {
     assert!(!server.path("ran").exists());
     assert!(server.submit(&[], "true").ends_with("_0002"));
 }
+
+#[test]
+fn a_run_for_which_room_is_held_still_counts_as_waiting() {
+    let server = Server::start(&node_of(2));
+    let first = server.submit(&[], &gate("never"));
+    server.job_when(&first, |job| job["runs"]["running"] == 1);
+    let wide = server.submit(&["--vcores", "2"], "true");
+    server.submit(&[], "true");
+    let job = server.job_when(&wide, |job| job.to_string().contains("room is held on 1 node"));
+    assert_eq!(job["pending_containers"], 1);
+    assert_eq!(server.get("/api/v1/queues/default")["pending_containers"], 2);
+    let cluster = &server.get("/ws/v1/cluster/metrics")["clusterMetrics"];
+    let figures = ["containersPending", "pendingVirtualCores", "containersReserved"];
+    assert_eq!(figures.map(|name| &cluster[name]), [2, 3, 1]);
+}

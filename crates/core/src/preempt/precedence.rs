@@ -37,8 +37,7 @@ impl State {
         let shortfall = |leaf: QueueId| {
             let queue = &self.books.queues[leaf];
             let usage = queue.usage(PartitionId::DEFAULT);
-            let (mut foreseen, mut wanted) =
-                (usage.allocated(), usage.pending_containers + usage.holds);
+            let (mut foreseen, mut wanted) = (usage.allocated(), usage.waiting_containers());
             let asks = queue.app_keys().flat_map(|app| self.books.apps[app].asks.values());
             for ask in asks.map(|&ask| &self.asks[ask]) {
                 let evictions =

@@ -183,7 +183,7 @@ impl State {
     fn is_contested(&self, partition: PartitionId) -> bool {
         let usage = self.books.queues[QueueId::ROOT].usage(partition);
         self.books.settings.preemption.enabled
-            && usage.pending_containers + usage.holds > 0
+            && usage.waiting_containers() > 0
             && self.is_above_threshold(partition)
     }
 
@@ -197,7 +197,7 @@ impl State {
                 .booking
                 .as_ref()
                 .is_some_and(|booking| !booking.amount.is_reached_by(&usage.allocated()));
-            is_unmet && usage.pending_containers + usage.holds > 0
+            is_unmet && usage.waiting_containers() > 0
         };
         self.booked.iter().copied().filter(is_short).collect()
     }

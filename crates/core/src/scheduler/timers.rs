@@ -32,9 +32,8 @@ impl Scheduler {
     pub fn next_deadline(&self) -> Option<Millis> {
         let state = &self.state;
         let root = &state.books.queues[QueueId::ROOT];
-        let has_waiters =
-            root.slices.iter().any(|slice| slice.usage.pending_containers + slice.usage.holds > 0)
-                || state.deadlocks.keeps_any_out();
+        let has_waiters = root.slices.iter().any(|slice| slice.usage.waiting_containers() > 0)
+            || state.deadlocks.keeps_any_out();
         let first_timer = state.timers.first().map(|&(at, _)| at);
         let periodic = [Some(state.next_update()), state.preemption.next_analysis(state.now)]
             .map(|at| at.filter(|_| has_waiters));

@@ -200,21 +200,21 @@ impl Describer<'_> {
             active_users: users.len() as i64,
             available_memory: available.memory() as i64,
             allocated_memory: allocated.memory() as i64,
-            pending_memory: usage.pending.memory() as i64,
+            pending_memory: usage.waiting().memory() as i64,
             held_memory: usage.held.memory() as i64,
             available_vcores: available.vcores() as i64,
             allocated_vcores: allocated.vcores() as i64,
-            pending_vcores: usage.pending.vcores() as i64,
+            pending_vcores: usage.waiting().vcores() as i64,
             held_vcores: usage.held.vcores() as i64,
             containers: usage.containers as i64,
-            pending_containers: usage.pending_containers as i64,
+            pending_containers: usage.waiting_containers() as i64,
             holds: usage.holds as i64,
         }
     }
 
     fn gather_asking_users<'q>(&'q self, queue: &'q QueueView, users: &mut HashSet<&'q str>) {
         let asking =
-            queue.users.iter().filter(|queue_user| queue_user.usage[0].pending_containers > 0);
+            queue.users.iter().filter(|queue_user| queue_user.usage[0].waiting_containers() > 0);
         users.extend(asking.map(|queue_user| &*queue_user.user));
         for &child in &queue.children {
             self.gather_asking_users(&self.snapshot.queues[child], users);

@@ -137,7 +137,7 @@ impl<'a> CapacityInfo<'a> {
             userResourceLimit: self.info(queue_user.limit.as_ref().unwrap_or(&first.max)),
             resources: object! { resourceUsagesByPartition: Each(usages) },
             userWeight: queue_user.weight,
-            isActive: queue_user.usage.iter().any(|usage| usage.pending_containers > 0),
+            isActive: queue_user.usage.iter().any(|usage| usage.waiting_containers() > 0),
         }
     }
 
@@ -239,7 +239,7 @@ impl Serialize for CapacityInfo<'_> {
             nodeLabels: spec.labels.clone().unwrap_or_else(|| vec!["*".into()]),
             allocatedContainers: first.usage.containers,
             reservedContainers: first.usage.holds,
-            pendingContainers: first.usage.pending_containers,
+            pendingContainers: first.usage.waiting_containers(),
             capacities: object! { queueCapacitiesByPartition: Each(this.partitions().map(move |at| this.partition_capacities(at))) },
             resources: object! { resourceUsagesByPartition: Each(usages) },
             minEffectiveCapacity: this.info(&first.shares.guarantee),

@@ -66,7 +66,7 @@ pub(super) fn partition_usage<'a>(
         partitionName: label,
         used: info(&usage.allocated()),
         reserved: info(&usage.held),
-        pending: info(&usage.pending),
+        pending: info(&usage.waiting()),
         amUsed: info(&usage.masters),
         amLimit: info(master_limit.unwrap_or(&Resources::ZERO)),
         userAmLimit: info(user_master_limit.unwrap_or(&Resources::ZERO)),

@@ -83,7 +83,7 @@ impl Serialize for FairQueue<'_> {
             clusterResources: info(&cluster.total),
             reservedResources: info(&usage.held),
             maxContainerAllocation: info(&max_allocation(snapshot, queue)),
-            pendingContainers: usage.pending_containers,
+            pendingContainers: usage.waiting_containers(),
             allocatedContainers: usage.containers,
             reservedContainers: usage.holds,
             queueName: &*queue.name,

@@ -33,7 +33,7 @@ pub fn summary(types: &ResourceTypes, view: &AppView) -> App {
         ended_at: record.finished,
         used: amounts(types, &view.usage.allocated()),
         containers: view.usage.containers,
-        pending_containers: view.usage.pending_containers,
+        pending_containers: view.usage.waiting_containers(),
         expected: expected(view),
     }
 }

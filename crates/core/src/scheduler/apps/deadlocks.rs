@@ -140,7 +140,7 @@ impl State {
             let deadlocked = books.queues().filter(move |(id, queue)| {
                 let (slice, usage) = (&queue.slices[partition.index()], queue.usage(partition));
                 (*id == QueueId::ROOT || slice.ceiling.is_some())
-                    && usage.pending_containers + usage.holds > 0
+                    && usage.waiting_containers() > 0
                     && usage.containers > 1
                     && usage.masters == usage.allocated()
             });
