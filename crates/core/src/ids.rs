@@ -63,9 +63,16 @@ impl fmt::Display for AttemptId {
     }
 }
 
+impl ContainerId {
+    /// That of the start in which it was granted.
+    pub fn epoch(self) -> u64 {
+        self.serial >> EPOCH_SHIFT
+    }
+}
+
 impl fmt::Display for ContainerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (epoch, counter) = (self.serial >> EPOCH_SHIFT, self.serial & ((1 << EPOCH_SHIFT) - 1));
+        let (epoch, counter) = (self.epoch(), self.serial & ((1 << EPOCH_SHIFT) - 1));
         f.write_str("container_")?;
         if epoch > 0 {
             write!(f, "e{epoch:02}_")?;

@@ -274,3 +274,21 @@ pub(crate) fn prune(shared: &Shared) -> Result<bool> {
     }
     Ok(deletions == DELETIONS_PER_COMMIT)
 }
+
+/// Removes the logs of applications that another member has pruned while this one was a standby.
+pub(crate) fn remove_orphaned_logs(shared: &Shared) {
+    for app in shared.logs.apps() {
+        let Some(id) = app.parse::<AppId>().ok().filter(|id| id.cluster < shared.cluster_timestamp)
+        else {
+            continue;
+        };
+        // In this order, since it may be ending just now.
+        let is_in = |table| !matches!(shared.store.get(table, stored::app_key(id)), Ok(None));
+        if !is_in(stored::APPS)
+            && !is_in(ENDED)
+            && let Err(error) = shared.logs.remove(&app)
+        {
+            tracing::warn!("cannot remove the logs of {id}: {error}");
+        }
+    }
+}

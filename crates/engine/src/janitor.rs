@@ -19,6 +19,9 @@ pub(crate) fn run(shared: &Shared, stopped: &Receiver<()>) {
     let mut watch = Watch::default();
     let mut backups = Backups::new(&shared.data_dir);
     let mut pause = INTERVAL;
+    if shared.config.load().failover.is_some() {
+        history::remove_orphaned_logs(shared);
+    }
     while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
         if let Ok(free_bytes) = shared.store.free_bytes() {
             shared.free_bytes.store(free_bytes, Ordering::Relaxed);

@@ -103,6 +103,9 @@ impl RpcServer {
         active.attach(Arc::new(TrackerProtocol::new(&context, &runs)));
         active.attach(Arc::new(ClientProtocol(context.clone())));
         active.attach(Arc::new(AdminProtocol(active.clone())));
+        if runs.fetches_earlier() {
+            active.spawn(runs.clone().fetch_earlier());
+        }
         active.attach(Arc::new(runs) as Arc<dyn RemoteOutput>);
         active.spawn(async move { context.keys.roll().await });
         Ok(())

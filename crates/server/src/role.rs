@@ -35,6 +35,7 @@ impl Host {
         let engine = tokio::task::spawn_blocking(|| Engine::start(store, options)).await??;
         let active = Active::begin(engine.clone(), self.public_url.clone(), &self.data_dir)
             .inspect_err(|_| engine.stop())?;
+        self.service.pair().into_iter().for_each(|pair| active.attach(Arc::clone(pair)));
         if self.serves_rpc
             && let Err(error) = RpcServer::prepare(&active).await
         {

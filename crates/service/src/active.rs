@@ -45,6 +45,9 @@ pub trait RemoteOutput: Send + Sync {
     /// Whether more of its output may come.
     fn contains(&self, container: ContainerId) -> bool;
 
+    /// Whether output that this member [lacks](Active::lacks_output) may yet come.
+    fn fetches_earlier(&self) -> bool;
+
     fn has_any_of(&self, app: AppId) -> bool;
 }
 

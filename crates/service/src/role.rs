@@ -58,7 +58,6 @@ impl Service {
     /// Lets callers into a life to which the front ends have attached their parts. Any earlier one ends.
     pub async fn activate(&self, active: Arc<Active>) {
         self.stand_by().await;
-        self.pair.iter().for_each(|pair| active.attach(Arc::clone(pair)));
         self.role.send_replace(Some(active));
     }
 

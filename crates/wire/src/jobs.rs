@@ -143,6 +143,9 @@ pub struct Run {
     pub stderr_bytes: u64,
     /// More output may come. That goes on for a moment after a kill.
     pub writing: bool,
+    /// In a pair: it ended under another member, which has its output or the rest of it.
+    #[serde(default)]
+    pub output_elsewhere: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -87,6 +87,9 @@ pub(super) fn becoming_a_pair(stage: &mut Stage) -> Result<String> {
     let versions =
         pair.api.get("/api/v1/configurations")?.to_string().matches("\"accepted").count();
 
+    // As if rm1 had once been active for an application that has been pruned since.
+    let orphan = pair.path("rm1/logs/application_1_0001");
+    fs::create_dir_all(&orphan)?;
     for (leaves, stays) in [(0, 1), (1, 0)] {
         pair.stop(leaves)?;
         let servers = format!("{},{}", pair.api.urls[leaves], pair.api.urls[stays]);
@@ -118,6 +121,8 @@ pub(super) fn becoming_a_pair(stage: &mut Stage) -> Result<String> {
         pair.start(leaves)?;
         pair.settle()?;
     }
+
+    ensure!(!orphan.exists(), "the logs of a forgotten application are kept");
 
     // A new first token.
     pair.stop(1)?;

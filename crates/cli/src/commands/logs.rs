@@ -45,7 +45,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     } else {
         tail.read(&mut printer)?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(if tail.has_missed_output() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 struct Printer {

@@ -3,6 +3,7 @@
 mod lines;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
@@ -72,6 +73,8 @@ struct Logs<'a> {
     is_attached: bool,
     /// Set while we pass output on, which takes as long as our own reader likes.
     is_busy: Arc<AtomicBool>,
+    /// Whether some of them are on another member of a pair.
+    are_incomplete: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -85,7 +88,14 @@ struct Progress {
 
 impl<'a> Tail<'a> {
     pub(crate) fn new(client: &'a Client, id: &'a str, indexes: Range<u32>, by_line: bool) -> Self {
-        let logs = Logs { client, id, by_line, is_attached: false, is_busy: Arc::default() };
+        let logs = Logs {
+            client,
+            id,
+            by_line,
+            is_attached: false,
+            is_busy: Arc::default(),
+            are_incomplete: false.into(),
+        };
         Self { logs, open: BTreeMap::new(), unseen: indexes }
     }
 
@@ -145,11 +155,15 @@ impl<'a> Tail<'a> {
     }
 
     /// Passes on the output that is there now.
-    pub(crate) fn read(mut self, reader: &mut impl Reader) -> Result<()> {
+    pub(crate) fn read(&mut self, reader: &mut impl Reader) -> Result<()> {
         self.pages(true, |tail, run| {
             let mut places = <[Place; 2]>::default();
             tail.logs.read(run, &mut places, true, reader).map(drop)
         })
+    }
+
+    pub(crate) fn has_missed_output(&self) -> bool {
+        self.logs.are_incomplete.get()
     }
 
     /// Returns how many bytes were new.
@@ -227,6 +241,12 @@ impl Logs<'_> {
         last: bool,
         reader: &mut impl Reader,
     ) -> Result<u64> {
+        if run.output_elsewhere && !self.are_incomplete.replace(true) {
+            reader.remark(&format!(
+                "output is missing: run {}, and perhaps others, ended under another member, which has it in logs/{} of its data folder",
+                run.index, self.id
+            ));
+        }
         let mut passed_on = 0;
         for ((stream, size), place) in
             Stream::BOTH.into_iter().zip([run.stdout_bytes, run.stderr_bytes]).zip(places)

@@ -1,6 +1,7 @@
 //! What the embedded node does for a job's runs and a NodeManager does not: time limits, device ids, and
 //! keeping their output here.
 
+mod earlier;
 mod gpus;
 mod output;
 mod reports;
@@ -39,6 +40,7 @@ pub(crate) struct RemoteRuns {
     active: Arc<Active>,
     http: reqwest::Client,
     live: Arc<Mutex<Live>>,
+    fetches_earlier: Arc<AtomicBool>,
 }
 
 #[derive(Default)]
@@ -74,7 +76,8 @@ impl RemoteRuns {
             .connect_timeout(REFRESH_PATIENCE)
             .read_timeout(READ_TIMEOUT)
             .build()?;
-        Ok(Self { active, http, live: Arc::default() })
+        let fetches_earlier = Arc::new(active.pair().is_some().into());
+        Ok(Self { active, http, live: Arc::default(), fetches_earlier })
     }
 
     pub(crate) fn watch(
@@ -169,6 +172,10 @@ impl RemoteOutput for RemoteRuns {
 
     fn contains(&self, id: ContainerId) -> bool {
         lock(&self.live).outputs.contains_key(&id)
+    }
+
+    fn fetches_earlier(&self) -> bool {
+        self.fetches_earlier.load(Ordering::Acquire)
     }
 
     fn has_any_of(&self, app: AppId) -> bool {

@@ -104,7 +104,23 @@ impl Output {
             );
             let _ = self.append(log, remark.into()).await;
         }
+        self.mark_whole().await;
         copied.unwrap_or(false)
+    }
+
+    /// For a run that ended under another member.
+    pub(super) async fn copy_ended(&self) {
+        if self.copy_both().await.unwrap_or(false) {
+            self.mark_whole().await;
+        }
+    }
+
+    /// In a pair, a run that wrote nothing must be told from one whose output is elsewhere.
+    async fn mark_whole(&self) {
+        if self.active.pair().is_some() && self.open(Stream::Stdout).await.is_ok() {
+            let log = self.active.log(self.container, Stream::Stdout);
+            let _ = spawn_blocking(move || log.mark_partial(false)).await;
+        }
     }
 
     /// When the command ended, by its node's clock.
@@ -180,7 +196,13 @@ impl Output {
     async fn open(&self, stream: Stream) -> io::Result<LogWriter> {
         let (log, cap) =
             (self.active.log(self.container, stream), self.active.config().history.max_output);
-        spawn_blocking(move || LogWriter::open(log, cap)).await?
+        // The run may end while another member is active.
+        let first = self.active.pair().map(|_| self.active.log(self.container, Stream::Stdout));
+        let open = move || {
+            let writer = LogWriter::open(log, cap)?;
+            first.map_or(Ok(()), |first| first.mark_partial(true)).map(|()| writer)
+        };
+        spawn_blocking(open).await?
     }
 
     async fn append(&self, mut log: LogWriter, mut bytes: Bytes) -> io::Result<LogWriter> {

@@ -47,6 +47,16 @@ impl Log {
         }
     }
 
+    /// For a copy that may never be finished here.
+    pub fn mark_partial(&self, is_partial: bool) -> io::Result<()> {
+        let mark = self.head.with_added_extension("partial");
+        if is_partial { File::create(mark).map(drop) } else { fs::remove_file(mark) }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.head.exists() && !self.head.with_added_extension("partial").exists()
+    }
+
     /// Whether a [`LogWriter`](super::LogWriter) has it open, as it has while a killed run tidies up.
     pub fn is_being_written(&self) -> bool {
         File::open(&self.head)

@@ -60,6 +60,12 @@ impl Logs {
         self.folder(&id.app).join(file_name(&id.name)).with_extension(extension)
     }
 
+    /// The applications that have logs.
+    pub fn apps(&self) -> impl Iterator<Item = String> + use<> {
+        let folders = fs::read_dir(&self.root).into_iter().flatten().flatten();
+        folders.filter_map(|folder| folder.file_name().into_string().ok())
+    }
+
     /// Removes an application's logs, if it has any. This may take a while.
     pub fn remove(&self, app: &str) -> io::Result<()> {
         match fs::remove_dir_all(self.folder(app)) {

@@ -71,6 +71,12 @@ pub(super) async fn get_output(
     if caller.remote_output().is_none() && !caller.is_here(&run) {
         return Err(kept_elsewhere(&run).into());
     }
+    if excerpt.limit.is_none() && !caller.is_writing(&run) && caller.lacks_output(&run) {
+        return Err(ApiError::not_found(format!(
+            "{} ended under another member, which has its output in logs/{id} of its data folder",
+            run.container
+        )));
+    }
     let log = caller.log(run.container, stream);
     let offset = excerpt.offset.unwrap_or(0).min(i64::MAX as u64);
     if is_attached {

@@ -69,7 +69,20 @@ impl Active {
                     .iter()
                     .any(|&stream| self.log(run.container, stream).is_being_written())
         };
-        run.finished.is_none() || (was_stopped && is_open())
+        let is_awaited = || {
+            self.remote_output().is_some_and(|runs| runs.fetches_earlier())
+                && self.lacks_output(run)
+        };
+        run.finished.is_none() || (was_stopped && is_open()) || is_awaited()
+    }
+
+    /// In a pair, whether a run on a NodeManager has ended while another member kept its output.
+    pub fn lacks_output(&self, run: &RunRecord) -> bool {
+        run.finished.is_some()
+            && run.container.epoch() < self.engine.epoch().into()
+            && self.pair().is_some()
+            && self.remote_output().is_some()
+            && !self.log(run.container, Stream::Stdout).is_whole()
     }
 
     fn describe(&self, run: &RunRecord, superseded: bool) -> Run {
@@ -99,6 +112,7 @@ impl Active {
             stdout_bytes: size(Stream::Stdout),
             stderr_bytes: size(Stream::Stderr),
             writing,
+            output_elsewhere: !writing && self.lacks_output(run),
         }
     }
 }

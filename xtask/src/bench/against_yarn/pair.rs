@@ -21,8 +21,8 @@ use crate::zookeeper::ZooKeeper;
 
 /// With the JVM's own choice of compiler and collector.
 const ZOOKEEPER_FLAGS: &str = "-Xmx1g";
-/// The first two are for that JVM to warm up.
-const WAVES: usize = 7;
+/// Waves of submissions that are not counted, in which that JVM warms up.
+const WARM_UPS: usize = 2;
 const MEASURES: [&str; 4] = [
     "containers a second, standard load",
     "containers a second, ten times the asks",
@@ -60,7 +60,7 @@ impl Args {
         let url = format!("http://{}", manager.web);
         let token = fs::read_to_string(manager.home.path().join("data/token"))?;
         let mut rates = Vec::new();
-        for _ in 0..WAVES {
+        for _ in 0..WARM_UPS + self.windows as usize {
             let started = Instant::now();
             let wave = submit_wave(&url, token.trim())?;
             rates.push(wave.len() as f64 / started.elapsed().as_secs_f64());
@@ -70,7 +70,7 @@ impl Args {
         let ceiling = self.run(manager, Part::Ceiling, CEILING, 1)?;
         let [rate, most] = [&standard, &ceiling]
             .map(|run| run.windows.iter().map(|it| it.granted as f64 / it.seconds).collect());
-        Ok([rate, most, standard.call_millis, rates.split_off(2)].map(median))
+        Ok([rate, most, standard.call_millis, rates.split_off(WARM_UPS)].map(median))
     }
 }
 

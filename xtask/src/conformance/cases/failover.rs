@@ -122,16 +122,38 @@ pub(super) fn failover(suite: &Suite) -> Result<()> {
 
     // It is told only of rm1, and learns of rm2 from that.
     let script = format!(
-        "echo before; until [ -e '{}/open' ]; do sleep 0.1; done; echo after",
+        "[ $WARPLINE_INDEX = 0 ] && exec echo early; echo before; until [ -e '{}/open' ]; do sleep 0.1; done; echo after",
         gate.0.display()
     );
     let mut run = pair.cluster.warpline()?;
-    let run = pair.cluster.spawn("run", run.args(["run", "-q", "b", "--", "sh", "-c", &script]))?;
-    wait_until("the run's first line", || Ok(run.output().contains("before\n")))?;
+    let run = pair
+        .cluster
+        .spawn("run", run.args(["run", "-q", "b", "--count", "2", "--", "sh", "-c", &script]))?;
+    wait_until("the runs' first lines", || {
+        Ok(["early\n", "before\n"].iter().all(|it| run.output().contains(it)))
+    })?;
+    let job = pair.cluster.app_of_type("JOB")?.context("no job")?;
+    wait_until("the first run to end", || {
+        Ok(pair.cluster.page(&format!("/api/v1/jobs/{job}"))?.contains("\"succeeded\":1"))
+    })?;
+    let ended = pair.cluster.run(&["run", "-q", "b", "--", "sh", "-c", "echo $WARPLINE_APP"])?.1;
+    let ended = ended
+        .lines()
+        .find(|line| line.starts_with("application_"))
+        .context("no output")?
+        .to_owned();
 
     let time = pair.kill_first(&gate)?;
     println!("        the next container started {:.1} s after SIGKILL", time.as_secs_f64());
     ensure!(yarn.ok("application -list")?.contains(&app), "{app} is not listed");
+    wait_until("the output of the live job", || {
+        Ok(pair.cluster.run(&["logs", &job])? == (0, "early\nbefore\n".into()))
+    })?;
+    let (code, said) = pair.cluster.run(&["logs", &ended])?;
+    ensure!(
+        code == 1 && said.contains("another member"),
+        "output is missing without a word: {said}"
+    );
 
     // rm1 joins with an empty folder, and rm2 hands over to it.
     let _first = start_member(&pair.cluster, Manager::Warpline, "rm1")?;
@@ -155,8 +177,12 @@ pub(super) fn failover(suite: &Suite) -> Result<()> {
     ensure!(gate.marks("ended-")?.is_empty(), "a container was lost");
     gate.open()?;
     let printed = run.finish()?;
-    let lines = printed.lines().filter(|line| !line.starts_with("warpline"));
-    ensure!(lines.eq(["before", "after"]), "the run printed:\n{printed}");
+    let mut lines: Vec<_> = printed.lines().filter(|line| !line.starts_with("warpline")).collect();
+    lines.sort_unstable();
+    ensure!(
+        lines == ["after", "before", "early"] && !printed.contains("missing"),
+        "the job printed:\n{printed}"
+    );
     pair.cluster.ensure_success(&app, 1)?;
     let failovers = ["node0.log", "yarn.log", "node0/logs"]
         .map(|name| lines_on_failover(&pair.cluster.path(name)));

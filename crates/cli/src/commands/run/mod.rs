@@ -135,7 +135,10 @@ fn submit_and_follow(args: Args, global: &Global) -> Result<u8> {
         }
         outcome => outcome.with_context(|| format!("cannot follow {id}"))?,
     };
-    let code = console.end(&job);
+    let code = match console.end(&job) {
+        0 if tail.has_missed_output() => OUR_FAILURE,
+        code => code,
+    };
     if global.json {
         output::json(&status::with_tries(&job, &app::tries(&client, &id)?)?)?;
     }
