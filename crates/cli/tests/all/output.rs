@@ -5,11 +5,13 @@ use std::io::Read;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
 use reqwest::Method;
 use serde_json::json;
+use warpline_node::Attachment;
 
-use crate::harness::{Process, Server, assert_has, gate, http, node_of, wait_until};
+use crate::harness::{Process, Server, assert_has, gate, http, is_alive, node_of, wait_until};
 
 const SMALL_CAP: &str = "history.max_output = \"1M\"\n";
 
@@ -67,6 +69,26 @@ fn a_live_run_gets_every_byte_however_slow_its_reader_and_across_a_restart() {
     running.stdout.take().unwrap().read_to_string(&mut printed).unwrap();
     assert!(running.wait().unwrap().success() && printed == numbers(2_000_000));
     assert!(bytes_in(&server.path("data/logs")) <= (1 << 20) + 8);
+}
+
+#[test]
+fn a_killed_runs_unread_output_keeps_no_process_once_the_server_has_stopped() {
+    let mut server = Server::start(&format!("{SMALL_CAP}{}", node_of(1)));
+    let mut command = server.command(&["run", "--", "sh", "-c", "echo $$ $PPID > pids; exec yes"]);
+    let mut reader = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("the log to fill", || bytes_in(&server.path("data/logs")) > 900_000);
+    reader.kill().and_then(|()| reader.wait()).unwrap();
+    let pids: Vec<u32> =
+        server.read("pids").split_whitespace().map(|pid| pid.parse().unwrap()).collect();
+    let id = server.json(&["apps"])["apps"][0]["id"].as_str().unwrap().to_owned();
+    server.ok(&["kill", &id]);
+    wait_until("the command to end", || !is_alive(pids[0]));
+
+    let nearly_over = SystemTime::now() - Attachment::LEASE + Duration::from_secs(3);
+    let attachment = fs::File::open(server.path(format!("data/logs/{id}/attached"))).unwrap();
+    attachment.set_modified(nearly_over).unwrap();
+    server.stop();
+    wait_until("its keeper to leave", || !is_alive(pids[1]));
 }
 
 /// Puts the server's data folder on a disk of 200 MB, which lasts as long as the process that is returned.

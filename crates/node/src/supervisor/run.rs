@@ -87,6 +87,10 @@ impl Run {
         matches!(self.phase, Phase::Starting)
     }
 
+    pub(super) fn was_stopped(&self) -> bool {
+        matches!(self.verdict, Some((Cause::Stopped, _)))
+    }
+
     pub(super) fn started(&mut self, leader: Identity, at_ms: u64, now: Instant) {
         self.started = Some((leader, at_ms));
         self.phase = match self.verdict {

@@ -386,7 +386,9 @@ impl Runs {
     pub(super) fn keep_readers_attached(&mut self) {
         if self.renew_at <= Instant::now() && !self.abandoned {
             self.renew_at = Instant::now() + Attachment::LEASE / 12;
-            let apps: BTreeSet<&str> = self.live.values().map(|run| &*run.id.app).collect();
+            // A killed run's reader has often gone, as after `| head`, and would keep us here for good.
+            let read = self.live.values().filter(|run| !run.was_stopped());
+            let apps: BTreeSet<&str> = read.map(|run| &*run.id.app).collect();
             let attachments = apps.into_iter().map(|app| self.logs.attachment(app));
             attachments.filter(Attachment::holds).for_each(|attachment| attachment.renew());
         }
