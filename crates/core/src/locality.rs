@@ -13,7 +13,7 @@ pub(crate) struct Preference {
     pub(crate) strict: bool,
 }
 
-/// Wishes for hosts, or for racks.
+/// An ask's preferred hosts, or its preferred racks.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PreferenceList {
     pub(crate) by_place: BTreeMap<PlaceKey, Preference>,

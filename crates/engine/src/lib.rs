@@ -56,7 +56,7 @@ pub use recovery::Options;
 pub use stats::Stats;
 pub use stored::{ConfigVersion, essential_records, open_store};
 
-/// A panic on any of the engine's threads ends the process, so poison carries no news.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+/// Ignores poison: what it guards is whole between any two statements, or a panic there ends the process.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -22,8 +22,6 @@ mod tokens;
 pub mod trend;
 mod visibility;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 pub use access::Caller;
 pub use active::{Active, RemoteOutput};
 pub use audit::AuditEntry;
@@ -40,7 +38,7 @@ pub use warpline_engine::{
     AppDetail, BRIEF_PATIENCE, Candidate, ClusterSnapshot, ConfigVersion, Decommission, DryRun,
     EngineError as Error, ErrorKind, Event, FORECAST_PATIENCE, Heartbeat, HeartbeatReply,
     LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder, NodeRegistration, Preview,
-    Reloaded, Signal, Utilisation, default_job_name, now, own_account,
+    Reloaded, Signal, Utilisation, default_job_name, lock, now, own_account,
 };
 pub use warpline_failover::Status;
 
@@ -55,9 +53,4 @@ pub fn random_bytes(count: usize) -> Vec<u8> {
     let mut bytes = vec![0; count];
     getrandom::fill(&mut bytes).expect("the system has a source of randomness");
     bytes
-}
-
-/// For what is whole between any two statements, so that poison carries no news.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -16,7 +16,7 @@ use crate::writer::Writer;
 use crate::{Batch, Store, StoreError, Summary, folder, migration};
 
 /// What readers and the writer share.
-pub(crate) struct Shared {
+pub(crate) struct SharedDatabase {
     pub(crate) dir: PathBuf,
     pub(crate) format: u8,
     /// Taken exclusively while a batch is applied, so that a reader sees a value's parts agree.
@@ -30,7 +30,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Shared {
+impl SharedDatabase {
     pub(crate) fn new(database: Database, inventory: &Inventory) -> Arc<Self> {
         Arc::new(Self {
             dir: database.dir.clone(),
@@ -78,7 +78,7 @@ impl Drop for Writing {
 }
 
 pub(crate) struct OnDisk {
-    shared: Arc<Shared>,
+    shared: Arc<SharedDatabase>,
     writing: Mutex<Option<Writing>>,
 }
 
@@ -88,7 +88,7 @@ impl OnDisk {
         folder::create_private(dir)?;
         let folder_lock = migration::lock(dir)?;
         let (database, inventory) = Database::open(dir, format)?;
-        let shared = Shared::new(database, &inventory);
+        let shared = SharedDatabase::new(database, &inventory);
         let writer = Writer::new(Arc::clone(&shared), inventory)?;
         let (requests, queue) = crossbeam_channel::bounded(QUEUED_BATCHES);
         let thread = thread::Builder::new()
@@ -108,7 +108,7 @@ impl OnDisk {
         read: impl FnOnce(&Store) -> T,
     ) -> Result<T, StoreError> {
         Database::inspect(dir, |database, inventory| {
-            let shared = Shared::new(database, &inventory);
+            let shared = SharedDatabase::new(database, &inventory);
             let image = Self { shared: Arc::clone(&shared), writing: Mutex::default() };
             let outcome = read(&Store(Arc::new(image)));
             shared.exclusive().take();
@@ -161,7 +161,7 @@ impl Backend for OnDisk {
 type Entry = sled::Result<(sled::IVec, sled::IVec)>;
 
 struct Cursor {
-    shared: Arc<Shared>,
+    shared: Arc<SharedDatabase>,
     entries: Option<Result<sled::Iter, StoreError>>,
 }
 

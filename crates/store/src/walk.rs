@@ -10,7 +10,7 @@ use crate::backend::Visitor;
 use crate::batch::{all_addresses, split_address};
 use crate::database::Database;
 use crate::inventory::Inventory;
-use crate::on_disk::{Shared, lock};
+use crate::on_disk::{SharedDatabase, lock};
 use crate::record::Header;
 use crate::{Batch, StoreError, Summary};
 
@@ -46,7 +46,10 @@ impl Walks {
 }
 
 /// Shows each record to `visitor`, and compares them all with the inventory.
-pub(crate) fn walk(shared: &Shared, visitor: &mut Visitor<'_>) -> Result<Summary, StoreError> {
+pub(crate) fn walk(
+    shared: &SharedDatabase,
+    visitor: &mut Visitor<'_>,
+) -> Result<Summary, StoreError> {
     let _turn = lock(&shared.walks.turn);
     let inventory = shared.read(|database| {
         *lock(&shared.walks.earlier) = Some(Values::new());
@@ -59,7 +62,7 @@ pub(crate) fn walk(shared: &Shared, visitor: &mut Visitor<'_>) -> Result<Summary
     Ok(inventory.summary)
 }
 
-fn count(shared: &Shared, visitor: &mut Visitor<'_>) -> Result<Inventory, StoreError> {
+fn count(shared: &SharedDatabase, visitor: &mut Visitor<'_>) -> Result<Inventory, StoreError> {
     let mut found = Inventory::default();
     let mut after = all_addresses().start.to_vec();
     loop {

@@ -11,7 +11,7 @@ use crate::batch::{is_secret, split_address};
 use crate::database::{self, Database, without_panic};
 use crate::gathering::Gathering;
 use crate::inventory::{INVENTORY_ADDRESS, Inventory};
-use crate::on_disk::Shared;
+use crate::on_disk::SharedDatabase;
 use crate::secrets::{Key, KeyFile, Slot};
 use crate::stamp::{Stamp, StampFile};
 use crate::{Batch, StoreError, record};
@@ -22,7 +22,7 @@ use crate::{Batch, StoreError, record};
 const STAMP_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Writer {
-    shared: Arc<Shared>,
+    shared: Arc<SharedDatabase>,
     inventory: Inventory,
     main_file: File,
     stamp: StampFile,
@@ -34,7 +34,10 @@ pub(crate) struct Writer {
 }
 
 impl Writer {
-    pub(crate) fn new(shared: Arc<Shared>, inventory: Inventory) -> Result<Self, StoreError> {
+    pub(crate) fn new(
+        shared: Arc<SharedDatabase>,
+        inventory: Inventory,
+    ) -> Result<Self, StoreError> {
         let path = database::main_file(&shared.dir);
         let main_file =
             File::options().write(true).open(&path).map_err(StoreError::io("open", &path))?;
@@ -169,7 +172,7 @@ mod tests {
     fn a_failed_sync_fails_its_batch_and_every_later_one() {
         let dir = tempfile::tempdir().unwrap();
         let (database, inventory) = Database::open(dir.path(), crate::FORMAT).unwrap();
-        let mut writer = Writer::new(Shared::new(database, &inventory), inventory).unwrap();
+        let mut writer = Writer::new(SharedDatabase::new(database, &inventory), inventory).unwrap();
         let write = |writer: &mut Writer| {
             let (reply, outcome) = crossbeam_channel::bounded(1);
             let mut batch = Batch::new();

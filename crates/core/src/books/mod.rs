@@ -110,10 +110,6 @@ impl Books {
         self.queue_users.bound()
     }
 
-    pub fn app_bound(&self) -> usize {
-        self.apps.bound()
-    }
-
     #[inline]
     pub fn queue(&self, id: QueueId) -> &Queue {
         &self.queues[id]

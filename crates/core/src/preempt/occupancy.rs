@@ -44,7 +44,7 @@ pub(super) struct NodeOccupancy {
 pub(super) struct Candidate {
     pub(super) id: ContainerId,
     pub(super) app: AppKey,
-    /// A position in [`Stock::nodes`].
+    /// A position in [`Occupancy::nodes`].
     pub(super) node: usize,
     pub(super) size: Resources,
     pub(super) granted: Millis,

@@ -7,8 +7,7 @@ use warpline_core::{
 };
 use warpline_service::reports::percent;
 
-use super::resource::{Each, ResourceInfo, partition_usage};
-use super::scheduler::{java_limit, max_allocation};
+use super::resource::{Each, ResourceInfo, java_limit, max_allocation, partition_usage};
 
 #[derive(Clone, Copy)]
 pub(super) struct CapacityInfo<'a> {

@@ -1,7 +1,7 @@
 //! Resources as YARN's API writes and reads them.
 
 use serde::{Deserialize, Serialize, Serializer};
-use warpline_core::{MEMORY, ResourceTypes, Resources, Usage, VCORES};
+use warpline_core::{MEMORY, QueueView, ResourceTypes, Resources, Snapshot, Usage, VCORES};
 use warpline_http::{ApiError, Result};
 
 use crate::api::type_index;
@@ -125,4 +125,17 @@ impl ResourceBody {
         }
         Ok(resources)
     }
+}
+
+/// YARN spells "no limit" as the largest `int`.
+pub(super) fn java_limit(limit: Option<u32>) -> u32 {
+    limit.unwrap_or(u32::MAX).min(i32::MAX as u32)
+}
+
+pub(super) fn max_allocation(snapshot: &Snapshot, queue: &QueueView) -> Resources {
+    let own = queue.spec.max_allocation.as_ref().unwrap_or(&Resources::ZERO);
+    snapshot
+        .cluster
+        .max_allocation
+        .zip_with(own, |cluster, own| if own == 0 { cluster } else { cluster.min(own) })
 }

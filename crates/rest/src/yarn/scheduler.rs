@@ -11,7 +11,7 @@ use warpline_service::{blocking, choice};
 use super::Format;
 use super::capacity_info::CapacityInfo;
 use super::filter::Params;
-use super::resource::{Each, ResourceInfo};
+use super::resource::{Each, ResourceInfo, java_limit, max_allocation};
 
 pub(super) async fn scheduler(By(caller): By, format: Format) -> Result<Response> {
     fn reply(format: Format, info: impl Serialize) -> Response {
@@ -96,19 +96,6 @@ impl Serialize for FairQueue<'_> {
         };
         queue_info.serialize(serializer)
     }
-}
-
-/// YARN spells "no limit" as the largest `int`.
-pub(super) fn java_limit(limit: Option<u32>) -> u32 {
-    limit.unwrap_or(u32::MAX).min(i32::MAX as u32)
-}
-
-pub(super) fn max_allocation(snapshot: &Snapshot, queue: &QueueView) -> Resources {
-    let own = queue.spec.max_allocation.as_ref().unwrap_or(&Resources::ZERO);
-    snapshot
-        .cluster
-        .max_allocation
-        .zip_with(own, |cluster, own| if own == 0 { cluster } else { cluster.min(own) })
 }
 
 pub(super) async fn overview(Serving(active): Serving, format: Format) -> Result<Response> {
