@@ -222,6 +222,10 @@ impl Member {
                 tracing::info!("this member is now the active one");
                 set_active(true);
                 let outcome = self.keep_up(replica, upkeep, &failure);
+                // On a disk that hangs, the manager's end would hang too, with the lock still held.
+                if matches!(outcome, Err(Halt::Fatal(_))) {
+                    let _ = withdraw(replica);
+                }
                 manager.deactivate();
                 outcome
             }

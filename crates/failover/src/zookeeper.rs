@@ -80,6 +80,12 @@ impl Connector {
             Fault::Ended(format!("cannot connect to {}: {error}", settings.zookeeper))
         })?;
         let private = access.private(settings);
+        if private.iter().all(|acl| acl.scheme() == "ip") {
+            tracing::warn!(
+                "every account on the members' machines can read the log in ZooKeeper, with its keys; \
+                 set hadoop.zk.auth or failover.auth"
+            );
+        }
         let protection = private.iter().map(|acl| format!("{}:{},", acl.scheme(), acl.id()));
         // `auth` stands for whoever has signed in, so their names count too.
         let users = access.credentials.iter().filter_map(|(_, secret)| secret.split_once(':'));

@@ -264,3 +264,29 @@ fn members_hand_over_and_the_store_of_an_ended_term_takes_nothing() {
     [one.1, two.1].into_iter().for_each(|thread| thread.join().unwrap());
     assert!(!zookeeper.tree().znodes.contains_key(LOCK));
 }
+
+/// Tells, when it is deactivated, whether the lock is still held.
+struct Failing(Simulated, Store, Option<bool>);
+
+impl Manager for Failing {
+    fn activate(&mut self, _: Store) -> Result<(), String> {
+        self.1.close();
+        Ok(())
+    }
+
+    fn deactivate(&mut self) {
+        self.2 = Some(self.0.tree().znodes.contains_key(LOCK));
+    }
+}
+
+#[test]
+fn an_active_whose_disk_fails_gives_up_the_lock_before_it_waits_for_anything() {
+    let (zookeeper, folder) = (Simulated::default(), tempfile::tempdir().unwrap());
+    let store = Store::open(&folder).unwrap();
+    store.write(putting("first")).unwrap();
+    let mut manager = Failing(zookeeper.clone(), store.clone(), None);
+    let connect = Box::new(move || Ok(zookeeper.connect(|| ANSWERED)));
+    let outcome = Member::on(connect, settings("rm1"), store, essentials).run(&mut manager);
+    assert!(matches!(outcome, Err(FailoverError::Store(StoreError::Closed))));
+    assert_eq!(manager.2, Some(false));
+}
