@@ -120,8 +120,8 @@ impl Sharing {
 /// The queue becomes the parent of one queue for each running booking, and of `NAME-default`, which takes the
 /// applications that name no reservation. Call this last, once the queue has all its other settings.
 pub fn make_reservable(queue: &mut QueueSpec, settings: PlanSettings) {
-    let mut whole = PartitionQuota::default();
-    whole.guarantee = Quota::uniform(Amount::OfParent(1.0));
+    let guarantee = Quota::uniform(Amount::OfParent(1.0));
+    let whole = PartitionQuota { guarantee, ..PartitionQuota::default() };
 
     let mut default = queue.clone();
     default.name = default_queue_name(&queue.name);

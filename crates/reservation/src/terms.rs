@@ -89,8 +89,7 @@ impl Terms {
         path: Vec<usize>,
         settings: &PlanSettings,
     ) -> Self {
-        let mut everybody = Acl::default();
-        everybody.everybody = true;
+        let everybody = Acl { everybody: true, ..Acl::default() };
         let own_or_inherited =
             |own: &Option<Acl>, of_queue: fn(&QueueSpec) -> &Option<Acl>| match own {
                 Some(acl) => vec![acl.clone()],

@@ -166,7 +166,7 @@ fn figures(config: &Config) -> BTreeMap<String, Value> {
                 let policy = match queue.order {
                     AppOrder::Fifo => "fifo",
                     AppOrder::Fair => "fair",
-                    _ => "drf",
+                    AppOrder::Dominant => "drf",
                 };
                 let figures = json!({
                     "steadyFairMB": queue.steady_share.memory(),
@@ -196,7 +196,7 @@ fn figures(config: &Config) -> BTreeMap<String, Value> {
             });
             figures.collect()
         }
-        _ => BTreeMap::new(),
+        PolicyConfig::Fifo => BTreeMap::new(),
     }
 }
 

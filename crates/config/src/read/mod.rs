@@ -82,9 +82,8 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
     }
     top.node("hadoop");
 
-    let mut cluster = ClusterSpec::default();
-    cluster.placement = placement::read(&top, &root);
-    (cluster.root, cluster.settings, cluster.types) = (root, settings, Arc::new(types.all));
+    let placement = placement::read(&top, &root);
+    let cluster = ClusterSpec { types: Arc::new(types.all), root, settings, placement };
     let mut config = Config {
         cluster,
         policy,

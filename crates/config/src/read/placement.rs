@@ -21,11 +21,13 @@ pub(super) fn read(top: &Section, root: &QueueSpec) -> Vec<PlacementRule> {
 }
 
 fn rule(section: &Section, queues: &Queues) -> Option<PlacementRule> {
-    let mut rule = PlacementRule::default();
-    rule.user = section.get("user", name);
-    rule.group = section.get("group", name);
-    rule.application = section.get("application", name);
-    rule.named = section.get("named", flag);
+    let mut rule = PlacementRule {
+        user: section.get("user", name),
+        group: section.get("group", name),
+        application: section.get("application", name),
+        named: section.get("named", flag),
+        ..PlacementRule::default()
+    };
 
     let mut target = PlacementTarget::default();
     section.read("create", &mut target.create, flag);

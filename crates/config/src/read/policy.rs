@@ -86,19 +86,21 @@ fn capacity_preemption(section: &Section) -> CapacityPreemption {
 
 pub(super) fn read_queue(queue_section: &Section, queue: &mut QueueSpec) {
     let section = queue_section.section("fair", "queue.fair");
-    let mut fair = FairQueue::default();
-    fair.min_share_timeout = section.get("min_share_timeout", timeout);
-    fair.fair_share_timeout = section.get("fair_share_timeout", timeout);
-    fair.fair_share_threshold = section.get("fair_share_threshold", fraction);
-    fair.preempt_masters = section.get("preempt_masters", flag);
-    queue.extensions.insert(fair);
+    queue.extensions.insert(FairQueue {
+        min_share_timeout: section.get("min_share_timeout", timeout),
+        fair_share_timeout: section.get("fair_share_timeout", timeout),
+        fair_share_threshold: section.get("fair_share_threshold", fraction),
+        preempt_masters: section.get("preempt_masters", flag),
+    });
 
     let section = queue_section.section("capacity", "queue.capacity");
-    let mut capacity = CapacityQueue::default();
-    capacity.minimum_user_limit_percent = section.get("minimum_user_limit_percent", percentage);
-    capacity.user_limit_factor = section.get("user_limit_factor", user_limit_factor);
-    capacity.user_weights = section.map("user_weights", non_negative);
-    capacity.max_applications = section.get("max_applications", whole);
+    let mut capacity = CapacityQueue {
+        minimum_user_limit_percent: section.get("minimum_user_limit_percent", percentage),
+        user_limit_factor: section.get("user_limit_factor", user_limit_factor),
+        user_weights: section.map("user_weights", non_negative),
+        max_applications: section.get("max_applications", whole),
+        ..CapacityQueue::default()
+    };
     section.read("priority", &mut capacity.priority, whole);
     capacity.order_by_priority = section.get("order_by_priority", flag);
     section.read("size_based_weight", &mut capacity.size_based_weight, flag);

@@ -285,10 +285,9 @@ impl Reader<'_> {
             finish(&mut made);
             Some(made)
         };
-        let mut template = Template::default();
-        template.leaf = made(section.node("leaf").unwrap_or(&empty), false)?;
-        template.parent = section.node("parent").and_then(|node| made(node, true));
-        Some(template)
+        let leaf = made(section.node("leaf").unwrap_or(&empty), false)?;
+        let parent = section.node("parent").and_then(|node| made(node, true));
+        Some(Template { leaf, parent, ..Template::default() })
     }
 }
 
@@ -315,8 +314,8 @@ fn priority(section: &Section) -> Option<PriorityAcl> {
     if !(section.has("who") && section.has("max")) {
         section.report.error(&section.origin, "needs both `who` and `max`");
     }
-    let mut entry = PriorityAcl::default();
-    entry.default = section.get("default", whole);
+    let mut entry =
+        PriorityAcl { default: section.get("default", whole), ..PriorityAcl::default() };
     (entry.who, entry.max) = section.get("who", acl).zip(section.get("max", whole))?;
     if entry.default.is_some_and(|default| default > entry.max) {
         let message = "is above the highest priority that they may use, so they must name one";

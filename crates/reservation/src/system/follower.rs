@@ -225,8 +225,7 @@ impl Reservations {
 }
 
 fn room_of(booking: &Reservation, terms: &Terms, now: Millis) -> Booking {
-    let mut room = Booking::default();
-    room.kill_after = terms.settings.kill_after;
+    let mut room = Booking { kill_after: terms.settings.kill_after, ..Booking::default() };
     match booking.phase(now) {
         State::Active if booking.dropped.is_none() => room.amount = booking.amount_at(now),
         State::Upcoming => room.waits_until = booking.occurrence(now).map(|next| next.start),

@@ -144,8 +144,7 @@ impl Replay<'_> {
         if let Some(size) = size {
             self.accounts[master.account].at(self.now).wanted = size.clone();
         }
-        let mut request = AllocateRequest::default();
-        request.asks = master.updates(self.layout);
+        let request = AllocateRequest { asks: master.updates(self.layout), ..Default::default() };
         match self.scheduler.allocate(self.now, attempt, request) {
             Ok(()) => {
                 self.set_waiting(app, waiting);
