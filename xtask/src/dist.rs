@@ -16,10 +16,11 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/warpline.fish"),
 ];
 /// From the repository, to the archive. It is laid out like `/usr/local`.
-const FILES: [(&str, &str); 6] = [
+const FILES: [(&str, &str); 7] = [
     ("packaging/warpline.service", "lib/systemd/system/warpline.service"),
     ("packaging/warpline.toml", "share/doc/warpline/warpline.toml"),
     ("README.md", "share/doc/warpline/README.md"),
+    ("CHANGELOG.md", "share/doc/warpline/CHANGELOG.md"),
     ("LICENSE", "share/doc/warpline/LICENSE"),
     ("docs", "share/doc/warpline/docs"),
     ("examples", "share/doc/warpline/examples"),

@@ -68,6 +68,8 @@ enum Command {
     Drain(commands::drain::Args),
     /// Check a configuration and print its queues; needs no server
     Check(commands::check::Args),
+    /// Say whether it is safe to take over from the running Hadoop manager; changes nothing
+    Preflight(commands::preflight::Args),
     /// Write Hadoop's configuration files as a warpline.toml that means the same
     Convert(commands::convert::Args),
     /// Have the server read its configuration again, all or nothing
@@ -114,6 +116,7 @@ fn main() -> ExitCode {
         Command::Queues => commands::queues::run(&global),
         Command::Nodes => commands::nodes::run(&global),
         Command::Drain(args) => commands::drain::run(args, &global),
+        Command::Preflight(args) => commands::preflight::run(args, &global),
         Command::Check(args) => commands::check::run(args, &global),
         Command::Convert(args) => commands::convert::run(args, &global),
         Command::Reload(args) => commands::reload::run(args, &global),

@@ -83,6 +83,18 @@ impl Bundle {
         self
     }
 
+    /// With these properties for the folder's `capacity-scheduler.xml`.
+    pub fn with_capacity_file(&self, properties: &BTreeMap<String, String>) -> Self {
+        // One to a line, so that a diagnostic's line and a comparison of versions mean something.
+        let lines = properties.iter().map(|(name, value)| {
+            let [name, value] = [name, value].map(|text| xml::escape::escape_str_pcdata(text));
+            format!("<property><name>{name}</name><value>{value}</value></property>\n")
+        });
+        let text = format!("<configuration>\n{}</configuration>\n", lines.collect::<String>());
+        let path = self.source().path().map(|folder| folder.join("capacity-scheduler.xml"));
+        self.clone().with_file(path.unwrap_or_default(), text)
+    }
+
     pub fn source(&self) -> &Source {
         &self.source
     }

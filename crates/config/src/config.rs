@@ -214,12 +214,13 @@ pub(crate) fn interpret(files: &Files, overrides: &Overrides, report: &Report) -
     let folder =
         if matches!(source, Source::HadoopDir(_)) { path } else { path.parent().unwrap_or(path) };
     let plain = |document| Translation {
+        state: crate::HadoopState::NotKept,
         document,
         dialect: Dialect::Toml,
         properties: Default::default(),
         member: None,
     };
-    let Translation { mut document, dialect, properties, member } = match &source {
+    let Translation { mut document, dialect, properties, member, state } = match &source {
         Source::Defaults => plain(Table::default()),
         Source::Toml(_) => plain(toml_file(path, &file, files, report)?),
         Source::HadoopDir(_) => hadoop::translate_folder(path, overrides.member, files, report)?,
@@ -241,7 +242,7 @@ pub(crate) fn interpret(files: &Files, overrides: &Overrides, report: &Report) -
     let mut config = read(document, &file, &context);
     config.member = config.member.or(member);
     if let Some(hadoop) = &mut config.hadoop {
-        hadoop.properties = properties;
+        (hadoop.properties, hadoop.state) = (properties, state);
     }
     Some(config)
 }

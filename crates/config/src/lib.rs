@@ -19,6 +19,6 @@ pub use config::{Config, PolicyConfig};
 pub use diagnostic::{Diagnostic, Invalid, Severity};
 pub use hadoop::keys::is_classed;
 pub use settings::{
-    FailoverConfig, GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig,
-    NodeResource, ProxyUser, ServerConfig, TlsConfig, TokenAlgorithm, Topology,
+    FailoverConfig, GroupsConfig, HadoopConfig, HadoopState, HistoryConfig, Hosts, LivenessConfig,
+    NodeConfig, NodeResource, ProxyUser, ServerConfig, TlsConfig, TokenAlgorithm, Topology,
 };

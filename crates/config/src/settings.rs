@@ -209,6 +209,7 @@ pub struct HadoopConfig {
     pub proxy_users: BTreeMap<String, ProxyUser>,
     /// The user of a web request that names none.
     pub static_user: String,
+    pub state: HadoopState,
     /// The site files' `yarn.*` properties, with variables replaced. Empty when read from TOML.
     pub properties: BTreeMap<String, String>,
 }
@@ -237,9 +238,28 @@ impl Default for HadoopConfig {
             anonymous: true,
             proxy_users: BTreeMap::new(),
             static_user: "dr.who".to_owned(),
+            state: HadoopState::NotKept,
             properties: BTreeMap::new(),
         }
     }
+}
+
+/// Where Hadoop's own manager keeps its state, by Hadoop's files.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum HadoopState {
+    #[default]
+    NotKept,
+    Folder(PathBuf),
+    ZooKeeper {
+        /// How to reach it.
+        ensemble: Box<FailoverConfig>,
+        /// How many of an application id's last digits are a level of their own.
+        split: usize,
+        /// Whether a pair keeps it current.
+        mirror: bool,
+    },
+    /// Where Warpline cannot read it, in words.
+    Elsewhere(String),
 }
 
 /// This server as one of several, of which ZooKeeper keeps one active.

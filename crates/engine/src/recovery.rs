@@ -110,7 +110,8 @@ pub(crate) fn recover(
 ) -> Result<(State, Receiver<Command>, Planner)> {
     let Options { config, data_dir, compose, clock, run_env } = options;
     let mut records = Batch::new();
-    let start = Start::after(Start::load(&store)?, clock.wall());
+    let last = Start::load(&store)?;
+    let start = Start::after(last, clock.wall());
     start.save(&mut records);
     let last_number = stored::last_number(&store)?;
     let (versions, config) = ConfigVersion::resume(&store, config, &mut records)?;
@@ -155,7 +156,7 @@ pub(crate) fn recover(
     state.restore_apps(&mut planner)?;
     state.restore_past_use()?;
     planner.resume(&mut state);
-    state.await_known_nodes()?;
+    state.await_known_nodes(last.is_some_and(|last| last.nodes_are_unknown))?;
     // Only a start that has come this far is recorded, and no container id is made before it is.
     state.shared.store.write(records)?;
     state.start_embedded_node(run_env)?;

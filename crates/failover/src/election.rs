@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::hadoop;
 use crate::layout::{Claim, Position, Progress, Snapshot, Term};
 use crate::log::{self, Appender};
+use crate::mirror::HeldZnodes;
 use crate::replica::{Registration, Replica, Standing};
 use crate::settings::{Essentials, Limits};
 use crate::upkeep::Upkeep;
@@ -87,7 +88,10 @@ impl Standby {
             Standing::CatchingUp => Step::Busy,
             Standing::Waiting => Step::Unready("it waits for a copy of the store".into()),
             _ if view.lock.as_ref().is_some_and(|lock| !lock.claim.is_warpline) => {
-                Step::Barred("Hadoop's manager is the active one".into())
+                match replica.settings.reads_hadoop_store {
+                    true => Step::Ready,
+                    false => Step::Barred("Hadoop's manager is the active one".into()),
+                }
             }
             Standing::Founder if !is_vacant => {
                 Step::Unready("it has no log to follow while another member has the lock".into())
@@ -154,7 +158,7 @@ impl Standby {
         if let Some((_, why)) = &self.barred {
             return Ok(Step::Barred(why.clone()));
         }
-        match hadoop::clearance(&replica.ensemble, &view.term_record)? {
+        match hadoop::clearance(&replica.ensemble, &replica.settings, &view.term_record)? {
             Ok(term) => {
                 let fence = take_lock(replica, view, &term)?;
                 (self.vacant_since, self.unreached) = (None, None);
@@ -187,13 +191,15 @@ impl Standby {
                 None => last = log::apply(&replica.ensemble, &replica.store)?,
             }
         };
+        let failure = Arc::default();
         let mut appender = Appender {
+            hadoop: HeldZnodes::new(fence.clone(), Arc::clone(&failure)),
             fence: fence.clone(),
             last,
             writer: replica.random.u64(..),
             is_abridged,
             part_bytes: self.limits.part_bytes,
-            failure: Arc::default(),
+            failure,
         };
         // It closes whatever the last active left unfinished, and gives a new log its first entry.
         let mut opening = Batch::new();

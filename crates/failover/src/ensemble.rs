@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::layout::Paths;
 
 /// A request that is too large is never answered, however often it is sent.
-const MOST_LOST_REPLIES: usize = 20;
+pub(crate) const MOST_LOST_REPLIES: usize = 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Znode {
@@ -79,7 +79,10 @@ pub(crate) trait Session: Send + Sync {
     /// Gives a znode the access list that a new private one would get.
     fn protect(&self, path: &str) -> Result<(), Fault>;
 
-    /// Changes when that list does.
+    /// Gives a znode the shared access list, with or without the right to create and delete children.
+    fn share(&self, path: &str, is_open: bool) -> Result<(), Fault>;
+
+    /// Changes when the private list does.
     fn protection(&self) -> &str;
 }
 

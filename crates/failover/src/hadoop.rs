@@ -1,9 +1,10 @@
-//! Keeps a member from taking over from Hadoop's manager, whose applications it would not know.
+//! Keeps a member from taking over from Hadoop's manager, if it would not know that one's applications.
 
 use std::collections::BTreeSet;
 
 use prost::Message;
 
+use crate::Settings;
 use crate::ensemble::{Ensemble, Fault};
 use crate::layout::{Claim, Term};
 
@@ -18,8 +19,12 @@ struct StoredApp {
 }
 
 /// The record of a new term, or else why none may begin.
-pub(crate) fn clearance(ensemble: &Ensemble, last: &Term) -> Result<Result<Term, String>, Fault> {
-    match examine(ensemble, last) {
+pub(crate) fn clearance(
+    ensemble: &Ensemble,
+    settings: &Settings,
+    last: &Term,
+) -> Result<Result<Term, String>, Fault> {
+    match examine(ensemble, settings, last) {
         Err(Fault::Refused(cause)) => Ok(Err(format!(
             "it cannot tell whether Hadoop's manager has live applications: {cause}"
         ))),
@@ -27,12 +32,19 @@ pub(crate) fn clearance(ensemble: &Ensemble, last: &Term) -> Result<Result<Term,
     }
 }
 
-fn examine(ensemble: &Ensemble, last: &Term) -> Result<Result<Term, String>, Fault> {
+fn examine(
+    ensemble: &Ensemble,
+    settings: &Settings,
+    last: &Term,
+) -> Result<Result<Term, String>, Fault> {
     let paths = &ensemble.paths;
     if ensemble.session.children(&paths.election)?.iter().any(|name| name.contains("-latch-")) {
         return Ok(Err(
             "Hadoop's manager runs with the Curator elector, which heeds no lock; stop it".into(),
         ));
+    }
+    if settings.reads_hadoop_store {
+        return Ok(Ok(Term::default()));
     }
     let epoch = format!("{}/EpochNode", paths.hadoop_store);
     let [epoch, breadcrumb] = ensemble.read([&epoch, &paths.breadcrumb])?;

@@ -16,6 +16,8 @@ pub(crate) struct Paths {
     pub(crate) hadoop_store: String,
     pub(crate) root: String,
     pub(crate) term: String,
+    /// There while a commit has reached only part of Hadoop's store.
+    pub(crate) torn: String,
     pub(crate) snapshot: String,
     pub(crate) log: String,
     pub(crate) parts: String,
@@ -33,6 +35,7 @@ impl Paths {
             breadcrumb: under(&election, "ActiveBreadCrumb"),
             hadoop_store: under(&settings.hadoop_store_path, "ZKRMStateRoot"),
             term: under(&root, "term"),
+            torn: under(&root, "torn"),
             snapshot: under(&root, "snapshot"),
             log: under(&root, "log"),
             parts: under(&root, "parts"),

@@ -13,6 +13,7 @@ mod hadoop;
 mod layout;
 mod log;
 mod member;
+mod mirror;
 mod parts;
 mod replica;
 mod settings;
@@ -26,6 +27,7 @@ mod zookeeper;
 
 pub use error::FailoverError;
 pub use member::{Control, Manager, Member};
+pub use mirror::{Edit, HadoopStore, HadoopZnodes, HeldZnodes, Mirror};
 pub use replica::leave;
 pub use settings::{Essentials, Settings, Tls};
 pub use status::{Peer, Status};

@@ -8,6 +8,7 @@ use warpline_store::{Batch, CommitLog, Store, StoreError};
 use crate::ensemble::{Ensemble, Fault, Fence, Kind, Op};
 use crate::error::Result;
 use crate::layout::{Position, Progress};
+use crate::mirror::HeldZnodes;
 use crate::parts::{self, Assembly};
 
 /// Entries are asked for this many at a time: few at first, since mostly there are none.
@@ -25,15 +26,22 @@ pub(crate) struct Appender {
     pub(crate) part_bytes: usize,
     /// Where the member learns that its term is over.
     pub(crate) failure: Arc<OnceLock<Fault>>,
+    pub(crate) hadoop: HeldZnodes,
 }
 
 impl Appender {
     /// Adds the batch even if it is empty, and its position to it.
     pub(crate) fn add(&mut self, batch: &mut Batch) -> Result<(), Fault> {
-        for mut part in parts::cut(batch, self.part_bytes) {
+        let mut parts = parts::cut(batch, self.part_bytes).into_iter().peekable();
+        while let Some(mut part) = parts.next() {
             part.position = self.last.next(part.bytes.len(), self.writer);
             let path = self.fence.ensemble.paths.entry(part.position.log, part.position.number);
-            self.fence.write([Op::Create(path, part.encode_to_vec(), Kind::Private)])?;
+            let entry = Op::Create(path, part.encode_to_vec(), Kind::Private);
+            let transactions = match parts.peek() {
+                Some(_) => vec![vec![entry]],
+                None => self.hadoop.with_edits(batch, entry)?,
+            };
+            transactions.into_iter().try_for_each(|ops| self.fence.write(ops))?;
             self.last = part.position;
         }
         let (position, is_abridged) = (self.last, self.is_abridged);

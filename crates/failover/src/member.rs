@@ -14,6 +14,7 @@ use crate::ensemble::{Ensemble, Fault, Op, Session};
 use crate::error::{FailoverError, Halt, Result};
 use crate::layout::{Paths, Position, Progress};
 use crate::log::Appender;
+use crate::mirror::HeldZnodes;
 use crate::replica::Replica;
 use crate::settings::Limits;
 use crate::upkeep::Upkeep;
@@ -32,7 +33,7 @@ const DISK_PATIENCE: Duration = Duration::from_secs(60);
 /// What a member runs while it is active. Both calls block the member's thread.
 pub trait Manager {
     /// `store` has every commit that was ever acknowledged, and takes no more once the term is over.
-    fn activate(&mut self, store: Store) -> Result<(), String>;
+    fn activate(&mut self, store: Store, hadoop: &HeldZnodes) -> Result<(), String>;
 
     /// Stops answering, and ends all use of the store.
     fn deactivate(&mut self);
@@ -208,7 +209,7 @@ impl Member {
         (appender, upkeep): (Appender, Upkeep),
         manager: &mut impl Manager,
     ) -> Result<()> {
-        let failure = Arc::clone(&appender.failure);
+        let (failure, hadoop) = (Arc::clone(&appender.failure), appender.hadoop.clone());
         let store = self.store.behind(appender)?;
         self.control.0.hands_over.store(false, Ordering::Release);
         let set_active = |is_active| {
@@ -217,7 +218,7 @@ impl Member {
                 (is_active, None, false);
         };
         set_active(false);
-        let outcome = match manager.activate(store.clone()) {
+        let outcome = match manager.activate(store.clone(), &hadoop) {
             Ok(()) => {
                 tracing::info!("this member is now the active one");
                 set_active(true);

@@ -25,6 +25,8 @@ pub struct Settings {
     pub election_path: String,
     pub log_path: String,
     pub hadoop_store_path: String,
+    /// Whether the manager takes over what that store holds.
+    pub reads_hadoop_store: bool,
     /// Each member's web address, as `host:port`, by id.
     pub members: BTreeMap<String, String>,
     pub id: String,

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use zookeeper_client::{
-    Acl, Acls, Client, CreateMode, Error, MultiWriteError, MultiWriter, TlsOptions,
+    Acl, Acls, AuthId, Client, CreateMode, Error, MultiWriteError, MultiWriter, Permission,
+    TlsOptions,
 };
 
 use crate::access::Access;
@@ -188,6 +189,15 @@ impl Session for Connection {
 
     fn protect(&self, path: &str) -> Result<(), Fault> {
         let outcome = self.runtime.block_on(self.client.set_acl(path, &self.private, None));
+        outcome.map(drop).map_err(|error| self.fault(error, path))
+    }
+
+    fn share(&self, path: &str, is_open: bool) -> Result<(), Fault> {
+        let kept = Permission::READ | Permission::WRITE | Permission::ADMIN;
+        let allowed = |acl: &Acl| if is_open { acl.permission() } else { acl.permission() & kept };
+        let entry = |acl: &Acl| Acl::new(allowed(acl), AuthId::new(acl.scheme(), acl.id()));
+        let list: Vec<_> = self.shared.iter().map(entry).collect();
+        let outcome = self.runtime.block_on(self.client.set_acl(path, &list, None));
         outcome.map(drop).map_err(|error| self.fault(error, path))
     }
 

@@ -18,9 +18,13 @@ mod ports;
 mod rpc;
 mod runs;
 mod security;
+mod switch;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
 pub use ports::{Addresses, RpcServer, StartError};
 pub use rpc::client::{CallError, Client};
+pub use switch::{
+    Figure, Preflight, QueueFigures, SwitchError, preflight, take_over, watch_hadoop,
+};

@@ -20,6 +20,7 @@ mod request;
 mod reservation;
 mod settings;
 mod size;
+pub mod stored;
 mod system;
 mod terms;
 #[cfg(test)]

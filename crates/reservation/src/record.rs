@@ -76,6 +76,14 @@ fn key(id: ReservationId) -> Vec<u8> {
     [id.cluster.to_be_bytes(), id.sequence.to_be_bytes()].concat()
 }
 
+pub(crate) fn id_of(key: &[u8]) -> Option<ReservationId> {
+    let (cluster, sequence) = key.split_first_chunk()?;
+    Some(ReservationId::new(
+        u64::from_be_bytes(*cluster),
+        u64::from_be_bytes(sequence.try_into().ok()?),
+    ))
+}
+
 pub(crate) fn delete(batch: &mut Batch, id: ReservationId) {
     batch.delete(TABLE, key(id));
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use warpline_core::{Millis, Resources};
 
-use crate::{Interval, Request, ReservationId, Timeline};
+use crate::{Interval, Refused, Request, ReservationId, Timeline};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reservation {
@@ -60,6 +60,37 @@ pub(crate) fn allocation_of(blocks: &[Block]) -> Timeline {
 }
 
 impl Reservation {
+    /// One that YARN has placed. `parts` are as [`Self::yarn_allocations`] gives them.
+    pub fn of_yarn(
+        id: ReservationId,
+        queue: &str,
+        user: &str,
+        accepted_at: Millis,
+        request: Request,
+        parts: Vec<(Interval, Resources)>,
+    ) -> Result<Self, Refused> {
+        let stage =
+            request.stages.first().ok_or_else(|| Refused::invalid("stages", "there are none"))?;
+        let held =
+            parts.into_iter().filter(|(during, amount)| !during.is_empty() && !amount.is_zero());
+        let block = |(during, amount): (Interval, Resources)| {
+            let start = request.period.map_or(during.start, |period| {
+                request.arrival
+                    + (during.start % period + period - request.arrival % period) % period
+            });
+            let (during, containers) =
+                (start..start + (during.end - during.start), stage.size.times_in(&amount));
+            Block { stage: 0, during, containers, amount }
+        };
+        let mut blocks: Vec<_> = held.map(block).collect();
+        blocks.sort_by_key(|block| block.during.start);
+        if blocks.is_empty() {
+            return Err(Refused::invalid("allocation", "it holds nothing"));
+        }
+        let (queue, user, allocation) = (queue.into(), user.into(), allocation_of(&blocks));
+        Ok(Self { id, queue, user, accepted_at, request, blocks, allocation, dropped: None })
+    }
+
     pub fn state(&self, now: Millis) -> State {
         if self.dropped.is_some() { State::Dropped } else { self.phase(now) }
     }

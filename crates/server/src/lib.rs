@@ -11,5 +11,6 @@ mod serve;
 pub use ipnet::IpNet;
 pub use policies::compose_policy;
 pub use serve::{Options, Server, check};
+pub use warpline_hadoop::{Figure, Preflight, preflight};
 pub use warpline_metrics::{LogFormat, Telemetry};
 pub use warpline_service::reports::stored_state;

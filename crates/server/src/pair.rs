@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use warpline_config::{Config, FailoverConfig};
+use warpline_config::{Config, HadoopState};
 use warpline_engine::essential_records;
-use warpline_failover::{Control, FailoverError, Manager, Member, Settings, Tls};
+use warpline_failover::{Control, FailoverError, HeldZnodes, Manager, Member, Settings};
 use warpline_service::{AskActive, Pair, Service};
 use warpline_store::Store;
 
@@ -19,33 +19,16 @@ const ASKING_PATIENCE: Duration = Duration::from_secs(1);
 /// Without ZooKeeper the lock cannot be given up, and its session's end must do that.
 const LEAVING_PATIENCE: Duration = Duration::from_secs(5);
 
-pub(crate) fn settings(failover: &FailoverConfig) -> Settings {
-    let it = failover.clone();
-    let identity = it.tls_identity.map(|files| (files.certificate, files.key));
-    Settings {
-        zookeeper: it.zookeeper,
-        session_timeout: it.session_timeout,
-        auth: it.auth,
-        acl: it.acl,
-        tls: it.tls_authority.map(|authority| Tls { authority, identity }),
-        cluster: it.cluster,
-        election_path: it.election_path,
-        log_path: it.log_path,
-        hadoop_store_path: it.hadoop_store_path,
-        members: it.members,
-        id: it.id,
-        machine: warpline_node::host_name(),
-        ..Settings::default()
-    }
-}
-
 /// The member, and the service of its front ends. It is a standby until it is [run](Membership::begin).
 pub(crate) fn join(
     config: &Config,
     settings: Settings,
     store: &Store,
 ) -> anyhow::Result<(Member, Service)> {
-    let member = Member::new(settings, store.clone(), essential_records)?;
+    let reads_hadoop_store =
+        config.hadoop.as_ref().is_some_and(|it| matches!(it.state, HadoopState::ZooKeeper { .. }));
+    let member =
+        Member::new(Settings { reads_hadoop_store, ..settings }, store.clone(), essential_records)?;
     let pair = Pair::new(config.clone(), member.control(), store.clone(), asker()?);
     Ok((member, Service::of_pair(pair)))
 }
@@ -82,6 +65,11 @@ impl Membership {
         let (control, (tell, outcome), token) =
             (member.control(), oneshot::channel(), Arc::new(token));
         tokio::spawn(Arc::clone(&token).follow(host.store.clone()));
+        if config.hadoop.is_some() {
+            let (control, config, folder) =
+                (control.clone(), config.clone(), host.data_dir.clone());
+            std::thread::spawn(move || warpline_hadoop::watch_hadoop(&control, &config, &folder));
+        }
         // A start from the last good configuration is not to be undone by its files.
         let reads_files = !config.bundle.changed_on_disk();
         let mut role = Role { host, config, reads_files, token, runtime: Handle::current() };
@@ -125,7 +113,7 @@ struct Role {
 }
 
 impl Manager for Role {
-    fn activate(&mut self, store: Store) -> Result<(), String> {
+    fn activate(&mut self, store: Store, hadoop: &HeldZnodes) -> Result<(), String> {
         // The files may have been edited while this was a standby.
         match self.reads_files.then(|| self.config.reload()) {
             Some(Ok(config)) if config.failover.is_some() => self.config = config,
@@ -136,7 +124,11 @@ impl Manager for Role {
         }
         let activate = || {
             self.token.lead(&store)?;
-            self.runtime.block_on(self.host.activate(store, self.config.clone()))
+            self.runtime.block_on(self.host.activate(
+                store,
+                self.config.clone(),
+                Some(hadoop.clone()),
+            ))
         };
         activate().map(drop).map_err(|error| format!("{error:#}"))
     }

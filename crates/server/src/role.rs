@@ -6,6 +6,7 @@ use std::sync::Arc;
 use warpline_config::Config;
 use warpline_core::Policy;
 use warpline_engine::{Engine, Options};
+use warpline_failover::HeldZnodes;
 use warpline_hadoop::RpcServer;
 use warpline_service::{Active, Service};
 use warpline_store::Store;
@@ -28,8 +29,15 @@ impl Host {
         &self,
         store: Store,
         config: Config,
+        hadoop: Option<HeldZnodes>,
     ) -> anyhow::Result<Arc<Active>> {
         self.service.stand_by().await;
+        if config.hadoop.is_some() {
+            let (store, config, folder) = (store.clone(), config.clone(), self.data_dir.clone());
+            let take_over =
+                move || warpline_hadoop::take_over(&store, &config, &folder, hadoop.as_ref());
+            tokio::task::spawn_blocking(take_over).await??;
+        }
         let mut options = Options::new(config, &self.data_dir, self.policy);
         options.run_env.insert("WARPLINE_SERVER".into(), self.url.clone());
         let engine = tokio::task::spawn_blocking(|| Engine::start(store, options)).await??;

@@ -66,7 +66,10 @@ impl Options {
 pub fn check(config: &Config) -> Result<(), Invalid> {
     let tls = config.server.tls.as_ref().map(tls::acceptor).transpose();
     tls.map_err(|error| config.refused(format!("{error:#}")))?;
-    let failover = config.failover.as_ref().map(|failover| pair::settings(failover).check());
+    let failover = config
+        .failover
+        .as_ref()
+        .map(|failover| warpline_service::zookeeper_settings(failover).check());
     failover.transpose().map_err(|error| config.refused(error))?;
     let scheduler = Scheduler::new(config.cluster.clone(), compose_policy(config), 0);
     scheduler.map(drop).map_err(|refusal| config.refused(refusal))
@@ -124,8 +127,11 @@ impl Server {
         let (member, service) = match &config.failover {
             Some(failover) => {
                 let url = public_url.clone();
-                let settings =
-                    Settings { url, replaces_log: replace_log, ..pair::settings(failover) };
+                let settings = Settings {
+                    url,
+                    replaces_log: replace_log,
+                    ..warpline_service::zookeeper_settings(failover)
+                };
                 pair::join(&config, settings, &store)
                     .map(|(member, service)| (Some(member), service))?
             }
@@ -151,7 +157,7 @@ impl Server {
                 let token = FirstToken::new(&token_path, credentials);
                 Some(Membership::begin(member, Arc::clone(&host), config, token)?)
             }
-            None => host.activate(host.store.clone(), config).await.map(|_| None)?,
+            None => host.activate(host.store.clone(), config, None).await.map(|_| None)?,
         };
         Ok(Self {
             host,

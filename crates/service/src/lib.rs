@@ -27,7 +27,7 @@ pub use active::{Active, RemoteOutput};
 pub use audit::AuditEntry;
 pub use filter::{APP_STATES, AppFilter, choice, choices, page_size};
 pub use followers::News;
-pub use pair::{AskActive, Pair};
+pub use pair::{AskActive, Pair, zookeeper_settings};
 pub use principal::{Principal, Proof, check_peer};
 pub use role::{Found, Service};
 pub use sessions::{SESSION_LIFE, token_of};
@@ -35,10 +35,11 @@ pub use submission::{YarnSubmission, given};
 pub use tokens::TOKEN_PREFIX;
 pub use visibility::{Seen, Viewer};
 pub use warpline_engine::{
-    AppDetail, BRIEF_PATIENCE, Candidate, ClusterSnapshot, ConfigVersion, Decommission, DryRun,
-    EngineError as Error, ErrorKind, Event, FORECAST_PATIENCE, Heartbeat, HeartbeatReply,
-    LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder, NodeRegistration, Preview,
-    Reloaded, Signal, Utilisation, default_job_name, lock, now, own_account,
+    AppDetail, BRIEF_PATIENCE, Candidate, Changes, ClusterSnapshot, ConfigVersion, Decommission,
+    DryRun, EngineError as Error, ErrorKind, Event, FORECAST_PATIENCE, Handover, Heartbeat,
+    HeartbeatReply, LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder,
+    NodeRegistration, Preview, Reloaded, Signal, Utilisation, default_job_name, is_live,
+    last_start, lock, next_epoch, now, own_account,
 };
 pub use warpline_failover::Status;
 

@@ -8,10 +8,10 @@ use futures_util::future::{BoxFuture, join_all};
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
-use warpline_config::Config;
+use warpline_config::{Config, FailoverConfig};
 use warpline_core::Millis;
 use warpline_engine::Lookups;
-use warpline_failover::{Control, Status};
+use warpline_failover::{Control, Settings, Status};
 use warpline_metrics::{PairFigures, Reading};
 use warpline_store::Store;
 
@@ -150,5 +150,25 @@ impl Caller {
         outcome.map_err(|_| {
             ErrorKind::Unavailable.because("no standby has taken over; see their logs")
         })
+    }
+}
+
+pub fn zookeeper_settings(failover: &FailoverConfig) -> Settings {
+    let it = failover.clone();
+    let identity = it.tls_identity.map(|files| (files.certificate, files.key));
+    Settings {
+        zookeeper: it.zookeeper,
+        session_timeout: it.session_timeout,
+        auth: it.auth,
+        acl: it.acl,
+        tls: it.tls_authority.map(|authority| warpline_failover::Tls { authority, identity }),
+        cluster: it.cluster,
+        election_path: it.election_path,
+        log_path: it.log_path,
+        hadoop_store_path: it.hadoop_store_path,
+        members: it.members,
+        id: it.id,
+        machine: warpline_node::host_name(),
+        ..Settings::default()
     }
 }

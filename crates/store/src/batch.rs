@@ -86,6 +86,13 @@ impl Batch {
         self.changes.extend(later.changes);
     }
 
+    /// Each key of the table that it changes, with the new value unless it deletes it.
+    pub fn changes_to(&self, table: Table) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let start = address(table.0, &[]);
+        let changes = self.changes.range(start.clone()..address_after(table.0));
+        changes.map(move |(address, value)| (&address[start.len()..], value.as_deref()))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
     }

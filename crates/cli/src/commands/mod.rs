@@ -14,6 +14,7 @@ pub(crate) mod logs;
 pub(crate) mod man;
 pub(crate) mod move_app;
 pub(crate) mod nodes;
+pub(crate) mod preflight;
 pub(crate) mod queues;
 pub(crate) mod reload;
 pub(crate) mod reservations;

@@ -13,6 +13,7 @@ mod reservation;
 mod resource_types;
 mod site;
 mod spelling;
+mod state;
 mod xml;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,7 @@ pub(crate) struct Translation {
     pub(crate) dialect: Dialect,
     pub(crate) properties: BTreeMap<String, String>,
     pub(crate) member: Option<String>,
+    pub(crate) state: crate::HadoopState,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -222,6 +224,7 @@ impl<'a> Site<'a> {
             proxy_users::translate(&self, &mut document);
         }
         site::translate(&self, &mut document);
+        let state = state::translate(&self);
         let queue_keys = capacity::QueueKeys::default();
         match scheduler {
             Scheduler::Capacity => capacity::translate(&self, &queue_keys, &mut document),
@@ -229,9 +232,16 @@ impl<'a> Site<'a> {
             Scheduler::Fifo => self.fifo(&mut document),
         }
         reservation::translate(&self, &mut document);
-        keys::refuse_guards(&self);
+        let is_in_zookeeper = matches!(state, crate::HadoopState::ZooKeeper { .. });
+        keys::refuse_guards(&self, is_in_zookeeper && document.get("failover.id").is_some());
         keys::warn_of_unread(&self, scheduler, &queue_keys);
-        Translation { document, dialect, properties: self.properties.all_under("yarn."), member }
+        Translation {
+            document,
+            dialect,
+            properties: self.properties.all_under("yarn."),
+            member,
+            state,
+        }
     }
 
     /// A queue file by itself says nothing of listeners or of who administers, so Warpline's own defaults hold.

@@ -79,6 +79,8 @@ fn the_table_calls_honoured_exactly_the_keys_that_are_read() {
         &format!("{FAIR}\nyarn.scheduler.fair.continuous-scheduling-enabled = true"),
         "net.topology.node.switch.mapping.impl = TableMapping\nyarn.resource-types = gpu",
         super::failover::PAIR,
+        "yarn.resourcemanager.recovery.enabled = true",
+        "yarn.resourcemanager.recovery.enabled = true\nyarn.resourcemanager.store.class = ZKRMStateStore\nhadoop.zk.address = zk",
     ];
     let mut read = BTreeSet::new();
     for lines in sites {
@@ -91,7 +93,9 @@ fn the_table_calls_honoured_exactly_the_keys_that_are_read() {
     }
     let unread = honoured().filter(|key| !key.contains('*') && !read.contains(*key));
     assert_eq!(Vec::from_iter(unread), [""; 0]);
-    assert_eq!(Vec::from_iter(read.iter().filter(|key| !is_acted_on(key))), [""; 0]);
+    // These two only say where a path of the store's is.
+    let others = Vec::from_iter(read.iter().filter(|key| !is_acted_on(key)));
+    assert_eq!(others, ["fs.defaultFS", "hadoop.tmp.dir"]);
 }
 
 #[test]

@@ -84,7 +84,10 @@ fn meaning(config: &Config) -> String {
         ..config.clone()
     };
     config.cluster.settings.dialect = Dialect::Toml;
-    config.hadoop.iter_mut().for_each(|hadoop| hadoop.properties.clear());
+    config
+        .hadoop
+        .iter_mut()
+        .for_each(|hadoop| (hadoop.properties, hadoop.state) = Default::default());
     format!("{config:?} {}", extensions(&config.cluster.root))
 }
 

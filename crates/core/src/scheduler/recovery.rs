@@ -33,6 +33,12 @@ impl Scheduler {
         }
         runs.sort_by_key(|run| run.index);
         let total = if let AppKind::Job(job) = &record.spec.kind { job.runs as usize } else { 0 };
+        // Another manager may have stored a failure, and not yet what follows from it.
+        let failed = record.attempts.last_mut().filter(|last| last.state == AttemptState::Failed);
+        let failure = failed.map(|last| {
+            last.finished = None;
+            (last.diagnostics.clone(), last.counts_as_failure)
+        });
         let Some(attempt) = record.attempts.last().filter(|attempt| attempt.finished.is_none())
         else {
             return Err(Rejected::invalid(
@@ -48,8 +54,11 @@ impl Scheduler {
         }
         let has_started = attempt.master.is_some()
             || attempt.state == AttemptState::Running && attempt.first_container_delay.is_some();
-        let master =
-            attempt.master.iter().map(|master| (&master.node, master.container, Role::Master));
+        let master = attempt
+            .master
+            .iter()
+            .filter(|_| failure.is_none())
+            .map(|master| (&master.node, master.container, Role::Master));
         let running = runs.iter().filter(|run| run.state == RunState::Running);
         for (node, container, role) in
             master.chain(running.map(|run| (&run.node, run.container, Role::Run(run.index))))
@@ -68,7 +77,10 @@ impl Scheduler {
         } else {
             self.try_activate(key)
         }
-        self.resume_attempt(key);
+        match failure {
+            Some((diagnostics, counts)) => self.attempt_failed(key, &diagnostics, counts),
+            None => self.resume_attempt(key),
+        }
         Ok(())
     }
 

@@ -114,7 +114,7 @@ impl ConfigVersion {
     }
 
     /// What will be in force once `records` are stored. The same contents make no new version.
-    pub(super) fn accept(
+    pub(crate) fn accept(
         &self,
         store: &Store,
         config: &Config,

@@ -272,7 +272,7 @@ impl State {
     }
 
     /// Holds back grants until the nodes that were registered before the restart have reported.
-    pub(crate) fn await_known_nodes(&mut self) -> Result<()> {
+    pub(crate) fn await_known_nodes(&mut self, may_be_more: bool) -> Result<()> {
         let config = self.shared.config.load_full();
         self.nodes.hosts = config.hosts.clone();
         self.load_roster()?;
@@ -283,6 +283,8 @@ impl State {
             .keys()
             .chain(&self.shared.embedded_node)
             .cloned()
+            // No node has an empty id, so the wait runs its whole time.
+            .chain(may_be_more.then(String::new))
             .collect();
         let wait = config.liveness.recovery_wait;
         self.scheduler.begin_recovery(self.now, known, wait.as_millis() as Millis);

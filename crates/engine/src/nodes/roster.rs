@@ -12,7 +12,7 @@ use crate::stored::{
 };
 
 impl Description {
-    pub(super) fn of(spec: &NodeSpec) -> Self {
+    pub(crate) fn of(spec: &NodeSpec) -> Self {
         let NodeInfo { host, rack, http_address, version, .. } = spec.info.clone();
         Self { host, rack, http_address, version, capacity: spec.capacity.clone() }
     }

@@ -21,6 +21,8 @@ use crate::{LaunchSpec, LocalFile};
 pub(crate) struct Start {
     pub(crate) epoch: u32,
     pub(crate) cluster_timestamp: u64,
+    /// The state is another manager's, which did not say what nodes it had.
+    pub(crate) nodes_are_unknown: bool,
 }
 
 /// A registered node, and what an operator has decided about it.
@@ -89,7 +91,7 @@ impl<'a> Names<'a> {
 }
 
 records! { Names<'_>;
-    Start { 1 epoch, 2 cluster_timestamp }
+    Start { 1 epoch, 2 cluster_timestamp, 3 nodes_are_unknown }
     StoredNode { 1 draining, 2 drain_deadline, 3 capacity, 4 drain_timeout, 5 description }
     DepartedNode { 1 description, 2 state, 3 since }
     Description { 1 host, 2 rack, 3 http_address, 4 version, 5 capacity }

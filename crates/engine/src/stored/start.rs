@@ -19,9 +19,11 @@ impl Start {
 
     /// Its ids differ from the last start's even if the clock has been set back.
     pub(crate) fn after(last: Option<Self>, now: Millis) -> Self {
-        last.map_or(Self { epoch: 0, cluster_timestamp: now }, |last| Self {
+        let first = Self { cluster_timestamp: now, ..Self::default() };
+        last.map_or(first, |last| Self {
             epoch: last.epoch + 1,
             cluster_timestamp: now.max(last.cluster_timestamp + 1),
+            ..first
         })
     }
 

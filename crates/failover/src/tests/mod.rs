@@ -1,4 +1,5 @@
 mod faults;
+mod mirror;
 mod stories;
 mod world;
 mod zookeeper;

@@ -219,7 +219,7 @@ fn no_member_takes_over_from_hadoop_while_that_has_live_applications() {
 struct Telling(&'static str, Sender<(&'static str, Option<Store>)>);
 
 impl Manager for Telling {
-    fn activate(&mut self, store: Store) -> Result<(), String> {
+    fn activate(&mut self, store: Store, _: &crate::HeldZnodes) -> Result<(), String> {
         self.1.send((self.0, Some(store))).map_err(|error| error.to_string())
     }
 

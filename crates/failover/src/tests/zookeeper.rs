@@ -153,6 +153,10 @@ impl Session for SimulatedSession {
         self.request(|_| Ok(()))
     }
 
+    fn share(&self, path: &str, _: bool) -> Result<(), Fault> {
+        self.protect(path)
+    }
+
     fn protection(&self) -> &str {
         "members"
     }

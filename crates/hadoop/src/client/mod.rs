@@ -16,6 +16,8 @@ use bytes::Bytes;
 use prost::Message;
 use warpline_service::{Caller, Principal};
 
+pub(crate) use self::reservations::{report as booking_report, request as booking_request};
+pub(crate) use self::submit::{check_master, in_yarns_terms, launch_spec};
 use crate::claim;
 use crate::context::Context;
 use crate::convert::type_infos;

@@ -69,7 +69,7 @@ fn named(id: Option<WireReservationId>) -> Result<ReservationId, Refused> {
     id.as_ref().map(Into::into).ok_or_else(missing)
 }
 
-fn request(definition: Option<Definition>, types: &ResourceTypes) -> Result<Request> {
+pub(crate) fn request(definition: Option<Definition>, types: &ResourceTypes) -> Result<Request> {
     let definition = definition.ok_or_else(|| Refused::invalid("definition", "it is missing"))?;
     let stage = |stage: &WireStage| {
         let containers = unsigned("number of containers", stage.containers)?;
@@ -95,7 +95,11 @@ fn unsigned<S: Copy + Display, U: TryFrom<S>>(field: &'static str, value: S) -> 
     value.try_into().map_err(|_| Refused::invalid(field, format!("{value} is negative")))
 }
 
-fn report(booking: &Reservation, types: &ResourceTypes, with_allocations: bool) -> BookingReport {
+pub(crate) fn report(
+    booking: &Reservation,
+    types: &ResourceTypes,
+    with_allocations: bool,
+) -> BookingReport {
     // A request that came over REST may hold more than Java's signed numbers do.
     let long = |time: Millis| time.try_into().unwrap_or(i64::MAX);
     let int = |count: u32| count.try_into().unwrap_or(i32::MAX);

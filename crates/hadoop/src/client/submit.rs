@@ -25,13 +25,17 @@ impl Call<'_> {
             Rejected::invalid("application id", "it is missing; getNewApplication gives one")
         })?;
         let (id, launch) = (self.changing(id), launch_spec(&submission));
+        check_master(&submission)?;
         let spec =
             in_yarns_terms(submission, &self.caller.types())?.into_spec(&self.caller.user)?;
         Ok(self.caller.submit(id, spec, launch?).await.map(drop)?)
     }
 }
 
-fn in_yarns_terms(submission: Submission, types: &ResourceTypes) -> Result<YarnSubmission> {
+pub(crate) fn in_yarns_terms(
+    submission: Submission,
+    types: &ResourceTypes,
+) -> Result<YarnSubmission> {
     Ok(YarnSubmission {
         kind: kind(&submission, types)?,
         name: submission.name,
@@ -48,30 +52,37 @@ fn in_yarns_terms(submission: Submission, types: &ResourceTypes) -> Result<YarnS
     })
 }
 
+/// Whether its master can be started as it asks.
+pub(crate) fn check_master(submission: &Submission) -> Result<()> {
+    let mut commands = submission.master.iter().flat_map(|master| &master.commands);
+    if submission.unmanaged {
+        Ok(())
+    } else if submission.master_asks.iter().any(|ask| ask.location == "*" && !ask.relax_locality) {
+        Err(unsupported("tying a master to a host or a rack; a node label can do that"))
+    } else if commands.all(|command| command.trim().is_empty()) {
+        Err(Rejected::invalid("command", "the submission gives none for its master").into())
+    } else {
+        Ok(())
+    }
+}
+
 /// MapReduce sizes its master in an ask, and Spark in a field of its own.
 fn kind(submission: &Submission, types: &ResourceTypes) -> Result<AppKind> {
     if submission.unmanaged {
         return Ok(AppKind::Unmanaged);
     }
     let ask = submission.master_asks.iter().find(|ask| ask.location == "*");
-    if ask.is_some_and(|ask| !ask.relax_locality) {
-        return Err(unsupported("tying a master to a host or a rack; a node label can do that"));
-    }
     let size = ask.and_then(|ask| ask.size.as_ref()).or(submission.master_size.as_ref());
     let size = size.ok_or_else(|| {
         Exception::InvalidResource.because("the submission gives no size for its master")
     })?;
-    let mut commands = submission.master.iter().flat_map(|master| &master.commands);
-    if commands.all(|command| command.trim().is_empty()) {
-        return Err(Rejected::invalid("command", "the submission gives none for its master").into());
-    }
     Ok(AppKind::Managed {
         master: size.read(types)?,
         label: ask.and_then(|ask| given(ask.label.as_ref()?)),
     })
 }
 
-fn launch_spec(submission: &Submission) -> Result<LaunchSpec> {
+pub(crate) fn launch_spec(submission: &Submission) -> Result<LaunchSpec> {
     let mut launch = LaunchSpec { native: submission.encode_to_vec(), ..Default::default() };
     let Some(master) = &submission.master else { return Ok(launch) };
     if Credentials::read(master.credentials.as_deref().unwrap_or_default()).is_none() {

@@ -47,16 +47,8 @@ impl Description {
         let (spec, variables) = (&*launch.spec, variables(launch, manager));
         let Submission { master, log_aggregation, .. } =
             Message::decode(&*spec.native).unwrap_or_default();
-        let (mut context, credentials) = match master {
-            Some(context) => {
-                let credentials =
-                    Credentials::read(context.credentials.as_deref().unwrap_or_default());
-                (context, credentials)
-            }
-            None => {
-                (from_rest(spec, variables)?, Credentials::from_rest(&spec.tokens, &spec.secrets))
-            }
-        };
+        let mut context = master.map_or_else(|| master_context(spec, variables), Ok)?;
+        let credentials = Credentials::read(context.credentials.as_deref().unwrap_or_default());
         let attempt = launch.container.id.attempt;
         let mut credentials = credentials.ok_or(BAD_CREDENTIALS)?;
         // A token's alias is its service, which the master fills in with our address.
@@ -91,7 +83,8 @@ fn entries(variables: impl IntoIterator<Item = (String, String)>) -> Vec<TextEnt
     variables.into_iter().map(|(key, value)| TextEntry { key, value }).collect()
 }
 
-fn from_rest(
+/// That of a master which was submitted over REST.
+pub(crate) fn master_context(
     spec: &LaunchSpec,
     variables: BTreeMap<String, String>,
 ) -> Result<LaunchContext, String> {
@@ -101,7 +94,9 @@ fn from_rest(
         Ok(BytesEntry { key: name.clone(), value: resource.encode_to_vec() })
     };
     let service_data = spec.service_data.clone().into_iter();
+    let credentials = Credentials::from_rest(&spec.tokens, &spec.secrets).ok_or(BAD_CREDENTIALS)?;
     Ok(LaunchContext {
+        credentials: Some(credentials.to_bytes()),
         files: spec.files.iter().map(file).collect::<Result<_, String>>()?,
         service_data: service_data.map(|(key, value)| BytesEntry { key, value }).collect(),
         environment: entries(variables),

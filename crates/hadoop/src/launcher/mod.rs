@@ -20,7 +20,7 @@ use crate::runs::RemoteRuns;
 use crate::security::Grantee;
 use description::Description;
 
-pub(crate) use description::acls;
+pub(crate) use description::{acls, master_context};
 
 const PROTOCOL: &str = "yarn.api.ContainerManagementProtocolPB";
 /// A NodeManager has 20 handlers by default, and masters need some of them.

@@ -23,11 +23,12 @@ mod records;
 mod reports;
 mod reservations;
 mod rpc;
+mod stored;
 mod tracker;
 
 pub use {
     admin::*, client::*, launch::*, master::*, records::*, reports::*, reservations::*, rpc::*,
-    tracker::*,
+    stored::*, tracker::*,
 };
 
 /// The Java names of the protocols, less `org.apache.hadoop.`.

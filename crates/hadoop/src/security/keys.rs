@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use hmac::{Hmac, KeyInit, Mac};
 use sha1::Sha1;
 use sha2::{Sha256, Sha512};
-use warpline_config::TokenAlgorithm;
+use warpline_config::{Config, TokenAlgorithm};
 use warpline_core::Millis;
 use warpline_service::{Active, Error, now, random_bytes};
 use warpline_store::{Batch, Field, Garbled, Reader, Table, Writer, encode, records};
@@ -15,7 +15,7 @@ use warpline_store::{Batch, Field, Garbled, Reader, Table, Writer, encode, recor
 use crate::context::settings;
 use crate::messages::MasterKey;
 
-const TABLE: Table = Table::new("hadoop");
+pub(crate) const TABLE: Table = Table::new("hadoop");
 const RECORD: &str = "keys";
 
 #[derive(Clone)]
@@ -125,6 +125,59 @@ pub(crate) struct Keys {
     pub(crate) master: Ring,
 }
 
+impl Keys {
+    fn new(config: &Config) -> Self {
+        let schedules = schedules(config, settings(config).token_algorithm);
+        let [container, node, master] = schedules.map(|schedule| Ring::new(now(), schedule));
+        Self { container, node, master }
+    }
+}
+
+/// The keys of masters' tokens as Hadoop's manager stores them. It keeps no others, as nodes take new ones.
+pub(crate) mod master_keys {
+    use warpline_store::{Store, StoreError};
+
+    use super::*;
+    use crate::messages::StoredKeys;
+
+    pub(crate) fn take_over(theirs: Option<StoredKeys>, config: &Config, records: &mut Batch) {
+        let (mut keys, algorithm) = (Keys::new(config), settings(config).token_algorithm);
+        if let Some(StoredKeys { current: Some(current), next }) = theirs {
+            keys.master.current = Key::new(current, algorithm);
+            keys.master.next = next.map(|next| Key::new(next, algorithm));
+        }
+        records.put(TABLE, RECORD, encode(&keys, &algorithm));
+    }
+
+    pub(crate) fn stored(
+        store: &Store,
+        algorithm: TokenAlgorithm,
+    ) -> Result<Option<StoredKeys>, StoreError> {
+        store.get(TABLE, RECORD)?.map(|record| read(store, &record, algorithm)).transpose()
+    }
+
+    pub(crate) fn changed(
+        commit: &Batch,
+        store: &Store,
+        algorithm: TokenAlgorithm,
+    ) -> Result<Option<StoredKeys>, StoreError> {
+        let change = commit.changes_to(TABLE).find(|(key, _)| *key == RECORD.as_bytes());
+        change
+            .and_then(|(_, record)| record)
+            .map(|record| read(store, record, algorithm))
+            .transpose()
+    }
+
+    fn read(
+        store: &Store,
+        record: &[u8],
+        algorithm: TokenAlgorithm,
+    ) -> Result<StoredKeys, StoreError> {
+        let Keys { master, .. } = store.decode(record, &algorithm)?;
+        Ok(StoredKeys { current: Some(master.current.wire), next: master.next.map(|key| key.wire) })
+    }
+}
+
 records! { TokenAlgorithm;
     Keys { 1 container, 2 node, 3 master }
     Ring { 1 current, 2 next, 3 made }
@@ -154,9 +207,7 @@ impl KeyStore {
         let keys = match active.store().get(TABLE, RECORD)? {
             Some(record) => active.store().decode(&record, &algorithm)?,
             None => {
-                let [container, node, master] =
-                    schedules(&active, algorithm).map(|schedule| Ring::new(now(), schedule));
-                let keys = Keys { container, node, master };
+                let keys = Keys::new(&active.config());
                 store(&active, &keys, algorithm).await?;
                 keys
             }
@@ -181,7 +232,9 @@ impl KeyStore {
         let mut keys = Keys::clone(&self.get());
         let rings = [&mut keys.container, &mut keys.node, &mut keys.master];
         let mut changed = false;
-        for (ring, schedule) in rings.into_iter().zip(schedules(&self.active, self.algorithm)) {
+        for (ring, schedule) in
+            rings.into_iter().zip(schedules(&self.active.config(), self.algorithm))
+        {
             changed |= ring.advance(now, started, schedule);
         }
         if changed && store(&self.active, &keys, self.algorithm).await.is_ok() {
@@ -197,9 +250,8 @@ async fn store(active: &Arc<Active>, keys: &Keys, algorithm: TokenAlgorithm) -> 
 }
 
 /// For container, node and master keys. Whoever is silent for longer than the overlap has been given up already.
-fn schedules(active: &Arc<Active>, algorithm: TokenAlgorithm) -> [Schedule; 3] {
-    let config = active.config();
-    let hadoop = settings(&config);
+fn schedules(config: &Config, algorithm: TokenAlgorithm) -> [Schedule; 3] {
+    let hadoop = settings(config);
     let schedule = |interval: Duration, expiry: Millis| {
         let interval = interval.as_millis() as Millis;
         let key_bytes = hadoop.token_key_bits.div_ceil(8).clamp(8, 1024) as usize;

@@ -5,5 +5,5 @@ mod keys;
 mod tokens;
 
 pub(crate) use credentials::Credentials;
-pub(crate) use keys::{KeyStore, Keys, Ring};
+pub(crate) use keys::{KeyStore, Keys, Ring, TABLE, master_keys};
 pub(crate) use tokens::{ContainerSigner, Grantee};

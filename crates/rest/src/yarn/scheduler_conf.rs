@@ -12,8 +12,8 @@ use warpline_core::Dialect;
 use warpline_http::{ApiError, By, Result, Serving};
 use warpline_service::{Candidate, blocking};
 
+use super::Format;
 use super::submit::JavaMap;
-use super::{Format, xml};
 use crate::yarn::body::YarnBody;
 
 const PREFIX: &str = "yarn.scheduler.capacity.";
@@ -139,12 +139,8 @@ impl Properties {
 fn mutated(config: &Config, mutation: Mutation) -> Result<(Properties, Bundle)> {
     let mut properties = Properties::of(config)?;
     properties.apply(mutation)?;
-    let mut text = String::from(xml::DECLARATION);
-    xml::write(&mut text, "configuration", &serde_json::json!(properties.listing()));
-    // One to a line, so that a diagnostic's line and a comparison of versions mean something.
-    let text = text.replace("<property>", "\n<property>");
-    let path = config.bundle.source().path().map(|folder| folder.join("capacity-scheduler.xml"));
-    Ok((properties, config.bundle.clone().with_file(path.unwrap_or_default(), text)))
+    let bundle = config.bundle.with_capacity_file(&properties.0);
+    Ok((properties, bundle))
 }
 
 pub(super) async fn read(By(caller): By, format: Format) -> Result<Response> {

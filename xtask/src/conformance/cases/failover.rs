@@ -5,8 +5,6 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use reqwest::Method;
-use serde_json::json;
 
 use crate::conformance::cluster::{Cluster, Gate};
 use crate::conformance::process::{Process, wait_until};
@@ -16,7 +14,8 @@ use crate::conformance::yarn::Yarn;
 use crate::conformance::{Manager, Suite};
 use crate::zookeeper::{SMALL, ZooKeeper};
 
-const STORE: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore";
+pub(super) const STORE: &str =
+    "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore";
 const RMADMIN: &str = "org.apache.hadoop.yarn.client.cli.RMAdminCLI";
 
 /// The cluster's own manager is `rm1`.
@@ -82,7 +81,7 @@ impl<'a> Pair<'a> {
     }
 }
 
-fn state(cluster: &Cluster) -> Result<serde_json::Value> {
+pub(super) fn state(cluster: &Cluster) -> Result<serde_json::Value> {
     Ok(cluster.get("info")?["clusterInfo"]["haState"].take())
 }
 
@@ -200,35 +199,4 @@ fn lines_on_failover(path: &Path) -> Vec<String> {
     }
     let text = fs::read_to_string(path).unwrap_or_default();
     text.lines().filter(|line| line.contains("Trying to failover")).map(String::from).collect()
-}
-
-/// Beside Hadoop's own active manager, a member stays a standby even when that dies.
-pub(super) fn beside_hadoop(suite: &Suite) -> Result<()> {
-    let mut pair = Pair::start(suite, [Manager::Hadoop, Manager::Warpline])?;
-    let id = pair.cluster.post("apps/new-application", &json!({}))?;
-    let id = serde_json::from_str::<serde_json::Value>(&id)?["application-id"].take();
-    let app = json!({ "application-id": id, "queue": "root.a", "unmanaged-AM": true, "am-container-spec": {} });
-    pair.cluster.post("apps", &app)?;
-    let id = id.as_str().context("no id")?;
-    // By way of the standby, which redirects to Hadoop.
-    pair.wait_for(1, "STANDBY")?;
-    wait_until("Hadoop to store it", || {
-        Ok(pair.cluster.get(&format!("apps/{id}"))?["app"]["state"] == "ACCEPTED")
-    })?;
-
-    pair.cluster.stop_manager()?;
-    let refusal = format!("has live applications (1, such as {id})");
-    wait_until("the refusal", || {
-        pair.second.ensure_running().map(|()| pair.second.output().contains(&refusal))
-    })?;
-    ensure!(pair.cluster.send(Method::GET, "/isActive", None)?.0 == 405, "it has taken over");
-    pair.cluster
-        .spawn(
-            "format",
-            pair.cluster
-                .java("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager")
-                .arg("-format-state-store"),
-        )?
-        .finish()?;
-    pair.wait_for(1, "ACTIVE")
 }

@@ -13,7 +13,7 @@ use crate::conformance::yarn::Yarn;
 use crate::conformance::{Manager, Suite};
 
 /// Without pages: in client mode the driver can die if its master registers while it is setting them up.
-const SMALL_SPARK: [&str; 2] = ["spark.executor.instances=1", "spark.ui.enabled=false"];
+pub(super) const SMALL_SPARK: [&str; 2] = ["spark.executor.instances=1", "spark.ui.enabled=false"];
 
 pub(super) fn mapreduce(suite: &Suite) -> Result<()> {
     let setup = Setup::capacity().set("yarn.log-aggregation-enable", "true");
@@ -140,18 +140,18 @@ pub(super) fn manager_killed(suite: &Suite) -> Result<()> {
 }
 
 /// A job whose tasks wait at a gate.
-struct Job {
+pub(super) struct Job {
     client: Process,
-    gate: Gate,
+    pub(super) gate: Gate,
     app_type: &'static str,
     /// Known once it is under way.
-    app: String,
+    pub(super) app: String,
     result_file: &'static str,
     result: &'static str,
 }
 
 impl Job {
-    fn word_count(cluster: &Cluster) -> Result<Self> {
+    pub(super) fn word_count(cluster: &Cluster) -> Result<Self> {
         fs::create_dir(cluster.path("words"))?;
         fs::write(cluster.path("words/1"), "warp and weft\nwarp\n")?;
         fs::write(cluster.path("words/2"), "weft and warp and line\n")?;
@@ -168,7 +168,7 @@ impl Job {
         })
     }
 
-    fn spark(cluster: &Cluster, mode: &str, settings: &[&str]) -> Result<Self> {
+    pub(super) fn spark(cluster: &Cluster, mode: &str, settings: &[&str]) -> Result<Self> {
         let python = cluster.suite.tools.python("python")?;
         let versions = files_in(&python.with_file_name("../lib"))?;
         let home = versions.first().context("no pyspark")?.join("site-packages/pyspark");
@@ -206,7 +206,7 @@ impl Job {
     }
 
     /// Waits until this many tasks stand at the gate.
-    fn under_way(mut self, cluster: &Cluster, tasks: usize) -> Result<Self> {
+    pub(super) fn under_way(mut self, cluster: &Cluster, tasks: usize) -> Result<Self> {
         self.app = wait_for("tasks to start", || {
             self.client.ensure_running()?;
             if self.gate.marks("task-")?.len() < tasks {
@@ -218,7 +218,7 @@ impl Job {
     }
 
     /// Opens the gate. The job must give the right result on its first attempt.
-    fn finish(self, cluster: &Cluster) -> Result<()> {
+    pub(super) fn finish(self, cluster: &Cluster) -> Result<()> {
         self.gate.open()?;
         self.client.finish()?;
         let result = fs::read_to_string(cluster.path(self.result_file))?;

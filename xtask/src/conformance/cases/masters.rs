@@ -115,7 +115,7 @@ pub(super) fn node_drained(suite: &Suite) -> Result<()> {
     app.finish(&cluster, 1)
 }
 
-/// The steps of `docs/hadoop.md`, in both directions. The NodeManagers run throughout.
+/// A switch while nothing runs, in both directions. The NodeManagers run throughout.
 pub(super) fn switch(suite: &Suite) -> Result<()> {
     let mut cluster = Cluster::start(suite, Setup::capacity())?;
     for (gate, manager) in [("on-hadoop", Manager::Hadoop), ("on-warpline", Manager::Warpline)] {

@@ -10,6 +10,7 @@ mod openapi;
 mod outcomes;
 mod reservations;
 mod scheduling;
+mod switch;
 mod transcript;
 mod web;
 
@@ -19,6 +20,7 @@ use super::{Case, Suite};
 
 /// The longest come first, so that none is left running alone at the end.
 pub(super) const ALL: &[Case] = &[
+    on_warpline("live-switch", switch::live),
     on_both("scheduling-capacity", scheduling::under_capacity),
     on_both("scheduling-fair", scheduling::under_fair),
     on_both("yarn-commands-fair", commands::under_fair),
@@ -32,11 +34,12 @@ pub(super) const ALL: &[Case] = &[
     on_both("node-killed", frameworks::node_killed),
     on_warpline("manager-killed", frameworks::manager_killed),
     on_warpline("failover", failover::failover),
-    on_warpline("beside-hadoop", failover::beside_hadoop),
     on_warpline("node-drained", masters::node_drained),
     on_warpline("keys-rolled", masters::keys_rolled),
     on_warpline("runs", jobs::runs),
     on_warpline("switch", masters::switch),
+    on_warpline("switch-from-a-folder", switch::from_a_folder),
+    on_warpline("stale-hadoop", switch::stale_hadoop),
     on_both("outcomes", outcomes::outcomes),
     on_warpline("reservation-fair", reservations::under_fair),
     on_warpline("reservation-capacity", reservations::under_capacity),

@@ -294,10 +294,15 @@ pub(super) const TABLE: &[Row] = &[
         "the full name of a leaf in the allocation file at its end",
         "yarn.scheduler.fair.am.preemption.*",
     ),
+    honoured(
+        "yarn.resourcemanager.recovery.enabled, and the store that it is for",
+        "yarn.resourcemanager.recovery.enabled yarn.resourcemanager.store.class
+         yarn.resourcemanager.fs.state-store.uri yarn.resourcemanager.zk-appid-node.split-index
+         warpline.failover.mirror",
+    ),
     ignored(
         "Warpline always keeps its state in its data folder, and recovers from there",
-        "yarn.resourcemanager.recovery.enabled=true
-         yarn.resourcemanager.work-preserving-recovery.enabled=true yarn.resourcemanager.store.class
+        "yarn.resourcemanager.work-preserving-recovery.enabled=true
          yarn.resourcemanager.zk-* yarn.resourcemanager.fs.state-store.*
          yarn.resourcemanager.leveldb-state-store.* yarn.resourcemanager.fail-fast
          yarn.fail-fast=false yarn.scheduler.capacity.application.fail-fast=false
@@ -309,7 +314,7 @@ pub(super) const TABLE: &[Row] = &[
          yarn.resourcemanager.ha.curator-leader-elector.enabled=false",
     ),
     ignored(
-        "Hadoop's stored labels are not read; add them again with `yarn rmadmin`",
+        "labels carry over only from a manager that Warpline stood by for; otherwise add them again with `yarn rmadmin`",
         "yarn.node-labels.fs-store.* yarn.resourcemanager.nodestore-rootdir.*",
     ),
     ignored(

@@ -26,7 +26,8 @@ pub(super) const MANAGERS: [&str; 16] = [
     "yarn.webapp.",
 ];
 
-pub(in crate::hadoop) fn refuse_guards(site: &Site) {
+/// `stands_by` if these are the files of a member that can take over from Hadoop's running manager.
+pub(in crate::hadoop) fn refuse_guards(site: &Site, stands_by: bool) {
     let waivers = site.properties.get(UNENFORCED);
     let waived: Vec<&str> =
         waivers.iter().flat_map(|list| split_list(&list.value)).map(current_name).collect();
@@ -39,6 +40,9 @@ pub(in crate::hadoop) fn refuse_guards(site: &Site) {
                 None
             } else if names_no_method(key, written.text) {
                 written.ignore("it names no method, and Hadoop's web server would not start")
+            } else if stands_by && key == "yarn.scheduler.configuration.store.class" {
+                written.warn("the stored queue settings come from Hadoop's manager, which must run when Warpline first starts");
+                None
             } else if waived.contains(&key) {
                 written.ignore(format!("{UNENFORCED} lists it, so there is no {asks_for}"))
             } else {

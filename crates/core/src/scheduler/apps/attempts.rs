@@ -150,7 +150,7 @@ impl Scheduler {
         }
     }
 
-    fn attempt_failed(&mut self, key: AppKey, diagnostics: &str, counts: bool) {
+    pub(crate) fn attempt_failed(&mut self, key: AppKey, diagnostics: &str, counts: bool) {
         let diagnostics = self.state.clip(diagnostics);
         let (now, books) = (self.state.end_time(), &mut self.state.books);
         let app = &mut books.apps[key];

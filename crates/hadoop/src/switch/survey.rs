@@ -1,0 +1,138 @@
+//! What Hadoop's manager knows and its store does not hold, asked of it while it lives.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::Value;
+use warpline_config::Config;
+use warpline_core::{Label, NodeSpec, ResourceTypes, Resources};
+use warpline_service::{Handover, own_account};
+
+use super::{Result, SwitchError};
+use crate::context::settings;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const QUEUE_STORE: &str = "yarn.scheduler.configuration.store.class";
+
+/// Where Hadoop's manager keeps the queues' settings, if not in their file.
+pub(super) fn queue_store(config: &Config) -> Option<&str> {
+    settings(config)
+        .properties
+        .get(QUEUE_STORE)
+        .map(String::as_str)
+        .filter(|store| *store != "file")
+}
+
+/// The REST API of one of Hadoop's managers.
+pub(super) struct Manager {
+    pub(super) url: String,
+    http: reqwest::blocking::Client,
+}
+
+impl Manager {
+    pub(super) fn at(url: String) -> Result<Self> {
+        let http = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE);
+        let http = http.redirect(reqwest::redirect::Policy::none()).tls_certs_only([]).build();
+        Ok(Self { url, http: http.map_err(|error| error.to_string())? })
+    }
+
+    pub(super) fn get(&self, path: &str) -> Result<Value> {
+        let url = format!("{}/ws/v1/cluster/{path}", self.url);
+        let request = self.http.get(&url).query(&[("user.name", own_account())]);
+        let reply = request.header("Accept", "application/json").send();
+        let json = reply.and_then(|reply| reply.error_for_status()?.json());
+        json.map_err(|error| format!("cannot read {url}: {}", error.without_url()).into())
+    }
+
+    /// Its description of itself, if it is Hadoop's and active.
+    pub(super) fn info(&self) -> Result<Option<Value>> {
+        let info = self.get("info")?["clusterInfo"].take();
+        let is_hadoops =
+            info["rmStateStoreName"].as_str().is_some_and(|it| it.contains(".hadoop."));
+        Ok((is_hadoops && info["haState"] == "ACTIVE").then_some(info))
+    }
+
+    pub(super) fn survey(&self, config: &Config) -> Result<Survey> {
+        let queues = queue_store(config).map(|_| "scheduler-conf");
+        let paths = ["nodes", "get-node-labels", "get-node-to-labels"].into_iter().chain(queues);
+        let replies = paths.map(|path| Ok((path.to_owned(), self.get(path)?)));
+        Ok(Survey(Value::Object(replies.collect::<Result<_>>()?)))
+    }
+}
+
+/// Its replies, by their paths.
+pub(super) struct Survey(pub(super) Value);
+
+/// The items under the nearest `key`. Releases differ in what they wrap a list in, and in whether one item is a list.
+pub(super) fn items<'a>(reply: &'a Value, key: &str) -> &'a [Value] {
+    match (&reply[key], reply) {
+        (Value::Array(items), _) => items,
+        (Value::Null, Value::Object(wrapper)) => {
+            let found = wrapper.values().map(|inner| items(inner, key)).find(|it| !it.is_empty());
+            found.unwrap_or_default()
+        }
+        (Value::Null, _) => &[],
+        (item, _) => std::slice::from_ref(item),
+    }
+}
+
+pub(super) fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+pub(super) fn resources(value: &Value, types: &ResourceTypes) -> Resources {
+    let amount = |value: &Value| value.as_u64().unwrap_or(0).min(Resources::LARGEST);
+    let named = items(value, "resourceInformation").iter().filter_map(|it| {
+        let index = types.index(it["name"].as_str()?)?;
+        Some((index, types.convert(index, amount(&it["value"]), it["units"].as_str()?)?))
+    });
+    let plain = Resources::new(amount(&value["memory"]), amount(&value["vCores"]));
+    named.fold(plain, |all, (index, amount)| all.with(index, amount))
+}
+
+impl Survey {
+    /// Those that may run containers.
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &Value> {
+        let present = ["NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONING"];
+        let nodes = items(&self.0["nodes"], "node").iter();
+        nodes.filter(move |node| present.iter().any(|state| node["state"] == *state))
+    }
+
+    pub(super) fn add_to(&self, handover: &mut Handover, config: &Config) -> Result<()> {
+        let nodes = self.nodes().map(|node| {
+            let size = resources(&node["totalResource"], &config.cluster.types);
+            let mut spec = NodeSpec::new(text(&node["id"]), size).in_rack(text(&node["rack"]));
+            spec.info.http_address = text(&node["nodeHTTPAddress"]);
+            spec.info.version = text(&node["version"]);
+            (spec, node["state"] == "DECOMMISSIONING")
+        });
+        handover.nodes = Some(nodes.collect());
+
+        let label = |it: &Value| {
+            Label::new(
+                text(&it["name"]),
+                it["exclusivity"] != false && it["exclusivity"] != "false",
+            )
+        };
+        let labels = items(&self.0["get-node-labels"], "nodeLabelInfo").iter().map(label);
+        let carriers = items(&self.0["get-node-to-labels"], "entry").iter().filter_map(|entry| {
+            let label = items(&entry["value"], "nodeLabelInfo").first()?;
+            // Port 0 stands for every node of the host.
+            Some((text(&entry["key"]).trim_end_matches(":0").to_owned(), text(&label["name"])))
+        });
+        let carriers = carriers.filter(|_| !settings(config).own_labels);
+        handover.labels = Some((labels.collect(), carriers.collect()));
+
+        let properties = items(&self.0["scheduler-conf"], "property").iter();
+        let properties: BTreeMap<_, _> = properties
+            .map(|property| (text(&property["name"]), text(&property["value"])))
+            .filter(|(name, _)| name.starts_with("yarn.scheduler.capacity."))
+            .collect();
+        if !properties.is_empty() {
+            let changed = config.reload_from(&config.bundle.with_capacity_file(&properties));
+            let refusal = |invalid| SwitchError::unreadable("its stored queue settings", invalid);
+            handover.config = Some(changed.map_err(refusal)?);
+        }
+        Ok(())
+    }
+}
