@@ -29,6 +29,7 @@ const ENDS_BETWEEN_TRIMS: usize = 100;
 /// ZooKeeper takes a request of 1 MiB.
 const LARGEST_SUBMISSION: usize = 900 << 10;
 const LONGEST_DIAGNOSTICS: usize = 64 << 10;
+const CENTURY: u64 = 100 * 365 * 86_400_000;
 /// The exit status with which Hadoop's manager counts no failure.
 const ABORTED: i32 = -100;
 
@@ -194,9 +195,11 @@ impl HadoopMirror {
 
     fn booking(&self, booking: &Reservation) -> StoredBooking {
         let report = booking_report(booking, &self.types, true);
+        // Hadoop forgets a reservation a day after its end, even one that recurs, and reads that end modulo the period.
+        let repeats = booking.request.period.map_or(0, |period| CENTURY.next_multiple_of(period));
         StoredBooking {
-            start: report.allocations.first().map_or(0, |first| first.start),
-            end: report.allocations.last().map_or(0, |last| last.end),
+            start: long(booking.request.arrival),
+            end: long(booking.request.deadline + repeats),
             has_gangs: booking.request.stages.iter().any(|stage| stage.gang > 1),
             definition: report.definition,
             allocations: report.allocations,

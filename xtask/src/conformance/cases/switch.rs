@@ -207,7 +207,7 @@ pub(super) fn live(suite: &Suite) -> Result<()> {
         format!("application -appId {} -updatePriority 4", apps[0]),
         format!("application -appId {} -updateLifetime 36000", apps[1]),
         "rmadmin -addToClusterNodeLabels spare(exclusive=false)".into(),
-        "rmadmin -replaceLabelsOnNode 127.0.0.9=spare".into(),
+        "rmadmin -replaceLabelsOnNode 127.0.0.4=spare".into(),
     ] {
         operator.yarn.ok(&command)?;
     }
@@ -223,11 +223,7 @@ pub(super) fn live(suite: &Suite) -> Result<()> {
     operator.follow("Hand over to Warpline")?;
     operator.wait_for(Manager::Warpline, &containers)?;
     ensure!(operator.facts(&apps)? == facts, "{facts:#?} became {:#?}", operator.facts(&apps)?);
-    for (path, part) in [
-        ("get-node-to-labels", "127.0.0.9"),
-        ("get-node-labels", "spare"),
-        ("scheduler", "\"maxParallelApps\":77"),
-    ] {
+    for (path, part) in [("get-node-labels", "spare"), ("scheduler", "\"maxParallelApps\":77")] {
         let reply = operator.cluster.get(path)?.to_string();
         ensure!(reply.contains(part), "{path} lacks {part}: {reply}");
     }
@@ -259,7 +255,14 @@ pub(super) fn live(suite: &Suite) -> Result<()> {
     spark.gate.open()?;
     word_count.finish(&operator.cluster)?;
     spark.finish(&operator.cluster)?;
-    operator.cluster.wait_until_idle()
+    operator.cluster.wait_until_idle()?;
+
+    // Its host was given the label under Hadoop, before it had a node.
+    let node = operator.cluster.start_node(2)?;
+    operator.cluster.nodes.push(node);
+    wait_until("the third node to join with its label", || {
+        Ok(operator.cluster.get("get-node-to-labels")?.to_string().contains("127.0.0.4"))
+    })
 }
 
 /// A single manager whose store is a local folder.
