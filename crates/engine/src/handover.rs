@@ -18,6 +18,9 @@ use crate::stored::{
 };
 use crate::{Candidate, ConfigVersion, LaunchSpec, now};
 
+/// Which node or host has which label.
+type Carriers = Vec<(String, String)>;
+
 /// What the other manager had. Whatever is `None` is not known, and stays as this store has it.
 #[derive(Default)]
 pub struct Handover {
@@ -26,8 +29,7 @@ pub struct Handover {
     /// Live and ended. Their queues may have short names.
     pub apps: Vec<(AppRecord, LaunchSpec)>,
     pub bookings: Vec<Reservation>,
-    /// The labels, and which node or host has which.
-    pub labels: Option<(Vec<Label>, Vec<(String, String)>)>,
+    pub labels: Option<(Vec<Label>, Carriers)>,
     /// Each with whether it is draining.
     pub nodes: Option<Vec<(NodeSpec, bool)>>,
     /// The files with the changes that were made without them.

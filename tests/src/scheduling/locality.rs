@@ -102,8 +102,7 @@ fn blocklisted_hosts_and_racks_are_left_alone_until_they_are_taken_off() {
         assert_eq!(hosts(&rig.ask(master, &[ask(2, 1)])), ["n2"]);
         assert_eq!(rig.reason(master), Some(Blocked::Blocklisted));
 
-        let mut request = AllocateRequest::default();
-        request.blocklist_remove = vec!["n1".into()];
+        let request = AllocateRequest { blocklist_remove: vec!["n1".into()], ..Default::default() };
         assert_eq!(hosts(&rig.call(master, request).granted), ["n1"]);
     });
 }

@@ -178,7 +178,5 @@ impl Rig {
 }
 
 pub(super) fn request(asks: &[AskUpdate]) -> AllocateRequest {
-    let mut request = AllocateRequest::default();
-    request.asks = asks.to_vec();
-    request
+    AllocateRequest { asks: asks.to_vec(), ..Default::default() }
 }

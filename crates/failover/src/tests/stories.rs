@@ -269,7 +269,7 @@ fn members_hand_over_and_the_store_of_an_ended_term_takes_nothing() {
 struct Failing(Simulated, Store, Option<bool>);
 
 impl Manager for Failing {
-    fn activate(&mut self, _: Store) -> Result<(), String> {
+    fn activate(&mut self, _: Store, _: &crate::HeldZnodes) -> Result<(), String> {
         self.1.close();
         Ok(())
     }
