@@ -32,7 +32,7 @@ pub struct ExpectedStart {
 pub enum Basis {
     /// Time limits, lifetimes and bookings alone. Work that ends early brings the start forward.
     Limits,
-    /// Also how long finished runs took, or when preemption will act.
+    /// Also how long finished runs took or when preemption will act, or too far ahead to try every loan.
     Estimate,
 }
 

@@ -22,6 +22,8 @@ const LAST_CALL: usize = 4;
 /// Asks whose time limits are short enough: how many are gone over, and how many of those that fit are compared.
 const MAX_SCANNED: usize = 4096;
 const MAX_SHORT: usize = 256;
+/// To rank a borrower costs about as much as to set it against so many lenders.
+const RANKING_COST: usize = 8;
 
 /// How far the review has come.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +34,8 @@ pub(crate) struct LoanReview {
     /// Holds that have not been looked at since the last change, and the last that was.
     unseen: usize,
     cursor: Option<HoldKey>,
+    /// In a forecast, how many more borrowers may be set against a lender before the looks stop.
+    pub(crate) allowance: Option<usize>,
 }
 
 /// One hold, or all of a gang's.
@@ -56,7 +60,7 @@ impl Scheduler {
         if std::mem::take(&mut loan_review.is_stirred) || has_moved {
             loan_review.unseen = state.holds.singles.len().max(1);
         }
-        if loan_review.unseen == 0 {
+        if loan_review.unseen == 0 || loan_review.allowance == Some(0) {
             return false;
         }
         let start = loan_review.cursor.map_or(HoldKey(0), |last| HoldKey(last.0 + 1));
@@ -77,6 +81,9 @@ impl Scheduler {
         }
         by_partition.into_iter().any(|(partition, mut lenders)| {
             let borrowers = self.state.borrowers(partition, &lenders);
+            if let Some(left) = &mut self.state.holds.loan_review.allowance {
+                *left = left.saturating_sub(borrowers.len() * (lenders.len() + RANKING_COST));
+            }
             self.lend_to_first(borrowers, &mut lenders, true)
         })
     }

@@ -16,6 +16,8 @@ use crate::{
 const MAX_STEPS: usize = 250_000;
 /// Applications and containers gone over in all its looks for starvation.
 const MAX_ANALYSED: usize = 400_000;
+/// Pairs of a borrower and a hold in all its looks for loans. Held room stays idle after that, so later starts are estimates.
+const MAX_LOAN_TRIALS: usize = 8_000_000;
 /// With nothing known to end, nobody starts after a longer time than this without a start.
 const LONGEST_LULL: Millis = 60 * 86_400_000;
 
@@ -45,6 +47,7 @@ impl Scheduler {
         (settings.master_expiry, settings.container_expiry) = (Millis::MAX, Millis::MAX);
         state.timers.retain(|(_, timer)| !matches!(timer, Timer::Silence(_)));
         (state.expiry_sweep, state.tracks_granted) = (None, true);
+        state.holds.loan_review.allowance = Some(MAX_LOAN_TRIALS);
 
         let (made, apps) = (state.now, || state.books.apps.iter().map(|(_, app)| app));
         let waits = |app: &&App| {
@@ -192,6 +195,9 @@ impl RunAhead<'_> {
         let mut has_more = true;
         while has_more && self.steps < MAX_STEPS {
             has_more = self.scheduler.schedule(now, 4096);
+            if self.scheduler.state.holds.loan_review.allowance == Some(0) {
+                self.basis = Basis::Estimate;
+            }
             self.scheduler.take_effects(&mut effects);
             self.scheduler.take_granted(&mut attempts);
             let mut granted = Vec::new();
