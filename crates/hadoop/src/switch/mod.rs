@@ -45,6 +45,12 @@ pub enum SwitchError {
     Unreadable { what: String, cause: String },
     #[error("{0}; taking over would lose it. `warpline preflight` lists all that is in the way")]
     WouldLose(Box<Self>),
+    #[error(
+        "Hadoop's store has live applications or reservations, but this store has served since. To \
+         take them over, start Hadoop's manager and then Warpline as its standby; to give them up, \
+         run `yarn resourcemanager -format-state-store`"
+    )]
+    TwoHistories,
     #[error("{0}")]
     Unreachable(String),
     #[error(transparent)]
@@ -89,12 +95,13 @@ pub fn take_over(
     data_dir: &Path,
     held: Option<&HeldZnodes>,
 ) -> Result<()> {
+    let survey = fresh_survey(store, data_dir)?;
     match (&settings(config).state, held) {
         (&HadoopState::ZooKeeper { split, mirror, .. }, Some(held)) => {
             // The file may lack access lists that the store has.
             if queue_store(config).is_some_and(|store| store != "memory")
                 && last_start(store)?.is_none()
-                && !data_dir.join(SURVEY_FILE).exists()
+                && survey.is_none()
             {
                 Err(format!(
                     "the queues' settings are in the store that {QUEUE_STORE} names, and only Hadoop's \
@@ -122,6 +129,13 @@ pub fn take_over(
             held.follow(Box::new(mirror))?;
             store.write(noting(i64::from(epoch) + 1, Batch::new()))?;
             Ok(set_version(READABLE)?)
+        }
+        (HadoopState::Elsewhere(place), _) if survey.is_some_and(|it| it.has_live_apps()) => {
+            Err(format!(
+                "Hadoop's manager had live applications when it was last seen, and Warpline cannot \
+                 read {place}. Let them end under Hadoop's manager, or give them up by deleting {}",
+                data_dir.join(SURVEY_FILE).display()
+            ))?
         }
         _ if last_start(store)?.is_some() => Ok(()),
         _ => match open(config) {
@@ -156,6 +170,13 @@ fn noting(epoch: i64, mut records: Batch) -> Batch {
     records
 }
 
+/// The survey, if Hadoop's manager has been seen active since this store last served.
+fn fresh_survey(store: &Store, data_dir: &Path) -> Result<Option<Survey>> {
+    let (json, since) = (fs::read(data_dir.join(SURVEY_FILE)).ok(), last_start(store)?);
+    let survey = json.and_then(|json| serde_json::from_slice(&json).ok()).map(Survey);
+    Ok(survey.filter(|survey| survey.began() > since))
+}
+
 /// Takes what Hadoop's store has, if Hadoop's manager has been active since we were. Returns whether it did.
 fn import(
     theirs: &dyn HadoopStore,
@@ -163,35 +184,39 @@ fn import(
     config: &Config,
     data_dir: &Path,
 ) -> Result<bool> {
-    let noted = noted_epoch(store)?;
-    let Some(epoch) = their_epoch(theirs)?.filter(|epoch| Some(*epoch) != noted) else {
+    let (noted, survey) = (noted_epoch(store)?, fresh_survey(store, data_dir)?);
+    // A store that was formatted counts its epochs again from the start.
+    let is_new = |epoch: &i64| survey.is_some() || Some(*epoch) != noted;
+    let Some(epoch) = their_epoch(theirs)?.filter(is_new) else {
         return Ok(false);
     };
     let Import { mut handover, mut unreadable, doubts } =
         Import::read(theirs, &config.cluster.types)?;
     // The two have never agreed, so only times can say whose state is the later.
-    if let (None, Some(ours)) = (noted, last_start(store)?)
+    let live = handover.apps.iter().filter(|(app, _)| !app.state.is_final()).count();
+    if let (None, None, Some(ours)) = (noted, &survey, last_start(store)?)
         && handover.apps.iter().all(|(app, _)| app.submitted < ours)
     {
-        return Ok(false);
+        if live + handover.bookings.len() + unreadable.len() == 0 {
+            return Ok(false);
+        }
+        return Err(SwitchError::TwoHistories);
     }
     if let Some(error) = unreadable.pop() {
         return Err(SwitchError::WouldLose(error.into()));
     }
     doubts.iter().for_each(|doubt| tracing::warn!("{doubt}"));
-    let survey = data_dir.join(SURVEY_FILE);
-    match fs::read(&survey).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
-        Some(replies) => Survey(replies).add_to(&mut handover, config)?,
+    match survey {
+        Some(survey) => survey.add_to(&mut handover, config)?,
         None => tracing::warn!(
             "Hadoop's manager was not seen alive, so the labels and queue settings that were set through it do not carry over"
         ),
     }
-    let live = handover.apps.iter().filter(|(app, _)| !app.state.is_final()).count();
     let (ended, reservations) = (handover.apps.len() - live, handover.bookings.len());
     let mut records = noting(epoch, handover.into_records(store, config)?);
     master_keys::take_over(layout::read::<StoredKeys>(theirs, KEYS)?, config, &mut records);
     store.write(records)?;
-    let _ = fs::remove_file(survey);
+    let _ = fs::remove_file(data_dir.join(SURVEY_FILE));
     tracing::info!(live, ended, reservations, "took over from Hadoop's manager");
     Ok(true)
 }

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use serde_json::Value;
 use warpline_config::Config;
-use warpline_core::{Label, NodeSpec, ResourceTypes, Resources};
-use warpline_service::{Handover, own_account};
+use warpline_core::{Label, Millis, NodeSpec, ResourceTypes, Resources};
+use warpline_service::{Handover, now, own_account};
 
 use super::{Result, SwitchError};
 use crate::context::settings;
 
 const PATIENCE: Duration = Duration::from_secs(20);
+pub(super) const BEGAN: &str = "began";
 pub(super) const QUEUE_STORE: &str = "yarn.scheduler.configuration.store.class";
 
 /// Where Hadoop's manager keeps the queues' settings, if not in their file.
@@ -54,13 +55,15 @@ impl Manager {
 
     pub(super) fn survey(&self, config: &Config) -> Result<Survey> {
         let queues = queue_store(config).map(|_| "scheduler-conf");
-        let paths = ["nodes", "get-node-labels", "get-node-to-labels"].into_iter().chain(queues);
+        let paths =
+            ["metrics", "nodes", "get-node-labels", "get-node-to-labels"].into_iter().chain(queues);
+        let began = Ok((BEGAN.to_owned(), now().into()));
         let replies = paths.map(|path| Ok((path.to_owned(), self.get(path)?)));
-        Ok(Survey(Value::Object(replies.collect::<Result<_>>()?)))
+        Ok(Survey(Value::Object(replies.chain([began]).collect::<Result<_>>()?)))
     }
 }
 
-/// Its replies, by their paths.
+/// Its replies, by their paths, and when the first was asked for.
 pub(super) struct Survey(pub(super) Value);
 
 /// The items under the nearest `key`. Releases differ in what they wrap a list in, and in whether one item is a list.
@@ -91,6 +94,15 @@ pub(super) fn resources(value: &Value, types: &ResourceTypes) -> Resources {
 }
 
 impl Survey {
+    pub(super) fn began(&self) -> Option<Millis> {
+        self.0[BEGAN].as_u64()
+    }
+
+    pub(super) fn has_live_apps(&self) -> bool {
+        let metrics = &self.0["metrics"]["clusterMetrics"];
+        metrics["appsPending"] != 0 || metrics["appsRunning"] != 0
+    }
+
     /// Those that may run containers.
     pub(super) fn nodes(&self) -> impl Iterator<Item = &Value> {
         let present = ["NEW", "RUNNING", "UNHEALTHY", "DECOMMISSIONING"];

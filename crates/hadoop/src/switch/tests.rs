@@ -102,6 +102,10 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
+        Self::storing_in("hadoop")
+    }
+
+    fn storing_in(uri: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let property = |key, value| {
             format!(
@@ -110,7 +114,7 @@ impl Site {
         };
         let keys = [
             property("recovery.enabled", "true"),
-            property("fs.state-store.uri", "hadoop"),
+            property("fs.state-store.uri", uri),
             property(
                 "scheduler.class",
                 "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler",
@@ -121,6 +125,13 @@ impl Site {
         write("fair-scheduler.xml", r#"<allocations><queue name="team"><queue name="leaf"/></queue><queue name="b"/></allocations>"#.into());
         let config = Config::load(&Source::HadoopDir(folder.path().into())).unwrap();
         Self { store: open_store(folder.path()).unwrap(), config, folder }
+    }
+
+    fn see_hadoop(&self, at: u64, running: u32) {
+        let counts = serde_json::json!({ "appsPending": 0, "appsRunning": running });
+        let seen =
+            serde_json::json!({ survey::BEGAN: at, "metrics": { "clusterMetrics": counts } });
+        fs::write(self.folder.path().join(SURVEY_FILE), seen.to_string()).unwrap();
     }
 
     fn import(&self, theirs: &Znodes) -> Result<bool> {
@@ -216,7 +227,28 @@ async fn an_older_store_is_not_taken_and_a_live_application_is_never_dropped() {
     // This store has served since that application was submitted.
     tokio::time::sleep(Duration::from_millis(2)).await;
     site.states(&[]).await;
-    assert!(!site.import(&theirs).unwrap());
+    assert!(matches!(site.import(&theirs), Err(SwitchError::TwoHistories)));
+    assert!(!site.import(&Znodes::at_epoch(3)).unwrap());
+    site.see_hadoop(1, 1);
+    assert!(matches!(site.import(&theirs), Err(SwitchError::TwoHistories)));
+
+    // Seeing Hadoop active settles it, even where a formatted store has come to the same epoch.
+    for number in [2, 3] {
+        theirs.add(number, 0, &[None]);
+        site.see_hadoop(now() + 1000, 1);
+        assert!(site.import(&theirs).unwrap() && !site.import(&theirs).unwrap());
+    }
+    assert_eq!(site.states(&[1, 3]).await[1].0, AppState::Accepted);
+}
+
+#[test]
+fn applications_that_were_seen_but_are_stored_out_of_reach_stop_the_takeover() {
+    let site = Site::storing_in("hdfs://names/rmstore");
+    let start = || take_over(&site.store, &site.config, site.folder.path(), None);
+    site.see_hadoop(now(), 1);
+    assert!(start().unwrap_err().to_string().contains("cannot read hdfs://names/rmstore"));
+    site.see_hadoop(now(), 0);
+    start().unwrap();
 }
 
 #[tokio::test(flavor = "multi_thread")]
