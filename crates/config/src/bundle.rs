@@ -91,8 +91,17 @@ impl Bundle {
             format!("<property><name>{name}</name><value>{value}</value></property>\n")
         });
         let text = format!("<configuration>\n{}</configuration>\n", lines.collect::<String>());
-        let path = self.source().path().map(|folder| folder.join("capacity-scheduler.xml"));
-        self.clone().with_file(path.unwrap_or_default(), text)
+        self.clone().with_file(self.capacity_path(), text)
+    }
+
+    /// With `other`'s `capacity-scheduler.xml`, though that may be of another folder.
+    pub fn with_capacity_file_of(&self, other: &Self) -> Option<Self> {
+        let contents = other.files.get(&other.capacity_path())?.clone()?;
+        Some(self.clone().with_file(self.capacity_path(), contents))
+    }
+
+    fn capacity_path(&self) -> PathBuf {
+        self.source().path().map(|folder| folder.join("capacity-scheduler.xml")).unwrap_or_default()
     }
 
     pub fn source(&self) -> &Source {

@@ -18,6 +18,7 @@ pub use bundle::{Bundle, Source};
 pub use config::{Config, PolicyConfig};
 pub use diagnostic::{Diagnostic, Invalid, Severity};
 pub use hadoop::keys::is_classed;
+pub use hadoop::state::QUEUE_STORE;
 pub use settings::{
     FailoverConfig, GroupsConfig, HadoopConfig, HadoopState, HistoryConfig, Hosts, LivenessConfig,
     NodeConfig, NodeResource, ProxyUser, ServerConfig, TlsConfig, TokenAlgorithm, Topology,

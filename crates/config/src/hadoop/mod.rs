@@ -13,7 +13,7 @@ mod reservation;
 mod resource_types;
 mod site;
 mod spelling;
-mod state;
+pub(crate) mod state;
 mod xml;
 
 use std::collections::BTreeMap;

@@ -58,3 +58,18 @@ fn zookeeper(site: &Site) -> HadoopState {
         mirror: site.is_on("warpline.failover.mirror", true),
     }
 }
+
+pub const QUEUE_STORE: &str = "yarn.scheduler.configuration.store.class";
+
+impl crate::Config {
+    /// Where Hadoop's manager keeps the queues' settings, if not in their file.
+    pub fn queue_store(&self) -> Option<&str> {
+        let store = self.hadoop.as_ref()?.properties.get(QUEUE_STORE);
+        store.map(String::as_str).filter(|store| *store != "file")
+    }
+
+    /// Then `capacity-scheduler.xml` may be long out of date, and lack access lists.
+    pub fn has_stored_queues(&self) -> bool {
+        self.failover.is_some() && self.queue_store().is_some_and(|store| store != "memory")
+    }
+}

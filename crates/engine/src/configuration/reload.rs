@@ -71,13 +71,14 @@ pub(crate) fn reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<
 fn try_reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<Reloaded> {
     let mut versions = lock(&shared.versions);
     let mut config = load_given(shared, &versions, candidate.clone())?;
-    let kept = versions.keeping_changes(&config.bundle);
-    let (base, candidate) = match (candidate, kept) {
-        (Candidate::DiskAndChanges, Some((base, bundle))) => {
+    let keeps = matches!(candidate, Candidate::DiskAndChanges)
+        || matches!(candidate, Candidate::Disk) && config.has_stored_queues();
+    let (base, candidate) = match versions.keeping_changes(&config).filter(|_| keeps) {
+        Some((base, bundle)) => {
             config = load_given(shared, &base, Candidate::Bundle(bundle.clone()))?;
             (base, Candidate::Bundle(bundle))
         }
-        (candidate, _) => (versions.clone(), candidate),
+        None => (versions.clone(), candidate),
     };
     let config = Arc::new(config);
     let policy = (shared.compose)(&config);

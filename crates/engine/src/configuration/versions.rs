@@ -47,7 +47,7 @@ impl ConfigVersion {
             let config = config.reload_from(&last.bundle)?;
             return Ok((last, config));
         }
-        if let Some((last, bundle)) = last.keeping_changes(&config.bundle) {
+        if let Some((last, bundle)) = last.keeping_changes(&config) {
             let config = config.reload_from(&bundle)?;
             return Ok((
                 last.accept(store, &config, &Candidate::Bundle(bundle), "start", records)?,
@@ -102,13 +102,18 @@ impl ConfigVersion {
         self.overrides.as_ref().unwrap_or(&self.bundle)
     }
 
-    /// A change that was made without the files outlives edits to other files than its own.
+    /// A change that was made without the files outlives edits to other files than its own. As on Hadoop, stored
+    /// queues outlive edits to theirs too.
     /// Returns this version as if made over `disk`, and `disk` with the change.
-    pub(super) fn keeping_changes(&self, disk: &Bundle) -> Option<(Self, Bundle)> {
-        let is_change = self.restored_from.is_none();
-        let base =
-            self.overrides.as_ref().filter(|base| is_change && base.source() == disk.source())?;
-        let changed = disk.with_changes(base, &self.bundle);
+    pub(super) fn keeping_changes(&self, of_files: &Config) -> Option<(Self, Bundle)> {
+        let (disk, base) = (&of_files.bundle, self.overrides.as_ref()?);
+        let changed = if of_files.has_stored_queues() {
+            disk.with_capacity_file_of(&self.bundle)?
+        } else if self.restored_from.is_none() && base.source() == disk.source() {
+            disk.with_changes(base, &self.bundle)
+        } else {
+            return None;
+        };
         let version = Self { overrides: Some(disk.clone()), ..self.clone() };
         (changed != *disk).then_some((version, changed))
     }

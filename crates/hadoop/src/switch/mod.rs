@@ -14,7 +14,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use prost::Message;
-use warpline_config::{Config, HadoopState};
+use warpline_config::{Config, HadoopState, QUEUE_STORE};
 use warpline_failover::{Control, HadoopStore, HadoopZnodes, HeldZnodes};
 use warpline_service::{last_start, next_epoch, zookeeper_settings};
 use warpline_store::{Batch, Store, encode};
@@ -23,7 +23,7 @@ use self::import::Import;
 use self::layout::{APPS, EPOCH, Files, KEYS, PLANS, VERSION};
 use self::mirror::HadoopMirror;
 pub use self::preflight::{Figure, Preflight, QueueFigures, preflight};
-use self::survey::{Manager, QUEUE_STORE, Survey, queue_store};
+use self::survey::{Manager, Survey};
 use crate::context::settings;
 use crate::messages::{StoreVersion, StoredEpoch, StoredKeys};
 use crate::security::{TABLE, master_keys};
@@ -99,10 +99,7 @@ pub fn take_over(
     match (&settings(config).state, held) {
         (&HadoopState::ZooKeeper { split, mirror, .. }, Some(held)) => {
             // The file may lack access lists that the store has.
-            if queue_store(config).is_some_and(|store| store != "memory")
-                && last_start(store)?.is_none()
-                && survey.is_none()
-            {
+            if config.has_stored_queues() && last_start(store)?.is_none() && survey.is_none() {
                 Err(format!(
                     "the queues' settings are in the store that {QUEUE_STORE} names, and only Hadoop's \
                      manager can read it. Start Warpline while that is active, or put them in \

@@ -13,16 +13,6 @@ use crate::context::settings;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 pub(super) const BEGAN: &str = "began";
-pub(super) const QUEUE_STORE: &str = "yarn.scheduler.configuration.store.class";
-
-/// Where Hadoop's manager keeps the queues' settings, if not in their file.
-pub(super) fn queue_store(config: &Config) -> Option<&str> {
-    settings(config)
-        .properties
-        .get(QUEUE_STORE)
-        .map(String::as_str)
-        .filter(|store| *store != "file")
-}
 
 /// The REST API of one of Hadoop's managers.
 pub(super) struct Manager {
@@ -54,7 +44,7 @@ impl Manager {
     }
 
     pub(super) fn survey(&self, config: &Config) -> Result<Survey> {
-        let queues = queue_store(config).map(|_| "scheduler-conf");
+        let queues = config.queue_store().map(|_| "scheduler-conf");
         let paths =
             ["metrics", "nodes", "get-node-labels", "get-node-to-labels"].into_iter().chain(queues);
         let began = Ok((BEGAN.to_owned(), now().into()));

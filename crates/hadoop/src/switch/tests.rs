@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tempfile::TempDir;
 use warpline_config::Source;
 use warpline_core::{AppId, AppState, AttemptState, Fifo, Outcome};
-use warpline_engine::{Engine, Options, open_store};
+use warpline_engine::{Candidate, Engine, Options, open_store};
 use warpline_failover::Mirror;
 
 use super::*;
@@ -275,4 +275,54 @@ async fn an_empty_folder_takes_a_store_of_files_by_their_latest_whole_versions()
     assert_eq!(site.states(&[1]).await, [(AppState::Finished, vec![AttemptState::Finished])]);
     let keys = master_keys::stored(&site.store, settings(&site.config).token_algorithm);
     assert_eq!(keys.unwrap().unwrap().current.unwrap().id, -7);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn stored_queues_outlast_reloads_and_edits_while_the_files_name_their_store() {
+    let folder = tempfile::tempdir().unwrap();
+    let queues = |name: &str| {
+        let key = |rest: &str| format!("yarn.scheduler.capacity.root.{rest}");
+        BTreeMap::from([
+            (key("queues"), name.into()),
+            (key(&format!("{name}.capacity")), "100".into()),
+        ])
+    };
+    let write = |file: &str, keys: BTreeMap<String, String>| {
+        let each = keys.iter().map(|(key, value)| {
+            format!("<property><name>{key}</name><value>{value}</value></property>")
+        });
+        let text = format!("<configuration>{}</configuration>", each.collect::<String>());
+        fs::write(folder.path().join(file), text).unwrap();
+    };
+    let name_store = |store: &str| {
+        let keys = "ha.enabled=true ha.rm-ids=a,b ha.id=a hostname.a=127.0.0.1 hostname.b=127.0.0.2 \
+                    cluster-id=c zk-address=127.0.0.1:1 recovery.enabled=true store.class=ZKRMStateStore";
+        let keys = keys.split_whitespace().filter_map(|it| it.split_once('='));
+        let keys = keys.map(|(key, value)| (format!("yarn.resourcemanager.{key}"), value.into()));
+        write("yarn-site.xml", keys.chain([(QUEUE_STORE.into(), store.into())]).collect());
+    };
+    let load = || Config::load(&Source::HadoopDir(folder.path().into())).unwrap();
+    let store = open_store(folder.path()).unwrap();
+    let start = || {
+        Engine::start(store.clone(), Options::new(load(), folder.path(), |_| Box::new(Fifo)))
+            .unwrap()
+    };
+    let has =
+        async |engine: &Engine, queue| engine.snapshot().await.unwrap().queue(queue).is_some();
+    name_store("zk");
+    write("capacity-scheduler.xml", queues("old"));
+    let engine = start();
+    let stored = Candidate::Bundle(load().bundle.with_capacity_file(&queues("stored")));
+    engine.reload(stored, "ada".into()).await.unwrap();
+    engine.reload(Candidate::Disk, "ada".into()).await.unwrap();
+    assert!(has(&engine, "root.stored").await);
+    engine.stop();
+
+    write("capacity-scheduler.xml", queues("edited"));
+    let engine = start();
+    assert!(has(&engine, "root.stored").await);
+    name_store("file");
+    engine.reload(Candidate::Disk, "ada".into()).await.unwrap();
+    assert!(has(&engine, "root.edited").await);
+    engine.stop();
 }

@@ -40,7 +40,7 @@ pub(in crate::hadoop) fn refuse_guards(site: &Site, stands_by: bool) {
                 None
             } else if names_no_method(key, written.text) {
                 written.ignore("it names no method, and Hadoop's web server would not start")
-            } else if stands_by && key == "yarn.scheduler.configuration.store.class" {
+            } else if stands_by && key == crate::QUEUE_STORE {
                 written.warn("the stored queue settings come from Hadoop's manager, which must run when Warpline first starts");
                 None
             } else if waived.contains(&key) {
