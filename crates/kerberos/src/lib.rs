@@ -1,0 +1,1 @@
+//! Kerberos, through the GSSAPI library of the system.
