@@ -106,6 +106,17 @@ pub enum Blocked {
     RetryPause {
         until: Millis,
     },
+    /// The job runs after this application, and so many others.
+    Dependency {
+        app: AppId,
+        needs_success: bool,
+        others: u32,
+    },
+    OnHold,
+    /// The job has as many runs under way as it allows itself.
+    MaxRunning {
+        limit: u32,
+    },
     AwaitingReservation {
         until: Millis,
     },
@@ -142,6 +153,9 @@ impl Blocked {
             Self::GangTooLarge { .. } => "gang_too_large",
             Self::NodesFailing { .. } => "nodes_failing",
             Self::RetryPause { .. } => "retry_pause",
+            Self::Dependency { .. } => "dependency",
+            Self::OnHold => "on_hold",
+            Self::MaxRunning { .. } => "max_running",
             Self::NoRoom { .. } => "no_room",
             Self::RoomHeld => "room_held",
             Self::Holding { .. } => "holding",
@@ -288,6 +302,25 @@ impl Wait {
             }
             Blocked::RetryPause { .. } => {
                 write!(f, "a run has failed, and pauses before its next try")
+            }
+            Blocked::Dependency { app, needs_success, others } => {
+                write!(
+                    f,
+                    "it runs after {app} has {}",
+                    if needs_success { "succeeded" } else { "ended" }
+                )?;
+                match others {
+                    0 => Ok(()),
+                    1 => write!(f, ", and after 1 other application"),
+                    _ => write!(f, ", and after {others} other applications"),
+                }
+            }
+            Blocked::OnHold => write!(f, "it is on hold until it is released"),
+            Blocked::MaxRunning { limit } => {
+                write!(
+                    f,
+                    "the job is at its own limit of {limit} running at once (set by --max-running)"
+                )
             }
             Blocked::NoRoom { resource } => {
                 write!(

@@ -20,7 +20,7 @@ pub enum Role {
     Master,
     /// Asked for, and launched, by a master.
     Task,
-    /// One of a job's runs, numbered from 0.
+    /// One of a job's runs, by its index.
     Run(u32),
 }
 

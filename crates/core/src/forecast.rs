@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::{AppId, AppView, Millis, NodeInfo, Scheduler, moment};
+use crate::{AppId, AppView, Blocked, Millis, NodeInfo, Scheduler, moment};
 
 /// What changes the scheduler at set times from outside it: the reservations' plans.
 pub trait Calendar {
@@ -42,6 +42,7 @@ pub enum Unforeseen {
     NoLimits,
     Never,
     TooFar,
+    OnHold,
     /// It began to wait after the forecast was made.
     #[default]
     TooNew,
@@ -70,7 +71,10 @@ impl Forecast {
 
     /// Gives the view of an application that waits its expected start.
     pub fn annotate(&self, app: &mut AppView) {
-        app.expected = app.wait.is_some().then(|| self.start_of(app.record.id));
+        app.expected = app.wait.as_ref().map(|wait| match wait.reason {
+            Blocked::OnHold => Err(Unforeseen::OnHold),
+            _ => self.start_of(app.record.id),
+        });
     }
 }
 
@@ -102,6 +106,7 @@ impl fmt::Display for Unforeseen {
                 "work that it waits for has no time limit, and no finished run to go by"
             }
             Self::Never => "it would not start even if everything else ended",
+            Self::OnHold => "it is on hold",
             Self::TooFar => "too much is ahead of it to work out",
             Self::TooNew => "it has not been worked out yet",
         })

@@ -51,7 +51,8 @@ pub use resource_types::*;
 pub use resources::*;
 use scheduler::Timer;
 pub use scheduler::{
-    BookedAhead, CopyDraft, MAX_DEPARTED_NODES, Scheduler, SnapshotDraft, StateCopy, Unpreemptable,
+    BookedAhead, Charge, ChargeItem, CopyDraft, Ending, MAX_DEPARTED_NODES, OpenCharge, Scheduler,
+    SnapshotDraft, StateCopy, Unpreemptable,
 };
 pub use setting::*;
 pub use spec::*;

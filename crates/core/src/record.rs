@@ -66,6 +66,8 @@ pub struct AppRecord {
     pub preempted: PreemptedWork,
     /// All zero unless this is a job.
     pub runs: RunCounts,
+    /// The user who has put a job on hold.
+    pub on_hold_by: Option<Arc<str>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -185,7 +187,7 @@ impl RunState {
     }
 }
 
-/// The latest try of one of a job's runs. A run that has never started has no record.
+/// The latest try of one of a job's runs. A run that has never started has no record, unless it was killed by itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunRecord {
     pub index: u32,

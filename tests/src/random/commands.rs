@@ -1,8 +1,9 @@
 //! Whatever users, masters, nodes and operators might do next. Many of these commands are refused, which is allowed.
 
 use warpline_core::{
-    AllocateRequest, AppId, AppKind, AppSpec, AskUpdate, AttemptId, Booking, ContainerId, Exit,
-    ExitReason, JobSpec, Location, NodeSpec, NodeState, Outcome, QueueSpec, Resources, User,
+    AllocateRequest, AppId, AppKind, AppSpec, AskUpdate, AttemptId, Booking, ContainerId,
+    Dependency, Exit, ExitReason, JobSpec, Location, NodeSpec, NodeState, Outcome, QueueSpec,
+    Resources, User,
 };
 
 use super::configuration::{self, LABELS, LEAVES, USERS};
@@ -99,6 +100,11 @@ impl World {
                 let mut job = JobSpec::new(self.random.u32(1..9), self.size());
                 (job.retries, job.gang) = (self.random.u32(..2), self.rarely());
                 job.time_limit = self.pick(&[None, Some(2000), Some(20_000)]);
+                job.max_running = self.rarely().then_some(2);
+                if let Some(earlier) = self.some_attempt().filter(|_| self.rarely()) {
+                    let needs_success = self.random.bool();
+                    job.after = [Dependency { app: earlier.app, needs_success }].into();
+                }
                 AppKind::Job(job)
             }
         };
@@ -166,12 +172,15 @@ impl World {
     fn change_app(&mut self) {
         let Some(attempt) = self.some_attempt() else { return };
         let (now, id, queue) = (self.now, attempt.app, self.pick(&LEAVES));
-        let _ = match self.random.u8(..7) {
+        let _ = match self.random.u8(..11) {
             0 => self.scheduler.kill(now, id, "killed"),
             1 => self.scheduler.fail_attempt(now, attempt, "failed"),
             2 => self.scheduler.finish_master(now, attempt, Outcome::Succeeded, "", None),
             3 => self.scheduler.set_priority(now, id, self.random.i32(0..3)).map(drop),
             4 => self.scheduler.explain(now, id).map(drop),
+            5 | 6 => self.scheduler.set_on_hold(now, id, Some("ops".into())),
+            7 => self.scheduler.set_on_hold(now, id, None),
+            8 => self.scheduler.kill_runs(now, id, &[self.random.u32(..5)], "killed").map(drop),
             _ => self.scheduler.move_app(now, id, queue, None).map(drop),
         };
     }

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use fastrand::Rng;
 use warpline_config::Config;
 use warpline_core::{
-    AllocateRequest, AppId, AppKind, AppRecord, AttemptId, Container, ContainerId, Effect, Exit,
-    MEMORY, Millis, NodeSpec, Outcome, QueueView, Registration, ReportedContainer, Resources,
+    AllocateRequest, AppId, AppKind, AppRecord, AttemptId, Container, ContainerId, Effect, Ending,
+    Exit, MEMORY, Millis, NodeSpec, Outcome, QueueView, Registration, ReportedContainer, Resources,
     RunRecord, Scheduler,
 };
 
@@ -168,6 +168,12 @@ impl World {
             let runs = runs.values().cloned().collect();
             self.scheduler.restore_app(self.now, record.clone(), runs).unwrap();
         }
+        for &job in self.apps.keys() {
+            for app in self.scheduler.unknown_dependencies(job) {
+                let ending = Ending { app, outcome: Outcome::Succeeded, at: self.now };
+                self.scheduler.ended_earlier(self.now, ending);
+            }
+        }
         let nodes: Vec<String> = self.nodes.keys().cloned().collect();
         self.scheduler.begin_recovery(self.now, nodes.clone(), 1000);
         for node in nodes {
@@ -181,6 +187,9 @@ impl World {
     pub(super) fn finish_everything(&mut self) {
         self.follow_effects();
         self.reload(configuration::open(self.policy));
+        for &job in self.apps.keys() {
+            let _ = self.scheduler.set_on_hold(self.now, job, None);
+        }
         for booking in ["r1", "r2"] {
             let _ = self.scheduler.remove_queue(self.now, booking);
         }

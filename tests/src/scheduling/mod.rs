@@ -11,4 +11,5 @@ mod lifecycles;
 mod limits;
 mod locality;
 mod nodes;
+mod pipelines;
 mod rig;

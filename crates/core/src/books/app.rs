@@ -1,6 +1,7 @@
 //! A live application in the books.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::mem::take;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
@@ -13,7 +14,7 @@ use crate::{
     AllocateReply, AppId, AppKey, AppKind, AppRecord, AskKey, AskUpdate, AttemptRecord,
     ContainerGroup, ContainerId, ContainerKey, Exit, JobSpec, Millis, NodeInfo, NodeKey,
     OffEmbedded, PartitionId, PlaceKey, PriorityGroupKey, QueueId, QueueUserId, Rank, Resources,
-    RunRecord, Usage,
+    RunRecord, RunState, Usage,
 };
 
 #[derive(Clone, Debug)]
@@ -76,6 +77,8 @@ pub(crate) enum Gate {
     Queue(QueueId),
     User,
     Booking,
+    /// It waits for other applications, or is on hold.
+    Own,
 }
 
 /// The parts of a view that are shared until the application changes.
@@ -119,6 +122,10 @@ pub(crate) struct Session {
 pub(crate) struct JobState {
     /// By index; runs start in order.
     pub(crate) runs: Vec<RunRecord>,
+    /// All runs before this position have a record.
+    unstarted_from: u32,
+    /// The applications that have yet to end, and whether each must succeed.
+    pub(crate) awaited: BTreeMap<AppId, bool>,
     /// Runs that are asked for again.
     pub(crate) retries: VecDeque<u32>,
     /// Runs that have failed, by when they will be.
@@ -127,8 +134,42 @@ pub(crate) struct JobState {
 
 impl JobState {
     /// The index of the run to start next.
-    pub(crate) fn next_run(&mut self) -> u32 {
-        self.retries.pop_front().unwrap_or(self.runs.len() as u32)
+    pub(crate) fn next_run(&mut self, kind: &AppKind) -> u32 {
+        let AppKind::Job(job) = kind else { unreachable!("only jobs have runs") };
+        self.retries.pop_front().unwrap_or_else(|| {
+            while self.run(job.index_at(self.unstarted_from)).is_some() {
+                self.unstarted_from += 1;
+            }
+            job.index_at(self.unstarted_from)
+        })
+    }
+
+    /// Where the run's record is, or else belongs.
+    #[inline]
+    pub(crate) fn place_of(&self, index: u32) -> Result<usize, usize> {
+        match self.runs.get(index as usize) {
+            Some(run) if run.index == index => Ok(index as usize),
+            _ if self.runs.last().is_none_or(|last| last.index < index) => Err(self.runs.len()),
+            _ => self.runs.binary_search_by_key(&index, |run| run.index),
+        }
+    }
+
+    pub(crate) fn run(&self, index: u32) -> Option<&RunRecord> {
+        self.place_of(index).ok().map(|at| &self.runs[at])
+    }
+
+    pub(crate) fn run_mut(&mut self, index: u32) -> &mut RunRecord {
+        let at = self.place_of(index).expect("a run that has started has a record");
+        &mut self.runs[at]
+    }
+
+    /// Takes the runs that have been killed out of line.
+    pub(crate) fn forget_killed(&mut self) {
+        let (mut retries, mut paused) = (take(&mut self.retries), take(&mut self.paused));
+        let waits = |index| self.run(index).is_some_and(|run| run.state == RunState::Waiting);
+        retries.retain(|&index| waits(index));
+        paused.retain(|&(_, index)| waits(index));
+        (self.retries, self.paused) = (retries, paused);
     }
 }
 

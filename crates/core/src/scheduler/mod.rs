@@ -11,8 +11,10 @@ mod timers;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+pub use self::apps::dependencies::Ending;
 pub use self::cluster::departed::MAX_DEPARTED_NODES;
 pub use self::holding::booked_ahead::{BookedAhead, Unpreemptable};
+pub use self::reading::charges::{Charge, ChargeItem, OpenCharge};
 pub use self::reading::copy::{CopyDraft, StateCopy};
 
 use rustc_hash::FxHashMap;
@@ -71,6 +73,7 @@ pub(crate) struct State {
     timed_asks: BTreeMap<(PartitionId, ShapeKey), BTreeSet<(Millis, AskKey)>>,
     tiny: apps::tiny::Tiny,
     deadlocks: apps::deadlocks::Deadlocks,
+    dependencies: apps::dependencies::Dependencies,
     /// When everybody's past use is next brought up to date.
     next_ageing: Millis,
     suspicions: BTreeMap<NodeKey, cluster::failing_nodes::Suspicion>,
@@ -97,6 +100,8 @@ pub(crate) struct State {
     /// Applications with grants to deliver.
     granted: BTreeSet<AttemptId>,
     tracks_granted: bool,
+    /// `None` unless somebody keeps accounts.
+    charges: Option<Vec<Charge>>,
 }
 
 impl Scheduler {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::granting::containers::{EndedBy, Phase};
 use super::{Live, State};
 use crate::{
-    AppKey, AppKind, AppRecord, AttemptState, Change, ContainerId, EPOCH_SHIFT, Effect, Exit,
-    ExitReason, Millis, NodeKey, NodeState, QueueId, QueueOrigin, QueueSpec, Rejected,
+    AppKey, AppKind, AppRecord, AttemptState, Change, ChargeItem, ContainerId, EPOCH_SHIFT, Effect,
+    Exit, ExitReason, Millis, NodeKey, NodeState, QueueId, QueueOrigin, QueueSpec, Rejected,
     ReportedContainer, Role, RunCounts, RunRecord, RunState, Scheduler, Timer,
 };
 
@@ -32,7 +32,10 @@ impl Scheduler {
             return Err(Rejected::DuplicateApp(record.id));
         }
         runs.sort_by_key(|run| run.index);
-        let total = if let AppKind::Job(job) = &record.spec.kind { job.runs as usize } else { 0 };
+        let job = if let AppKind::Job(job) = &record.spec.kind { Some(job) } else { None };
+        let total = job.map_or(0, |job| job.runs as usize);
+        let is_own = |run: &RunRecord| job.and_then(|job| job.position_of(run.index)).is_some();
+        let are_own = runs.iter().all(is_own) && runs.is_sorted_by(|a, b| a.index < b.index);
         // Another manager may have stored a failure, and not yet what follows from it.
         let failed = record.attempts.last_mut().filter(|last| last.state == AttemptState::Failed);
         let failure = failed.map(|last| {
@@ -46,10 +49,10 @@ impl Scheduler {
                 format!("{} has no attempt under way", record.id),
             ));
         };
-        if runs.len() > total || runs.iter().zip(0..).any(|(run, index)| run.index != index) {
+        if !are_own {
             return Err(Rejected::invalid(
                 "record",
-                format!("the runs of {} are not numbered from 0 without a gap", record.id),
+                format!("{} has runs that are not its own, or has one twice", record.id),
             ));
         }
         let has_started = attempt.master.is_some()
@@ -136,6 +139,7 @@ impl Scheduler {
                 (Some(app), None) => self.adopt(app, node, role, container),
                 (Some(app), Some(mut exit)) => {
                     exit.diagnostics = exit.diagnostics.map(|text| self.state.clip(&text));
+                    self.state.charge_unseen_run(app, role);
                     self.after_end(app, id, role, node, exit, EndedBy::Node);
                 }
                 (None, None) => self.state.effects.push(Effect::Stop {
@@ -157,7 +161,7 @@ impl Scheduler {
         let ReportedContainer { id, size, priority, request_id, started, .. } = container;
         let owner = &mut state.books.apps[app];
         let started =
-            if let Role::Run(at) = role { owner.job.runs[at as usize].started } else { started };
+            if let Role::Run(at) = role { owner.job.run_mut(at).started } else { started };
         let granted = if (1..=state.now).contains(&started) { started } else { state.now };
         let time_limit = owner.record.spec.kind.time_limit();
         if let Role::Run(_) = role {
@@ -202,7 +206,10 @@ impl Scheduler {
             let exit = Exit::because(ExitReason::Lost)
                 .with_diagnostics("its node did not have it after a restart");
             match (self.state.owner_of(id, role), role) {
-                (Some(app), Role::Run(index)) => self.run_ended(app, index, None, exit),
+                (Some(app), Role::Run(index)) => {
+                    self.state.charge_unseen_run(app, role);
+                    self.run_ended(app, index, None, exit)
+                }
                 (Some(app), Role::Master) => self.master_ended(app, None, exit),
                 _ => {}
             }
@@ -235,6 +242,17 @@ impl State {
         !self.recovery.expected.is_empty()
     }
 
+    /// For a run that ends without having come back into the books.
+    fn charge_unseen_run(&mut self, key: AppKey, role: Role) {
+        let app = &self.books.apps[key];
+        if let (Role::Run(index), Some(job)) = (role, app.job_spec())
+            && let Some(run) = app.job.run(index)
+        {
+            let item = ChargeItem::Container { size: job.size.clone(), was_preempted: false };
+            self.charge(key, run.started, || item);
+        }
+    }
+
     /// The application that still has a use for a container from before the restart.
     fn owner_of(&self, id: ContainerId, role: Role) -> Option<AppKey> {
         let key =
@@ -244,10 +262,8 @@ impl State {
         let is_wanted = match role {
             Role::Master => id.attempt == current,
             // Its gang may have been stopped meanwhile.
-            Role::Run(index) => {
-                let run = &app.job.runs[index as usize];
-                run.state == RunState::Running && run.container == id
-            }
+            Role::Run(index) => (app.job.run(index))
+                .is_some_and(|run| run.state == RunState::Running && run.container == id),
             Role::Task => {
                 id.serial >> EPOCH_SHIFT < self.epoch.into()
                     && !matches!(spec.kind, AppKind::Job(_))

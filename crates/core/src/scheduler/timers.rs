@@ -17,6 +17,8 @@ pub(crate) enum Timer {
     IdleQueue(QueueId),
     /// A job's pause before a retry ends.
     Retry(AppKey),
+    /// Applications have ended for which jobs wait.
+    Dependents,
     /// An application takes a node again on which it failed.
     Pardon(AppKey),
     /// What is held against a node is forgotten.
@@ -91,6 +93,7 @@ impl Scheduler {
             | Timer::Evict(_)
             | Timer::Retry(_)
             | Timer::Pardon(_) => {}
+            Timer::Dependents => self.follow_endings(),
             Timer::Suspicion(node) => self.end_suspicion(node),
             Timer::Drain(node) => self.review_drain(node),
             Timer::Lifetime(app) => {

@@ -1,6 +1,8 @@
 //! Applications as they are submitted. Commands and credentials stay outside the core.
 
-use crate::{Millis, NodeKind, Resources, User};
+use std::sync::Arc;
+
+use crate::{AppId, Millis, NodeKind, Resources, User};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AppSpec {
@@ -27,7 +29,7 @@ pub struct AppSpec {
     pub keep_containers: bool,
     /// The application is killed this long after it was submitted.
     pub lifetime: Option<Millis>,
-    /// Set if none of its containers may be on the embedded node.
+    /// Set if some kinds of node may not have its containers.
     pub off_embedded: Option<OffEmbedded>,
 }
 
@@ -83,15 +85,54 @@ pub struct JobSpec {
     pub gang: bool,
     /// Each run is stopped after this long. Its node does that; the core plans with it.
     pub time_limit: Option<Millis>,
+    /// No more runs than this run at one time.
+    pub max_running: Option<u32>,
+    /// No run starts until all these have ended.
+    pub after: Arc<[Dependency]>,
+    /// Set if its runs are some of an earlier job's. Otherwise they are numbered from 0.
+    pub subset: Option<Arc<Subset>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Dependency {
+    pub app: AppId,
+    /// If it ends in any other way, so does the job that waits for it.
+    pub needs_success: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Subset {
+    /// Rising, one for each run.
+    pub indexes: Vec<u32>,
+    /// How many runs the first job had.
+    pub of: u32,
 }
 
 impl JobSpec {
     pub fn new(runs: u32, size: Resources) -> Self {
         Self { runs, size, ..Self::default() }
     }
+
+    /// Every run's index is below this.
+    pub fn index_bound(&self) -> u32 {
+        self.subset.as_ref().map_or(self.runs, |subset| subset.of)
+    }
+
+    /// The index of the run at this place among its own.
+    pub fn index_at(&self, position: u32) -> u32 {
+        self.subset.as_ref().map_or(position, |subset| subset.indexes[position as usize])
+    }
+
+    /// `None` if it has no run of this index.
+    pub fn position_of(&self, index: u32) -> Option<u32> {
+        match &self.subset {
+            Some(subset) => subset.indexes.binary_search(&index).ok().map(|at| at as u32),
+            None => (index < self.runs).then_some(index),
+        }
+    }
 }
 
-/// Why an application is kept off the embedded node.
+/// Why an application is kept off the embedded node, or to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OffEmbedded {
     /// It is launched in Hadoop's way, which only a NodeManager knows.
@@ -100,6 +141,8 @@ pub enum OffEmbedded {
     ClaimedName,
     /// It would run under the server's own account, which is not its user's.
     SharedAccount,
+    /// It has a terminal, which only the embedded node can give it.
+    Terminal,
 }
 
 impl OffEmbedded {
@@ -108,6 +151,7 @@ impl OffEmbedded {
         match self {
             Self::HadoopLaunch => node != NodeKind::NodeManager,
             Self::ClaimedName | Self::SharedAccount => node == NodeKind::Embedded,
+            Self::Terminal => node != NodeKind::Embedded,
         }
     }
 
@@ -116,6 +160,7 @@ impl OffEmbedded {
             Self::HadoopLaunch => {
                 "it is launched in Hadoop's way, so it runs only on a NodeManager"
             }
+            Self::Terminal => "only the embedded node can give it a terminal",
             Self::ClaimedName => "the embedded node runs nothing for a name that was only claimed",
             Self::SharedAccount => {
                 "the embedded node would run it under the server's own account \

@@ -7,7 +7,7 @@ mod node;
 mod queue;
 mod quota;
 
-pub use app::{AppKind, AppSpec, JobSpec, OffEmbedded, Outcome, Registration};
+pub use app::{AppKind, AppSpec, Dependency, JobSpec, OffEmbedded, Outcome, Registration, Subset};
 pub use ask::{AllocateRequest, AskUpdate, Location};
 pub use cluster::{ClusterSpec, Delay, Label, NodeChoice, PreemptionSettings, Settings};
 pub use node::{NodeInfo, NodeKind, NodeSpec, NodeState, ReportedContainer};

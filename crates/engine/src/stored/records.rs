@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use warpline_config::{Bundle, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
-    ContainerGroup, ContainerId, Exit, ExitReason, JobSpec, Label, Locality, LocalityTable,
-    MasterRecord, Millis, NodeState, OffEmbedded, Outcome, PastUse, PreemptedWork, Registration,
-    ResourceTypes, Resources, RunCounts, RunRecord, RunState, User, VCORES,
+    ContainerGroup, ContainerId, Dependency, Exit, ExitReason, JobSpec, Label, Locality,
+    LocalityTable, MasterRecord, Millis, NodeState, OffEmbedded, Outcome, PastUse, PreemptedWork,
+    Registration, ResourceTypes, Resources, RunCounts, RunRecord, RunState, Subset, User, VCORES,
 };
 use warpline_node::Inheritance;
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
@@ -104,7 +104,9 @@ records! { Names<'_>;
     AttemptId { 1 app, 2 number }
     ContainerId { 1 attempt, 2 serial }
     User { 1 name, 2 groups }
-    JobSpec { 1 runs, 2 size, 3 retries, 4 gang, 5 time_limit }
+    JobSpec { 1 runs, 2 size, 3 retries, 4 gang, 5 time_limit, 6 max_running, 7 after, 8 subset }
+    Dependency { 1 app, 2 needs_success }
+    Subset { 1 indexes, 2 of }
     AppSpec {
         1 name, 2 app_type, 3 tags, 4 user, 5 queue, 6 reservation, 7 priority, 8 kind, 9 label,
         10 max_attempts, 11 failure_window, 12 keep_containers, 13 lifetime,
@@ -114,7 +116,7 @@ records! { Names<'_>;
     AppRecord {
         1 id, 2 spec, 3 queue, 4 priority, 5 state, 6 outcome, 7 diagnostics, 8 submitted,
         9 launched, 10 finished, 11 expires, 12 attempts, 13 resource_millis, 14 preempted, 15 runs,
-        16 earlier_failures,
+        16 earlier_failures, 17 on_hold_by,
     }
     AttemptRecord {
         1 id, 2 state, 3 started, 4 finished, 5 master, 6 registration, 7 diagnostics,
@@ -151,7 +153,7 @@ enums! { Names<'_>;
     NodeState { 0 Running, 1 Unhealthy, 2 Decommissioning, 3 Decommissioned, 4 Lost, 5 Shutdown }
     RunState { 0 Waiting, 1 Running, 2 Succeeded, 3 Failed, 4 Killed }
     Outcome { 0 Succeeded, 1 Failed, 2 Killed, 3 Undefined, 4 Ended }
-    OffEmbedded { 0 HadoopLaunch, 1 ClaimedName, 2 SharedAccount }
+    OffEmbedded { 0 HadoopLaunch, 1 ClaimedName, 2 SharedAccount, 3 Terminal }
     ExitReason {
         0 Exited, 1 LaunchFailed, 2 MemoryLimit, 3 TimeLimit, 4 Released, 5 Killed, 6 Preempted,
         7 Expired, 8 Lost, 9 Drained,

@@ -26,7 +26,7 @@ impl Scheduler {
         match gate {
             Gate::Queue(queue) => state.books.queues[queue].gated.insert(position),
             Gate::User => state.user_apps(key).gated.insert(position),
-            Gate::Booking => true,
+            Gate::Booking | Gate::Own => true,
         };
         state.books.apps[key].gate = Some(gate);
     }
@@ -104,6 +104,9 @@ impl Scheduler {
 impl State {
     pub(crate) fn shut_gate(&self, key: AppKey) -> Option<(Gate, Blocked)> {
         let (books, app) = (&self.books, &self.books.apps[key]);
+        if let Some(reason) = self.unreadiness(key) {
+            return Some((Gate::Own, reason));
+        }
         // A booking is a promise, so once it has started no limit on running applications holds one back.
         if let Some(booking) = &books.queues[app.queue].spec.booking {
             return Some((
@@ -163,7 +166,7 @@ impl State {
                 self.user_apps(key).gated.remove(&position);
                 self.forget_user_if_idle(key);
             }
-            Some(Gate::Booking) | None => {}
+            Some(Gate::Booking | Gate::Own) | None => {}
         }
     }
 }

@@ -132,6 +132,7 @@ impl Scheduler {
         self.open_gates(leaf, key);
 
         let state = &mut self.state;
+        state.settle_dependencies(key);
         state.books.leave_priority_group(key);
         let app = state.books.apps.remove(key);
         state.app_keys.remove(&app.id());
@@ -145,7 +146,7 @@ impl Scheduler {
 }
 
 impl State {
-    fn unfinished_app(&self, id: AppId) -> Result<AppKey, Rejected> {
+    pub(crate) fn unfinished_app(&self, id: AppId) -> Result<AppKey, Rejected> {
         let key = self.app_key(id)?;
         if self.books.apps[key].record.state.is_final() {
             Err(Rejected::AppEnded(id))

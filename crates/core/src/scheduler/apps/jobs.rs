@@ -23,21 +23,26 @@ impl Scheduler {
         if counts.waiting == 0 && counts.running == 0 {
             return self.end_job(key);
         }
-        let JobSpec { size, gang, time_limit, .. } = self.state.job_spec(key).clone();
-        let count = if gang && paused > 0 { 0 } else { counts.waiting - paused };
+        let job = self.state.job_spec(key);
+        let (size, JobSpec { gang, time_limit, max_running, .. }) = (job.size.clone(), job);
+        let (gang, time_limit) = (*gang, *time_limit);
+        let places = max_running.map_or(u32::MAX, |most| most.saturating_sub(counts.running));
+        let is_stayed = app.record.on_hold_by.is_some() || gang && paused > 0;
+        let count = if is_stayed { 0 } else { places.min(counts.waiting - paused) };
         let partition = self.state.own_partition(key, None);
         self.set_own_ask(key, Purpose::Run, Total { size, partition, count, gang, time_limit });
+        self.rest_if_on_hold(key);
     }
 
     /// The run's container has ended and is out of the books.
     pub(crate) fn run_ended(&mut self, key: AppKey, index: u32, node: Option<NodeKey>, exit: Exit) {
         if let Some(node) = node {
-            let started = self.state.books.apps[key].job.runs[index as usize].started;
+            let started = self.state.books.apps[key].job.run_mut(index).started;
             self.judge_end(key, node, started, &exit);
         }
         let state = &mut self.state;
-        let JobSpec { retries, gang, .. } = *state.job_spec(key);
-        state.books.apps[key].job.runs[index as usize].failures += u32::from(exit.is_failure());
+        let JobSpec { retries, gang, max_running, .. } = *state.job_spec(key);
+        state.books.apps[key].job.run_mut(index).failures += u32::from(exit.is_failure());
         let failures = if exit.is_success() { 0 } else { state.failures_of(key, index) };
         let next = match failures.cmp(&retries) {
             _ if exit.is_success() => RunState::Succeeded,
@@ -51,8 +56,10 @@ impl Scheduler {
         if gang && next != RunState::Succeeded {
             self.stop_gang(key, index, &exit, next == RunState::Waiting);
         }
-        let counts = self.state.books.apps[key].record.runs;
-        if next == RunState::Waiting || counts.waiting + counts.running == 0 {
+        let record = &self.state.books.apps[key].record;
+        let is_restrained = max_running.is_some() || record.on_hold_by.is_some();
+        let is_over = record.runs.waiting + record.runs.running == 0;
+        if next == RunState::Waiting || is_restrained || is_over {
             self.ask_for_runs(key);
         }
     }
@@ -67,8 +74,9 @@ impl Scheduler {
         };
         let exit = Exit::because(reason)
             .with_diagnostics(format!("stopped as run {ended} of its gang {fate}"));
-        for index in 0..self.state.books.apps[key].job.runs.len() as u32 {
-            let run = &self.state.books.apps[key].job.runs[index as usize];
+        for at in 0..self.state.books.apps[key].job.runs.len() {
+            let run = &self.state.books.apps[key].job.runs[at];
+            let index = run.index;
             let exit = match run.state {
                 RunState::Running => {
                     // After a restart its node may not have reported yet, and is told when it does.
@@ -115,14 +123,21 @@ impl Scheduler {
                 run.index
             )
         });
-        let (state, outcome, ending) = match diagnostics {
-            None => (AppState::Finished, Outcome::Succeeded, AttemptState::Finished),
-            Some(_) => (AppState::Failed, Outcome::Failed, AttemptState::Failed),
+        let (state, outcome, ending, diagnostics) = match (diagnostics, app.record.runs.killed) {
+            (Some(cause), _) => (AppState::Failed, Outcome::Failed, AttemptState::Failed, cause),
+            (None, 0) => {
+                (AppState::Finished, Outcome::Succeeded, AttemptState::Finished, String::new())
+            }
+            (None, killed) => {
+                let cause = format!("{killed} of {} runs were killed.", app.job.runs.len());
+                (AppState::Killed, Outcome::Killed, AttemptState::Killed, cause)
+            }
         };
         // Ends that were dated by their nodes need not have come in order.
-        let last_end = app.job.runs.iter().filter_map(|run| run.finished).max();
+        let ends = app.job.runs.iter().filter_map(|run| run.finished);
+        let last_end = ends.max().filter(|_| app.record.runs.killed == 0);
         let dated = std::mem::replace(&mut self.state.ended, last_end);
-        self.state.decide(key, state, outcome, &diagnostics.unwrap_or_default());
+        self.state.decide(key, state, outcome, &diagnostics);
         self.end_attempt(key, ending, false);
         self.state.ended = dated;
         self.remove_app(key);
@@ -136,17 +151,23 @@ impl State {
 
     /// The failures that count against a run's retries. A gang's runs have theirs in common.
     fn failures_of(&self, key: AppKey, index: u32) -> u32 {
-        let runs = &self.books.apps[key].job.runs;
+        let job = &self.books.apps[key].job;
         match self.job_spec(key).gang {
-            true => runs.iter().map(|run| run.failures).sum(),
-            false => runs[index as usize].failures,
+            true => job.runs.iter().map(|run| run.failures).sum(),
+            false => job.run(index).map_or(0, |run| run.failures),
         }
     }
 
-    /// Moves a run that was running, and so has an `exit`, or had succeeded, to another state.
-    fn leave_run(&mut self, key: AppKey, index: u32, next: RunState, exit: Option<Exit>) {
+    /// Moves a run that was running, and so has an `exit`, or had succeeded or waited, to another state.
+    pub(crate) fn leave_run(
+        &mut self,
+        key: AppKey,
+        index: u32,
+        next: RunState,
+        exit: Option<Exit>,
+    ) {
         let (ended, app) = (self.end_time(), &mut self.books.apps[key]);
-        let run = &mut app.job.runs[index as usize];
+        let run = app.job.run_mut(index);
         *app.record.runs.of(run.state) -= 1;
         *app.record.runs.of(next) += 1;
         run.state = next;
@@ -160,7 +181,7 @@ impl State {
     /// Puts a waiting run in line again: after a pause if it has failed again, and otherwise at once.
     fn queue_retry(&mut self, key: AppKey, index: u32, failures: u32) {
         let job = &mut self.books.apps[key].job;
-        let run = &job.runs[index as usize];
+        let run = job.run_mut(index);
         let pause = (FIRST_PAUSE << failures.saturating_sub(2).min(16)).min(LONGEST_PAUSE);
         // The clock may have been set back since it ended.
         let due = run.finished.unwrap_or(0).min(self.now).saturating_add(pause);
@@ -186,10 +207,10 @@ impl State {
 
     pub(crate) fn run_started(&mut self, key: AppKey, index: u32, container: &Container) {
         let app = &mut self.books.apps[key];
-        if app.job.runs.len() == index as usize {
-            app.job.runs.push(RunRecord { index, ..RunRecord::default() });
+        if let Err(at) = app.job.place_of(index) {
+            app.job.runs.insert(at, RunRecord { index, ..RunRecord::default() });
         }
-        let run = &mut app.job.runs[index as usize];
+        let run = app.job.run_mut(index);
         (run.state, run.started, run.finished, run.exit) =
             (RunState::Running, self.now, None, None);
         (run.container, run.node, run.tries) =

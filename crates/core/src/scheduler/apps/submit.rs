@@ -5,12 +5,13 @@ use std::sync::Arc;
 use crate::placement::{place, place_by_rule};
 use crate::scheduler::State;
 use crate::{
-    App, AppId, AppKey, AppKind, AppRecord, AppSpec, Millis, QueueId, QueueOrigin, QueueSpec,
-    QueueState, Rejected, Scheduler, User,
+    App, AppId, AppKey, AppKind, AppRecord, AppSpec, JobSpec, Millis, QueueId, QueueOrigin,
+    QueueSpec, QueueState, Rejected, Scheduler, Subset, User,
 };
 
 const MAX_RUNS: u32 = 1_000_000;
 const MAX_RETRIES: u32 = 1000;
+const MAX_DEPENDENCIES: usize = 10_000;
 const MAX_TEXT: usize = 64 << 10;
 
 /// A leaf that exists, or the queues to create under `anchor` to get one.
@@ -75,6 +76,26 @@ impl Scheduler {
         self.state.stale = true;
         *parent
     }
+}
+
+/// What a job says about when its runs may start.
+fn check_order(job: &JobSpec) -> Result<(), Rejected> {
+    let is_sound = |it: &Arc<Subset>| {
+        it.indexes.len() == job.runs as usize
+            && it.indexes.iter().chain([&it.of]).is_sorted_by(|one, next| one < next)
+    };
+    let (field, cause) = match job.max_running {
+        Some(0) => ("max_running", "with 0 no run would ever start".into()),
+        Some(most) if job.gang && most < job.runs => {
+            ("max_running", format!("a gang needs all its {} runs at once", job.runs))
+        }
+        _ if job.after.len() > MAX_DEPENDENCIES => {
+            ("after", format!("a job can wait for at most {MAX_DEPENDENCIES} applications"))
+        }
+        _ if !job.subset.iter().all(is_sound) => ("runs", "their indexes do not rise".into()),
+        _ => return Ok(()),
+    };
+    Err(Rejected::invalid(field, cause))
 }
 
 impl State {
@@ -224,6 +245,7 @@ impl State {
                 ));
             }
             AppKind::Job(job) => {
+                check_order(job)?;
                 job.size =
                     self.check_total(queue, &job.size, [None, app_label], job.runs, job.gang)?.size
             }
@@ -261,6 +283,7 @@ impl State {
         let arrival = self.books.next_turn();
         let key = self.books.apps.insert(App::new(record, leaf, queue_user, arrival, self.now));
         self.app_keys.insert(id, key);
+        self.note_dependencies(key);
         self.join_queue(key);
         self.books.count_app(key, None);
         self.timers.extend(expires.map(|at| (at, crate::Timer::Lifetime(key))));

@@ -10,9 +10,9 @@ use crate::locality::Fulfilled;
 use crate::ranking::Lane;
 use crate::scheduler::State;
 use crate::{
-    AppKey, AskKey, AttemptState, Change, Container, ContainerId, ContainerKey, ContainerState,
-    EPOCH_SHIFT, Effect, Exit, Millis, NodeKey, NodeState, PartitionId, QueueId, Rejected,
-    Resources, Role, Scheduler, Timer,
+    AppKey, AskKey, AttemptState, Change, ChargeItem, Container, ContainerId, ContainerKey,
+    ContainerState, EPOCH_SHIFT, Effect, Exit, ExitReason, Millis, NodeKey, NodeState, PartitionId,
+    QueueId, Rejected, Resources, Role, Scheduler, Timer,
 };
 
 /// A container in the books.
@@ -161,7 +161,10 @@ impl Scheduler {
         let (role, phase) = match purpose {
             Purpose::Task => (Role::Task, Phase::Granted { ask: key, fulfilled }),
             Purpose::Master => (Role::Master, Phase::Delivered { at: state.now }),
-            Purpose::Run => (Role::Run(app.job.next_run()), Phase::Delivered { at: state.now }),
+            Purpose::Run => (
+                Role::Run(app.job.next_run(&app.record.spec.kind)),
+                Phase::Delivered { at: state.now },
+            ),
         };
         let live = Live {
             id,
@@ -312,6 +315,11 @@ impl Scheduler {
             }
         }
         let leaf = app.queue;
+        if !matches!(live.phase, Phase::Granted { .. }) {
+            let was_preempted = exit.reason == ExitReason::Preempted;
+            let item = || ChargeItem::Container { size: size.clone(), was_preempted };
+            state.charge(live.app, live.granted, item);
+        }
         state.books.along_path(leaf, |queue| queue.metrics.containers_released += 1);
         state.nodes.grew(live.node);
         if is_draining {
@@ -365,11 +373,7 @@ impl Scheduler {
         for key in due.map(|(key, _)| key).collect::<Vec<_>>() {
             // The end of a master takes other containers with it.
             if self.state.containers.get(key).is_some() {
-                self.end_container(
-                    key,
-                    Exit::because(crate::ExitReason::Expired),
-                    EndedBy::Manager,
-                );
+                self.end_container(key, Exit::because(ExitReason::Expired), EndedBy::Manager);
             }
         }
         let next = self.state.containers.iter().filter_map(|(_, live)| deadline(live)).min();
@@ -450,7 +454,10 @@ impl State {
         let attempt = app.attempt_mut();
         let delay = self.now.saturating_sub(attempt.first_ask.unwrap_or(self.now));
         attempt.first_container_delay = Some(delay);
-        let leaf = app.queue;
+        let (leaf, is_first) = (app.queue, app.attempt().id.number == 1);
+        if is_first {
+            self.charge(key, self.now - delay, || ChargeItem::FirstWait);
+        }
         self.books.along_path(leaf, |queue| queue.metrics.first_container_delay.record(delay));
         self.announce(key);
     }

@@ -100,7 +100,7 @@ impl StateCopy {
     /// A scheduler that goes on from there. `policy` is a new one like the original's.
     pub fn resume(self, policy: Box<dyn Policy>) -> Scheduler {
         let Self { mut state, preemptor } = self;
-        (state.stale, state.preemption.analysis_is_out) = (true, false);
+        (state.stale, state.preemption.analysis_is_out, state.charges) = (true, false, None);
         let mut copy =
             Scheduler { preemptor: preemptor.or_else(|| policy.preemptor()), policy, state };
         copy.take_effects(&mut Vec::new());

@@ -177,11 +177,18 @@ impl Scheduler {
 }
 
 impl State {
-    /// Why an application that is free to ask does not.
+    /// Why an application does not ask for what it lacks.
     fn pause_of(&self, key: AppKey) -> Option<Blocked> {
         let app = &self.books.apps[key];
         let retry = app.job.paused.first().map(|&(until, _)| Blocked::RetryPause { until });
-        retry.or(app.gave_way.map(|it| Blocked::GaveWay { to: it.to }))
+        let runs = app.record.runs;
+        let on_hold = app.record.on_hold_by.as_ref().map(|_| Blocked::OnHold);
+        let limit = app.job_spec().and_then(|job| job.max_running);
+        let at_limit = limit.filter(|&most| runs.running >= most);
+        let own = on_hold.or(at_limit.map(|limit| Blocked::MaxRunning { limit }));
+        (own.filter(|_| runs.waiting > 0))
+            .or(retry)
+            .or(app.gave_way.map(|it| Blocked::GaveWay { to: it.to }))
     }
 
     /// Asks that are the same case get the same judgement.

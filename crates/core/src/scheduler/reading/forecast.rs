@@ -52,6 +52,7 @@ impl Scheduler {
         let (made, apps) = (state.now, || state.books.apps.iter().map(|(_, app)| app));
         let waits = |app: &&App| {
             only.is_none_or(|id| id == app.id())
+                && app.record.on_hold_by.is_none()
                 && (app.record.runs.waiting > 0
                     || app.asks.values().any(|&ask| state.asks[ask].count > 0))
         };

@@ -140,7 +140,7 @@ impl Scheduler {
         let progress = match &record.spec.kind {
             _ if record.state.is_final() => 1.0,
             AppKind::Job(job) => {
-                (record.runs.succeeded + record.runs.failed) as f32 / job.runs as f32
+                (job.runs - record.runs.waiting - record.runs.running) as f32 / job.runs as f32
             }
             _ => app.session.progress,
         };

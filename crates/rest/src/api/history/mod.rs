@@ -74,9 +74,9 @@ fn ended_apps(caller: Caller, since: Millis) -> impl Stream<Item = Result<AppRec
 async fn tries(active: &Active, app: &AppRecord) -> Result<Vec<RunRecord>> {
     let AppKind::Job(job) = &app.spec.kind else { return Ok(Vec::new()) };
     let (mut all, mut from) = (Vec::new(), 0);
-    while from < job.runs {
+    while from < job.index_bound() {
         let page = active.runs(app.id, from, RUNS_IN_READ).await?;
-        from = page.last().map_or(job.runs, |run| run.index + 1);
+        from = page.last().map_or(u32::MAX, |run| run.index + 1);
         all.extend(page);
     }
     Ok(all)
