@@ -104,6 +104,12 @@ impl Config {
         }
     }
 
+    /// A queue's full name as Hadoop's clients are told it in reports on applications.
+    pub fn queue_for_clients<'a>(&self, full_name: &'a str) -> &'a str {
+        let is_short = self.hadoop.as_ref().is_some_and(|hadoop| hadoop.short_queue_names);
+        full_name.rsplit_once('.').filter(|_| is_short).map_or(full_name, |(_, last)| last)
+    }
+
     pub fn load(source: &Source) -> Result<Self, Invalid> {
         load(Files::on_disk(source), &Overrides::default())
     }

@@ -18,6 +18,7 @@ pub struct NodeConfig {
     /// `None`: this machine's.
     pub vcores: Option<u64>,
     pub resources: Vec<NodeResource>,
+    pub attributes: warpline_core::Attributes,
     /// The time between TERM and KILL.
     pub kill_grace: Duration,
     pub enforce_memory: bool,
@@ -34,6 +35,7 @@ impl Default for NodeConfig {
             memory_mb: None,
             vcores: None,
             resources: Vec::new(),
+            attributes: Default::default(),
             kill_grace: Duration::from_secs(5),
             enforce_memory: true,
             switch_account: true,
@@ -174,6 +176,23 @@ impl Default for LivenessConfig {
     }
 }
 
+/// `None` leaves an amount as the node says.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NodeSize {
+    pub memory_mb: Option<u64>,
+    pub vcores: Option<u64>,
+    /// After which containers that no longer fit are preempted.
+    pub timeout: Option<Duration>,
+}
+
+impl NodeSize {
+    pub fn over(&self, own: &warpline_core::Resources) -> warpline_core::Resources {
+        (own.clone())
+            .with(warpline_core::MEMORY, self.memory_mb.unwrap_or(own.memory()))
+            .with(warpline_core::VCORES, self.vcores.unwrap_or(own.vcores()))
+    }
+}
+
 /// Hadoop's RPC listeners. Addresses are `host:port`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HadoopConfig {
@@ -198,6 +217,13 @@ pub struct HadoopConfig {
     pub log_aggregation_timeout: Duration,
     /// Whether NodeManagers choose their own labels.
     pub own_labels: bool,
+    /// Whether an application's queue is given by the last part of its name, as the capacity scheduler did until Hadoop 3.3.
+    pub short_queue_names: bool,
+    /// If set, each scheduling request stands by itself, and is rejected after so many tries.
+    pub placement_tries: Option<u32>,
+    pub profiles: BTreeMap<String, warpline_core::Resources>,
+    /// By node id. These go before what the nodes say.
+    pub node_sizes: BTreeMap<String, NodeSize>,
     /// For a graceful drain that names no deadline. `None`: wait for ever.
     pub decommission_timeout: Option<Duration>,
     pub max_frame_bytes: usize,
@@ -232,6 +258,10 @@ impl Default for HadoopConfig {
             log_aggregation: false,
             log_aggregation_timeout: Duration::from_secs(600),
             own_labels: false,
+            short_queue_names: false,
+            placement_tries: None,
+            profiles: BTreeMap::new(),
+            node_sizes: BTreeMap::new(),
             decommission_timeout: Some(Duration::from_secs(3600)),
             max_frame_bytes: 128 << 20,
             simple_web: false,

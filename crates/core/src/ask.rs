@@ -3,9 +3,12 @@
 use smallvec::SmallVec;
 
 use crate::locality::LocalityPreferences;
+use crate::nodes::Node;
 use crate::ranking::{Lane, Mask, Position};
+use crate::tags::TagIndex;
 use crate::{
-    AppKey, AskKey, HoldKey, Locality, Millis, PartitionId, QueueUserId, Rank, Resources, ShapeKey,
+    App, AppKey, AskKey, Constraint, ContainerKey, HoldKey, Locality, Millis, NodeKey, PartitionId,
+    PlacementTerms, QueueUserId, Rank, Resources, ShapeKey,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,6 +16,25 @@ pub(crate) enum Purpose {
     Master,
     Task,
     Run,
+    /// More for this container, on this node.
+    Increase(ContainerKey, NodeKey),
+}
+
+/// A priority and a request id; then 0, or a number that sets an ask apart from those that its master restates.
+pub(crate) type AskName = (i32, i64, u64);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Constrained {
+    pub(crate) terms: PlacementTerms,
+    pub(crate) search: Search,
+}
+
+/// How far the search for a node that meets a constraint has come, in entries of the log of growth.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Search {
+    /// If set, only the nodes that have grown from here on can suit the ask.
+    pub(crate) in_vain_until: Option<u64>,
+    pub(crate) looked_back_to: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -29,6 +51,8 @@ pub(crate) struct Ask {
     pub(crate) undelivered: u32,
     pub(crate) priority: i32,
     pub(crate) request_id: i64,
+    /// The last part of its name.
+    pub(crate) apart: u64,
     pub(crate) purpose: Purpose,
     pub(crate) gang: bool,
     pub(crate) time_limit: Option<Millis>,
@@ -37,11 +61,56 @@ pub(crate) struct Ask {
     pub(crate) holds: Vec<HoldKey>,
     /// `None` if any node will do.
     pub(crate) preferences: Option<Box<LocalityPreferences>>,
+    /// `None` if it has neither tags nor a constraint.
+    pub(crate) constrained: Option<Box<Constrained>>,
     /// The first is in its own partition; any others borrow.
     pub(crate) listings: SmallVec<[Listing; 1]>,
 }
 
 impl Ask {
+    #[inline]
+    pub(crate) fn name(&self) -> AskName {
+        (self.priority, self.request_id, self.apart)
+    }
+
+    #[inline]
+    pub(crate) fn terms(&self) -> Option<&PlacementTerms> {
+        self.constrained.as_ref().map(|it| &it.terms)
+    }
+
+    #[inline]
+    pub(crate) fn constraint(&self) -> Option<&Constraint> {
+        self.terms()?.constraint.as_deref()
+    }
+
+    /// The one node that will do, for an increase.
+    #[inline]
+    pub(crate) fn only_node(&self) -> Option<NodeKey> {
+        if let Purpose::Increase(_, node) = self.purpose { Some(node) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn is_met_on(&self, app: &App, node: &Node, tags: &TagIndex) -> bool {
+        self.constraint().is_none_or(|it| tags.meets(it, app.id(), node.site(), &node.attributes))
+    }
+
+    /// Whether it may have a container on this node, room and locality aside.
+    #[inline]
+    pub(crate) fn admits(&self, app: &App, node: &Node, tags: &TagIndex) -> bool {
+        match self.only_node() {
+            Some(only) => only == node.key,
+            None => !app.rules_out(node) && self.is_met_on(app, node, tags),
+        }
+    }
+
+    /// For when nodes that it has passed over may have come to suit it without growing.
+    #[inline]
+    pub(crate) fn search_afresh(&mut self) {
+        if let Some(constrained) = &mut self.constrained {
+            constrained.search = Search::default();
+        }
+    }
+
     /// Its place in its application's ranking.
     #[inline]
     pub(crate) fn position(&self, key: AskKey) -> Position {

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{AppId, Dialect, Millis, OffEmbedded, QueueId, ResourceTypes, Resources, Setting};
+use crate::{
+    AppId, Constraint, Dialect, Millis, OffEmbedded, QueueId, ResourceTypes, Resources, Setting,
+};
 
 pub(crate) const NEVER: &str = "it cannot start as things are configured";
 
@@ -86,6 +88,10 @@ pub enum Blocked {
     },
     /// The hosts and racks asked for have no room, and the ask takes no others.
     StrictLocality,
+    /// The only room is on nodes that do not meet the ask's placement constraint.
+    Constraint,
+    /// The node of a container that is to grow has no room for the difference.
+    NoRoomToGrow,
     /// Masters filled the nodes, and its own gave way to another application's tasks.
     GaveWay {
         to: AppId,
@@ -163,6 +169,8 @@ impl Blocked {
             Self::Blocklisted => "blocklisted",
             Self::AwaitingLocality { .. } => "awaiting_locality",
             Self::StrictLocality => "strict_locality",
+            Self::Constraint => "placement_constraint",
+            Self::NoRoomToGrow => "no_room_to_grow",
             Self::GaveWay { .. } => "gave_way",
             Self::GangIncomplete { .. } => "gang_incomplete",
             Self::GrantRate => "grant_rate",
@@ -227,6 +235,7 @@ pub struct Wait {
     pub size: Resources,
     /// Empty for nodes without a label.
     pub label: Arc<str>,
+    pub constraint: Option<Arc<Constraint>>,
     /// Set if the queue is below its share, and only this utilisation threshold keeps preemption from helping.
     pub preemption_threshold: Option<f64>,
     /// Set in an explanation if the queue is below its share, and preemption is off.
@@ -358,6 +367,12 @@ impl Wait {
                     "the hosts or racks asked for have no room for {size}, and relaxLocality is false"
                 )
             }
+            Blocked::Constraint => {
+                write!(f, "no {node} with room for {size} meets its placement constraint")
+            }
+            Blocked::NoRoomToGrow => {
+                write!(f, "a container is to grow by {size}, and its node has no room for that")
+            }
             Blocked::GangIncomplete { asked, room_for } => {
                 write!(
                     f,
@@ -428,6 +443,11 @@ impl Wait {
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.write_reason(f)?;
+        match &self.constraint {
+            Some(constraint) if self.reason == Blocked::Constraint => write!(f, ": {constraint}")?,
+            Some(constraint) => write!(f, "; its placement constraint is: {constraint}")?,
+            None => {}
+        }
         if self.masters_fill {
             write!(f, "; masters alone fill the nodes")?;
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{ContainerId, Millis, NodeInfo, Resources};
+use crate::{AllocationTags, ContainerId, Millis, NodeInfo, Resources};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Container {
@@ -13,6 +13,9 @@ pub struct Container {
     pub request_id: i64,
     pub role: Role,
     pub granted: Millis,
+    /// How often it has been resized.
+    pub version: u32,
+    pub tags: AllocationTags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    AppId, AppRecord, AttemptId, Container, ContainerId, Exit, ExitReason, NodeInfo, NodeState,
-    NodeView, PastUse, PreemptionRecord, Resources, RunRecord,
+    AppId, AppRecord, AskUpdate, AttemptId, Container, ContainerId, Direction, Exit, ExitReason,
+    NodeInfo, NodeState, NodeView, PastUse, PreemptionRecord, Resize, Resources, RunRecord,
 };
 
 /// Drained with [`Scheduler::take_effects`](crate::Scheduler::take_effects), in the order in which they arose.
@@ -18,6 +18,8 @@ pub enum Effect {
         node: Arc<NodeInfo>,
         reason: ExitReason,
     },
+    /// Tell the node a container's new size and version.
+    Resize(Container),
     /// The node may forget a finished container: whoever had to hear of it has.
     Acknowledge {
         container: ContainerId,
@@ -55,10 +57,39 @@ pub struct AllocateReply {
     pub kept: Vec<Container>,
     /// Containers that will be preempted unless they end first.
     pub preempting: Vec<ContainerId>,
+    pub resized: Vec<(Direction, Container)>,
+    pub refused_resizes: Vec<RefusedResize>,
+    /// What was left of asks whose patience has run out.
+    pub rejected: Vec<RejectedAsk>,
     /// Nodes whose state has changed since the last reply.
     pub updated_nodes: Vec<Arc<NodeView>>,
     /// What more the application could get now, after this reply's grants.
     pub headroom: Resources,
     pub cluster_nodes: usize,
     pub priority: i32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RejectedAsk {
+    pub ask: AskUpdate,
+    /// A limit was in its way, and not the nodes.
+    pub by_limit: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RefusedResize {
+    pub request: Resize,
+    pub why: ResizeRefusal,
+    /// The container's, if there is one.
+    pub version: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ResizeRefusal {
+    UnknownContainer,
+    WrongVersion,
+    /// The master has yet to hear of the last change, or asks for two at once.
+    UnderWay,
+    /// Past a maximum or its node's size, or the wrong way in some type.
+    OutOfRange,
 }

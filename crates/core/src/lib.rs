@@ -29,6 +29,7 @@ mod setting;
 mod shapes;
 mod slab;
 mod spec;
+mod tags;
 mod units;
 mod view;
 
@@ -51,8 +52,8 @@ pub use resource_types::*;
 pub use resources::*;
 use scheduler::Timer;
 pub use scheduler::{
-    BookedAhead, Charge, ChargeItem, CopyDraft, Ending, MAX_DEPARTED_NODES, OpenCharge, Scheduler,
-    SnapshotDraft, StateCopy, Unpreemptable,
+    AttributeChange, BookedAhead, Charge, ChargeItem, CopyDraft, Ending, MAX_DEPARTED_NODES,
+    OpenCharge, Scheduler, SnapshotDraft, StateCopy, Unpreemptable, reported_attributes,
 };
 pub use setting::*;
 pub use spec::*;

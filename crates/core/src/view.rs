@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    AppId, AppRecord, AskUpdate, Container, ContainerState, Division, EffectiveSettings,
-    ExpectedStart, Label, Millis, NodeInfo, NodeState, PreemptionRecord, QueueMetrics, QueueSpec,
-    ResourceTypes, Resources, Shares, Unforeseen, Usage, Wait,
+    AppId, AppRecord, AskUpdate, Attributes, Container, ContainerState, Division,
+    EffectiveSettings, ExpectedStart, Label, Millis, NodeInfo, NodeState, PreemptionRecord,
+    QueueMetrics, QueueSpec, ResourceTypes, Resources, Shares, Unforeseen, Usage, Wait,
 };
 
 /// Everything but the applications, nodes and queues themselves.
@@ -200,6 +200,8 @@ pub struct NodeView {
     pub state: NodeState,
     /// Empty if it has none.
     pub label: Arc<str>,
+    /// The operator's and its own.
+    pub attributes: Arc<Attributes>,
     pub capacity: Resources,
     pub used: Resources,
     pub held: Resources,
@@ -255,6 +257,8 @@ pub struct NodeVerdicts {
     pub blocklisted: u32,
     /// Nodes on which this application, or several others, have failed at once.
     pub failing: u32,
+    /// Nodes that do not meet its placement constraint, or do not run the container that is to grow.
+    pub constrained: u32,
     pub not_local: u32,
     /// Nodes without room, by the first resource type that they lack.
     pub lacking: Resources,

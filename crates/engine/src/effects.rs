@@ -29,6 +29,12 @@ impl State {
             Effect::Stop { container, node, .. } => {
                 self.order(&node.id, Order::Stop(container, Arc::clone(&node)));
             }
+            Effect::Resize(container) => {
+                if let Some(app) = self.scheduler.app_record(container.id.app()) {
+                    let (node, spec) = (Arc::clone(&container.node), Arc::clone(&app.spec));
+                    self.order(&node.id, Order::ResizeContainer(Box::new((container, spec))));
+                }
+            }
             Effect::Acknowledge { container, node } => {
                 self.order(&node.id, Order::Forget(container));
             }

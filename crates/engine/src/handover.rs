@@ -13,7 +13,7 @@ use warpline_store::{Batch, Store};
 
 use crate::error::Result;
 use crate::stored::{
-    self, APPS, Description, ENDED, HISTORY, LABELS_KEY, LAUNCHES, META, NODES, Start,
+    self, APPS, ATTRIBUTES, Description, ENDED, HISTORY, LABELS_KEY, LAUNCHES, META, NODES, Start,
     StoredLabels, StoredNode,
 };
 use crate::{Candidate, ConfigVersion, LaunchSpec, now};
@@ -30,6 +30,8 @@ pub struct Handover {
     pub apps: Vec<(AppRecord, LaunchSpec)>,
     pub bookings: Vec<Reservation>,
     pub labels: Option<(Vec<Label>, Carriers)>,
+    /// What operators have set, for the hosts that are known.
+    pub attributes: BTreeMap<String, warpline_core::Attributes>,
     /// Each with whether it is draining.
     pub nodes: Option<Vec<(NodeSpec, bool)>>,
     /// The files with the changes that were made without them.
@@ -89,6 +91,12 @@ impl Handover {
         if let Some((labels, nodes)) = self.labels {
             records.put(META, LABELS_KEY, stored::encode(&StoredLabels { labels, nodes }, types));
         }
+        for (host, attributes) in self.attributes {
+            match attributes.is_empty() {
+                true => records.delete(ATTRIBUTES, host),
+                false => records.put(ATTRIBUTES, host, stored::encode(&attributes, types)),
+            }
+        }
         if let Some(nodes) = self.nodes {
             store.scan(NODES).try_for_each(|row| row.map(|(id, _)| records.delete(NODES, id)))?;
             let patience = config.hadoop.as_ref().and_then(|hadoop| hadoop.decommission_timeout);
@@ -100,7 +108,7 @@ impl Handover {
                     drain_timeout,
                     drain_deadline: drain_timeout.map(|timeout| now().saturating_add(timeout)),
                     description: Description::of(&spec),
-                    capacity: None,
+                    ..StoredNode::default()
                 };
                 records.put(NODES, &spec.info.id, stored::encode(&node, types));
             }

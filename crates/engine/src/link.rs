@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
-use warpline_core::{AppId, ContainerId, NodeInfo, Resources};
+use warpline_core::{AppId, AppSpec, Container, ContainerId, NodeInfo, Resources};
 
 use crate::{Launch, Launcher, Signal, lock};
 
@@ -33,6 +33,8 @@ pub struct HeartbeatReply {
     /// Empty for a node that has a [`Launcher`](crate::Launcher).
     pub start: Vec<Launch>,
     pub stop: Vec<ContainerId>,
+    /// Containers that have a new size, each with its application.
+    pub resized: Vec<(Container, Arc<AppSpec>)>,
     /// Finished containers that need not be reported again.
     pub forget: Vec<ContainerId>,
     /// Applications whose files may go.
@@ -49,6 +51,7 @@ pub(crate) enum Order {
     Signal(ContainerId, Signal),
     AppEnded(AppId),
     Resize(Resources),
+    ResizeContainer(Box<(Container, Arc<AppSpec>)>),
     /// The node is no longer registered. Its heartbeats get this answer.
     Dismiss(NodeOrder),
 }
@@ -88,7 +91,10 @@ impl NodeLink {
                 Order::Stop(container, ref node) => launcher.stop(container, node),
                 Order::Forget(container) => launcher.forget(container),
                 Order::Signal(container, signal) => launcher.signal(container, signal),
-                Order::AppEnded(_) | Order::Resize(_) | Order::Dismiss(_) => {}
+                Order::AppEnded(_)
+                | Order::Resize(_)
+                | Order::ResizeContainer(_)
+                | Order::Dismiss(_) => {}
             }
         }
         if let Some(mailbox) = &self.mailbox {
@@ -113,6 +119,10 @@ impl Mailbox {
                 outbox.ended_apps.push(app);
             }
             Order::Resize(capacity) => outbox.capacity = Some(capacity),
+            Order::ResizeContainer(resized) => {
+                outbox.resized.retain(|(earlier, _)| earlier.id != resized.0.id);
+                outbox.resized.push(*resized);
+            }
             Order::Dismiss(order) => *self = Self { dismissal: Some(order), ..Self::default() },
         }
     }

@@ -11,8 +11,8 @@ use crate::commands::unblock;
 use crate::error::Result;
 use crate::reservations::Planner;
 use crate::stored::{
-    APPS, COMMANDS, CONFIGS, DEPARTED_NODES, DepartedNode, ENDED, HISTORY, LAUNCHES, NODES,
-    PAST_USE, RUNS, Record, Start, StoredNode,
+    APPS, ATTRIBUTES, COMMANDS, CONFIGS, DEPARTED_NODES, DepartedNode, ENDED, HISTORY, LAUNCHES,
+    NODES, PAST_USE, RUNS, Record, Start, StoredNode,
 };
 use crate::{ConfigVersion, Engine, EngineError, LaunchSpec, stored};
 
@@ -68,6 +68,7 @@ fn read_all(store: &Store) -> Result<()> {
     read::<Millis>(store, ENDED)?;
     read::<StoredNode>(store, NODES)?;
     read::<DepartedNode>(store, DEPARTED_NODES)?;
+    read::<warpline_core::Attributes>(store, ATTRIBUTES)?;
     read::<ConfigVersion>(store, CONFIGS)
 }
 

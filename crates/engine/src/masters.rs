@@ -31,7 +31,7 @@ impl Engine {
     ) -> Result<Arc<AllocateReply>> {
         let reply = move |state: &mut State| {
             let reply = state.scheduler.allocate_reply(state.now, id)?;
-            state.outgoing.grants |= !reply.granted.is_empty();
+            state.outgoing.grants |= !reply.granted.is_empty() || !reply.resized.is_empty();
             Ok(reply)
         };
         let ask = move |state: &mut State| Ok(state.scheduler.allocate(state.now, id, request)?);

@@ -153,6 +153,7 @@ pub(crate) fn recover(
     let mut state = State::new(shared, scheduler, recent);
     state.stored_number = last_number;
     state.restore_labels()?;
+    state.restore_attributes()?;
     state.restore_apps(&mut planner)?;
     state.restore_past_use()?;
     planner.resume(&mut state);

@@ -1,21 +1,22 @@
 //! The admin protocol: what `yarn rmadmin` calls.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use warpline_core::{Label, NodeInfo, NodeState, Rejected};
+use warpline_core::{AttributeChange, Label, NodeInfo, NodeState, Rejected};
 use warpline_service::reports::nodes_in;
 use warpline_service::{Active, Caller, Candidate, Decommission, LabelChange, Principal};
 
-use crate::claim;
 use crate::error::{Exception, Result, no_such_method, unsupported};
 use crate::messages::{
-    AboutUser, LabelList, Names, NodeId, NodeIds, NodeToLabels, NodesToLabels, RefreshNodesRequest,
-    ResizeRequest,
+    AboutUser, LabelList, MapAttributesRequest, Names, NodeId, NodeIds, NodeToLabels,
+    NodesToLabels, RefreshNodesRequest, ResizeRequest,
 };
 use crate::rpc::{Identity, Protocol, handle};
+use crate::{attributes, claim};
 
 pub(crate) const PROTOCOL: &str = "yarn.server.api.ResourceManagerAdministrationProtocolPB";
 
@@ -75,10 +76,12 @@ impl Call {
             "replaceLabelsOnNodes" => handle(body, |it| self.label_nodes(it)).await,
 
             "refreshNodesResources" => {
-                Err(unsupported("dynamic-resources.xml; use -updateNodeResource"))
+                caller.reload(Candidate::DiskAndChanges).await?;
+                caller.apply_node_sizes().await?;
+                Ok(Vec::new())
             }
             "refreshServiceAcls" => Err(unsupported("service-level authorization")),
-            "mapAttributesToNodes" => Err(unsupported("node attributes")),
+            "mapAttributesToNodes" => handle(body, |it| self.map_attributes(it)).await,
             _ => Err(no_such_method(method)),
         }
     }
@@ -111,21 +114,35 @@ impl Call {
         let (snapshot, mut sizes) = (self.0.snapshot().await?, Vec::new());
         for resize in request.nodes {
             let id = resize.node.to_string();
-            let Some(node) = snapshot.node(&id).filter(|node| node.state.is_present()) else {
+            if !snapshot.node(&id).is_some_and(|node| node.state.is_present()) {
                 return Err(Rejected::UnknownNode(id).into());
-            };
-            let capacity = resize.option.capacity.read(&snapshot.cluster.types)?;
-            if resize.option.overcommit_timeout >= 0 && !node.used.fits_in(&capacity) {
-                return Err(unsupported(&format!(
-                    "a timeout for the containers that no longer fit on {id}; without one, they run to their end"
-                )));
             }
-            sizes.push((id, capacity));
+            let capacity = resize.option.capacity.read(&snapshot.cluster.types)?;
+            let timeout =
+                resize.option.overcommit_timeout.try_into().ok().map(Duration::from_millis);
+            sizes.push((id, capacity, timeout));
         }
-        for (id, capacity) in sizes {
-            self.0.resize_node(id, capacity).await?;
+        for (id, capacity, timeout) in sizes {
+            self.0.resize_node(id, capacity, timeout).await?;
         }
         Ok(())
+    }
+
+    async fn map_attributes(&self, request: MapAttributesRequest) -> Result<()> {
+        let how = match request.operation {
+            2 => AttributeChange::Add,
+            3 => AttributeChange::Remove,
+            _ => AttributeChange::Replace,
+        };
+        if request.fail_on_unknown_nodes {
+            let snapshot = self.0.snapshot().await?;
+            let known: BTreeSet<_> = snapshot.nodes.iter().map(|node| &node.info.host).collect();
+            if let Some(unknown) = request.hosts.iter().find(|it| !known.contains(&it.host)) {
+                return Err(Rejected::UnknownNode(unknown.host.clone()).into());
+            }
+        }
+        let hosts = request.hosts.into_iter().map(|it| (it.host, attributes::read(it.attributes)));
+        Ok(self.0.change_attributes(how, hosts.collect()).await?)
     }
 
     async fn add_labels(&self, request: LabelList) -> Result<()> {

@@ -194,6 +194,7 @@ impl NodeReport {
             health_report: node.health_report.to_string(),
             last_report: node.since as i64,
             labels: (!node.label.is_empty()).then(|| node.label.to_string()).into_iter().collect(),
+            attributes: crate::attributes::spell(&node.attributes),
             drain_seconds: node
                 .drain_deadline
                 .map(|deadline| seconds_left(deadline).min(i32::MAX as u64) as u32),

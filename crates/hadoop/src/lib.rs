@@ -5,6 +5,7 @@
 //! messages encoded, on the runtime's threads, never on the scheduler's.
 
 mod admin;
+mod attributes;
 mod claim;
 mod client;
 mod context;
@@ -15,6 +16,7 @@ mod launcher;
 mod master;
 pub mod messages;
 mod ports;
+mod profiles;
 mod rpc;
 mod runs;
 mod security;

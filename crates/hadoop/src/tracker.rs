@@ -4,24 +4,27 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use warpline_core::{ContainerId, NodeKind, NodeSpec, Rejected, ReportedContainer, ResourceTypes};
+use warpline_core::{
+    Attributes, ContainerId, NodeKind, NodeSpec, Rejected, ReportedContainer, ResourceTypes,
+    allocation_tags, reported_attributes,
+};
 use warpline_service::reports::{Aggregation, HADOOP_VERSION};
 use warpline_service::{
     Error, Heartbeat, HeartbeatReply, NodeOrder, NodeRegistration, Signal, Utilisation,
 };
 
 use crate::context::{Context, settings};
-use crate::convert;
 use crate::error::{Exception, Result, no_such_method};
 use crate::launcher::NodeLauncher;
 use crate::messages::{
-    ContainerStatus, Empty, HeartbeatRequest, KeyId, LogReport, MasterKey, NodeContainer, NodeId,
-    NodeStatus, OwnLabels, RegisterNodeReply, RegisterNodeRequest, Resource, SignalRequest,
-    TRACKER_PROTOCOL, UnregisterNodeRequest, WireHeartbeatReply,
+    AttributeList, ContainerStatus, Empty, HeartbeatRequest, KeyId, LogReport, MasterKey,
+    NodeContainer, NodeId, NodeStatus, OwnLabels, RegisterNodeReply, RegisterNodeRequest, Resource,
+    SignalRequest, TRACKER_PROTOCOL, UnregisterNodeRequest, WireHeartbeatReply,
 };
 use crate::rpc::{Identity, Protocol, handle};
 use crate::runs::RemoteRuns;
-use crate::security::Ring;
+use crate::security::{Grantee, Ring};
+use crate::{attributes, convert, master};
 
 /// The label that a node gives itself, or why it is refused.
 type LabelVerdict = Result<String, String>;
@@ -80,6 +83,8 @@ impl TrackerProtocol {
         spec.containers = containers.collect::<Result<_>>()?;
         let label = self.own_label(request.labels).await?;
         spec.label = label.clone().and_then(Result::ok);
+        let attributes = request.attributes.map(own_attributes);
+        spec.attributes = attributes.clone().and_then(Result::ok).unwrap_or_default();
         self.runs.adopt(&spec.info, &spec.containers).await?;
         let _until_registered = self.runs.hold_reported_ends(&mut spec.containers);
 
@@ -92,7 +97,8 @@ impl TrackerProtocol {
             manager_id: active.cluster_timestamp() as i64,
             version: HADOOP_VERSION.into(),
             labels_accepted: matches!(label, Some(Ok(_))),
-            diagnostics: label.and_then(Result::err),
+            attributes_accepted: matches!(attributes, Some(Ok(_))),
+            diagnostics: label.and_then(Result::err).or(attributes.and_then(Result::err)),
             ..Default::default()
         };
         match active.register_node(registration).await {
@@ -112,14 +118,30 @@ impl TrackerProtocol {
     }
 
     async fn heartbeat(&self, request: HeartbeatRequest) -> Result<WireHeartbeatReply> {
-        let HeartbeatRequest { status, container_key, node_key, labels, log_reports } = request;
+        let HeartbeatRequest {
+            mut status,
+            container_key,
+            node_key,
+            labels,
+            log_reports,
+            attributes,
+        } = request;
         let id = status.node.to_string();
         self.note_logs(&id, status.containers.iter().map(|it| &it.id), &log_reports);
         let relabelled = match labels {
             Some(labels) => Box::pin(self.relabel(&id, labels)).await?,
             None => None,
         };
+        let attributes = attributes.map(own_attributes);
+        if let Some(Ok(own)) = attributes.clone() {
+            Box::pin(self.context.active.set_own_attributes(id.clone(), own)).await?;
+        }
+        let enlarged = std::mem::take(&mut status.enlarged);
         let mut beat = read_status(status);
+        for container in enlarged {
+            let size = container.size.read_known(&self.context.active.types())?;
+            beat.enlarged.push(((&container.id).into(), size));
+        }
         self.runs.hold_ends(&id, &mut beat);
         let (action, cause) = match self.context.active.heartbeat(&id, beat)? {
             NodeOrder::Continue(orders) => {
@@ -129,7 +151,10 @@ impl TrackerProtocol {
                     container_key: newer_key(&keys.container, container_key),
                     node_key: newer_key(&keys.node, node_key),
                     labels_accepted: matches!(relabelled, Some(Ok(_))),
-                    diagnostics: relabelled.and_then(Result::err),
+                    attributes_accepted: attributes.as_ref().map(Result::is_ok),
+                    diagnostics: relabelled
+                        .and_then(Result::err)
+                        .or(attributes.and_then(Result::err)),
                     ended_apps: ended_apps.into_iter().map(Into::into).collect(),
                     ..self.spell(&orders)
                 });
@@ -167,7 +192,19 @@ impl TrackerProtocol {
             container: container.into(),
             command: signal as i32 + 1,
         };
+        let resized = orders.resized.iter().map(|(container, app)| {
+            let grantee = Grantee {
+                user: &app.user.name,
+                log_aggregation: None,
+                manager_id: self.context.active.cluster_timestamp(),
+                expires: warpline_service::now()
+                    .saturating_add(config.cluster.settings.container_expiry),
+            };
+            let keys = self.context.keys.get();
+            master::signed(container, &config.cluster.types, &mut keys.container_signer(&grantee))
+        });
         WireHeartbeatReply {
+            resized: resized.collect(),
             response_id: orders.response_id,
             stop: orders.stop.iter().map(|&id| id.into()).collect(),
             next_interval: settings(&config).heartbeat_interval.as_millis() as i64,
@@ -218,11 +255,17 @@ fn address(host: &str, port: i32) -> Result<String> {
     Ok(NodeId { host: host.into(), port }.to_string())
 }
 
+/// A node whose attributes are refused is told why, and goes on as it was.
+fn own_attributes(wire: AttributeList) -> Result<Attributes, String> {
+    reported_attributes(attributes::read(wire.attributes)).map_err(|refusal| refusal.to_string())
+}
+
 fn reported(container: NodeContainer, types: &ResourceTypes) -> Result<ReportedContainer> {
     let mut reported =
         ReportedContainer::new((&container.id).into(), container.size.read_known(types)?);
     reported.priority = container.priority.value;
     reported.request_id = container.request_id;
+    (reported.version, reported.tags) = (container.version as u32, allocation_tags(container.tags));
     reported.started = container.created.try_into().unwrap_or(0);
     reported.exit = (container.state == ContainerStatus::COMPLETE)
         .then(|| convert::exit(container.exit_status, container.diagnostics));

@@ -10,9 +10,9 @@ use std::time::Duration;
 use tokio::sync::broadcast::Receiver;
 use warpline_config::Config;
 use warpline_core::{
-    AllocateReply, AllocateRequest, AppId, AppRecord, AppView, AttemptId, ClusterView, ContainerId,
-    ContainerView, Exit, Explanation, Label, Millis, NodeView, Outcome, RegisterReply,
-    Registration, ResourceTypes, Resources, RunRecord, User,
+    AllocateReply, AllocateRequest, AppId, AppRecord, AppView, AttemptId, AttributeChange,
+    Attributes, ClusterView, ContainerId, ContainerView, Exit, Explanation, Label, Millis,
+    NodeView, Outcome, RegisterReply, Registration, ResourceTypes, Resources, RunRecord, User,
 };
 use warpline_engine::Stats;
 use warpline_node::{Attachment, Log, Stream};
@@ -95,6 +95,7 @@ pass_on! {
     async fn register_node(registration: NodeRegistration) -> Result<Resources>;
     async fn unregister_node(id: String) -> Result<()>;
     async fn set_own_label(node: String, label: String) -> Result<()>;
+    async fn set_own_attributes(node: String, attributes: Attributes) -> Result<()>;
     async fn container_launched(id: ContainerId);
     async fn container_finished(ended: Millis, id: ContainerId, exit: Exit);
     async fn register_master(id: AttemptId, registration: Registration) -> Result<RegisterReply>;
@@ -111,7 +112,9 @@ pass_on! {
     [require_view(id).await] async fn containers(id: AppId) -> Vec<ContainerView>;
     [require_admin()] async fn drain_node(id: String, timeout: Option<Duration>) -> ();
     [require_admin()] async fn cancel_drain(id: String) -> ();
-    [require_admin()] async fn resize_node(id: String, capacity: Resources) -> ();
+    [require_admin()] async fn resize_node(id: String, capacity: Resources, timeout: Option<Duration>) -> ();
+    [require_admin()] async fn apply_node_sizes() -> ();
+    [require_admin()] async fn change_attributes(how: AttributeChange, hosts: Vec<(String, Attributes)>) -> ();
     [require_admin()] async fn refresh_nodes(how: Decommission) -> ();
     [require_admin()] async fn change_labels(changes: Vec<LabelChange>) -> ();
     [require_admin()] async fn dry_run(candidate: Candidate) -> DryRun;

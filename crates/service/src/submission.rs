@@ -21,6 +21,8 @@ pub struct YarnSubmission {
     pub failure_window: i64,
     pub keep_containers: bool,
     pub lifetime_seconds: Option<i64>,
+    /// As in [`AppSpec`].
+    pub master_places: Vec<(String, bool)>,
 }
 
 impl YarnSubmission {
@@ -36,7 +38,7 @@ impl YarnSubmission {
         spec.priority = self.priority.filter(|&priority| priority != -1);
         spec.max_attempts = self.max_attempts.try_into().ok().filter(|&attempts| attempts > 0);
         spec.failure_window = self.failure_window.try_into().ok().filter(|&window| window > 0);
-        spec.label = given(&self.label);
+        (spec.label, spec.master_places) = (given(&self.label), self.master_places);
         spec.lifetime = match self.lifetime_seconds {
             Some(seconds @ ..=0) => {
                 Err(Rejected::invalid("lifetime", format!("{seconds} seconds is not above 0")))?

@@ -47,6 +47,12 @@ pub struct JobRequest {
     pub gang: bool,
     /// Run only on nodes with this label.
     pub label: Option<String>,
+    /// Run only on nodes whose attributes pass all of these: `NAME=VALUE,...`, `NAME!=VALUE,...`, `NAME` or `!NAME`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub on: Vec<String>,
+    /// `node` or `rack`: no two runs are on one at a time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spread: Option<String>,
     /// Run inside this reservation.
     pub reservation: Option<String>,
     #[serde(default)]

@@ -17,6 +17,9 @@ pub struct NodeRegistration {
     /// Left out, the configured topology says.
     pub rack: Option<String>,
     pub label: Option<String>,
+    /// What jobs can choose it by, such as `"disk": "nvme"`.
+    #[serde(default)]
+    pub attributes: BTreeMap<String, String>,
     /// What the node already runs, when it registers again.
     #[serde(default)]
     pub containers: Vec<RunningContainer>,

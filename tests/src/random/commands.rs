@@ -9,7 +9,7 @@ use warpline_core::{
 use super::configuration::{self, LABELS, LEAVES, USERS};
 use super::world::World;
 
-const HOSTS: usize = 7;
+pub(super) const HOSTS: usize = 7;
 
 fn rack_of(host: usize) -> String {
     format!("/rack{}", host % 3)
@@ -25,7 +25,8 @@ impl World {
             14..48 => self.act_as_master(),
             48..76 => self.act_as_node(),
             76..80 => self.add_node(),
-            80..87 => self.change_node(),
+            80..85 => self.change_node(),
+            85..87 => self.change_attributes(),
             87..94 => self.change_app(),
             94..97 => self.change_booking(),
             97..99 => {
@@ -38,7 +39,7 @@ impl World {
         self.follow_effects();
     }
 
-    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+    pub(super) fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
         choices[self.random.usize(..choices.len())].clone()
     }
 
@@ -69,6 +70,7 @@ impl World {
             let size = [self.pick(&[4096, 8192, 8192]), self.pick(&[4, 8]), self.pick(&[0, 2])];
             let mut spec = NodeSpec::new(&id, size.into_iter().collect()).in_rack(rack_of(host));
             (spec.label, spec.info.awaits_acknowledgement) = (self.label(), self.random.bool());
+            spec.attributes = self.attributes();
             self.nodes.insert(id.clone(), spec);
         }
         self.register_node(&id);
@@ -87,7 +89,12 @@ impl World {
             _ => {
                 let capacity = Resources::new(self.pick(&[2048, 8192, 16384]), 8).with(2, 1);
                 self.resized.insert(id.clone());
-                self.scheduler.resize_node(now, &id, capacity)
+                self.scheduler.resize_node(now, &id, capacity).and_then(|()| {
+                    match self.random.bool() {
+                        true => self.scheduler.set_overcommit_deadline(&id, soon),
+                        false => Ok(()),
+                    }
+                })
             }
         };
     }
@@ -105,6 +112,7 @@ impl World {
                     let needs_success = self.random.bool();
                     job.after = [Dependency { app: earlier.app, needs_success }].into();
                 }
+                self.constrain_job(&mut job);
                 AppKind::Job(job)
             }
         };
@@ -116,6 +124,15 @@ impl World {
         spec.priority = self.rarely().then_some(1);
         spec.lifetime = self.rarely().then_some(10_000);
         (spec.keep_containers, spec.label) = (self.random.bool(), self.label());
+        spec.tags.extend(self.random.bool().then(|| "red".into()));
+        if self.rarely() {
+            let (host, relaxes) = (self.random.usize(..HOSTS), self.random.bool());
+            spec.master_places = vec![
+                (format!("h{host}"), true),
+                (rack_of(host), self.random.bool()),
+                ("*".into(), relaxes),
+            ];
+        }
         self.submitted += 1;
         let _ = self.scheduler.submit(self.now, AppId::new(1, self.submitted), spec);
     }
@@ -135,6 +152,7 @@ impl World {
             1 | 2 => request.blocklist_remove.push(place),
             _ => {}
         }
+        request.resizes = self.resizes(attempt);
         self.allocate(attempt, request);
     }
 
@@ -143,7 +161,10 @@ impl World {
         total.request_id = if asks.len() > 6 { asks.len() as i64 } else { self.random.i64(0..2) };
         (total.label, total.gang) = (self.label(), self.rarely());
         total.time_limit = self.pick(&[None, None, Some(2000), Some(20_000)]);
-        if self.random.u8(..3) == 0 {
+        (total.terms, total.patience) = (self.terms(), self.rarely().then_some(2));
+        if total.terms.constraint.is_some() && self.random.u8(..8) > 0 {
+            total.gang &= total.terms.tags.is_none();
+        } else if self.random.u8(..3) == 0 {
             let (host, strictness) = (self.random.usize(..HOSTS), self.random.u8(..6));
             let mut place = total.clone();
             place.count = self.random.u32(..=total.count);
@@ -161,6 +182,7 @@ impl World {
         for &id in &ids {
             if self.random.bool() {
                 let _ = self.scheduler.container_launched(self.now, id);
+                self.scheduler.container_resized(self.now, id, &self.containers[&id].size);
             }
         }
         let Some(id) = self.random.choice(ids) else { return };

@@ -4,6 +4,7 @@
 
 mod commands;
 mod configuration;
+mod constraints;
 mod crowds;
 mod world;
 
@@ -30,10 +31,13 @@ fn play(policy: &'static str, seed: u64) -> World {
 }
 
 fn holds_for_every_seed(policy: &'static str) {
-    let (mut started, mut failed) = (0, Vec::new());
+    let (mut started, mut tagged, mut resized, mut failed) = (0, 0, 0, Vec::new());
     for seed in seeds(USUAL_SEEDS) {
-        match catch_unwind(|| play(policy, seed).started.len()) {
-            Ok(containers) => started += containers,
+        match catch_unwind(|| play(policy, seed)) {
+            Ok(world) => {
+                started += world.started.len();
+                (tagged, resized) = (tagged + world.tagged, resized + world.resizes_made);
+            }
             Err(_) => {
                 eprintln!("The failure above is seed {seed} under {policy}.");
                 failed.push(seed);
@@ -42,6 +46,7 @@ fn holds_for_every_seed(policy: &'static str) {
     }
     assert!(failed.is_empty(), "failing seeds: {failed:?}");
     assert!(started > 20 * seeds(USUAL_SEEDS).count(), "only {started} containers were started");
+    assert!(tagged.min(resized) > seeds(USUAL_SEEDS).count(), "{tagged} tagged, {resized} resized");
 }
 
 #[test]

@@ -28,6 +28,9 @@ pub(super) struct World {
     pub(super) started: BTreeMap<ContainerId, String>,
     /// Nodes that may have been made smaller than what they run.
     pub(super) resized: BTreeSet<String>,
+    /// How many containers had tags, and how many changes of size were made.
+    pub(super) tagged: usize,
+    pub(super) resizes_made: usize,
     /// Stays set once any configuration has placed by memory alone.
     counts_only_memory: bool,
     epoch: u32,
@@ -50,6 +53,8 @@ impl World {
             containers: BTreeMap::new(),
             started: BTreeMap::new(),
             resized: BTreeSet::new(),
+            tagged: 0,
+            resizes_made: 0,
             epoch: 0,
         }
     }
@@ -118,6 +123,8 @@ impl World {
     fn start(&mut self, container: Container) {
         let (id, node) = (container.id, container.node.id.clone());
         assert!(self.started.insert(id, node.clone()).is_none(), "{id} was handed over twice");
+        self.check_spread(&container);
+        self.tagged += usize::from(container.tags.is_some());
         self.containers.insert(id, container);
 
         let used = self.on_node(&node).fold(Resources::ZERO, |sum, each| &sum + &each.size);
@@ -132,7 +139,11 @@ impl World {
 
     pub(super) fn register_node(&mut self, id: &str) {
         let mut spec = self.nodes[id].clone();
-        let report = |each: &Container| ReportedContainer::new(each.id, each.size.clone());
+        let report = |each: &Container| ReportedContainer {
+            version: each.version,
+            tags: each.tags.clone(),
+            ..ReportedContainer::new(each.id, each.size.clone())
+        };
         spec.containers = self.on_node(id).map(report).collect();
         self.scheduler.register_node(self.now, spec).unwrap();
     }
@@ -149,6 +160,11 @@ impl World {
         self.follow_effects();
         if let Ok(reply) = self.scheduler.allocate_reply(self.now, attempt) {
             assert!(reply.headroom.fits_in(&self.scheduler.cluster_view(self.now).total));
+            for (_, resized) in &reply.resized {
+                let known = self.containers.insert(resized.id, resized.clone()).expect("it runs");
+                assert_eq!(resized.version, known.version + 1);
+                self.resizes_made += 1;
+            }
             reply.granted.iter().for_each(|container| self.start(container.clone()));
         }
     }
@@ -193,10 +209,22 @@ impl World {
         for booking in ["r1", "r2"] {
             let _ = self.scheduler.remove_queue(self.now, booking);
         }
-        for label in LABELS {
+        let tied = self
+            .apps
+            .iter()
+            .filter(|(_, it)| it.0.spec.master_places.contains(&("*".into(), false)));
+        tied.for_each(|(&id, _)| {
+            drop(self.scheduler.kill(self.now, id, "its node may never come back"))
+        });
+        // Enough racks for the widest gang that is spread.
+        for (label, rack) in
+            LABELS.into_iter().flat_map(|label| (0..8).map(move |rack| (label, rack)))
+        {
+            let size = [1 << 20, 999, 99].into_iter().collect();
             let mut spec =
-                NodeSpec::new(format!("big-{label}"), [1 << 20, 999, 99].into_iter().collect());
-            spec.label = Some(label.into());
+                NodeSpec::new(format!("big-{label}{rack}"), size).in_rack(format!("/big{rack}"));
+            (spec.label, spec.attributes) =
+                (Some(label.into()), [("disk".into(), "nvme".into())].into());
             self.nodes.insert(spec.info.id.clone(), spec.clone());
             self.register_node(&spec.info.id);
         }

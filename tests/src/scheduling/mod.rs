@@ -1,6 +1,7 @@
 //! What the core does whatever the policy; every test runs under all three.
 
 mod asks;
+mod constraints;
 mod delay;
 mod failing_nodes;
 mod forecasts;
@@ -12,4 +13,5 @@ mod limits;
 mod locality;
 mod nodes;
 mod pipelines;
+mod resizing;
 mod rig;

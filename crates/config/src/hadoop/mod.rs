@@ -12,6 +12,7 @@ mod proxy_users;
 mod reservation;
 mod resource_types;
 mod site;
+mod sizes;
 mod spelling;
 pub(crate) mod state;
 mod xml;
@@ -68,7 +69,7 @@ pub(crate) fn translate_folder(
     report: &Report,
 ) -> Option<Translation> {
     let mut site = Site { member, ..Site::new(folder, folder, false, files, report) };
-    let found = ["core-site.xml", "yarn-site.xml", "resource-types.xml"]
+    let found = ["core-site.xml", "yarn-site.xml", "resource-types.xml", "dynamic-resources.xml"]
         .map(|name| site.properties.add_file(&folder.join(name)));
     let [capacity_file, fair_file] =
         ["capacity-scheduler.xml", "fair-scheduler.xml"].map(|name| folder.join(name));
@@ -224,6 +225,7 @@ impl<'a> Site<'a> {
             proxy_users::translate(&self, &mut document);
         }
         site::translate(&self, &mut document);
+        sizes::translate(&self, &mut document);
         let state = state::translate(&self);
         let queue_keys = capacity::QueueKeys::default();
         match scheduler {

@@ -77,6 +77,15 @@ const KEYS: &[Key] = &[
     ("yarn.resourcemanager.am.global.max-attempts", "scheduler.max_attempts", integer),
     ("yarn.cluster.max-application-priority", "scheduler.max_priority", integer),
     ("yarn.node-labels.exclusive-enforced-partitions", "scheduler.whole_app_labels", list),
+    // The first is Amazon EMR's spelling.
+    ("yarn.node-labels.am.default-node-label-expression", "scheduler.master_label", text),
+    (
+        "yarn.resourcemanager.node-labels.am.default-node-label-expression",
+        "scheduler.master_label",
+        text,
+    ),
+    ("yarn.resourcemanager.auto-update.containers", "scheduler.auto_update_containers", flag),
+    ("warpline.short-queue-names", "hadoop.short_queue_names", flag),
     ("yarn.app.attempt.diagnostics.limit.kc", "scheduler.max_diagnostics", |kc| {
         Some(kc.integer()?.saturating_mul(1024).into())
     }),
@@ -99,6 +108,7 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
     file(site, "yarn.resourcemanager.nodes.include-path", "hosts.include_file", document);
     file(site, "yarn.resourcemanager.nodes.exclude-path", "hosts.exclude_file", document);
     topology(site, document);
+    placement_handler(site, document);
     let by_tag = "yarn.resourcemanager.application-tag-based-placement.";
     let mut unused = Table::default();
     site.copy(
@@ -106,6 +116,20 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
         &[("username.whitelist", "scheduler.placement_proxies", list)],
         if site.is_on(&format!("{by_tag}enable"), false) { document } else { &mut unused },
     );
+}
+
+/// Constraints are always met; the handler says only whether a request that cannot be placed waits.
+fn placement_handler(site: &Site, document: &mut Table) {
+    const PREFIX: &str = "yarn.resourcemanager.placement-constraints.";
+    site.with(&format!("{PREFIX}handler"), |handler| match handler.text {
+        "disabled" | "scheduler" => None,
+        "placement-processor" => {
+            document.set("hadoop.placement_tries", 3, handler.origin);
+            site.copy(PREFIX, &[("retry-attempts", "hadoop.placement_tries", integer)], document);
+            Some(())
+        }
+        _ => handler.ignore("the handlers are disabled, scheduler and placement-processor"),
+    });
 }
 
 /// The keys of container and node tokens are replaced together, as often as the stricter setting asks.

@@ -75,8 +75,9 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
     let tree = tree::Declared::tree(&top, &queue::KEYS);
     let root = queue::read(&top, &tree, &types, &settings);
 
-    let mut hadoop =
-        top.has("hadoop").then(|| services::hadoop(&top.section("hadoop", "hadoop"), &server));
+    let mut hadoop = top
+        .has("hadoop")
+        .then(|| services::hadoop(&top.section("hadoop", "hadoop"), &server, &types));
     if let Some(hadoop) = &mut hadoop {
         hadoop.heartbeat_interval = Duration::from_millis(settings.heartbeat_interval);
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use warpline_core::{MEMORY, VCORES};
 
 use super::amounts::Types;
-use crate::document::values::{duration, expected, flag, name, names};
+use crate::document::values::{duration, expected, flag, name, names, text};
 use crate::document::{Node, Section, Value};
 use crate::settings::{NodeConfig, NodeResource};
 
@@ -40,6 +40,10 @@ pub(super) fn read(top: &Section, types: &mut Types) -> Option<NodeConfig> {
     section.read("enforce_memory", &mut node.enforce_memory, flag);
     section.read("switch_account", &mut node.switch_account, flag);
     node.shared_account = section.get("shared_account", flag).unwrap_or(!node.switch_account);
+    let attributes = warpline_core::reported_attributes(section.map("attributes", text));
+    let attributes = attributes.map_err(|refusal| refusal.to_string());
+    node.attributes =
+        section.report.accept(&section.origin_of("attributes"), attributes).unwrap_or_default();
     let resources = section.named("resources").iter();
     node.resources =
         resources.filter_map(|(name, entry)| resource(name.trim(), entry, types, top)).collect();

@@ -35,6 +35,7 @@ pub(super) fn read(top: &Section, types: &Types) -> (Settings, LivenessConfig) {
     section.read("avoid_failing_nodes", &mut settings.avoid_failing_nodes, millis(duration));
     section.read("update_interval", &mut settings.update_interval, millis(interval));
     section.read("container_expiry", &mut settings.container_expiry, millis(interval));
+    section.read("auto_update_containers", &mut settings.auto_update_containers, flag);
     section.read("master_expiry", &mut settings.master_expiry, millis(interval));
     section.read("default_max_attempts", &mut settings.default_max_attempts, positive);
     settings.max_attempts = settings.max_attempts.max(settings.default_max_attempts);
@@ -46,6 +47,7 @@ pub(super) fn read(top: &Section, types: &Types) -> (Settings, LivenessConfig) {
     }
     section.read("max_priority", &mut settings.max_priority, whole);
     section.read("whole_app_labels", &mut settings.whole_app_labels, names);
+    settings.master_label = section.get("master_label", |value| label(&text(value)?));
     section.read("placement_proxies", &mut settings.placement_proxies, names);
     section.read("max_live_apps", &mut settings.max_live_apps, positive);
     section.read("max_diagnostics", &mut settings.max_diagnostics, positive);

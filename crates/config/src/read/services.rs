@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use warpline_core::MEMORY;
+use warpline_core::{MEMORY, Resources, VCORES};
 
 use super::Context;
 use super::access::acl;
@@ -13,7 +13,8 @@ use crate::document::values::{
 };
 use crate::document::{Section, Value};
 use crate::settings::{
-    GroupsConfig, HadoopConfig, HistoryConfig, ProxyUser, ServerConfig, TlsConfig, TokenAlgorithm,
+    GroupsConfig, HadoopConfig, HistoryConfig, NodeSize, ProxyUser, ServerConfig, TlsConfig,
+    TokenAlgorithm,
 };
 
 pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
@@ -78,7 +79,7 @@ pub(super) fn groups(section: &Section) -> GroupsConfig {
     groups
 }
 
-pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
+pub(super) fn hadoop(section: &Section, server: &ServerConfig, types: &Types) -> HadoopConfig {
     let mut hadoop = HadoopConfig {
         proxy_address: section.get("proxy_address", address),
         cluster_id: section.get("cluster_id", name),
@@ -115,6 +116,9 @@ pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
     section.read("log_aggregation", &mut hadoop.log_aggregation, flag);
     section.read("log_aggregation_timeout", &mut hadoop.log_aggregation_timeout, duration);
     section.read("own_labels", &mut hadoop.own_labels, flag);
+    section.read("short_queue_names", &mut hadoop.short_queue_names, flag);
+    section.read("placement_tries", &mut hadoop.placement_tries, or_unlimited(whole));
+    sizes(section, types, &mut hadoop);
     section.read("decommission_timeout", &mut hadoop.decommission_timeout, or_unlimited(duration));
     section.read("max_frame_bytes", &mut hadoop.max_frame_bytes, positive);
     section.read("static_user", &mut hadoop.static_user, name);
@@ -126,6 +130,24 @@ pub(super) fn hadoop(section: &Section, server: &ServerConfig) -> HadoopConfig {
         hadoop.proxy_users.insert(name.trim().to_owned(), rule);
     }
     hadoop
+}
+
+fn sizes(section: &Section, types: &Types, hadoop: &mut HadoopConfig) {
+    hadoop.profiles = section.map("profiles", types.size(&Resources::ZERO));
+    for name in ["minimum", "maximum"].into_iter().filter(|&it| hadoop.profiles.contains_key(it)) {
+        let message = format!("the profile `{name}` is the {name} allocation, and cannot be set");
+        section.report.error(&section.origin_of("profiles"), message);
+    }
+    for (id, node) in section.named("node_sizes") {
+        let section = Section::of("node_size", node, section.report);
+        let size = NodeSize {
+            memory_mb: section.get("memory", |value| types.absolute(MEMORY, value)),
+            vcores: section.get("vcores", |value| types.absolute(VCORES, value)),
+            timeout: section.get("timeout", duration),
+        };
+        let id = section.report.accept(&node.origin, address(&id.as_str().into()));
+        hadoop.node_sizes.extend(id.map(|id| (id, size)));
+    }
 }
 
 fn proxy_user(section: &Section) -> ProxyUser {

@@ -53,6 +53,7 @@ fn inside(kind: &str) -> String {
         "placement" => "[[placement]]\nqueue = \"default\"".to_owned(),
         "node.resource" => "[node.resources.x]".to_owned(),
         "resource" | "user" | "label" => format!("[{kind}s.x]"),
+        "node_size" => "[hadoop.node_sizes.'x:1']".to_owned(),
         "proxy_user" => "[hadoop.proxy_users.x]".to_owned(),
         "failover" => {
             "[failover]\nzookeeper = \"z\"\ncluster = \"c\"\nmembers.a = \"a:1\"".to_owned()

@@ -8,8 +8,11 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 
 use super::{NO_USAGE, Turns};
+use crate::ask::AskName;
 use crate::nodes::Node;
 use crate::ranking::{Position, Ranking};
+use crate::scheduler::Resizes;
+use crate::tags::TagOwner;
 use crate::{
     AllocateReply, AppId, AppKey, AppKind, AppRecord, AskKey, AskUpdate, AttemptRecord,
     ContainerGroup, ContainerId, ContainerKey, Exit, JobSpec, Millis, NodeInfo, NodeKey,
@@ -33,8 +36,7 @@ pub struct App {
     pub(crate) grouped: BTreeSet<AskKey>,
     /// Hashed by id. The ids themselves are not kept, so that the table stays in a few cache lines.
     pub(crate) containers: HashTable<ContainerKey>,
-    /// By priority and request id.
-    pub(crate) asks: BTreeMap<(i32, i64), AskKey>,
+    pub(crate) asks: BTreeMap<AskName, AskKey>,
     /// The hosts and racks named over all its asks.
     pub(crate) preferences: usize,
     /// The time up to which `record.resource_millis` counts.
@@ -116,6 +118,18 @@ pub(crate) struct Session {
     pub(crate) found: Vec<ContainerId>,
     /// Containers from before a restart that were released before their node reported them.
     pub(crate) released_early: BTreeSet<ContainerId>,
+    pub(crate) resizes: Option<Box<Resizes>>,
+    /// Asks that are rejected after so many more replies.
+    pub(crate) impatient: Vec<(AskName, u32)>,
+    asks_apart: u64,
+}
+
+impl Session {
+    /// A name that no other ask of the attempt has or will have.
+    pub(crate) fn name_apart(&mut self, priority: i32, request_id: i64) -> AskName {
+        self.asks_apart += 1;
+        (priority, request_id, self.asks_apart)
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -323,6 +337,11 @@ impl App {
         self.has_blocklisted(node)
             || self.off_embedded.is_some_and(|why| why.rules_out(node.kind))
             || self.track_record.barred.contains_key(&node.key)
+    }
+
+    #[inline]
+    pub(crate) fn tag_owner(&self) -> TagOwner<'_> {
+        TagOwner { id: self.record.id, app_tags: &self.record.spec.tags }
     }
 
     pub(crate) fn job_spec(&self) -> Option<&JobSpec> {

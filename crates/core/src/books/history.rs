@@ -155,7 +155,7 @@ impl Books {
     }
 
     #[inline]
-    fn count_time(&mut self, key: AppKey, now: Millis) {
+    pub(crate) fn count_time(&mut self, key: AppKey, now: Millis) {
         self.apps[key].accrue(now);
         self.age_use_of(key, now);
     }

@@ -1,6 +1,7 @@
 //! Nodes and the indexes over them.
 
 mod free_index;
+mod growth_log;
 mod places;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -12,9 +13,10 @@ pub(crate) use free_index::FreeIndex;
 pub(crate) use places::Places;
 
 use crate::slab::Slab;
+use crate::tags::Site;
 use crate::{
-    ContainerKey, HoldKey, Millis, NodeInfo, NodeKey, NodeKind, NodeState, NodeView, PartitionId,
-    PlaceKey, Resources,
+    Attributes, ContainerKey, HoldKey, Millis, NodeInfo, NodeKey, NodeKind, NodeState, NodeView,
+    PartitionId, PlaceKey, Resources,
 };
 
 /// In this order, what a grant or a release touches lies together.
@@ -53,6 +55,9 @@ pub(crate) struct Node {
     pub(crate) contributed: Resources,
     /// The label that it gave itself.
     pub(crate) own_label: Option<String>,
+    pub(crate) own_attributes: Attributes,
+    /// Its own, and its host's.
+    pub(crate) attributes: Arc<Attributes>,
     /// When the current heartbeat interval ends, and the grants in it.
     pub(crate) grant_window: (Millis, u32),
     pub(crate) healthy: bool,
@@ -92,6 +97,8 @@ impl Node {
             capacity: Resources::ZERO,
             contributed: Resources::ZERO,
             own_label: None,
+            own_attributes: Attributes::new(),
+            attributes: Arc::default(),
             grant_window: (0, 0),
             healthy: true,
             health_report: Arc::default(),
@@ -100,6 +107,11 @@ impl Node {
             serving: false,
             was_overfull: false,
         }
+    }
+
+    #[inline]
+    pub(crate) fn site(&self) -> Site {
+        Site { node: self.key, rack: self.rack }
     }
 
     /// Its size, unless it has left for good. A lost node may well come back.
@@ -164,6 +176,7 @@ pub(crate) struct Nodes {
     pub(crate) free_indexes: Vec<FreeIndex>,
     /// Nodes that gained room since the waiters last heard.
     pub(crate) grown: Vec<NodeKey>,
+    pub(crate) log: growth_log::GrowthLog,
     /// Rises whenever any node's room changes.
     pub(crate) version: u64,
     /// Nodes that have left, oldest first.
@@ -175,6 +188,8 @@ pub(crate) struct Nodes {
     pub(crate) largest: Resources,
     /// Labels that operators gave to node ids or hosts.
     pub(crate) assigned_labels: BTreeMap<String, String>,
+    /// Attributes that operators gave to hosts.
+    pub(crate) host_attributes: Arc<BTreeMap<String, Attributes>>,
 }
 
 impl Nodes {

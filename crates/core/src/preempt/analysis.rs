@@ -51,7 +51,7 @@ pub(super) struct Proposal {
     pub(super) scopes: Vec<Scope>,
     pub(super) partition: PartitionId,
     /// The priority and the request id.
-    pub(super) ask: (i32, i64),
+    pub(super) ask: crate::ask::AskName,
     pub(super) size: Resources,
     pub(super) gang: bool,
     pub(super) user_had: Option<Resources>,

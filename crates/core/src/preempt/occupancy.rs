@@ -1,14 +1,16 @@
 //! The nodes, containers and asks of one partition, copied for the planner.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::ledger::{Account, Cap, Ledger};
-use crate::ask::{Ask, Purpose};
+use crate::ask::{Ask, AskName, Purpose};
 use crate::locality::LocalityPreferences;
 use crate::scheduler::State;
+use crate::tags::{Site, TagIndex};
 use crate::{
-    AppKey, AskKey, Blocked, ContainerId, Millis, NodeKey, NodeKind, OffEmbedded, PartitionId,
-    PlaceKey, QueueId, Resources, Role, Scheduler, Scope,
+    AppKey, AppSpec, AskKey, Attributes, Blocked, ContainerId, Millis, NodeKey, NodeKind,
+    OffEmbedded, PartitionId, PlaceKey, PlacementTerms, QueueId, Resources, Role, Scheduler, Scope,
 };
 
 /// The most containers copied for one analysis. A larger partition is gone over in turns.
@@ -23,6 +25,10 @@ pub(super) struct Occupancy {
     pub(super) candidates: Vec<Candidate>,
     pub(super) wants: BTreeMap<AppKey, Vec<Want>>,
     pub(super) ceilings: BTreeMap<QueueId, Resources>,
+    /// As they will be once the preemptions under way are done. `None` unless some want has a constraint.
+    pub(super) tags: Option<TagIndex>,
+    /// The candidates that have tags, if that matters.
+    pub(super) tagged: BTreeMap<ContainerId, Arc<Vec<String>>>,
 }
 
 #[derive(Debug)]
@@ -31,12 +37,19 @@ pub(super) struct NodeOccupancy {
     pub(super) host: PlaceKey,
     pub(super) rack: PlaceKey,
     pub(super) kind: NodeKind,
+    pub(super) attributes: Arc<Attributes>,
     pub(super) limit: Resources,
     /// Less the containers that have been warned, plus the holds made for them.
     pub(super) used: Resources,
     /// The holder whose turn it is here, and whether it is due. Only a guarantee or a booking may have the idle room,
     /// or if it is due, any.
     pub(super) kept_for: Option<(AppKey, bool)>,
+}
+
+impl NodeOccupancy {
+    pub(super) fn site(&self) -> Site {
+        Site { node: self.key, rack: self.rack }
+    }
 }
 
 /// A container that has not been warned.
@@ -54,8 +67,7 @@ pub(super) struct Candidate {
 /// The part of an ask for which nothing is being preempted yet.
 #[derive(Clone, Debug)]
 pub(super) struct Want {
-    /// The priority and the request id.
-    pub(super) name: (i32, i64),
+    pub(super) name: AskName,
     pub(super) size: Resources,
     pub(super) count: u32,
     pub(super) gang: bool,
@@ -66,6 +78,9 @@ pub(super) struct Want {
     pub(super) blocklist: BTreeSet<PlaceKey>,
     pub(super) off_embedded: Option<OffEmbedded>,
     pub(super) barred: Vec<NodeKey>,
+    pub(super) only_node: Option<NodeKey>,
+    /// With its application's spec, which says who has its tags.
+    pub(super) terms: Option<(PlacementTerms, Arc<AppSpec>)>,
 }
 
 impl Scheduler {
@@ -82,6 +97,7 @@ impl Scheduler {
             host: node.host,
             rack: node.rack,
             kind: node.kind,
+            attributes: node.attributes.clone(),
             limit: node.limit.clone(),
             used: outlook.balance(Account::Node(key)),
             kept_for: kept.get(&key).copied(),
@@ -102,7 +118,7 @@ impl Scheduler {
                 is_master: live.role == Role::Master,
             })
         });
-        let candidates = containers.take(MAX_CANDIDATES).collect();
+        let candidates: Vec<Candidate> = containers.take(MAX_CANDIDATES).collect();
         let wants =
             state.books.apps.iter().filter(|(_, app)| app.active && !app.asks.is_empty()).map(
                 |(key, app)| {
@@ -120,7 +136,14 @@ impl Scheduler {
             .books
             .queues()
             .filter_map(|(id, queue)| Some((id, queue.slices[partition.index()].ceiling.clone()?)));
-        Occupancy { nodes, candidates, wants: wants.collect(), ceilings: ceilings.collect() }
+        let wants: BTreeMap<AppKey, Vec<Want>> = wants.collect();
+        let mut terms = wants.values().flatten().filter_map(|want| want.terms.as_ref());
+        let tags = terms.any(|(terms, _)| terms.constraint.is_some()).then(|| state.tags_ahead());
+        let tagged = candidates.iter().take_while(|_| tags.is_some()).filter_map(|it| {
+            Some((it.id, state.containers[state.container_key(it.id)?].tags.clone()?))
+        });
+        let tagged = tagged.collect();
+        Occupancy { nodes, candidates, wants, ceilings: ceilings.collect(), tags, tagged }
     }
 
     fn want(&self, key: AskKey, partition: PartitionId) -> Option<Want> {
@@ -136,7 +159,7 @@ impl Scheduler {
                 || preferences.racks.by_place.values().any(|preference| preference.strict)
         };
         (count > 0).then(|| Want {
-            name: (ask.priority, ask.request_id),
+            name: ask.name(),
             size: ask.size.clone(),
             count,
             gang: ask.gang,
@@ -145,6 +168,8 @@ impl Scheduler {
             blocklist: app.session.blocklist.clone(),
             off_embedded: app.off_embedded,
             barred: app.track_record.barred.keys().copied().collect(),
+            only_node: ask.only_node(),
+            terms: ask.terms().map(|terms| (terms.clone(), app.record.spec.clone())),
         })
     }
 
@@ -182,6 +207,18 @@ impl Scheduler {
 }
 
 impl State {
+    /// With the tags of the containers for which room is being preempted.
+    fn tags_ahead(&self) -> TagIndex {
+        let mut tags = self.tags.clone();
+        for (_, hold) in self.holds.all.iter().filter(|(_, hold)| hold.eviction.is_some()) {
+            let (ask, site) = (&self.asks[hold.ask], self.nodes.all[hold.node].site());
+            if let Some(terms) = ask.terms() {
+                tags.count(terms.tags(), self.books.apps[ask.app].tag_owner(), site, true);
+            }
+        }
+        tags
+    }
+
     /// The application, its user, and its queues from the leaf up.
     pub(super) fn scopes_of(&self, key: AppKey) -> Vec<Scope> {
         let app = &self.books.apps[key];

@@ -10,7 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::analysis::{Claimant, Proposal, Source};
 use super::ledger::{Account, Cap, Ledger, Loser, Victim};
 use super::occupancy::{NodeOccupancy, Occupancy, Want};
-use crate::{AppCensus, AppKey, Census, ContainerId, Locality, Millis, NodeKey, Resources, Scope};
+use crate::tags::{TagIndex, TagOwner};
+use crate::{
+    AppCensus, AppId, AppKey, Census, ContainerId, Locality, Millis, NodeKey, Resources, Scope,
+};
 
 /// Nodes and containers looked at in one analysis. Those who are starved most come first, and the rest get a later turn.
 const MAX_WORK: usize = 2_000_000;
@@ -31,6 +34,7 @@ pub(super) fn plan(
         .enumerate()
         .for_each(|(at, candidate)| by_node[candidate.node].push(at));
     let mut wants = std::mem::take(&mut occupancy.wants);
+    let tags = occupancy.tags.take();
     let occupancy = &occupancy;
     let ledger = Ledger::new(|account| match account {
         Account::Node(key) => {
@@ -41,7 +45,7 @@ pub(super) fn plan(
     let field = Field { census, occupancy, by_node, work: Cell::new(0) };
     let (taken, total_taken, proposals) = Default::default();
     let mut planner =
-        Planner { field: &field, ledger, taken, total_taken, max_per_round, proposals };
+        Planner { field: &field, ledger, tags, taken, total_taken, max_per_round, proposals };
     for claimant in claimants.iter().take_while(|_| field.work.get() < MAX_WORK) {
         let Some(wants) = wants.get_mut(&claimant.starved.app) else { continue };
         let losers = Losers { field: &field, claimant, known: RefCell::default() };
@@ -124,6 +128,7 @@ impl Losers<'_> {
 struct Planner<'a, F> {
     field: &'a Field<'a>,
     ledger: Ledger<F>,
+    tags: Option<TagIndex>,
     taken: FxHashSet<ContainerId>,
     /// Other than for bookings.
     total_taken: Resources,
@@ -189,6 +194,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
                 if let Some(preferences) = &mut want.preferences {
                     preferences.fulfil(node.host, node.rack, want.count);
                 }
+                self.count_tags(want, app.id, node.key, true);
                 want.count -= 1;
                 places.push((node.key, victims));
                 if !want.gang || want.count == 0 {
@@ -207,11 +213,30 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         want.count += places.len() as u32;
         for (node, victims) in places {
             self.ledger.refund(node, &scopes, &want.size);
+            self.count_tags(want, app.id, node, false);
             for victim in victims {
                 self.ledger.give_back(&victim);
                 self.taken.remove(&victim.container);
             }
         }
+    }
+
+    /// A container that is planned counts against constraints as it will once granted.
+    fn count_tags(&mut self, want: &Want, id: AppId, node: NodeKey, is_added: bool) {
+        if let (Some(tags), Some((terms, spec))) = (&mut self.tags, &want.terms) {
+            let nodes = &self.field.occupancy.nodes;
+            let site = nodes[nodes.partition_point(|it| it.key < node)].site();
+            tags.count(terms.tags(), TagOwner { id, app_tags: &spec.tags }, site, is_added);
+        }
+    }
+
+    fn accepts(&self, losers: &Losers<'_>, want: &Want, node: &NodeOccupancy) -> bool {
+        let constraint = want.terms.as_ref().and_then(|(terms, _)| terms.constraint.as_ref());
+        accepts(want, node)
+            && constraint.zip(self.tags.as_ref()).is_none_or(|(constraint, tags)| {
+                let asker = self.field.census.app(losers.claimant.starved.app).id;
+                tags.meets(constraint, asker, node.site(), &node.attributes)
+            })
     }
 
     /// Nodes with room come first, then those with the newest container to give. `None` if the node is of no use.
@@ -223,7 +248,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         reach: Reach,
     ) -> Option<(Millis, Reverse<usize>)> {
         let node = &self.field.occupancy.nodes[at];
-        if !self.field.spend() || !accepts(want, node) {
+        if !self.field.spend() || !self.accepts(losers, want, node) {
             return None;
         }
         let kept = node.kept_for.filter(|&(holder, _)| !losers.claimant.goes_before(holder));
@@ -250,12 +275,16 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
     ) -> Attempt {
         let Field { occupancy, by_node, .. } = self.field;
         // A strict ask may have used up its preference for this node since it was ranked.
-        if !accepts(want, &occupancy.nodes[at]) {
+        if !self.accepts(losers, want, &occupancy.nodes[at]) {
             return Attempt::NotHere;
         }
         let here = || by_node[at].iter().copied();
         let on_node = cap_of(&occupancy.nodes[at]);
-        let candidates = losers.victims(here(), reach, &self.taken).map(|(_, victim)| victim);
+        let unless_needed = |(_, victim): (Millis, Victim)| {
+            let tags = occupancy.tagged.get(&victim.container);
+            (!tags.is_some_and(|tags| wants_to_be_near(want, tags))).then_some(victim)
+        };
+        let candidates = losers.victims(here(), reach, &self.taken).filter_map(unless_needed);
         let Some(victims) =
             self.ledger.make_room(&want.size, std::slice::from_ref(&on_node), candidates)
         else {
@@ -268,7 +297,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         let elsewhere =
             (0..occupancy.candidates.len()).filter(|&other| occupancy.candidates[other].node != at);
         let candidates =
-            losers.victims(here().chain(elsewhere), reach, &self.taken).map(|(_, victim)| victim);
+            losers.victims(here().chain(elsewhere), reach, &self.taken).filter_map(unless_needed);
         let caps = [limits, &[on_node]].concat();
         self.ledger
             .make_room(&want.size, &caps, candidates)
@@ -313,7 +342,19 @@ fn cap_of(node: &NodeOccupancy) -> Cap {
     Cap { account: Account::Node(node.key), limit: node.limit.clone() }
 }
 
+/// Taking a container with such tags could undo what makes the node suit.
+fn wants_to_be_near(want: &Want, tags: &[String]) -> bool {
+    let mut is_wanted = false;
+    if let Some(constraint) = want.terms.as_ref().and_then(|(terms, _)| terms.constraint.as_ref()) {
+        constraint.for_each_bound(&mut |it| is_wanted |= it.min > 0 && tags.contains(&it.tag));
+    }
+    is_wanted
+}
+
 fn accepts(want: &Want, node: &NodeOccupancy) -> bool {
+    if let Some(only) = want.only_node {
+        return only == node.key;
+    }
     want.size.fits_in(&node.limit)
         && !want.blocklist.contains(&node.host)
         && !want.blocklist.contains(&node.rack)

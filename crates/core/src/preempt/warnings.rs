@@ -143,8 +143,10 @@ impl Scheduler {
         if holds[0] != hold {
             return;
         }
-        // Since the warning, its time limit may have come to reach into a booking.
-        if state.check_booked_room(key, &ask.size.times(ask.unit().into())).is_err() {
+        // Since the warning, its time limit may have come to reach into a booking, or its constraint to fail.
+        if state.check_booked_room(key, &ask.size.times(ask.unit().into())).is_err()
+            || holds.iter().any(|&it| !state.meets_constraint(ask, state.holds.all[it].node))
+        {
             return self.abandon_hold(hold);
         }
         let (gang, winner, retry) =
@@ -250,6 +252,7 @@ impl State {
             self.container_key(victim.container).map(|key| &self.containers[key]).is_some_and(
                 |live| {
                     live.warned_for.is_none()
+                        && live.size == victim.size
                         && self.nodes.all[live.node].partition == ask.partition
                         && self.scopes_of(live.app) == victim.loser.scopes
                 },
@@ -334,6 +337,15 @@ impl State {
         warnings.retain(|warning| warning.victim.container != live.id);
         if warnings.is_empty() {
             self.preemption.warnings.remove(&node);
+        }
+    }
+
+    /// Keeps a warning true to a container that has changed size.
+    pub(crate) fn resize_victim(&mut self, key: ContainerKey) {
+        let live = &self.containers[key];
+        let warnings = live.warned_for.and_then(|node| self.preemption.warnings.get_mut(&node));
+        for warning in warnings.into_iter().flatten().filter(|it| it.victim.container == live.id) {
+            warning.victim.size = live.size.clone();
         }
     }
 

@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub use self::apps::dependencies::Ending;
+pub use self::cluster::attributes::{AttributeChange, reported_attributes};
 pub use self::cluster::departed::MAX_DEPARTED_NODES;
 pub use self::holding::booked_ahead::{BookedAhead, Unpreemptable};
 pub use self::reading::charges::{Charge, ChargeItem, OpenCharge};
@@ -19,6 +20,7 @@ pub use self::reading::copy::{CopyDraft, StateCopy};
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use apps::resizing::Resizes;
 pub(crate) use granting::containers::{EndedBy, Live, Phase};
 pub(crate) use holding::holds::{Eviction, Holds};
 pub use reading::snapshot::SnapshotDraft;
@@ -31,6 +33,7 @@ use crate::preempt::Preemption;
 use crate::ranking::Lane;
 use crate::shapes::Shapes;
 use crate::slab::Slab;
+use crate::tags::TagIndex;
 use crate::{
     AppId, AppKey, AskKey, AttemptId, Books, ClusterSpec, ContainerKey, Dirty, EPOCH_SHIFT, Effect,
     Label, Millis, NodeKey, PartitionId, PlacementRule, Policy, Preemptor, QueueId, Rejected,
@@ -69,6 +72,9 @@ pub(crate) struct State {
     pub(crate) asks: Slab<AskKey, Ask>,
     pub(crate) containers: Slab<ContainerKey, Live>,
     pub(crate) holds: Holds,
+    pub(crate) tags: TagIndex,
+    /// Nodes whose containers must fit on them by a time.
+    overcommitted: BTreeMap<NodeKey, Millis>,
     /// The pending asks that have a time limit, by that.
     timed_asks: BTreeMap<(PartitionId, ShapeKey), BTreeSet<(Millis, AskKey)>>,
     tiny: apps::tiny::Tiny,

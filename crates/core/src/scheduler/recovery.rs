@@ -132,6 +132,13 @@ impl Scheduler {
                     Some(exit) => self.container_finished(now, id, exit),
                     None => self.container_launched(now, id),
                 };
+                if self
+                    .state
+                    .container_key(id)
+                    .is_some_and(|it| self.state.containers[it].version > 0)
+                {
+                    self.container_resized(now, id, &container.size);
+                }
                 continue;
             }
             let role = expected.remove(&id).unwrap_or(Role::Task);
@@ -158,11 +165,13 @@ impl Scheduler {
 
     fn adopt(&mut self, app: AppKey, node: NodeKey, role: Role, container: ReportedContainer) {
         let state = &mut self.state;
-        let ReportedContainer { id, size, priority, request_id, started, .. } = container;
+        let ReportedContainer { id, size, priority, request_id, started, version, tags, .. } =
+            container;
         let owner = &mut state.books.apps[app];
         let started =
             if let Role::Run(at) = role { owner.job.run_mut(at).started } else { started };
         let granted = if (1..=state.now).contains(&started) { started } else { state.now };
+        let tags = if let Role::Run(_) = role { owner.record.spec.kind.terms().tags } else { tags };
         let time_limit = owner.record.spec.kind.time_limit();
         if let Role::Run(_) = role {
             owner.record.resource_millis += &size.times(state.now - granted);
@@ -179,6 +188,8 @@ impl Scheduler {
             limit_at: granted.saturating_add(time_limit.unwrap_or(Millis::MAX)),
             phase: Phase::Running,
             warned_for: None,
+            version,
+            tags,
         };
         if !state.books.apps[app].active {
             state.ungate(app);

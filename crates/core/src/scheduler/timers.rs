@@ -23,6 +23,10 @@ pub(crate) enum Timer {
     Pardon(AppKey),
     /// What is held against a node is forgotten.
     Suspicion(NodeKey),
+    /// An increase that its node has not confirmed expires.
+    RollBack(AppKey),
+    /// What a node runs must fit on it again.
+    Overcommit(NodeKey),
     /// Grants resume, whether or not all nodes have come back.
     EndRecovery,
     /// The containers of nodes that have not come back are lost.
@@ -88,7 +92,12 @@ impl Scheduler {
             Timer::Evict(node) if state.nodes.all.get(node).is_some() => self.evict_for(node),
             Timer::Retry(app) if state.books.apps.get(app).is_some() => self.end_pauses(app),
             Timer::Pardon(app) if state.books.apps.get(app).is_some() => self.pardon_nodes(app),
+            Timer::RollBack(app) if state.books.apps.get(app).is_some() => {
+                self.roll_back_increases(app)
+            }
+            Timer::Overcommit(node) => self.end_overcommit(node),
             Timer::Relax(_)
+            | Timer::RollBack(_)
             | Timer::Unthrottle(_)
             | Timer::Evict(_)
             | Timer::Retry(_)

@@ -2,7 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::{AppId, Millis, NodeKind, Resources, User};
+use crate::{
+    AppId, AttributeTest, Constraint, Domain, Location, Millis, NodeInfo, NodeKind, PlacementTerms,
+    Resources, User,
+};
+
+/// What the runs of a job that is spread are known by.
+const RUN_TAG: &str = "run";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AppSpec {
@@ -31,6 +37,8 @@ pub struct AppSpec {
     pub lifetime: Option<Millis>,
     /// Set if some kinds of node may not have its containers.
     pub off_embedded: Option<OffEmbedded>,
+    /// Where its master should go: YARN's resource names, each with its `relax_locality`, as in an ask.
+    pub master_places: Vec<(String, bool)>,
 }
 
 impl AppSpec {
@@ -42,6 +50,13 @@ impl AppSpec {
     pub fn in_queue(mut self, queue: impl Into<String>) -> Self {
         self.queue = Some(queue.into());
         self
+    }
+
+    /// Whether [`Self::master_places`] let its master onto this node in the end.
+    pub(crate) fn lets_master_on(&self, node: &NodeInfo) -> bool {
+        let relaxes = |name: &str| self.master_places.iter().find(|it| it.0 == name).map(|it| it.1);
+        relaxes(&node.host).is_some()
+            || relaxes(&node.rack).or(relaxes(Location::Anywhere.name())).unwrap_or(true)
     }
 }
 
@@ -65,6 +80,14 @@ impl AppKind {
         }
     }
 
+    /// Those of the containers that the manager asks for itself.
+    pub(crate) fn terms(&self) -> PlacementTerms {
+        match self {
+            Self::Job(job) => job.terms(),
+            Self::Managed { .. } | Self::Unmanaged => PlacementTerms::default(),
+        }
+    }
+
     /// The size and the number of the containers that the manager must find at once to start it.
     pub(crate) fn first_need(&self) -> Option<(&Resources, u32)> {
         match self {
@@ -85,6 +108,10 @@ pub struct JobSpec {
     pub gang: bool,
     /// Each run is stopped after this long. Its node does that; the core plans with it.
     pub time_limit: Option<Millis>,
+    /// Runs go only to nodes that pass all of these.
+    pub on: Vec<AttributeTest>,
+    /// No two runs are on one node, or in one rack, at a time.
+    pub spread: Option<Domain>,
     /// No more runs than this run at one time.
     pub max_running: Option<u32>,
     /// No run starts until all these have ended.
@@ -129,6 +156,13 @@ impl JobSpec {
             Some(subset) => subset.indexes.binary_search(&index).ok().map(|at| at as u32),
             None => (index < self.runs).then_some(index),
         }
+    }
+
+    pub(crate) fn terms(&self) -> PlacementTerms {
+        let tests = self.on.iter().cloned().map(Constraint::Attribute);
+        let apart = self.spread.map(|domain| Constraint::anti_affinity(domain, RUN_TAG));
+        let constraint = Constraint::all(tests.chain(apart).collect());
+        PlacementTerms::new(self.spread.map(|_| RUN_TAG.into()), constraint)
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a master asks for.
 
-use crate::{ContainerId, Millis, Resources};
+use crate::{ContainerId, Millis, PlacementTerms, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Location {
@@ -47,6 +47,9 @@ pub struct AskUpdate {
     pub gang: bool,
     /// The longest that each container will run, for a caller that itself sees to that.
     pub time_limit: Option<Millis>,
+    pub terms: PlacementTerms,
+    /// If set, this is an ask of its own that replaces none, and what still waits after so many replies is rejected.
+    pub patience: Option<u32>,
 }
 
 impl AskUpdate {
@@ -63,6 +66,8 @@ impl AskUpdate {
             label: None,
             gang: false,
             time_limit: None,
+            terms: PlacementTerms::default(),
+            patience: None,
         }
     }
 
@@ -73,6 +78,22 @@ impl AskUpdate {
     }
 }
 
+/// A new size for a container that its master has. It replaces an increase that still waits.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Resize {
+    pub container: ContainerId,
+    /// The container's, as the master knows it.
+    pub version: u32,
+    pub direction: Direction,
+    pub size: Resources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Up,
+    Down,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct AllocateRequest {
     /// The id of the last reply that the master saw, 0 at first. `None` gives up the protection against lost replies.
@@ -80,6 +101,7 @@ pub struct AllocateRequest {
     pub progress: f32,
     pub asks: Vec<AskUpdate>,
     pub releases: Vec<ContainerId>,
+    pub resizes: Vec<Resize>,
     /// Hosts and racks.
     pub blocklist_add: Vec<String>,
     pub blocklist_remove: Vec<String>,

@@ -61,6 +61,8 @@ pub struct Settings {
     pub update_interval: Millis,
     /// A container that is not launched in this time is taken back.
     pub container_expiry: Millis,
+    /// Nodes are told of increases, so that masters need not bring them the new token.
+    pub auto_update_containers: bool,
     /// A master that is silent for this time fails.
     pub master_expiry: Millis,
     /// The attempts of an application that names no number.
@@ -86,6 +88,8 @@ pub struct Settings {
     pub labels: Vec<Label>,
     /// Labels that an application uses for all its containers or for none, whatever its asks name.
     pub whole_app_labels: Vec<String>,
+    /// The label of masters whose submission names none for them. It goes before the application's own.
+    pub master_label: Option<String>,
     /// Users, such as a query server's account, whose applications are placed for the user in their `userid=` tag.
     pub placement_proxies: Vec<String>,
     pub preemption: PreemptionSettings,
@@ -109,6 +113,7 @@ impl Default for Settings {
             avoid_failing_nodes: 600_000,
             update_interval: 500,
             container_expiry: 600_000,
+            auto_update_containers: false,
             master_expiry: 600_000,
             default_max_attempts: 2,
             max_attempts: 100,
@@ -123,6 +128,7 @@ impl Default for Settings {
             admin_acl: None,
             labels: Vec::new(),
             whole_app_labels: Vec::new(),
+            master_label: None,
             placement_proxies: Vec::new(),
             preemption: PreemptionSettings::default(),
         }

@@ -1,6 +1,6 @@
 //! Nodes, and what they report when they register.
 
-use crate::{ContainerId, Exit, Location, Millis, Resources};
+use crate::{AllocationTags, Attributes, ContainerId, Exit, Location, Millis, Resources};
 
 /// What stays the same for as long as a node is registered.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub struct NodeSpec {
     pub kill_grace: Millis,
     /// `None` keeps the label that an operator gave the node or its host.
     pub label: Option<String>,
+    /// What it says of itself.
+    pub attributes: Attributes,
     /// What the node runs, or has finished and not had acknowledged.
     pub containers: Vec<ReportedContainer>,
 }
@@ -67,6 +69,8 @@ pub struct ReportedContainer {
     pub priority: i32,
     pub request_id: i64,
     pub started: Millis,
+    pub version: u32,
+    pub tags: AllocationTags,
     /// Set if it has finished.
     pub exit: Option<Exit>,
 }

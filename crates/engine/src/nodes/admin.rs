@@ -37,8 +37,30 @@ impl Engine {
     }
 
     /// The size holds for as long as the node stays registered, and across our restarts.
-    pub async fn resize_node(&self, id: String, capacity: Resources) -> Result<()> {
-        self.shared.call(Origin::Client, move |state| state.resize(&id, capacity)).await
+    /// Containers that no longer fit are preempted after `timeout`; without one, they run to their end.
+    pub async fn resize_node(
+        &self,
+        id: String,
+        capacity: Resources,
+        timeout: Option<Duration>,
+    ) -> Result<()> {
+        self.shared.call(Origin::Client, move |state| state.resize(&id, capacity, timeout)).await
+    }
+
+    /// Gives the registered nodes the sizes that the configuration has for them. Others get theirs when they register.
+    pub async fn apply_node_sizes(&self) -> Result<()> {
+        let work = |state: &mut State| {
+            let config = state.shared.config.load_full();
+            for (id, size) in config.hadoop.iter().flat_map(|hadoop| &hadoop.node_sizes) {
+                if let Some(node) = state.scheduler.node_view(id).filter(|it| it.state.is_present())
+                    && size.over(&node.capacity) != node.capacity
+                {
+                    state.resize(id, size.over(&node.capacity), size.timeout)?;
+                }
+            }
+            Ok(())
+        };
+        self.shared.call(Origin::Client, work).await
     }
 
     /// Reads the include and exclude files again and acts on them. With Hadoop's ports a reload
@@ -112,13 +134,19 @@ impl State {
         }
     }
 
-    fn resize(&mut self, id: &str, capacity: Resources) -> Result<()> {
+    fn resize(&mut self, id: &str, capacity: Resources, timeout: Option<Duration>) -> Result<()> {
         self.scheduler.resize_node(self.now, id, capacity.clone())?;
+        let deadline = millis(timeout).and_then(|timeout| self.now.checked_add(timeout));
+        if let Some(at) = deadline {
+            self.scheduler.set_overcommit_deadline(id, at)?;
+        }
         if self.shared.embedded_node.as_deref() == Some(id) {
             self.fit_embedded_node(&capacity);
         }
         self.order(id, Order::Resize(capacity.clone()));
-        self.store_node(id, |node| node.capacity = Some(capacity));
+        self.store_node(id, |node| {
+            (node.capacity, node.overcommit_deadline) = (Some(capacity), deadline)
+        });
         Ok(())
     }
 

@@ -188,7 +188,7 @@ impl State {
         spec.info.awaits_acknowledgement = true;
         (spec.info.kind, spec.kill_grace) =
             (NodeKind::Embedded, node.kill_grace.as_millis() as Millis);
-        spec.containers = containers;
+        (spec.containers, spec.attributes) = (containers, node.attributes.clone());
         let launcher = self.nodes.embedded.clone().map(|node| node as Arc<dyn Launcher>);
         self.register(spec, launcher, None, None).map(drop)
     }
@@ -253,6 +253,7 @@ impl State {
             // It is refused only while the node is decommissioned.
             let _ = self.scheduler.resize_node(self.now, id, size.clone());
         }
+        let _ = self.scheduler.set_own_attributes(self.now, id, node.attributes.clone());
         let _ = self.scheduler.set_kill_grace(id, node.kill_grace.as_millis() as Millis);
         embedded.types.store(types);
         embedded.max_output.store(config.history.max_output, Ordering::Relaxed);

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError};
 
-use warpline_core::{AppId, ContainerId, Exit, ExitReason, Millis, Rejected};
+use warpline_core::{AppId, ContainerId, Exit, ExitReason, Millis, Rejected, Resources};
 
 use crate::commands::Origin;
 use crate::error::Result;
@@ -18,6 +18,8 @@ pub struct Heartbeat {
     /// All that it runs. A container that was here before and is now in neither list is lost.
     pub running: Vec<ContainerId>,
     pub finished: Vec<(ContainerId, Exit)>,
+    /// Containers that it has enlarged since its last heartbeat, with their sizes.
+    pub enlarged: Vec<(ContainerId, Resources)>,
     pub unhealthy: bool,
     pub health_report: String,
     pub utilisation: Option<Utilisation>,
@@ -27,6 +29,7 @@ pub struct Heartbeat {
 struct News {
     started: Vec<ContainerId>,
     finished: Vec<(ContainerId, Exit)>,
+    enlarged: Vec<(ContainerId, Resources)>,
     apps: Vec<AppId>,
     health: Option<(bool, String)>,
 }
@@ -144,7 +147,11 @@ impl Mailbox {
         beat.running.dedup();
         let same_health =
             (beat.unhealthy, &beat.health_report) == (self.unhealthy, &self.health_report);
-        if beat.finished.is_empty() && beat.running == self.running && same_health {
+        if beat.finished.is_empty()
+            && beat.enlarged.is_empty()
+            && beat.running == self.running
+            && same_health
+        {
             return None;
         }
         let mut finished = std::mem::take(&mut beat.finished);
@@ -168,7 +175,7 @@ impl Mailbox {
         apps.retain(|app| !self.apps.contains(app));
         finished.extend(lost);
         let health = (!same_health).then(|| (!beat.unhealthy, beat.health_report.clone()));
-        Some(News { started, finished, apps, health })
+        Some(News { started, finished, enlarged: std::mem::take(&mut beat.enlarged), apps, health })
     }
 }
 
@@ -183,6 +190,9 @@ impl State {
             if self.scheduler.container_launched(self.now, id).is_err() {
                 self.outgoing.order(link, Order::Stop(id, Arc::new(link.info.clone())));
             }
+        }
+        for (id, size) in news.enlarged {
+            self.scheduler.container_resized(self.now, id, &size);
         }
         self.finish_containers(link, news.finished);
         if let Some((healthy, report)) = news.health {

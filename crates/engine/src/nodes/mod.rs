@@ -1,6 +1,7 @@
 //! Nodes: who is registered, what each has been told, and what an operator does to them.
 
 mod admin;
+mod attributes;
 mod embedded;
 mod heartbeat;
 mod labels;

@@ -123,6 +123,10 @@ impl State {
             }
             return Err(EngineError::NodeRefused(cause));
         }
+        let config = self.shared.config.load();
+        if let Some(size) = config.hadoop.as_ref().and_then(|hadoop| hadoop.node_sizes.get(&id)) {
+            spec.capacity = size.over(&spec.capacity);
+        }
         spec.capacity = stored.capacity.clone().unwrap_or(spec.capacity);
         let (least, capacity) = (&self.scheduler.settings().min_allocation, spec.capacity.clone());
         if stored.capacity.is_none()
@@ -159,6 +163,9 @@ impl State {
         }
         if stored.draining {
             self.scheduler.drain_node(self.now, &id, stored.drain_deadline)?;
+        }
+        if let Some(at) = stored.overcommit_deadline {
+            self.scheduler.set_overcommit_deadline(&id, at)?;
         }
         if stored.description != description {
             self.store_node(&id, |node| node.description = description);

@@ -34,6 +34,8 @@ pub(crate) const COMMANDS: Table = Table::new("commands");
 /// Registered nodes, and those that have left, by id.
 pub(crate) const NODES: Table = Table::new("nodes");
 pub(crate) const DEPARTED_NODES: Table = Table::new("departed-nodes");
+/// What operators have said of hosts, by host.
+pub(crate) const ATTRIBUTES: Table = Table::new("attributes");
 /// What queues and users have used, by queue, label and user.
 pub(crate) const PAST_USE: Table = Table::new("past-use");
 /// Accepted configurations, by version.

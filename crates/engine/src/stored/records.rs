@@ -6,9 +6,10 @@ use std::collections::BTreeSet;
 use warpline_config::{Bundle, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
-    ContainerGroup, ContainerId, Dependency, Exit, ExitReason, JobSpec, Label, Locality,
-    LocalityTable, MasterRecord, Millis, NodeState, OffEmbedded, Outcome, PastUse, PreemptedWork,
-    Registration, ResourceTypes, Resources, RunCounts, RunRecord, RunState, Subset, User, VCORES,
+    AttributeTest, ContainerGroup, ContainerId, Dependency, Domain, Exit, ExitReason, JobSpec,
+    Label, Locality, LocalityTable, MasterRecord, Millis, NodeState, OffEmbedded, Outcome, PastUse,
+    PreemptedWork, Registration, ResourceTypes, Resources, RunCounts, RunRecord, RunState, Subset,
+    User, VCORES,
 };
 use warpline_node::Inheritance;
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
@@ -34,6 +35,8 @@ pub(crate) struct StoredNode {
     /// What the deadline was set from.
     pub(crate) drain_timeout: Option<Millis>,
     pub(crate) description: Description,
+    /// When what does not fit in `capacity` is preempted.
+    pub(crate) overcommit_deadline: Option<Millis>,
 }
 
 /// What a listing shows of a node that is not there.
@@ -92,7 +95,7 @@ impl<'a> Names<'a> {
 
 records! { Names<'_>;
     Start { 1 epoch, 2 cluster_timestamp, 3 nodes_are_unknown }
-    StoredNode { 1 draining, 2 drain_deadline, 3 capacity, 4 drain_timeout, 5 description }
+    StoredNode { 1 draining, 2 drain_deadline, 3 capacity, 4 drain_timeout, 5 description, 6 overcommit_deadline }
     DepartedNode { 1 description, 2 state, 3 since }
     Description { 1 host, 2 rack, 3 http_address, 4 version, 5 capacity }
     StoredLabels { 1 labels, 2 nodes }
@@ -104,13 +107,14 @@ records! { Names<'_>;
     AttemptId { 1 app, 2 number }
     ContainerId { 1 attempt, 2 serial }
     User { 1 name, 2 groups }
-    JobSpec { 1 runs, 2 size, 3 retries, 4 gang, 5 time_limit, 6 max_running, 7 after, 8 subset }
+    JobSpec { 1 runs, 2 size, 3 retries, 4 gang, 5 time_limit, 6 max_running, 7 after, 8 subset, 10 on, 11 spread }
     Dependency { 1 app, 2 needs_success }
     Subset { 1 indexes, 2 of }
+    AttributeTest { 1 name, 2 values, 3 negated }
     AppSpec {
         1 name, 2 app_type, 3 tags, 4 user, 5 queue, 6 reservation, 7 priority, 8 kind, 9 label,
         10 max_attempts, 11 failure_window, 12 keep_containers, 13 lifetime,
-        14 off_embedded;
+        14 off_embedded, 20 master_places;
         placed_as
     }
     AppRecord {
@@ -151,6 +155,7 @@ enums! { Names<'_>;
         0 Scheduled, 1 Allocated, 2 Launched, 3 Running, 4 Finishing, 5 Finished, 6 Failed, 7 Killed,
     }
     NodeState { 0 Running, 1 Unhealthy, 2 Decommissioning, 3 Decommissioned, 4 Lost, 5 Shutdown }
+    Domain { 0 Node, 1 Rack }
     RunState { 0 Waiting, 1 Running, 2 Succeeded, 3 Failed, 4 Killed }
     Outcome { 0 Succeeded, 1 Failed, 2 Killed, 3 Undefined, 4 Ended }
     OffEmbedded { 0 HadoopLaunch, 1 ClaimedName, 2 SharedAccount, 3 Terminal }

@@ -135,7 +135,7 @@ async fn labels_and_a_resize_outlast_a_restart() {
     rig.join("n1:1", 1, &[]).await;
     let set = LabelChange::Set { node: "n1".into(), label: "ssd".into() };
     rig.change_labels(vec![LabelChange::Add(Label::new("ssd", false)), set]).await.unwrap();
-    rig.resize_node("n1:1".into(), SLOT.times(5)).await.unwrap();
+    rig.resize_node("n1:1".into(), SLOT.times(5), None).await.unwrap();
     assert_eq!(rig.beat("n1:1", &[], &[]).await.capacity, Some(SLOT.times(5)));
     rig.restart();
     rig.join("n1:1", 1, &[]).await;

@@ -16,7 +16,8 @@ pub(super) const UNAVAILABLE: &str = "N/A";
 impl Call<'_> {
     pub(super) fn report(&self, view: &AppView, queues: &QueueIndex, may_view: bool) -> AppReport {
         let (record, types) = (&*view.record, &*queues.snapshot.cluster.types);
-        let outline = outline(record);
+        let queue = self.caller.config().queue_for_clients(&record.queue).into();
+        let outline = AppReport { queue, ..outline(record) };
         let Some(attempt) = record.attempts.last().filter(|_| may_view) else { return outline };
         let (master, [queue_percent, cluster_percent]) =
             (self.attempt_report(view, attempt), queues.usage_percent(view));
@@ -60,7 +61,6 @@ fn outline(record: &AppRecord) -> AppReport {
     AppReport {
         id: record.id.into(),
         user: spec.user.name.clone(),
-        queue: record.queue.to_string(),
         name: spec.name.clone(),
         app_type: spec.app_type.clone(),
         tags: spec.tags.clone(),

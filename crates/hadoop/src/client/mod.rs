@@ -3,6 +3,7 @@
 mod app_report;
 mod apps;
 mod attempts;
+mod attributes;
 mod control;
 mod nodes;
 mod queues;
@@ -22,7 +23,10 @@ use crate::claim;
 use crate::context::Context;
 use crate::convert::type_infos;
 use crate::error::{Result, no_such_method, unsupported};
-use crate::messages::{CLIENT_PROTOCOL, ResourceTypesReply};
+use crate::messages::{
+    CLIENT_PROTOCOL, ProfileReply, ProfileRequest, ProfilesReply, ResourceTypesReply,
+};
+use crate::profiles;
 use crate::rpc::{Identity, Protocol, handle};
 use crate::security::KeyStore;
 
@@ -87,10 +91,9 @@ impl Call<'_> {
             "getClusterNodeLabels" => handle(body, |()| self.labels()).await,
             "getNodeToLabels" => handle(body, |()| self.labels_by_node()).await,
             "getLabelsToNodes" => handle(body, |it| self.nodes_by_label(it)).await,
-            // No node has any attribute.
-            "getClusterNodeAttributes" | "getAttributesToNodes" | "getNodesToAttributes" => {
-                Ok(Vec::new())
-            }
+            "getClusterNodeAttributes" => handle(body, |()| self.attribute_names()).await,
+            "getAttributesToNodes" => handle(body, |it| self.hosts_by_attribute(it)).await,
+            "getNodesToAttributes" => handle(body, |it| self.attributes_of_hosts(it)).await,
 
             "getQueueInfo" => handle(body, |it| self.queue(it)).await,
             "getQueueUserAcls" => handle(body, |()| self.queue_rights()).await,
@@ -104,7 +107,15 @@ impl Call<'_> {
             "deleteReservation" => handle(body, |it| self.cancel_booking(it)).await,
             "listReservations" => handle(body, |it| self.bookings(it)).await,
 
-            "getResourceProfiles" | "getResourceProfile" => Err(unsupported("resource profiles")),
+            "getResourceProfiles" => {
+                Ok(ProfilesReply { all: profiles::required(&self.caller.config())? }
+                    .encode_to_vec())
+            }
+            "getResourceProfile" => {
+                let ProfileRequest { name } = Message::decode(body)?;
+                Ok(ProfileReply { size: profiles::named(&self.caller.config(), &name)? }
+                    .encode_to_vec())
+            }
             "getDelegationToken" | "renewDelegationToken" | "cancelDelegationToken" => {
                 Err(unsupported("delegation tokens"))
             }

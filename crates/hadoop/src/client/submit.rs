@@ -6,7 +6,7 @@ use warpline_reservation::ReservationId;
 use warpline_service::{LaunchSpec, YarnSubmission, given};
 
 use super::Call;
-use crate::error::{Exception, Result, unsupported};
+use crate::error::{Exception, Result};
 use crate::messages::{AclEntry, NewAppReply, Resource, Submission, SubmitRequest};
 use crate::security::Credentials;
 
@@ -38,6 +38,10 @@ pub(crate) fn in_yarns_terms(
 ) -> Result<YarnSubmission> {
     Ok(YarnSubmission {
         kind: kind(&submission, types)?,
+        master_places: (submission.master_asks.into_iter())
+            .filter(|ask| ask.location != "*" || !ask.relax_locality)
+            .map(|ask| (ask.location, ask.relax_locality))
+            .collect(),
         name: submission.name,
         app_type: submission.app_type,
         tags: submission.tags,
@@ -57,8 +61,11 @@ pub(crate) fn check_master(submission: &Submission) -> Result<()> {
     let mut commands = submission.master.iter().flat_map(|master| &master.commands);
     if submission.unmanaged {
         Ok(())
-    } else if submission.master_asks.iter().any(|ask| ask.location == "*" && !ask.relax_locality) {
-        Err(unsupported("tying a master to a host or a rack; a node label can do that"))
+    } else if submission.master_asks.iter().all(|ask| ask.location == "*")
+        && submission.master_asks.iter().any(|ask| !ask.relax_locality)
+    {
+        Err(Exception::InvalidResource
+            .because("its master takes only the hosts and racks that it names, and names none"))
     } else if commands.all(|command| command.trim().is_empty()) {
         Err(Rejected::invalid("command", "the submission gives none for its master").into())
     } else {

@@ -10,12 +10,14 @@ use warpline_core::{
 };
 use warpline_service::{AppDetail, lock, now};
 
-use super::containers::{encode_with_grants, spell};
+use super::constraints::{Standing, spell_rejection};
+use super::containers::{encode_with_grants, signed, spell};
+use super::resizes;
 use crate::context::Context;
 use crate::messages::{
     AclEntry, ContainerStatus, NodeId, NodeReport, NodeToken, PreemptionContainer,
     PreemptionContract, PreemptionMessage, Priority, RegisterMasterReply, Resource, StrictContract,
-    Submission, WireAllocateReply,
+    Submission, UpdatedContainer, WireAllocateReply,
 };
 use crate::security::{Grantee, Keys};
 use crate::{convert, launcher};
@@ -29,6 +31,7 @@ pub(super) struct Attempt {
     acls: Vec<AclEntry>,
     log_aggregation: Option<Vec<u8>>,
     sent: Mutex<Sent>,
+    pub(super) standing: Mutex<Standing>,
 }
 
 /// Which reply brought each token, so that it is sent once, and again only if that reply is repeated.
@@ -51,6 +54,7 @@ impl Attempt {
             acls: launcher::acls(&app.launch),
             log_aggregation: submission.log_aggregation,
             sent: Mutex::default(),
+            standing: Mutex::default(),
         }
     }
 
@@ -67,7 +71,8 @@ impl Attempt {
             max_allocation: Resource::of(&reply.max_allocation, types),
             acls: self.acls.clone(),
             kept: reply.kept.iter().map(|container| spell(container, types)).collect(),
-            queue: reply.queue.to_string(),
+            queue: config.queue_for_clients(&reply.queue).into(),
+            profiles: crate::profiles::all(&config),
             node_tokens: self.node_tokens(&context.keys.get(), reply.kept.iter(), 0),
             scheduled_by: [SCHEDULED_BY_MEMORY].into_iter().chain(by_cpu).collect(),
             resource_types: convert::type_infos(types),
@@ -91,9 +96,23 @@ impl Attempt {
         };
         let doomed: Vec<_> =
             reply.preempting.iter().map(|&id| PreemptionContainer { id: id.into() }).collect();
+        let mut signer = keys.container_signer(&grantee);
+        let updated_containers =
+            reply.resized.iter().map(|(direction, container)| UpdatedContainer {
+                kind: resizes::kind_of(*direction),
+                container: signed(container, types, &mut signer),
+            });
+        let resized = reply.resized.iter().map(|(_, container)| container);
         let rest = WireAllocateReply {
             response_id: reply.response_id,
             granted: Vec::new(),
+            updated: updated_containers.collect(),
+            update_errors: reply
+                .refused_resizes
+                .iter()
+                .map(|it| resizes::spell_refusal(it, types))
+                .collect(),
+            rejected: reply.rejected.iter().map(|it| spell_rejection(it, types)).collect(),
             finished: reply
                 .finished
                 .iter()
@@ -109,7 +128,7 @@ impl Attempt {
             }),
             node_tokens: self.node_tokens(
                 &keys,
-                reply.granted.iter().chain(&reply.kept),
+                reply.granted.iter().chain(&reply.kept).chain(resized),
                 reply.response_id,
             ),
             master_token: self
@@ -118,7 +137,7 @@ impl Attempt {
             priority: Priority { value: reply.priority },
             kept: reply.kept.iter().map(|container| spell(container, types)).collect(),
         };
-        encode_with_grants(&rest, &reply.granted, types, keys.container_signer(&grantee))
+        encode_with_grants(&rest, &reply.granted, types, signer)
     }
 
     fn node_tokens<'a>(

@@ -17,6 +17,17 @@ pub(super) fn spell(container: &Container, types: &ResourceTypes) -> WireContain
     wire
 }
 
+/// With a token, which is what has a node take its new size.
+pub(crate) fn signed(
+    container: &Container,
+    types: &ResourceTypes,
+    signer: &mut ContainerSigner,
+) -> WireContainer {
+    let mut wire = spell(container, types);
+    signer.sign(container, &wire.size, wire.token.get_or_insert_default());
+    wire
+}
+
 /// Encodes `reply` as if it held `granted`, each with its token. One record serves for them all.
 pub(super) fn encode_with_grants(
     reply: &WireAllocateReply,
@@ -44,4 +55,9 @@ fn overwrite(wire: &mut WireContainer, container: &Container, types: &ResourceTy
     wire.priority = Priority { value: container.priority };
     wire.execution = GUARANTEED;
     wire.request_id = container.request_id;
+    wire.version = container.version as i32;
+    match &container.tags {
+        Some(tags) => wire.tags.clone_from(tags),
+        None => wire.tags.clear(),
+    }
 }

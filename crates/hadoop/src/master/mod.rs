@@ -1,8 +1,10 @@
 //! The master protocol: an application's master registers, asks for containers, and finishes.
 
 mod attempt;
+mod constraints;
 mod containers;
 mod request;
+mod resizes;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -15,13 +17,14 @@ use warpline_core::{AppState, AttemptId, Outcome, Registration, Rejected};
 use warpline_service::{Error, lock};
 
 use crate::context::Context;
-use crate::error::{Exception, Result, no_such_method, unsupported};
+use crate::error::{Exception, Result, no_such_method};
 use crate::messages::{
     Done, FinishMasterRequest, MASTER_PROTOCOL, MasterTokenIdentifier, RegisterMasterReply,
     RegisterMasterRequest, WireAllocateRequest,
 };
 use crate::rpc::{Identity, Protocol, handle};
 use attempt::Attempt;
+pub(crate) use containers::signed;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -82,19 +85,19 @@ impl MasterProtocol {
         id: AttemptId,
         request: RegisterMasterRequest,
     ) -> Result<RegisterMasterReply> {
-        if !request.placement_constraints.is_empty() {
-            return Err(unsupported("placement constraints"));
-        }
         let attempt = self.attempt(id).await?;
-        let RegisterMasterRequest { host, rpc_port, tracking_url, .. } = request;
+        let RegisterMasterRequest { host, rpc_port, tracking_url, placement_constraints } = request;
+        let standing = constraints::Standing::read(placement_constraints)?;
         let registration = Registration { host, rpc_port, tracking_url };
         let reply = self.context.active.register_master(id, registration).await?;
+        *lock(&attempt.standing) = standing;
         Ok(attempt.registered(&self.context, &reply))
     }
 
     async fn allocate(&self, bearer: &Bearer, request: WireAllocateRequest) -> Result<Vec<u8>> {
-        let request = request::read(request, &self.context.active.types())?;
         let attempt = self.attempt(bearer.attempt).await?;
+        let request =
+            request::read(request, &lock(&attempt.standing), &self.context.active.config())?;
         let reply = self.context.active.allocate(bearer.attempt, request).await?;
         Ok(attempt.allocated(&self.context, &reply, bearer.key_id))
     }

@@ -1,21 +1,33 @@
 //! Reads a master's heartbeat.
 
+use warpline_config::Config;
 use warpline_core::{AllocateRequest, AskUpdate, Location, ResourceTypes};
 
+use super::constraints::{Standing, read_request};
+use super::resizes;
+use crate::context::settings;
 use crate::error::{Exception, Result, unsupported};
 use crate::messages::{GUARANTEED, ResourceRequest, WireAllocateRequest};
 
-pub(super) fn read(wire: WireAllocateRequest, types: &ResourceTypes) -> Result<AllocateRequest> {
-    if !wire.container_updates.is_empty() {
-        return Err(unsupported("resizing or promoting containers"));
-    }
-    if !wire.scheduling_requests.is_empty() {
-        return Err(unsupported("scheduling requests with placement constraints"));
-    }
+/// On Hadoop each try takes one heartbeat to start and one to be collected.
+const REPLIES_PER_TRY: u32 = 2;
+
+pub(super) fn read(
+    wire: WireAllocateRequest,
+    standing: &Standing,
+    config: &Config,
+) -> Result<AllocateRequest> {
+    let types = &*config.cluster.types;
+    let patience = settings(config).placement_tries.map(|it| it.saturating_mul(REPLIES_PER_TRY));
+    let asks = wire.asks.into_iter().map(|ask| read_ask(ask, types));
+    let requests = wire.scheduling_requests.into_iter();
+    let asks = asks.chain(requests.map(|it| read_request(it, standing, patience, types)));
+    let resizes = wire.container_updates.into_iter().map(|it| resizes::read(it, types));
     Ok(AllocateRequest {
         response_id: Some(wire.response_id),
         progress: wire.progress,
-        asks: wire.asks.into_iter().map(|ask| read_ask(ask, types)).collect::<Result<_>>()?,
+        asks: asks.collect::<Result<_>>()?,
+        resizes: resizes.filter_map(Result::transpose).collect::<Result<_>>()?,
         releases: wire.releases.iter().map(Into::into).collect(),
         blocklist_add: wire.blocklist.add,
         blocklist_remove: wire.blocklist.remove,

@@ -7,7 +7,7 @@ messages! {
         1 host: String = [string, required];
         2 rpc_port: i32 = [int32, required];
         3 tracking_url: String = [string, required];
-        4 placement_constraints: Vec<Empty> = [message, repeated];
+        4 placement_constraints: Vec<TagsConstraint> = [message, repeated];
     }
     RegisterMasterReply {
         1 max_allocation: Resource = [message, required];
@@ -16,6 +16,7 @@ messages! {
         5 queue: String = [string, required];
         6 node_tokens: Vec<NodeToken> = [message, repeated];
         7 scheduled_by: Vec<i32> = [int32, repeated, packed = "false"];
+        8 profiles: Option<Profiles> = [message, optional];
         9 resource_types: Vec<ResourceTypeInfo> = [message, repeated];
     }
     NodeToken {
@@ -28,8 +29,8 @@ messages! {
         3 blocklist: BlocklistChange = [message, required];
         4 response_id: i32 = [int32, required];
         5 progress: f32 = [float, required];
-        7 container_updates: Vec<Empty> = [message, repeated];
-        10 scheduling_requests: Vec<Empty> = [message, repeated];
+        7 container_updates: Vec<UpdateRequest> = [message, repeated];
+        10 scheduling_requests: Vec<SchedulingRequest> = [message, repeated];
         11 tracking_url: Option<String> = [string, optional];
     }
     BlocklistChange {
@@ -47,7 +48,26 @@ messages! {
         9 node_tokens: Vec<NodeToken> = [message, repeated];
         12 master_token: Option<Token> = [message, optional];
         13 priority: Priority = [message, required];
+        15 update_errors: Vec<UpdateError> = [message, repeated];
+        16 updated: Vec<UpdatedContainer> = [message, repeated];
         17 kept: Vec<WireContainer> = [message, repeated];
+        18 rejected: Vec<RejectedRequest> = [message, repeated];
+    }
+    UpdateRequest {
+        1 version: i32 = [int32, required];
+        2 container: WireContainerId = [message, required];
+        3 kind: i32 = [int32, required];
+        4 size: Option<Resource> = [message, optional];
+        5 execution: Option<i32> = [int32, optional];
+    }
+    UpdateError {
+        1 reason: String = [string, required];
+        2 request: UpdateRequest = [message, required];
+        3 version: i32 = [int32, required];
+    }
+    UpdatedContainer {
+        1 kind: i32 = [int32, required];
+        2 container: WireContainer = [message, required];
     }
     PreemptionMessage {
         1 strict: StrictContract = [message, required];

@@ -17,6 +17,7 @@ macro_rules! messages {
 
 mod admin;
 mod client;
+mod constraints;
 mod launch;
 mod master;
 mod records;
@@ -27,8 +28,8 @@ mod stored;
 mod tracker;
 
 pub use {
-    admin::*, client::*, launch::*, master::*, records::*, reports::*, reservations::*, rpc::*,
-    stored::*, tracker::*,
+    admin::*, client::*, constraints::*, launch::*, master::*, records::*, reports::*,
+    reservations::*, rpc::*, stored::*, tracker::*,
 };
 
 /// The Java names of the protocols, less `org.apache.hadoop.`.

@@ -36,6 +36,22 @@ messages! {
         2 unit: String = [string, required];
         3 kind: i32 = [int32, required];
     }
+    Profile {
+        1 name: String = [string, required];
+        2 size: Resource = [message, required];
+    }
+    Profiles {
+        1 profiles: Vec<Profile> = [message, repeated];
+    }
+    ProfilesReply {
+        1 all: Profiles = [message, required];
+    }
+    ProfileRequest {
+        1 name: String = [string, required];
+    }
+    ProfileReply {
+        1 size: Resource = [message, required];
+    }
     ResourceRequest {
         1 priority: Priority = [message, required];
         2 location: String = [string, required];
@@ -59,6 +75,7 @@ messages! {
         7 execution: i32 = [int32, required];
         8 request_id: i64 = [int64, required];
         9 version: i32 = [int32, required];
+        10 tags: Vec<String> = [string, repeated];
     }
     ContainerStatus {
         1 id: WireContainerId = [message, required];
@@ -98,6 +115,7 @@ messages! {
         13 execution: i32 = [int32, required];
         14 version: i32 = [int32, required];
         15 request_id: i64 = [int64, required];
+        16 tags: Vec<String> = [string, repeated];
     }
     /// The first fields of a [`ContainerTokenIdentifier`].
     ContainerTokenHead {

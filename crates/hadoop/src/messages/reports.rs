@@ -96,6 +96,7 @@ messages! {
         12 node_utilisation: Option<WireUtilisation> = [message, optional];
         13 drain_seconds: Option<u32> = [uint32, optional];
         14 update: Option<i32> = [int32, optional];
+        15 attributes: Vec<NodeAttribute> = [message, repeated];
     }
     ClusterMetrics {
         1 nodes: i32 = [int32, required];

@@ -12,6 +12,7 @@ messages! {
         7 apps: Vec<ApplicationId> = [message, repeated];
         8 labels: Option<OwnLabels> = [message, optional];
         10 log_reports: Vec<LogReport> = [message, repeated];
+        11 attributes: Option<AttributeList> = [message, optional];
         12 status: Option<NodeStatus> = [message, optional];
     }
     OwnLabels {
@@ -25,7 +26,9 @@ messages! {
         5 diagnostics: String = [string, required];
         6 exit_status: i32 = [int32, required];
         7 created: i64 = [int64, required];
+        9 version: i32 = [int32, required];
         11 request_id: i64 = [int64, required, default = "-1"];
+        12 tags: Vec<String> = [string, repeated];
     }
     RegisterNodeReply {
         1 container_key: Option<MasterKey> = [message, optional];
@@ -36,6 +39,7 @@ messages! {
         6 version: String = [string, required];
         7 labels_accepted: bool = [bool, required];
         8 capacity: Option<Resource> = [message, optional];
+        9 attributes_accepted: bool = [bool, required];
     }
     UnregisterNodeRequest {
         1 node: NodeId = [message, required];
@@ -46,6 +50,7 @@ messages! {
         3 node_key: Option<KeyId> = [message, optional];
         4 labels: Option<OwnLabels> = [message, optional];
         5 log_reports: Vec<LogReport> = [message, repeated];
+        7 attributes: Option<AttributeList> = [message, optional];
     }
     /// A [`MasterKey`] less its secret.
     KeyId {
@@ -58,6 +63,7 @@ messages! {
         4 health: Option<NodeHealth> = [message, optional];
         6 containers_utilisation: Option<WireUtilisation> = [message, optional];
         7 node_utilisation: Option<WireUtilisation> = [message, optional];
+        8 enlarged: Vec<WireContainer> = [message, repeated];
     }
     NodeHealth {
         1 healthy: bool = [bool, required];
@@ -85,6 +91,8 @@ messages! {
         11 labels_accepted: bool = [bool, required];
         13 signals: Vec<SignalRequest> = [message, repeated];
         14 capacity: Option<Resource> = [message, optional];
+        17 resized: Vec<WireContainer> = [message, repeated];
+        18 attributes_accepted: Option<bool> = [bool, optional];
     }
     SignalRequest {
         1 container: WireContainerId = [message, required];

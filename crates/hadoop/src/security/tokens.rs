@@ -103,7 +103,15 @@ impl ContainerSigner<'_> {
         let (terms, kind) = (&mut self.terms, if container.role == Role::Master { 1 } else { 2 });
         let new = (container.priority, container.granted as i64, kind, container.request_id);
         let old = (terms.priority.value, terms.created, terms.container_type, terms.request_id);
-        if self.tail.is_empty() || new != old || *size != terms.size {
+        let (version, tags) =
+            (container.version as i32, container.tags.as_deref().map_or(&[][..], |it| it));
+        if self.tail.is_empty()
+            || new != old
+            || *size != terms.size
+            || version != terms.version
+            || tags != terms.tags
+        {
+            (terms.version, terms.tags) = (version, tags.to_vec());
             (terms.priority.value, terms.created, terms.container_type, terms.request_id) = new;
             terms.size = size.clone();
             self.tail =

@@ -7,7 +7,6 @@ use serde_json::Value;
 use warpline_config::{Config, HadoopState};
 use warpline_core::{Policy, QueueView, ResourceTypes, Resources, Scheduler};
 use warpline_service::Handover;
-use warpline_service::reports::HADOOP_VERSION;
 
 use super::import::Import;
 use super::mirror::belongs_to_a_plan;
@@ -16,13 +15,16 @@ use super::{Result, open, their_epoch};
 use crate::context::settings;
 
 /// What applications may rely on and Warpline lacks, by the key that turns it on.
-const LACKING: [(&str, &str); 5] = [
+const LACKING: [(&str, &str); 4] = [
     ("yarn.federation.enabled", "federation"),
     ("yarn.resourcemanager.opportunistic-container-allocation.enabled", "opportunistic containers"),
-    ("yarn.resourcemanager.placement-constraints.handler", "placement constraints"),
-    ("yarn.resourcemanager.resource-profiles.enabled", "resource profiles"),
+    ("yarn.webapp.api-service.enable", "YARN Services"),
     ("yarn.resourcemanager.ha.curator-leader-elector.enabled", "the Curator elector"),
 ];
+
+const PUBLISHES: &str = "yarn.system-metrics-publisher.enabled";
+/// The lines of releases whose NodeManagers the conformance suite runs.
+const TESTED: [&str; 5] = ["2.10", "3.2", "3.3", "3.4", "3.5"];
 
 #[derive(Default, Serialize)]
 pub struct Preflight {
@@ -69,11 +71,16 @@ pub fn preflight(config: &Config, policy: fn(&Config) -> Box<dyn Policy>) -> Pre
 impl Preflight {
     fn check_files(&mut self, config: &Config) {
         let hadoop = settings(config);
-        for (key, feature) in LACKING {
-            let value = hadoop.properties.get(key).map(|value| value.trim().to_lowercase());
-            if value.is_some_and(|value| !["", "false", "disabled"].contains(&&*value)) {
-                self.obstacles.push(format!("{key} turns on {feature}, which Warpline lacks"));
-            }
+        let is_on = |key: &str| {
+            hadoop.properties.get(key).is_some_and(|it| it.trim().eq_ignore_ascii_case("true"))
+        };
+        for (key, feature) in LACKING.into_iter().filter(|(key, _)| is_on(key)) {
+            self.obstacles.push(format!("{key} turns on {feature}, which Warpline lacks"));
+        }
+        if is_on(PUBLISHES) {
+            self.cautions.push(format!(
+                "{PUBLISHES} is on, but Warpline publishes nothing to a timeline server"
+            ));
         }
         let no_way_back = match (&hadoop.state, &config.failover) {
             (HadoopState::ZooKeeper { mirror: true, .. }, Some(_)) => return,
@@ -101,12 +108,12 @@ impl Preflight {
         for node in survey.nodes() {
             *self.node_releases.entry(text(&node["version"])).or_default() += 1;
         }
-        let line = |release: &str| release.rsplit_once('.').map(|(line, _)| line.to_owned());
-        for (release, count) in
-            self.node_releases.iter().filter(|it| line(it.0) != line(HADOOP_VERSION))
-        {
+        let is_tested =
+            |release: &str| TESTED.iter().any(|line| release.starts_with(&format!("{line}.")));
+        for (release, count) in self.node_releases.iter().filter(|it| !is_tested(it.0)) {
             self.cautions.push(format!(
-                "{count} of the nodes run {release}; Warpline is tested with {HADOOP_VERSION}"
+                "{count} of the nodes run {release}; Warpline is tested with {}",
+                TESTED.join(", ")
             ));
         }
         for (app, queue) in handover.name_queues(config)? {

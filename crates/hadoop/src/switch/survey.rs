@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use warpline_config::Config;
-use warpline_core::{Label, Millis, NodeSpec, ResourceTypes, Resources};
+use warpline_core::{CENTRAL_PREFIX, Label, Millis, NodeSpec, ResourceTypes, Resources};
 use warpline_service::{Handover, now, own_account};
 
 use super::{Result, SwitchError};
@@ -109,6 +109,17 @@ impl Survey {
             (spec, node["state"] == "DECOMMISSIONING")
         });
         handover.nodes = Some(nodes.collect());
+
+        for node in items(&self.0["nodes"], "node") {
+            let all = items(&node["nodeAttributesInfo"], "nodeAttributeInfo").iter();
+            let central = all.filter(|it| it["prefix"] == CENTRAL_PREFIX);
+            let central = central
+                .map(|it| (format!("{CENTRAL_PREFIX}/{}", text(&it["name"])), text(&it["value"])));
+            let valid =
+                central.filter(|(name, value)| warpline_core::check_attribute(name, value).is_ok());
+            let host = Some(text(&node["nodeHostName"])).filter(|host| !host.trim().is_empty());
+            handover.attributes.extend(host.map(|host| (host, valid.collect())));
+        }
 
         let label = |it: &Value| {
             Label::new(

@@ -11,7 +11,7 @@ use crate::messages::*;
 async fn a_repeated_heartbeat_gets_the_same_orders_and_a_stray_one_a_resync() {
     let rig = Rig::new().await;
     let mut node = FakeNode::join(&rig, 2).await;
-    rig.engine.resize_node(node.id.to_string(), Resources::new(3072, 3)).await.unwrap();
+    rig.engine.resize_node(node.id.to_string(), Resources::new(3072, 3), None).await.unwrap();
     let first = node.beat_until(|reply| reply.capacity.is_some()).await;
     assert_eq!((&first.capacity, first.next_interval), (&Some(slots(3)), 60_000));
 

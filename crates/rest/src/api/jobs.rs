@@ -96,6 +96,8 @@ fn spec_of(caller: &Caller, request: &JobRequest) -> Result<AppSpec> {
     let mut job = JobSpec::new(request.count.unwrap_or(1), size);
     (job.retries, job.gang) = (request.retries, request.gang);
     job.time_limit = request.time_limit_ms;
+    job.on = request.on.iter().map(|test| test.parse()).collect::<Result<_, _>>()?;
+    job.spread = request.spread.as_deref().map(str::parse).transpose()?;
 
     let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
     let program = || default_job_name(&raw::shown(&request.command[0]));

@@ -44,7 +44,7 @@ pub(super) async fn register_node(
     if let Some(rack) = body.rack {
         spec = spec.in_rack(format!("/{}", rack.trim().trim_start_matches('/')));
     }
-    spec.label = body.label;
+    (spec.label, spec.attributes) = (body.label, body.attributes);
     for running in body.containers {
         let mut reported = ReportedContainer::new(
             running.id.parse()?,

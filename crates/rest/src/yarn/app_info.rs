@@ -82,7 +82,7 @@ impl Describer {
             id: record.id.to_string(),
             user: &spec.user.name,
             name: &spec.name,
-            queue: &*record.queue,
+            queue: self.active.config().queue_for_clients(&record.queue),
             state: record.state.name(),
             finalStatus: final_status(record),
             progress: view.progress * 100.0,

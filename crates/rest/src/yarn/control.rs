@@ -54,7 +54,8 @@ pub(super) async fn get_queue(
     format: Format,
     Id(id): Id<AppId>,
 ) -> Result<Response> {
-    Ok(format.flat(NewQueue::ROOT, &object! { queue: record(&active, id).await?.queue.clone() }))
+    let queue = record(&active, id).await?.queue.clone();
+    Ok(format.flat(NewQueue::ROOT, &object! { queue: active.config().queue_for_clients(&queue) }))
 }
 
 pub(super) async fn put_queue(
@@ -64,7 +65,7 @@ pub(super) async fn put_queue(
     YarnBody(body): YarnBody<NewQueue>,
 ) -> Result<Response> {
     let queue = caller.move_app(id, body.queue).await?;
-    Ok(format.flat(NewQueue::ROOT, &object! { queue: queue }))
+    Ok(format.flat(NewQueue::ROOT, &object! { queue: caller.config().queue_for_clients(&queue) }))
 }
 
 #[derive(Deserialize)]

@@ -64,6 +64,11 @@ fn node_info<'a>(
     let real = active.utilisation(&node.info.id).unwrap_or_default();
     let percent =
         |part: f32, whole: u64| if whole == 0 { 0.0 } else { part.max(0.0) * 100.0 / whole as f32 };
+    let attribute = |(name, value): (&'a String, &'a String)| {
+        let (prefix, name) = name.split_once('/').unwrap_or_default();
+        object! { prefix: prefix, name: name, r#type: "STRING", value: value }
+    };
+    let attributes: Vec<_> = node.attributes.iter().map(attribute).collect();
     object! {
         rack: &node.info.rack,
         state: node.state.name(),
@@ -94,7 +99,7 @@ fn node_info<'a>(
             aggregatedContainersVirtualMemoryMB: real.containers_virtual_memory_mb,
             containersCPUUsage: real.containers_cores,
         },
-        nodeAttributesInfo: object! {},
+        nodeAttributesInfo: object! { ; nodeAttributeInfo: (!attributes.is_empty()).then_some(attributes), },
         totalResource: info(&node.capacity);
         usedResource: present.then(|| info(&node.used)),
         availableResource: present.then(|| info(&available)),
@@ -105,6 +110,9 @@ fn node_info<'a>(
 #[derive(Deserialize)]
 pub(super) struct NewSize {
     resource: ResourceBody,
+    /// In milliseconds; a negative one is none.
+    #[serde(rename = "overCommitTimeout")]
+    timeout: Option<i64>,
 }
 rooted!(NewSize, "resourceOption");
 
@@ -121,6 +129,7 @@ pub(super) async fn resize(
         types,
         "resource",
     )?;
-    caller.resize_node(id, size.clone()).await?;
+    let timeout = body.timeout.and_then(|millis| millis.try_into().ok());
+    caller.resize_node(id, size.clone(), timeout.map(std::time::Duration::from_millis)).await?;
     Ok(format.wrapped("resourceInfo", &ResourceInfo::new(types, &size)))
 }

@@ -135,6 +135,7 @@ pub(super) async fn submit(
         app_type: body.application_type,
         tags: body.application_tags.tag,
         queue: Some(body.queue),
+        master_places: Vec::new(),
         reservation: given(&body.reservation_id),
         priority: body.priority,
         label: body.app_node_label_expression,

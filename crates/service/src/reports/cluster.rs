@@ -1,9 +1,9 @@
 //! The cluster as a whole: its nodes, their drains and labels, and what the metrics are made from.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use warpline_core::{Millis, NodeState, NodeView, Resources, Snapshot};
+use warpline_core::{Attributes, Millis, NodeState, NodeView, Resources, Snapshot};
 use warpline_engine::StateReport;
 use warpline_metrics::{Latency, Reading, ReservationFigures};
 use warpline_reservation::{Metrics, Timed};
@@ -46,6 +46,18 @@ impl Active {
             reports.iter().map(|used| used.containers_memory_mb).sum(),
             cores.round() as u64,
         )
+    }
+
+    /// Of every host that has any, or has a registered node: the operator's, and its nodes' own.
+    pub async fn attributes_by_host(&self) -> Result<BTreeMap<String, Attributes>> {
+        let mut hosts = BTreeMap::clone(&*self.engine.host_attributes().await?);
+        for node in self.snapshot().await?.nodes.iter().filter(|node| node.state.is_present()) {
+            hosts
+                .entry(node.info.host.clone())
+                .or_default()
+                .extend(Attributes::clone(&node.attributes));
+        }
+        Ok(hosts)
     }
 
     /// When a node was last heard from, or else entered its state.

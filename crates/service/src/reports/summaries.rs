@@ -99,6 +99,7 @@ fn refusals(types: &ResourceTypes, nodes: &NodeVerdicts) -> BTreeMap<String, u64
         ("too small", nodes.too_small),
         ("blocklisted", nodes.blocklisted),
         ("avoided after failures", nodes.failing),
+        ("against its placement constraint", nodes.constrained),
         ("not a host or rack asked for", nodes.not_local),
         ("held for another ask", nodes.held),
         ("heartbeats overdue", nodes.overdue),

@@ -57,6 +57,12 @@ pub(crate) struct Args {
     /// Start all runs together or none
     #[arg(long)]
     gang: bool,
+    /// Run only on nodes with this attribute, such as disk=nvme, 'os!=8,9' or gpu; may be repeated
+    #[arg(long, value_name = "TEST")]
+    on: Vec<String>,
+    /// Never have two runs on one node, or in one rack
+    #[arg(long, value_name = "WHERE", value_parser = ["node", "rack"], ignore_case = true)]
+    spread: Option<String>,
     /// How often a failed run is tried again
     #[arg(long, value_name = "N", default_value_t = 0)]
     retries: u32,
@@ -197,6 +203,8 @@ impl Args {
             queue: self.queue,
             count: Some(self.count),
             gang: self.gang,
+            on: self.on,
+            spread: self.spread,
             retries: self.retries,
             time_limit_ms: self.time_limit.map(words::millis),
             priority: self.priority,

@@ -228,6 +228,20 @@ pub(super) const TABLE: &[Row] = &[
          net.topology.node.switch.mapping.impl yarn.node-labels.configuration-type",
     ),
     honoured("a type that yarn.resource-types lists, and a setting of it", "yarn.resource-types.*"),
+    honoured(
+        A_MANAGER,
+        "yarn.resourcemanager.node-labels.am.default-node-label-expression
+         yarn.node-labels.am.default-node-label-expression warpline.short-queue-names
+         yarn.resourcemanager.auto-update.containers yarn.resource.dynamic.nodes
+         yarn.resourcemanager.placement-constraints.handler
+         yarn.resourcemanager.resource-profiles.enabled",
+    ),
+    honoured("the placement-processor handler", "yarn.resourcemanager.placement-constraints.retry-attempts"),
+    honoured(
+        "yarn.resourcemanager.resource-profiles.enabled",
+        "yarn.resourcemanager.resource-profiles.source-file",
+    ),
+    honoured("a node that yarn.resource.dynamic.nodes lists", "yarn.resource.dynamic.*"),
     honoured("ScriptBasedMapping", "net.topology.script.file.name net.topology.script.number.args"),
     honoured("TableMapping", "net.topology.table.file.name"),
     honoured(
@@ -323,7 +337,7 @@ pub(super) const TABLE: &[Row] = &[
          yarn.resourcemanager.node-labels.provider.*",
     ),
     ignored(
-        "a master runs under its own label, its application's or its queue's",
+        "a master never borrows room under another label",
         "yarn.resourcemanager.node-labels.am.* yarn.node-labels.am.*",
     ),
     ignored(
@@ -407,14 +421,15 @@ pub(super) const TABLE: &[Row] = &[
     ),
     ignored("there is no federation", "yarn.federation.enabled=false"),
     ignored(
-        "there are no opportunistic containers, placement constraints, resized containers, resource profiles or node attributes",
+        "there are no opportunistic containers",
         "yarn.resourcemanager.opportunistic-container-allocation.enabled=false
-         yarn.resourcemanager.opportunistic* yarn.resourcemanager.nm-container-queuing.*
-         yarn.resourcemanager.placement-constraints.handler=disabled
-         yarn.resourcemanager.placement-constraints.*
-         yarn.resourcemanager.auto-update.containers=false
-         yarn.resourcemanager.resource-profiles.enabled=false
-         yarn.resourcemanager.resource-profiles.source-file yarn.node-attribute.fs-store.*",
+         yarn.resourcemanager.opportunistic* yarn.resourcemanager.nm-container-queuing.*",
+    ),
+    ignored("there are no YARN Services", "yarn.webapp.api-service.enable=false"),
+    ignored("the scheduler itself meets placement constraints", "yarn.resourcemanager.placement-constraints.*"),
+    ignored(
+        "attributes carry over only from a manager that Warpline stood by for; otherwise set them again with `yarn nodeattributes`",
+        "yarn.node-attribute.fs-store.*",
     ),
     ignored(
         "tags are always kept in lower case",
@@ -474,7 +489,7 @@ pub(super) const TABLE: &[Row] = &[
     harmless(
         "They are about Hadoop's own pages and servlets, which Warpline does not have",
         "yarn.webapp.ui1.* yarn.webapp.ui2.* yarn.webapp.scheduler-ui.*
-         yarn.webapp.api-service.enable yarn.webapp.filter-invalid-xml-chars yarn.apps.cache.*
+         yarn.webapp.filter-invalid-xml-chars yarn.apps.cache.*
          hadoop.http.logs.enabled hadoop.jetty.logs.serve.aliases
          hadoop.security.sensitive-config-keys",
     ),

@@ -1,9 +1,9 @@
 //! The conversation with a master: register, then allocate again and again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::ask::Purpose;
+use crate::ask::{AskName, Purpose};
 use crate::scheduler::State;
 use crate::scheduler::granting::asks::Total;
 use crate::scheduler::granting::containers::{EndedBy, Phase};
@@ -11,7 +11,7 @@ use crate::scheduler::granting::read_ahead::read_counts;
 use crate::{
     AllocateReply, AllocateRequest, AppKey, AppKind, AppState, AskUpdate, AttemptId, AttemptState,
     Container, ContainerId, ContainerKey, EPOCH_SHIFT, Effect, Exit, ExitReason, Location, Millis,
-    QueueId, RegisterReply, Registration, Rejected, Resources, Scheduler,
+    QueueId, RegisterReply, Registration, Rejected, RejectedAsk, Resources, Scheduler,
 };
 
 const MAX_ASKS: usize = 100_000;
@@ -23,6 +23,12 @@ const MAX_URL: usize = 64 << 10;
 /// Response ids wrap at 2^31.
 fn after(response_id: i32) -> i32 {
     response_id.wrapping_add(1) & i32::MAX
+}
+
+/// The name of the ask that an entry is for, unless it is an ask of its own.
+fn restated(update: &AskUpdate) -> Option<AskName> {
+    let is_apart = update.patience.is_some() && update.location == Location::Anywhere;
+    (!is_apart).then_some((update.priority, update.request_id, 0))
 }
 
 fn check_length(field: &'static str, text: &str, most: usize) -> Result<(), Rejected> {
@@ -131,6 +137,9 @@ impl Scheduler {
         for id in request.releases {
             self.release(key, id);
         }
+        if !request.resizes.is_empty() {
+            self.ask_for_resizes(key, request.resizes);
+        }
         if !request.blocklist_add.is_empty() || !request.blocklist_remove.is_empty() {
             self.update_blocklist(key, &request.blocklist_add, &request.blocklist_remove);
         }
@@ -155,10 +164,17 @@ impl Scheduler {
         session.told = session.unacknowledged.len();
         let (finished, found) =
             (std::mem::take(&mut session.finished), std::mem::take(&mut session.found));
-        let (response_id, preempting) =
-            (after(session.reply.response_id), session.warned.iter().copied().collect());
+        let (response_id, mut preempting) =
+            (after(session.reply.response_id), Vec::from_iter(session.warned.iter().copied()));
+        if !self.state.overcommitted.is_empty() {
+            preempting.extend(self.state.excess_of(key));
+            preempting.sort_unstable();
+            preempting.dedup();
+        }
         let granted = self.deliver(key);
+        let (resized, refused_resizes) = self.state.deliver_resizes(key);
         self.settle();
+        let rejected = self.reject_overdue_asks(key);
         let updated_nodes = self.state.node_changes_for(key);
         let state = &self.state;
         let reply = Arc::new(AllocateReply {
@@ -171,6 +187,9 @@ impl Scheduler {
                 .map(|key| state.describe(key))
                 .collect(),
             preempting,
+            resized,
+            refused_resizes,
+            rejected,
             updated_nodes,
             headroom: self.headroom(key),
             cluster_nodes: state
@@ -231,6 +250,29 @@ impl Scheduler {
         granted
     }
 
+    /// Counts one reply against the patience of the asks that have any, and withdraws those that have none left.
+    #[inline]
+    fn reject_overdue_asks(&mut self, app: AppKey) -> Vec<RejectedAsk> {
+        let mut rejected = Vec::new();
+        if self.state.books.apps[app].session.impatient.is_empty() || self.state.is_recovering() {
+            return rejected;
+        }
+        let mut impatient = std::mem::take(&mut self.state.books.apps[app].session.impatient);
+        impatient.retain_mut(|(name, left)| {
+            let Some(&key) = self.state.books.apps[app].asks.get(name) else { return false };
+            let waits_on = *left > 0;
+            *left = left.saturating_sub(1);
+            if !waits_on {
+                let by_limit = self.state.asks[key].pending > 0 && self.check_limits(key).is_err();
+                rejected.push(RejectedAsk { ask: self.state.total_of(key), by_limit });
+                self.withdraw_ask(key);
+            }
+            waits_on
+        });
+        self.state.books.apps[app].session.impatient = impatient;
+        rejected
+    }
+
     fn headroom(&self, key: AppKey) -> Resources {
         let (books, app) = (&self.state.books, &self.state.books.apps[key]);
         let queue = &books.queues[app.queue];
@@ -284,22 +326,23 @@ impl Scheduler {
     fn update_asks(&mut self, app: AppKey, updates: &[AskUpdate], totals: Vec<Option<Total>>) {
         let mut opened = BTreeMap::new();
         for (update, total) in updates.iter().zip(totals) {
-            let (priority, request_id) = (update.priority, update.request_id);
-            let key = *opened
-                .entry((priority, request_id))
-                .or_insert_with(|| self.open_ask(app, priority, request_id, Purpose::Task));
+            let name = restated(update).unwrap_or_else(|| {
+                let session = &mut self.state.books.apps[app].session;
+                let name = session.name_apart(update.priority, update.request_id);
+                session.impatient.extend(update.patience.map(|replies| (name, replies)));
+                name
+            });
+            let key =
+                *opened.entry(name).or_insert_with(|| self.open_ask(app, name, Purpose::Task));
             let Some(total) = total else {
-                self.set_preference(key, update);
+                self.set_preference(key, &update.location, update.count, update.relax_locality);
                 continue;
             };
             if total.count > 0 {
                 self.state.books.apps[app].attempt_mut().first_ask.get_or_insert(self.state.now);
             }
             self.set_total(key, total);
-            let preferences = &mut self.state.asks[key].preferences;
-            if !update.relax_locality || preferences.is_some() {
-                preferences.get_or_insert_default().strict = !update.relax_locality;
-            }
+            self.set_relaxation(key, update.relax_locality);
         }
         opened.into_values().for_each(|key| self.close_ask(key));
     }
@@ -338,10 +381,9 @@ impl State {
         }
         let wanted = || request.asks.iter().filter(|update| update.count > 0);
         if app.asks.len() + request.asks.len() > MAX_ASKS {
-            let keys = wanted()
-                .map(|update| (update.priority, update.request_id))
-                .filter(|key| !app.asks.contains_key(key));
-            if app.asks.len() + keys.collect::<std::collections::BTreeSet<_>>().len() > MAX_ASKS {
+            let names = wanted().filter_map(restated).filter(|name| !app.asks.contains_key(name));
+            let apart = wanted().filter(|update| restated(update).is_none()).count();
+            if app.asks.len() + apart + names.collect::<BTreeSet<_>>().len() > MAX_ASKS {
                 return Err(Rejected::OverLimit(format!("an attempt may have {MAX_ASKS} asks")));
             }
         }
@@ -367,15 +409,21 @@ impl State {
                     update.count,
                     update.gang,
                 )
-                .map(|total| Some(Total { time_limit: update.time_limit, ..total })),
+                .and_then(|total| {
+                    let (time_limit, terms) = (update.time_limit, update.terms.clone());
+                    if !terms.is_empty() {
+                        terms.check(update.gang)?;
+                    }
+                    Ok(Some(Total { time_limit, terms, ..total }))
+                }),
             place => check_length("resource name", place.name(), MAX_NAME).map(|()| None),
         };
         let totals: Vec<_> = request.asks.iter().map(check).collect::<Result<_, _>>()?;
-        let restated = || {
+        let replaced = || {
             let updates = request.asks.iter().filter(|it| it.location == Location::Anywhere);
-            updates.filter_map(|it| app.asks.get(&(it.priority, it.request_id))).copied().collect()
+            updates.filter_map(|it| app.asks.get(&restated(it)?)).copied().collect()
         };
-        self.check_tiny(totals.iter().flatten().map(|it| (&it.size, it.count)), restated)?;
+        self.check_tiny(totals.iter().flatten().map(|it| (&it.size, it.count)), replaced)?;
         Ok(totals)
     }
 

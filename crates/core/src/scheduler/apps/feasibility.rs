@@ -1,10 +1,13 @@
 //! Refuses work that could not start even if nothing else ran.
 
-use super::sizes::can_hold;
+use super::sizes::{add_up_to, can_hold};
 use crate::blocked::NEVER;
 use crate::nodes::Node;
 use crate::scheduler::State;
-use crate::{AppKey, AppSpec, PartitionId, QueueId, QueueSpec, Rejected, Resources, Setting};
+use crate::tags::{Ration, TagOwner};
+use crate::{
+    AppId, AppKey, AppSpec, PartitionId, QueueId, QueueSpec, Rejected, Resources, Setting,
+};
 
 fn never(cause: String) -> Rejected {
     Rejected::OverLimit(format!("{NEVER}: {cause}"))
@@ -35,7 +38,45 @@ impl State {
                 self.books.types.describe(size)
             )));
         }
-        Ok(())
+        self.check_terms_allow(spec, partition, size, count)
+    }
+
+    fn check_terms_allow(
+        &self,
+        spec: &AppSpec,
+        partition: PartitionId,
+        size: &Resources,
+        count: u32,
+    ) -> Result<(), Rejected> {
+        let terms = spec.kind.terms();
+        let Some(constraint) = terms.constraint.as_ref().filter(|_| self.knows_nodes(partition))
+        else {
+            return Ok(());
+        };
+        let borrows = |it: PartitionId| {
+            count == 1
+                && partition == PartitionId::DEFAULT
+                && self.books.partitions[it.index()].lends()
+        };
+        let places = || {
+            let owner = TagOwner { id: AppId::default(), app_tags: &[] };
+            let mut ration = Ration::new(Some(&terms), owner, None);
+            let partitions = self.books.partitions().filter(|&it| it == partition || borrows(it));
+            let nodes = partitions.flat_map(|it| self.on_offer(it));
+            nodes.map(move |node| ration.take(node, size.times_in(&node.limit)))
+        };
+        if add_up_to(places(), count) {
+            return Ok(());
+        }
+        let size = self.books.types.describe(size);
+        Err(never(match places().sum::<u64>() {
+            0 => format!(
+                "no node that is large enough for {size} meets its constraint: {constraint}"
+            ),
+            room_for => format!(
+                "the gang needs {count} containers of {size} at once, and its constraint leaves room for {room_for}: {constraint}"
+            ),
+        }))
     }
 
     /// For a move, which enters the last `entered` queues on the way down to `target`.

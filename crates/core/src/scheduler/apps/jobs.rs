@@ -25,12 +25,16 @@ impl Scheduler {
         }
         let job = self.state.job_spec(key);
         let (size, JobSpec { gang, time_limit, max_running, .. }) = (job.size.clone(), job);
-        let (gang, time_limit) = (*gang, *time_limit);
+        let (gang, time_limit, terms) = (*gang, *time_limit, job.terms());
         let places = max_running.map_or(u32::MAX, |most| most.saturating_sub(counts.running));
         let is_stayed = app.record.on_hold_by.is_some() || gang && paused > 0;
         let count = if is_stayed { 0 } else { places.min(counts.waiting - paused) };
         let partition = self.state.own_partition(key, None);
-        self.set_own_ask(key, Purpose::Run, Total { size, partition, count, gang, time_limit });
+        self.set_own_ask(
+            key,
+            Purpose::Run,
+            Total { size, partition, count, gang, time_limit, terms },
+        );
         self.rest_if_on_hold(key);
     }
 

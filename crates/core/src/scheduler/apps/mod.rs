@@ -9,6 +9,7 @@ pub(super) mod dependencies;
 mod feasibility;
 mod job_control;
 mod jobs;
+pub(super) mod resizing;
 pub(super) mod sizes;
 mod submit;
 pub(super) mod tiny;

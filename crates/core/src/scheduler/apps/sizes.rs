@@ -13,13 +13,17 @@ const MAX_COUNT: u32 = 10_000_000;
 
 /// Whether these rooms together hold `count` containers.
 pub(crate) fn can_hold(
-    mut free_indexes: impl Iterator<Item: Borrow<Resources>>,
+    rooms: impl Iterator<Item: Borrow<Resources>>,
     size: &Resources,
     count: u32,
 ) -> bool {
+    add_up_to(rooms.map(|room| size.times_in(room.borrow())), count)
+}
+
+pub(crate) fn add_up_to(mut places: impl Iterator<Item = u64>, count: u32) -> bool {
     let mut left = u64::from(count);
-    free_indexes.any(|room| {
-        left = left.saturating_sub(size.times_in(room.borrow()));
+    places.any(|places| {
+        left = left.saturating_sub(places);
         left == 0
     })
 }

@@ -12,6 +12,7 @@ use crate::{
 const MAX_RUNS: u32 = 1_000_000;
 const MAX_RETRIES: u32 = 1000;
 const MAX_DEPENDENCIES: usize = 10_000;
+const MAX_MASTER_PLACES: usize = 10_000;
 const MAX_TEXT: usize = 64 << 10;
 
 /// A leaf that exists, or the queues to create under `anchor` to get one.
@@ -112,12 +113,21 @@ impl State {
         if spec.user.name.trim().is_empty() {
             return Err(Rejected::invalid("user", "the name is blank"));
         }
+        if spec.master_places.len() > MAX_MASTER_PLACES {
+            return Err(Rejected::OverLimit(format!(
+                "a master may name {MAX_MASTER_PLACES} hosts and racks"
+            )));
+        }
         let tags = spec.tags.iter().map(|tag| tag.len() + 1).sum();
         let lengths = [
             ("name", spec.name.len()),
             ("type", spec.app_type.len()),
             ("user", spec.user.name.len()),
             ("tags", tags),
+            (
+                "place for the master",
+                spec.master_places.iter().map(|it| it.0.len()).max().unwrap_or(0),
+            ),
         ];
         match lengths.into_iter().find(|&(_, length)| length > MAX_TEXT) {
             Some((field, _)) => {
@@ -229,6 +239,9 @@ impl State {
         self.partition_for(queue, [None, app_label])?;
         match &mut spec.kind {
             AppKind::Managed { master, label } => {
+                if label.is_none() {
+                    label.clone_from(&self.books.settings.master_label);
+                }
                 *master =
                     self.check_total(queue, master, [label.as_deref(), app_label], 1, false)?.size;
             }
@@ -246,6 +259,7 @@ impl State {
             }
             AppKind::Job(job) => {
                 check_order(job)?;
+                job.terms().check(job.gang)?;
                 job.size =
                     self.check_total(queue, &job.size, [None, app_label], job.runs, job.gang)?.size
             }

@@ -50,6 +50,7 @@ impl State {
         let node = self.nodes.all.remove(key);
         self.nodes.by_id.remove(&node.info.id);
         self.suspicions.remove(&key);
+        self.overcommitted.remove(&key);
         self.nodes.grown.retain(|&other| other != key);
         self.nodes.recount_largest();
     }

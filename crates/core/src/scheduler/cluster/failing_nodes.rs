@@ -7,6 +7,7 @@
 use crate::ask::{Ask, Purpose};
 use crate::books::TrackRecord;
 use crate::scheduler::State;
+use crate::tags::Ration;
 use crate::{App, AppId, AppKey, Exit, ExitReason, Millis, NodeKey, Role, Scheduler, Timer};
 
 /// A failure this soon after the grant may well be the node's doing.
@@ -105,6 +106,7 @@ impl Scheduler {
     /// Follows a change in the nodes that an application rules out.
     pub(crate) fn reconsider_nodes(&mut self, app: AppKey) {
         for key in self.state.asks_of(app) {
+            self.state.asks[key].search_afresh();
             self.stop_watching(key);
             self.state.holds.review(&self.state.asks[key], key);
         }
@@ -159,7 +161,7 @@ impl Scheduler {
 impl State {
     /// How much reason the manager's own ask has to try the node last.
     pub(crate) fn mistrust(&self, ask: &Ask, node: NodeKey) -> usize {
-        if ask.purpose == Purpose::Task {
+        if matches!(ask.purpose, Purpose::Task | Purpose::Increase(..)) {
             return 0;
         }
         let own = self.books.apps[ask.app].track_record.failures.get(&node).copied().unwrap_or(0);
@@ -199,7 +201,14 @@ impl State {
         let app = &self.books.apps[key];
         let Some((size, count)) = app.record.spec.kind.first_need() else { return false };
         let others = self.nodes.in_partition(self.nodes.all[beside].partition);
-        let open = others.filter(|(_, node)| node.is_responsive() && !app.rules_out(node));
-        crate::scheduler::apps::sizes::can_hold(open.map(|(_, node)| &node.limit), size, count)
+        let open = others.map(|(_, node)| node).filter(|node| {
+            node.is_responsive()
+                && !app.rules_out(node)
+                && app.record.spec.lets_master_on(&node.info)
+        });
+        let terms = app.record.spec.kind.terms();
+        let mut ration = Ration::new(Some(&terms), app.tag_owner(), None);
+        let places = open.map(|node| ration.take(node, size.times_in(&node.limit)));
+        crate::scheduler::apps::sizes::add_up_to(places, count)
     }
 }

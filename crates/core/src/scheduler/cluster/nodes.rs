@@ -21,7 +21,8 @@ impl Scheduler {
     /// Containers that ran there and are not reported are lost. After a restart, reported containers are adopted.
     pub fn register_node(&mut self, now: Millis, spec: NodeSpec) -> Result<(), Rejected> {
         self.advance(now);
-        let NodeSpec { info, capacity, kill_grace, label, containers } = spec;
+        let NodeSpec { info, capacity, kill_grace, label, attributes, containers } = spec;
+        let attributes = crate::reported_attributes(attributes)?;
         self.state.check_node(&info, &capacity, label.as_deref())?;
         containers
             .iter()
@@ -48,7 +49,8 @@ impl Scheduler {
             node.awaits_acknowledgement = info.awaits_acknowledgement;
             (node.info, node.capacity, node.own_label, node.healthy) =
                 (Arc::new(info), capacity, label, true);
-            node.overdue = false;
+            (node.overdue, node.own_attributes) = (false, attributes);
+            state.merge_attributes(key);
         });
         if !is_draining {
             self.set_node_state(key, NodeState::Running, known.is_some());
@@ -145,6 +147,7 @@ impl Scheduler {
         self.advance(now);
         let key = self.state.present_node(id)?;
         self.state.check_types("node size", &capacity)?;
+        self.state.overcommitted.remove(&key);
         self.change_node(key, |state| state.nodes.all[key].capacity = capacity);
         self.state.note_change(key);
         Ok(())
@@ -273,7 +276,7 @@ impl Scheduler {
         (state.stale, state.earmarks) = (true, None);
 
         change(state);
-        let partition = state.partition_of_node(key);
+        let (before, partition) = (partition, state.partition_of_node(key));
         self.repartition(key, partition);
 
         let state = &mut self.state;
@@ -296,11 +299,14 @@ impl Scheduler {
         }
         state.recount_node(key);
         state.nodes.grew(key);
+        if partition != before {
+            self.restate_increases_on(key);
+        }
     }
 }
 
 impl State {
-    fn present_node(&self, id: &str) -> Result<NodeKey, Rejected> {
+    pub(super) fn present_node(&self, id: &str) -> Result<NodeKey, Rejected> {
         self.nodes
             .present(id)
             .ok_or_else(|| Rejected::UnknownNode(id.chars().take(MAX_NAME).collect()))
@@ -346,11 +352,13 @@ impl State {
         if self.nodes.all[key].info.locations() == info.locations() {
             return;
         }
+        self.count_tags_on(key, false);
         self.leave_places(key);
         let places = info.locations().map(|location| self.nodes.places.acquire(&location));
         places.into_iter().for_each(|place| self.nodes.places.all[place].nodes.push(key));
         let node = &mut self.nodes.all[key];
         [node.host, node.rack] = places;
+        self.count_tags_on(key, true);
     }
 
     pub(crate) fn leave_places(&mut self, key: NodeKey) {

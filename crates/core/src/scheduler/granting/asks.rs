@@ -3,11 +3,11 @@
 use smallvec::SmallVec;
 
 use super::waiting::toggle_in;
-use crate::ask::{Ask, Listing, ListingState, Purpose};
+use crate::ask::{Ask, AskName, Listing, ListingState, Purpose};
 use crate::ranking::{Lane, Mask};
 use crate::scheduler::State;
 use crate::{
-    AppKey, AskKey, AskUpdate, Change, Location, Millis, PartitionId, PlaceKey, Resources,
+    AppKey, AskKey, Change, Location, Millis, PartitionId, PlaceKey, PlacementTerms, Resources,
     Scheduler, ShapeKey,
 };
 
@@ -18,24 +18,27 @@ pub(crate) struct Total {
     pub(crate) count: u32,
     pub(crate) gang: bool,
     pub(crate) time_limit: Option<Millis>,
+    pub(crate) terms: PlacementTerms,
 }
 
 impl Total {
     pub(crate) fn new(size: Resources, partition: PartitionId, count: u32) -> Self {
-        Self { size, partition, count, gang: false, time_limit: None }
+        Self {
+            size,
+            partition,
+            count,
+            gang: false,
+            time_limit: None,
+            terms: PlacementTerms::default(),
+        }
     }
 }
 
 impl Scheduler {
     /// Finds the ask, or makes one with nothing wanted, and takes it out of line until [`Self::close_ask`].
-    pub(crate) fn open_ask(
-        &mut self,
-        app: AppKey,
-        priority: i32,
-        request_id: i64,
-        purpose: Purpose,
-    ) -> AskKey {
-        if let Some(&key) = self.state.books.apps[app].asks.get(&(priority, request_id)) {
+    pub(crate) fn open_ask(&mut self, app: AppKey, name: AskName, purpose: Purpose) -> AskKey {
+        let (priority, request_id, apart) = name;
+        if let Some(&key) = self.state.books.apps[app].asks.get(&name) {
             self.state.unlist_ask(key);
             return key;
         }
@@ -51,15 +54,17 @@ impl Scheduler {
             undelivered: 0,
             priority,
             request_id,
+            apart,
             purpose,
             gang: false,
             time_limit: None,
             resting: false,
             holds: Vec::new(),
             preferences: None,
+            constrained: None,
             listings: SmallVec::new(),
         });
-        self.state.books.apps[app].asks.insert((priority, request_id), key);
+        self.state.books.apps[app].asks.insert(name, key);
         key
     }
 
@@ -71,7 +76,8 @@ impl Scheduler {
             && (ask.size != total.size
                 || ask.partition != total.partition
                 || ask.gang != total.gang
-                || ask.time_limit != total.time_limit);
+                || ask.time_limit != total.time_limit
+                || ask.terms().map_or(!total.terms.is_empty(), |terms| *terms != total.terms));
         let kept_holds =
             if reshaped || ask.gang && count != ask.count { 0 } else { count as usize };
         if ask.holds.len() > kept_holds {
@@ -81,6 +87,7 @@ impl Scheduler {
         if reshaped {
             self.state.asks[key].count = 0;
             self.sync_ask(key);
+            self.state.clear_terms(key);
             self.forget_recycled_shapes();
             let shape = self.state.shapes.acquire(&total.size);
             let ask = &mut self.state.asks[key];
@@ -89,30 +96,36 @@ impl Scheduler {
             ask.time_limit = total.time_limit;
             self.state.tiny.resize_ask(key, Some(&ask.size));
             self.state.release_shape(old);
+            if !total.terms.is_empty() {
+                self.state.set_terms(key, total.terms);
+            }
             self.state.lay_listings(key);
         }
         self.state.asks[key].count = count;
     }
 
     /// Applies a master's entry for a host or a rack to an open ask.
-    pub(crate) fn set_preference(&mut self, key: AskKey, update: &AskUpdate) {
+    pub(crate) fn set_preference(
+        &mut self,
+        key: AskKey,
+        location: &Location,
+        count: u32,
+        relaxes: bool,
+    ) {
         let state = &mut self.state;
         let ask = &mut state.asks[key];
-        let is_host = matches!(update.location, Location::Host(_));
+        let is_host = matches!(location, Location::Host(_));
         let list = ask.preferences.get_or_insert_default().list_mut(is_host);
-        let known = state
-            .nodes
-            .places
-            .find(&update.location)
-            .filter(|place| list.by_place.contains_key(place));
+        let known =
+            state.nodes.places.find(location).filter(|place| list.by_place.contains_key(place));
         let place = known.unwrap_or_else(|| {
-            let place = state.nodes.places.acquire(&update.location);
+            let place = state.nodes.places.acquire(location);
             list.by_place.insert(place, Default::default());
             state.books.apps[ask.app].preferences += 1;
             state.nodes.places.all[place].watchers.extend(is_host.then_some(key));
             place
         });
-        list.set(place, update.count, !is_host && !update.relax_locality);
+        list.set(place, count, !is_host && !relaxes);
         state.drop_preference_if_spent(key, place, is_host);
     }
 
@@ -138,9 +151,25 @@ impl Scheduler {
 
     /// Sets the manager's own ask, for a master or for a job's runs.
     pub(crate) fn set_own_ask(&mut self, app: AppKey, purpose: Purpose, total: Total) {
-        let key = self.open_ask(app, 0, -1, purpose);
+        let key = self.open_ask(app, (0, -1, 0), purpose);
         self.set_total(key, total);
+        if purpose == Purpose::Master {
+            for (name, relaxes) in &self.state.books.apps[app].record.spec.clone().master_places {
+                match Location::from_name(name) {
+                    Location::Anywhere => self.set_relaxation(key, *relaxes),
+                    place => self.set_preference(key, &place, 1, *relaxes),
+                }
+            }
+        }
         self.close_ask(key);
+    }
+
+    /// Says whether an open ask settles for racks that it does not name.
+    pub(crate) fn set_relaxation(&mut self, key: AskKey, relaxes: bool) {
+        let preferences = &mut self.state.asks[key].preferences;
+        if !relaxes || preferences.is_some() {
+            preferences.get_or_insert_default().strict = !relaxes;
+        }
     }
 
     /// Makes the books and the rankings agree with the ask's count and holds, and with whether its application is active.
@@ -170,20 +199,26 @@ impl Scheduler {
 
     pub(crate) fn clear_asks(&mut self, app: AppKey) {
         for key in self.state.asks_of(app) {
-            self.trim_holds(key, 0);
-            self.state.asks[key].count = 0;
-            self.sync_ask(key);
-            self.remove_ask(key);
+            self.withdraw_ask(key);
         }
+    }
+
+    /// The ask must have nothing undelivered.
+    pub(crate) fn withdraw_ask(&mut self, key: AskKey) {
+        self.trim_holds(key, 0);
+        self.state.asks[key].count = 0;
+        self.sync_ask(key);
+        self.remove_ask(key);
     }
 
     /// The ask must have nothing pending or held.
     pub(crate) fn remove_ask(&mut self, key: AskKey) {
         let state = &mut self.state;
+        state.clear_terms(key);
         let ask = state.asks.remove(key);
         state.tiny.resize_ask(key, None);
         let app = &mut state.books.apps[ask.app];
-        app.asks.remove(&(ask.priority, ask.request_id));
+        app.asks.remove(&ask.name());
         for &place in ask.preferences.iter().flat_map(|preferences| {
             preferences.hosts.by_place.keys().chain(preferences.racks.by_place.keys())
         }) {

@@ -10,9 +10,9 @@ use crate::locality::Fulfilled;
 use crate::ranking::Lane;
 use crate::scheduler::State;
 use crate::{
-    AppKey, AskKey, AttemptState, Change, ChargeItem, Container, ContainerId, ContainerKey,
-    ContainerState, EPOCH_SHIFT, Effect, Exit, ExitReason, Millis, NodeKey, NodeState, PartitionId,
-    QueueId, Rejected, Resources, Role, Scheduler, Timer,
+    AllocationTags, AppKey, AskKey, AttemptState, Change, ChargeItem, Container, ContainerId,
+    ContainerKey, ContainerState, EPOCH_SHIFT, Effect, Exit, ExitReason, Millis, NodeKey,
+    NodeState, PartitionId, QueueId, Rejected, Resources, Role, Scheduler, Timer,
 };
 
 /// A container in the books.
@@ -32,6 +32,8 @@ pub(crate) struct Live {
     pub(crate) phase: Phase,
     /// Once it has been warned: the node whose holds it is to make room for.
     pub(crate) warned_for: Option<NodeKey>,
+    pub(crate) version: u32,
+    pub(crate) tags: AllocationTags,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,9 +72,13 @@ impl Scheduler {
         self.advance(now);
         let key = self.state.delivered_container(id)?;
         let live = &mut self.state.containers[key];
-        live.phase = Phase::Running;
-        let (app, waited) = (live.app, self.state.now - live.granted);
-        if live.role == Role::Master
+        let was = std::mem::replace(&mut live.phase, Phase::Running);
+        let (app, role, waited) = (live.app, live.role, self.state.now - live.granted);
+        // A node drops the new size of a container that it does not know yet.
+        if live.version > 0 && !matches!(was, Phase::Running) {
+            self.state.remind_node(key);
+        }
+        if role == Role::Master
             && self.state.books.apps[app].attempt().state == AttemptState::Allocated
         {
             self.state.books.apps[app].attempt_mut().state = AttemptState::Launched;
@@ -144,7 +150,11 @@ impl Scheduler {
     /// Gives the ask one container on the node.
     pub(crate) fn grant(&mut self, key: AskKey, node_key: NodeKey) {
         let state = &mut self.state;
+        debug_assert!(state.audit_grant(&state.asks[key], node_key), "a constraint is broken");
         let (ask, node) = (&mut state.asks[key], &state.nodes.all[node_key]);
+        if let Purpose::Increase(container, _) = ask.purpose {
+            return self.grant_increase(key, container);
+        }
         let fulfilled = match &mut ask.preferences {
             Some(preferences) if !ask.gang => preferences.fulfil(node.host, node.rack, ask.count),
             _ => Fulfilled::ANYWHERE,
@@ -159,7 +169,9 @@ impl Scheduler {
         attempt.locality.add(fulfilled.landed, fulfilled.asked, 1);
         let id = attempt.id.container(serial);
         let (role, phase) = match purpose {
-            Purpose::Task => (Role::Task, Phase::Granted { ask: key, fulfilled }),
+            Purpose::Task | Purpose::Increase(..) => {
+                (Role::Task, Phase::Granted { ask: key, fulfilled })
+            }
             Purpose::Master => (Role::Master, Phase::Delivered { at: state.now }),
             Purpose::Run => (
                 Role::Run(app.job.next_run(&app.record.spec.kind)),
@@ -178,6 +190,8 @@ impl Scheduler {
             limit_at: state.now.saturating_add(ask.time_limit.unwrap_or(Millis::MAX)),
             phase,
             warned_for: None,
+            version: 0,
+            tags: ask.terms().and_then(|terms| terms.tags.clone()),
         };
         let container = state.add_container(live, Some(fulfilled));
         state.throttle(node_key);
@@ -269,6 +283,10 @@ impl Scheduler {
 
     /// Takes a container out of the books, and has it stopped if it may be running.
     pub(crate) fn remove_container(&mut self, key: ContainerKey, exit: &Exit, by: EndedBy) -> Live {
+        let Live { app, id, .. } = self.state.containers[key];
+        if self.state.books.apps[app].session.resizes.is_some() {
+            self.forget_resizes(app, id);
+        }
         let state = &mut self.state;
         if state.containers[key].warned_for.is_some() {
             state.unwarn(key);
@@ -276,6 +294,9 @@ impl Scheduler {
         let live = state.containers.remove(key);
         let (size, is_master, ended) = (&live.size, live.role == Role::Master, state.end_time());
         state.tiny.count_container(size, false);
+        if let Some(tags) = &live.tags {
+            state.count_tags(tags, live.app, live.node, false);
+        }
 
         let node = &mut state.nodes.all[live.node];
         let at = node.containers.iter().position(|&other| other == key);
@@ -406,7 +427,7 @@ impl State {
     #[inline]
     pub(crate) fn describe(&self, key: ContainerKey) -> Container {
         let live = &self.containers[key];
-        let Live { id, priority, request_id, role, granted, .. } = *live;
+        let Live { id, priority, request_id, role, granted, version, .. } = *live;
         Container {
             id,
             node: self.nodes.all[live.node].info.clone(),
@@ -415,12 +436,17 @@ impl State {
             request_id,
             role,
             granted,
+            version,
+            tags: live.tags.clone(),
         }
     }
 
     /// Charges a container to its node and application. The caller tells the policy.
     #[inline]
     pub(crate) fn add_container(&mut self, live: Live, granted: Option<Fulfilled>) -> ContainerKey {
+        if let Some(tags) = &live.tags {
+            self.count_tags(tags, live.app, live.node, true);
+        }
         let node = &mut self.nodes.all[live.node];
         let (size, is_master) = (&live.size, live.role == Role::Master);
 

@@ -92,7 +92,10 @@ impl State {
         let later = nodes.iter().map(|(key, available, attainable)| {
             (*key, ask.size.times_in(attainable).saturating_sub(ask.size.times_in(available)))
         });
-        let slots = now.chain(later).flat_map(|(node, count)| (0..count).map(move |_| node));
+        let mut ration = self.ration(ask);
+        let slots = now.chain(later).flat_map(|(node, count)| {
+            (0..ration.take(&self.nodes.all[node], count)).map(move |_| node)
+        });
         Some(slots.take(ask.count as usize).collect::<Vec<_>>())
             .filter(|it| it.len() == ask.count as usize)
     }
@@ -121,20 +124,26 @@ impl State {
         let ask = &self.asks[key];
         let (app, wanted) = (&self.books.apps[ask.app], ask.count as usize);
         let free_indexes = free_indexes.filter(|(node, _)| !app.rules_out(&self.nodes.all[*node]));
-        let counts = free_indexes
-            .map(|(node, room)| (node, ask.size.times_in(&room)))
-            .filter(|&(_, count)| count > 0);
+        let counts = free_indexes.map(|(node, room)| (node, ask.size.times_in(&room)));
+        let mut ration = self.ration(ask);
+        let allowed = |(node, count): (NodeKey, u64)| {
+            Some((node, ration.take(&self.nodes.all[node], count))).filter(|it| it.1 > 0)
+        };
         let room_in = |counts: &[(NodeKey, u64)]| {
             counts.iter().fold(0u64, |sum, (_, count)| sum.saturating_add(*count))
         };
         let has_mistrust = self.has_mistrust(app);
-        let mut counts: Vec<_> =
-            counts.take(if has_mistrust { usize::MAX } else { wanted }).collect();
+        let mut counts: Vec<_> = if has_mistrust {
+            let mut counts: Vec<_> = counts.collect();
+            counts.sort_by_key(|&(node, _)| self.mistrust(ask, node));
+            counts.into_iter().filter_map(allowed).collect()
+        } else {
+            counts.filter_map(allowed).take(wanted).collect()
+        };
         if room_in(&counts) < wanted as u64 {
             return None;
         }
         if has_mistrust {
-            counts.sort_by_key(|&(node, _)| self.mistrust(ask, node));
             let trusted = counts.partition_point(|&(node, _)| self.mistrust(ask, node) == 0);
             if room_in(&counts[..trusted]) >= wanted as u64 {
                 counts.truncate(trusted);

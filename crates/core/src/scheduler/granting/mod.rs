@@ -1,6 +1,7 @@
 //! From an ask to a container: who is next, what holds it back, and where it goes.
 
 pub(super) mod asks;
+mod constraints;
 pub(super) mod containers;
 mod gangs;
 mod listing;

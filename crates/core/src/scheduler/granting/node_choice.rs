@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use crate::ask::{Ask, Purpose};
 use crate::nodes::{Node, Nodes};
 use crate::scheduler::State;
+use crate::tags::TagIndex;
 use crate::{App, AskKey, Locality, NodeKey, PartitionId};
 
 /// Nodes with room that are compared in search of one on which the work has not failed.
@@ -18,8 +19,8 @@ pub(crate) enum Miss {
 }
 
 #[inline]
-fn accepts(app: &App, ask: &Ask, node: &Node, level: Locality) -> bool {
-    !app.rules_out(node)
+fn accepts(app: &App, ask: &Ask, node: &Node, level: Locality, tags: &TagIndex) -> bool {
+    ask.admits(app, node, tags)
         && ask
             .binding_preferences()
             .is_none_or(|preferences| preferences.accepts(node.host, node.rack, level))
@@ -36,7 +37,7 @@ impl State {
     /// Whether the ask would take this node, room aside.
     #[inline]
     pub(crate) fn accepts(&self, ask: &Ask, node: &Node, level: Locality) -> bool {
-        accepts(&self.books.apps[ask.app], ask, node, level)
+        accepts(&self.books.apps[ask.app], ask, node, level, &self.tags)
     }
 
     #[inline]
@@ -55,7 +56,11 @@ impl State {
             |_| true,
         );
         let any = any.ok_or(Miss::NoRoom)?;
-        let takes_any = ask.preferences.is_none() && !app.is_choosy() && self.suspicions.is_empty();
+        let takes_any = ask.preferences.is_none()
+            && ask.constraint().is_none()
+            && ask.only_node().is_none()
+            && !app.is_choosy()
+            && self.suspicions.is_empty();
         if self.outlasts_a_booking(ask)
             && let Some(clear) = self.node_clear_of_bookings(key, partition)
         {
@@ -74,10 +79,16 @@ impl State {
         partition: PartitionId,
     ) -> Option<NodeKey> {
         match self.choose_node(key, partition) {
-            Err(Miss::Declined) => {
+            Err(Miss::Declined) if self.asks[key].preferences.is_some() => {
                 let ask = &self.asks[key];
                 let takes = |node| {
-                    accepts(&self.books.apps[ask.app], ask, &self.nodes.all[node], Locality::Any)
+                    accepts(
+                        &self.books.apps[ask.app],
+                        ask,
+                        &self.nodes.all[node],
+                        Locality::Any,
+                        &self.tags,
+                    )
                 };
                 let (shape, choice) =
                     (&self.shapes.all[ask.shape], self.books.settings.node_choice);
@@ -93,6 +104,20 @@ impl State {
         partition: PartitionId,
         any: NodeKey,
     ) -> Option<NodeKey> {
+        let ask = &self.asks[key];
+        if let Some(only) = ask.only_node() {
+            return self.nodes.free_indexes[partition.index()]
+                .fits_on(only, &ask.size)
+                .then_some(only);
+        }
+        let mut any = any;
+        if ask.constraint().is_some()
+            && ask.preferences.is_none()
+            && ask.partition == partition
+            && !self.accepts(ask, &self.nodes.all[any], Locality::Any)
+        {
+            any = self.search_by_constraint(key, partition)?;
+        }
         if self.asks[key].preferences.is_some() {
             if let Some(node) = self.choose_named(key, partition, Locality::Node) {
                 return Some(node);
@@ -109,7 +134,7 @@ impl State {
         }
         let ask = &self.asks[key];
         let (app, nodes) = (&self.books.apps[ask.app], &self.nodes.all);
-        let takes = |node: NodeKey| accepts(app, ask, &nodes[node], Locality::Any);
+        let takes = |node: NodeKey| accepts(app, ask, &nodes[node], Locality::Any, &self.tags);
         let mistrust = |node: NodeKey| self.mistrust(ask, node);
         if takes(any) && mistrust(any) == 0 {
             return Some(any);
@@ -157,7 +182,7 @@ impl State {
                 .filter(|&(_, host, rack)| may_name(if is_host { host } else { rack }))
                 .filter(|&(_, host, rack)| preferences.accepts(host, rack, level))
                 .map(|(node, ..)| node)
-                .find(|&node| !app.rules_out(&nodes[node]));
+                .find(|&node| ask.admits(app, &nodes[node], &self.tags));
         }
         named.open().find_map(|key| {
             // A large job's remaining hosts are mostly full, and are passed again at every grant.
@@ -172,7 +197,7 @@ impl State {
             let start = place.cursor.min(place.nodes.len());
             let found = (start..place.nodes.len()).chain(0..start).find(|&at| {
                 let node = place.nodes[at];
-                room.fits_on(node, &ask.size) && !app.rules_out(&nodes[node])
+                room.fits_on(node, &ask.size) && ask.admits(app, &nodes[node], &self.tags)
             })?;
             place.cursor = found + 1;
             Some(place.nodes[found])

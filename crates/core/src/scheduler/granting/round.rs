@@ -82,6 +82,7 @@ impl Scheduler {
             node.has_grown = false;
             if let Some(slot) = node.slot {
                 nodes.free_indexes[node.partition.index()].announce(slot);
+                nodes.log.push(key);
                 self.wake_watchers(key);
             }
         }

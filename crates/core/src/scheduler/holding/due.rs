@@ -108,6 +108,10 @@ impl State {
             }
         }
         gains.sort_unstable();
+        let mut ration = self.ration(ask);
+        gains
+            .iter_mut()
+            .for_each(|(_, key, count)| *count = ration.take(&self.nodes.all[*key], *count));
         let mut sum = 0u64;
         let &(due, ..) = gains.iter().find(|(_, _, count)| {
             sum = sum.saturating_add(*count);

@@ -17,6 +17,9 @@ use crate::{
     ShapeKey,
 };
 
+/// Nodes that are looked at for an ask whose constraint rules out the one on which it is overtaken.
+const MAX_NEIGHBOURS: usize = 256;
+
 /// Room for one container.
 #[derive(Clone, Debug)]
 pub(crate) struct Hold {
@@ -251,7 +254,9 @@ impl Scheduler {
 
     pub(crate) fn convert(&mut self, hold: HoldKey, node: NodeKey) {
         let ask = self.state.holds.all[hold].ask;
-        if self.state.limits_allow_converting(hold) {
+        if !self.state.meets_constraint(&self.state.asks[ask], node) {
+            self.drop_hold(hold);
+        } else if self.state.limits_allow_converting(hold) {
             if !self.let_rival_in(hold, &[node]) {
                 self.drop_hold(hold);
                 self.grant(ask, node);
@@ -331,7 +336,7 @@ impl State {
         node.takes_containers() && self.asks[hold.ask].size.fits_in(&room)
     }
 
-    /// The node that a smaller ask is about to take, or failing that, one that the ask names.
+    /// The node that a smaller ask is about to take, or failing that, another that suits the ask.
     /// An ask holds nothing while it is choosy for a time, since its hold could not move to most of the room that comes.
     fn node_to_hold(&mut self, key: AskKey, threatened: NodeKey) -> Option<NodeKey> {
         self.start_delays(key, self.asks[key].partition);
@@ -360,7 +365,19 @@ impl State {
                 && ask.size.fits_in(&node.attainable())
                 && self.accepts(ask, node, level)
         };
-        std::iter::once(threatened).chain(named).find(|&node| suits(&self.nodes.all[node]))
+        let bound = self.nodes.all.bound();
+        let neighbours =
+            (1..if ask.constraint().is_some() { bound.min(MAX_NEIGHBOURS) } else { 0 })
+                .map(|step| NodeKey(((threatened.index() + step) % bound) as u32));
+        // What it holds already counts against its constraint as it will once granted.
+        let mut ration = self.ration(ask);
+        for &hold in ask.holds.iter().filter(|_| ask.constraint().is_some()) {
+            ration.take(&self.nodes.all[self.holds.all[hold].node], 1);
+        }
+        let candidates =
+            [threatened].into_iter().chain(ask.only_node()).chain(named).chain(neighbours);
+        let mut candidates = candidates.filter_map(|key| self.nodes.all.get(key));
+        candidates.find(|node| suits(node) && ration.take(node, 1) > 0).map(|node| node.key)
     }
 
     fn hold_to_move_to(&mut self, node: NodeKey) -> Option<HoldKey> {

@@ -27,6 +27,7 @@ impl Scheduler {
         state.audit_asks()?;
         state.audit_usage()?;
         state.audit_apps()?;
+        state.audit_tags()?;
         ensure!(state.warnings_are_sound(), "a warning and its container disagree");
         if state.stale || !state.uncharged.is_empty() { Ok(()) } else { state.audit_rankings() }
     }
@@ -61,6 +62,11 @@ impl Scheduler {
             }
             for &hold in ask.holds.iter().filter(|&&hold| state.limits_allow_converting(hold)) {
                 let node = &state.nodes.all[state.holds.all[hold].node];
+                ensure!(
+                    state.meets_constraint(ask, node.key),
+                    "{id} holds {} against its constraint",
+                    node.info.id
+                );
                 let fits_in_place = !ask.gang && state.has_room_in_place(hold);
                 ensure!(
                     !fits_in_place && !state.has_room(key, ask.partition),
@@ -80,8 +86,9 @@ impl State {
             .nodes
             .in_partition(partition)
             .filter(|(_, node)| self.accepts(ask, node, self.level(ask)));
-        accepted.map(|(_, node)| ask.size.times_in(&node.available())).sum::<u64>()
-            >= ask.unit().into()
+        let mut ration = self.ration(ask);
+        let places = accepted.map(|(_, it)| ration.take(it, ask.size.times_in(&it.available())));
+        crate::scheduler::apps::sizes::add_up_to(places, ask.unit())
     }
 
     fn audit_nodes(&self) -> Result<(), String> {
@@ -167,10 +174,7 @@ impl State {
         for (key, ask) in self.asks.iter() {
             let app = &self.books.apps[ask.app];
             let id = app.id();
-            ensure!(
-                app.asks.get(&(ask.priority, ask.request_id)) == Some(&key),
-                "{id} does not list one of its asks"
-            );
+            ensure!(app.asks.get(&ask.name()) == Some(&key), "{id} does not list one of its asks");
             ensure!(
                 ask.pending == u32::from(app.active) * (ask.count - ask.holds.len() as u32),
                 "{id} miscounts what is pending"

@@ -108,6 +108,8 @@ impl Scheduler {
             queue: books.queues[reason.queue().unwrap_or(leaf)].name.clone(),
             size: ask.map(|ask| ask.size.clone()).unwrap_or_default(),
             label: books.partitions[partition.index()].label.clone(),
+            constraint: (ask.and_then(|ask| ask.terms()?.constraint.clone()))
+                .filter(|_| lacks_room || reason == Blocked::Constraint),
             preemption_threshold: preemption_would_help.then_some(preemption.utilisation_threshold),
             lacks_preemption: false,
             past_use: None,
@@ -131,9 +133,10 @@ impl Scheduler {
         let (books, leaf) = (&self.state.books, self.state.books.apps[app].queue);
         let others_have_it = match reason {
             Blocked::QueueMax(limit) => limit.queue != leaf && limit.asked <= limit.limit,
-            Blocked::NoRoom { .. } | Blocked::Holding { .. } | Blocked::GangIncomplete { .. } => {
-                true
-            }
+            Blocked::NoRoom { .. }
+            | Blocked::NoRoomToGrow
+            | Blocked::Holding { .. }
+            | Blocked::GangIncomplete { .. } => true,
             _ => false,
         };
         others_have_it && {
@@ -228,10 +231,14 @@ impl State {
                     ask.holds.iter().map(|&hold| self.holds.all[hold].node).collect();
                 Blocked::Holding { nodes: held.len() as u32 }
             }
+            _ if ask.only_node().is_some() && (is_passed_over || nodes.with_room == 0) => {
+                Blocked::NoRoomToGrow
+            }
             _ if ask.gang && *room_for < ask.count.into() => {
                 Blocked::GangIncomplete { asked: ask.count, room_for: *room_for as u32 }
             }
             _ if nodes.with_room > 0 && !is_passed_over => Blocked::NextInLine,
+            _ if nodes.with_room > 0 && self.is_kept_out_by_constraint(ask) => Blocked::Constraint,
             _ if nodes.with_room > 0
                 && let Some(until) = barred_until =>
             {
@@ -258,6 +265,19 @@ impl State {
             Some((resource, _)) if nodes.held == 0 => Blocked::NoRoom { resource },
             _ => Blocked::RoomHeld,
         }
+    }
+
+    /// For an ask that has passed over nodes with room.
+    fn is_kept_out_by_constraint(&self, ask: &Ask) -> bool {
+        let app = &self.books.apps[ask.app];
+        let has_other_cause = app.is_choosy() || ask.preferences.is_some();
+        let mut fitting = self.nodes.free_indexes[ask.partition.index()].fitting(&ask.size);
+        ask.constraint().is_some()
+            && (!has_other_cause
+                || ask.gang
+                || fitting.any(|(node, _)| {
+                    !app.rules_out(&self.nodes.all[node]) && !self.meets_constraint(ask, node)
+                }))
     }
 
     /// What each node says to the ask's size, and `in_full` also to what the ask and its application rule out.
@@ -288,6 +308,13 @@ impl State {
                 *hold = node.holds.first().copied();
             }
             let count = match node {
+                _ if in_full
+                    && ask
+                        .only_node()
+                        .map_or(!self.meets_constraint(ask, key), |only| only != key) =>
+                {
+                    &mut verdicts.constrained
+                }
                 _ if in_full && app.has_blocklisted(node) => &mut verdicts.blocklisted,
                 _ if in_full && app.rules_out(node) => &mut verdicts.failing,
                 _ if in_full && !self.accepts(ask, node, level) => &mut verdicts.not_local,

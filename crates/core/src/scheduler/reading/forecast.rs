@@ -45,7 +45,7 @@ impl Scheduler {
         // Nobody reports to a copy, and it must not conclude that they have all died.
         let settings = &mut state.books.settings;
         (settings.master_expiry, settings.container_expiry) = (Millis::MAX, Millis::MAX);
-        state.timers.retain(|(_, timer)| !matches!(timer, Timer::Silence(_)));
+        state.timers.retain(|(_, timer)| !matches!(timer, Timer::Silence(_) | Timer::RollBack(_)));
         (state.expiry_sweep, state.tracks_granted) = (None, true);
         state.holds.loan_review.allowance = Some(MAX_LOAN_TRIALS);
 

@@ -222,6 +222,7 @@ impl State {
                 info: node.info.clone(),
                 state: node.state,
                 label: self.books.partitions[node.partition.index()].label.clone(),
+                attributes: node.attributes.clone(),
                 capacity: node.capacity.clone(),
                 used: node.used.clone(),
                 held: node.held.clone(),
@@ -273,6 +274,7 @@ impl State {
             label: (!label.is_empty()).then(|| label.into()),
             gang: ask.gang,
             time_limit: ask.time_limit,
+            terms: ask.terms().cloned().unwrap_or_default(),
             ..AskUpdate::new(ask.priority, ask.size.clone(), ask.count)
         }
     }

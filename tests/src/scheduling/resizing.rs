@@ -1,0 +1,115 @@
+//! Containers that change size, and nodes that shrink under them.
+
+use std::sync::Arc;
+
+use warpline_core::{
+    AllocateReply, AllocateRequest, AttemptId, Blocked, Container, Direction, Effect, Exit,
+    ExitReason, Resize, ResizeRefusal,
+};
+
+use super::rig::{Rig, ask, request, slots, under_each_policy};
+
+fn resize(rig: &mut Rig, app: AttemptId, container: &Container, size: u64) -> Arc<AllocateReply> {
+    let (size, version) = (slots(size), container.version);
+    let direction = if size.fits_in(&container.size) { Direction::Down } else { Direction::Up };
+    let resizes = vec![Resize { container: container.id, version, direction, size }];
+    rig.call(app, AllocateRequest { resizes, ..Default::default() })
+}
+
+/// The sizes that nodes have been told, each with its version.
+fn told(rig: &mut Rig) -> Vec<(u64, u32)> {
+    rig.settle();
+    let told = |effect: &Effect| match effect {
+        Effect::Resize(container) => Some((container.size.vcores(), container.version)),
+        _ => None,
+    };
+    rig.effects.iter().filter_map(told).collect()
+}
+
+fn used(rig: &mut Rig) -> u64 {
+    rig.scheduler.cluster_view(rig.now).usage.charged.vcores()
+}
+
+#[test]
+fn an_increase_waits_for_its_own_node_and_a_decrease_makes_room_at_once() {
+    under_each_policy("", |rig| {
+        rig.node("n1", "/r", 4);
+        let app = rig.master();
+        let tasks = rig.ask(app, &[ask(2, 2)]);
+        rig.node("n2", "/r", 4);
+        assert_eq!(resize(rig, app, &tasks[0], 3).resized, []);
+        assert_eq!(rig.reason(app), Some(Blocked::NoRoomToGrow));
+
+        let resized = resize(rig, app, &tasks[1], 1).resized.clone();
+        let sizes: Vec<_> =
+            resized.iter().map(|(way, it)| (*way, it.size.vcores(), it.version)).collect();
+        assert_eq!(sizes, [(Direction::Up, 3, 1), (Direction::Down, 1, 1)]);
+        assert_eq!((told(rig), used(rig), rig.reason(app)), (vec![(1, 1)], 4, None));
+
+        let stale = resize(rig, app, &tasks[1], 1).refused_resizes[0].clone();
+        assert_eq!((stale.why, stale.version), (ResizeRefusal::WrongVersion, Some(1)));
+        assert_eq!(
+            resize(rig, app, &resized[0].1, 5).refused_resizes[0].why,
+            ResizeRefusal::OutOfRange
+        );
+    });
+}
+
+#[test]
+fn an_increase_keeps_to_its_queues_maximum_and_ends_with_its_container() {
+    under_each_policy("[queues.default]\nmax = { memory = '2G' }", |rig| {
+        rig.node("n1", "/r", 8);
+        let app = rig.master();
+        let task = rig.ask(app, &[ask(1, 1)]).remove(0);
+        assert_eq!(resize(rig, app, &task, 3).resized, []);
+        assert!(matches!(rig.reason(app), Some(Blocked::QueueMax(_))));
+        rig.finish(task.id, Exit::code(0));
+        assert_eq!(rig.scheduler.cluster_view(0).usage, Default::default());
+    });
+}
+
+#[test]
+fn an_increase_that_the_node_never_confirms_is_taken_back() {
+    under_each_policy("[scheduler]\ncontainer_expiry = '10s'", |rig| {
+        rig.node("n1", "/r", 8);
+        let app = rig.master();
+        let tasks = rig.ask(app, &[ask(2, 1)]);
+        tasks.iter().for_each(|task| assert_eq!(resize(rig, app, task, 3).resized.len(), 1));
+        rig.scheduler.container_resized(0, tasks[0].id, &slots(3));
+        rig.at(10_000);
+        let (direction, back) = rig.call(app, request(&[])).resized[0].clone();
+        assert_eq!((direction, back.id, back.size), (Direction::Down, tasks[1].id, slots(1)));
+        assert_eq!((used(rig), told(rig)), (4, vec![(1, 2)]));
+    });
+}
+
+#[test]
+fn a_node_is_told_of_an_increase_by_a_setting_and_again_if_it_has_missed_a_decrease() {
+    under_each_policy("[scheduler]\nauto_update_containers = true", |rig| {
+        rig.node("n1", "/default-rack", 8);
+        let app = rig.master();
+        let task = rig.ask(app, &[ask(1, 1)]).remove(0);
+        let larger = resize(rig, app, &task, 3).resized[0].1.clone();
+        resize(rig, app, &larger, 2);
+        rig.rejoin("n1", 8, &[larger]);
+        assert_eq!((told(rig), used(rig)), (vec![(3, 1), (2, 2), (2, 2)], 2));
+    });
+}
+
+#[test]
+fn a_node_that_shrinks_with_a_deadline_warns_and_then_loses_its_newest() {
+    under_each_policy("", |rig| {
+        rig.node("n1", "/r", 4);
+        let app = rig.master();
+        let tasks = rig.ask(app, &[ask(4, 1)]);
+        rig.scheduler.resize_node(0, "n1", slots(2)).unwrap();
+        rig.scheduler.set_overcommit_deadline("n1", 5000).unwrap();
+        assert_eq!(rig.call(app, request(&[])).preempting, [tasks[2].id, tasks[3].id]);
+        rig.finish(tasks[0].id, Exit::code(0));
+        rig.at(4999);
+        assert_eq!(rig.stopped(), []);
+        rig.at(5000);
+        assert_eq!(rig.stopped(), [tasks[3].id]);
+        assert_eq!(rig.call(app, request(&[])).finished[1].1.reason, ExitReason::Preempted);
+    });
+}
