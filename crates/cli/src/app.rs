@@ -88,6 +88,19 @@ pub(crate) fn state(app: &App) -> String {
     }
 }
 
+/// What a shell would report for an application that has ended in this `state`, given the code of its first run to fail.
+pub(crate) fn exit_code(state: &str, failure: Option<i32>) -> u8 {
+    match state {
+        "succeeded" => 0,
+        // As for a process ended by TERM.
+        "killed" => 143,
+        // A run that exits 0 when its time limit stops it has failed all the same.
+        _ => {
+            failure.and_then(|code| u8::try_from(code).ok()).filter(|&code| code != 0).unwrap_or(1)
+        }
+    }
+}
+
 /// Its diagnostics on one line, for a sentence that has already said that it waits.
 pub(crate) fn reason(app: &App) -> String {
     Calendar::local(0).localise(&one_line(app.diagnostics.trim_start_matches("Waiting: ")))

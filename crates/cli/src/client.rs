@@ -13,6 +13,7 @@ use serde_json::Value;
 use warpline_wire::MEMBERS_HEADER;
 
 use crate::endpoint::{Endpoint, Token};
+use crate::local::Socket;
 use crate::members::Members;
 use crate::trust;
 
@@ -49,6 +50,7 @@ pub(crate) struct Client {
     http: reqwest::blocking::Client,
     endpoint: Endpoint,
     members: Members,
+    socket: Socket,
     timeout: Duration,
 }
 
@@ -66,6 +68,7 @@ impl Client {
             http: http.build()?,
             endpoint,
             members: Members::default(),
+            socket: Socket::default(),
             timeout: REPLY_TIMEOUT,
         })
     }
@@ -136,8 +139,12 @@ impl Client {
         body: Option<&impl Serialize>,
     ) -> reqwest::Result<Response> {
         let base = url.as_str().trim_end_matches('/');
-        let mut request = self.http.request(method, format!("{base}{path}")).timeout(self.timeout);
-        request = request.header(MEMBERS_HEADER, "?");
+        let request_to = |http: &reqwest::blocking::Client, base: &str| {
+            let request = http.request(method.clone(), format!("{base}{path}"));
+            let request = request.timeout(self.timeout).header(MEMBERS_HEADER, "?");
+            body.into_iter().fold(request, |request, body| request.json(body))
+        };
+        let mut request = request_to(&self.http, base);
         let user = || {
             ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok())
         };
@@ -147,10 +154,12 @@ impl Client {
             // Hadoop's simple mode believes this name.
             request = request.query(&[("user.name", user)]);
         }
-        if let Some(body) = body {
-            request = request.json(body);
-        }
-        request.send().inspect(|response| self.members.learn(url, response))
+        let locally = |socket: &_| request_to(socket, "http://localhost").send();
+        let response = match self.endpoint.token {
+            Some(_) => request.send(),
+            None => self.socket.send(url, locally, || request.send()),
+        };
+        response.inspect(|response| self.members.learn(url, response))
     }
 
     fn refusal(&self, base: &str, response: Response) -> anyhow::Error {
@@ -160,6 +169,11 @@ impl Client {
             .into_iter()
             .find_map(|place| body.pointer(place)?.as_str());
         let message = match (status, said, &self.endpoint.token) {
+            (StatusCode::UNAUTHORIZED, Some(said), None) if said.contains("local_users") => {
+                format!(
+                    "the server at {base} wants a token, since {said}; set WARPLINE_TOKEN, or name its data folder with --data-dir"
+                )
+            }
             (StatusCode::UNAUTHORIZED, _, None) => format!(
                 "the server at {base} wants a token; set WARPLINE_TOKEN, or name its data folder with --data-dir"
             ),

@@ -5,11 +5,13 @@ mod client;
 mod commands;
 mod endpoint;
 mod global;
+mod local;
 mod members;
 mod output;
 mod queue_outline;
 #[cfg(test)]
 mod reference;
+mod selection;
 mod tail;
 mod trust;
 mod when;
@@ -44,6 +46,10 @@ enum Command {
     Serve(commands::serve::Args),
     /// Run a command through the queues; its output and exit code are its own
     Run(commands::run::Args),
+    /// Run a job that has ended again, or only the runs of it that failed
+    Rerun(commands::run::again::Args),
+    /// Wait until applications have ended, and exit with their code
+    Wait(commands::wait::Args),
     /// List applications, newest first
     Apps(commands::apps::Args),
     /// Show an application, and each run of a job
@@ -52,8 +58,12 @@ enum Command {
     Logs(commands::logs::Args),
     /// Say why an application waits, and which setting would change that
     Explain(commands::explain::Args),
-    /// Kill applications
+    /// Kill applications, or some runs of a job
     Kill(commands::kill::Args),
+    /// Keep jobs from starting any more runs; those that have started go on
+    Hold(selection::Selection),
+    /// Let jobs that are on hold start runs again
+    Release(selection::Selection),
     /// Move an application to another queue
     Move(commands::move_app::Args),
     /// Book containers ahead of time, or change or cancel a booking
@@ -62,6 +72,8 @@ enum Command {
     Reservations(commands::reservations::Args),
     /// Show the queue tree and what each queue uses
     Queues,
+    /// Say who has used what, waited how long, and lost how much to preemption
+    Usage(commands::usage::Args),
     /// List the nodes
     Nodes,
     /// Give a node no new work, or cancel that
@@ -105,6 +117,11 @@ fn main() -> ExitCode {
         Command::Demo => commands::demo::run(&global),
         Command::Serve(args) => commands::serve::run(args, &global),
         Command::Run(args) => commands::run::run(args, &global),
+        Command::Rerun(args) => commands::run::again::run(args, &global),
+        Command::Wait(args) => commands::wait::run(args, &global),
+        Command::Hold(selection) => commands::hold::hold(&selection, &global),
+        Command::Release(selection) => commands::hold::release(&selection, &global),
+        Command::Usage(args) => commands::usage::run(args, &global),
         Command::Apps(args) => commands::apps::run(args, &global),
         Command::Status(args) => commands::status::run(args, &global),
         Command::Logs(args) => commands::logs::run(args, &global),

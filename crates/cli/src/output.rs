@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use comfy_table::{Table, presets};
+use rustix::termios::{OutputModes, tcgetattr};
 use serde::Serialize;
 
 /// A shell's code for a process that SIGPIPE ended.
@@ -40,7 +41,10 @@ pub(crate) fn is_closed_pipe(error: &anyhow::Error) -> bool {
 }
 
 pub(crate) fn remark_line(text: &str) {
-    let _ = writeln!(io::stderr(), "warpline: {text}");
+    // As it is while a job has our terminal.
+    let is_raw =
+        tcgetattr(io::stderr()).is_ok_and(|it| !it.output_modes.contains(OutputModes::OPOST));
+    let _ = write!(io::stderr(), "warpline: {text}{}", if is_raw { "\r\n" } else { "\n" });
 }
 
 pub(crate) fn json(value: &impl Serialize) -> anyhow::Result<()> {

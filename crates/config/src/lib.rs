@@ -7,6 +7,7 @@ mod bundle;
 mod config;
 mod diagnostic;
 mod document;
+mod gpus;
 mod hadoop;
 mod read;
 mod restart;

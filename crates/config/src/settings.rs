@@ -22,6 +22,8 @@ pub struct NodeConfig {
     /// The time between TERM and KILL.
     pub kill_grace: Duration,
     pub enforce_memory: bool,
+    /// Of each run, with their threads, where it has a cgroup.
+    pub max_processes: Option<u64>,
     /// Whether a server that runs as root runs each job under its submitter's account.
     pub switch_account: bool,
     /// Whether other users' jobs may run under the server's own account, where it does not switch.
@@ -38,6 +40,7 @@ impl Default for NodeConfig {
             attributes: Default::default(),
             kill_grace: Duration::from_secs(5),
             enforce_memory: true,
+            max_processes: Some(16_384),
             switch_account: true,
             shared_account: false,
         }
@@ -80,6 +83,8 @@ pub struct ServerConfig {
     pub admins: Acl,
     /// Who else may look into and change every application.
     pub app_admins: Acl,
+    /// The accounts that the Unix socket lets in. `None`: the server's own.
+    pub local_users: Option<Acl>,
     /// Off, REST takes no applications but the jobs of those who show a token.
     pub rest_submissions: bool,
     /// On, listings have only the applications that the caller may look into.
@@ -105,6 +110,7 @@ impl Default for ServerConfig {
             acls_enabled: true,
             admins: Acl::nobody(),
             app_admins: Acl::nobody(),
+            local_users: None,
             rest_submissions: true,
             private_listings: false,
             page_actions: true,

@@ -143,7 +143,7 @@ impl Engine {
         Ok(stored.ok_or(Rejected::UnknownApp(id))?)
     }
 
-    async fn change<T: Send + 'static>(
+    pub(crate) async fn change<T: Send + 'static>(
         &self,
         id: AppId,
         command: impl FnOnce(&mut Scheduler, Millis) -> Result<T, Rejected> + Send + 'static,
@@ -168,7 +168,9 @@ impl State {
             let is_repeat = earlier.view.record.spec.user.name == spec.user.name;
             return if is_repeat { Ok(()) } else { Err(Rejected::DuplicateApp(id).into()) };
         }
+        let endings = self.past_dependencies(&spec)?;
         self.scheduler.submit(self.now, id, spec)?;
+        endings.into_iter().for_each(|ending| self.scheduler.ended_earlier(self.now, ending));
         let record = self.scheduler.app_record(id).expect("it has just been accepted");
         self.apps.insert(id, LiveApp::new(&self.shared, record, launch));
         self.records.put(LAUNCHES, stored::app_key(id), encoded);
@@ -186,14 +188,14 @@ impl State {
     }
 
     /// May read the disk, but not for an id above all that have ended, as a new one is.
-    fn find_anywhere(&mut self, id: AppId) -> Result<Option<AppDetail>> {
+    pub(crate) fn find_anywhere(&mut self, id: AppId) -> Result<Option<AppDetail>> {
         match self.find_in_memory(id) {
             None if self.recent.may_be_on_disk(id) => history::find(&self.shared, id),
             found => Ok(found),
         }
     }
 
-    fn check_is_live(&mut self, id: AppId) -> Result<()> {
+    pub(crate) fn check_is_live(&mut self, id: AppId) -> Result<()> {
         if self.apps.contains_key(&id) {
             return Ok(());
         }

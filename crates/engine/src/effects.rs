@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use warpline_core::{AppId, AppRecord, AppState, Container, Effect, Role};
+use warpline_core::{AppId, AppKind, AppRecord, AppState, Container, Effect, Role};
 
 use crate::link::Order;
 use crate::parts::{LiveApp, Outgoing, Progress};
 use crate::state::{Shared, State};
-use crate::stored::{APPS, LAUNCHES, PAST_USE, RUNS};
-use crate::{Event, Launch, stored};
+use crate::stored::{APPS, JOB_TEXTS, LAUNCHES, PAST_USE, RUNS};
+use crate::{Event, JobTexts, Launch, stored};
 
 impl State {
     pub(crate) fn absorb_effects(&mut self) {
@@ -112,6 +112,11 @@ impl State {
         self.clean_up_after(&record, &app.nodes);
         self.records.delete(APPS, stored::app_key(id));
         self.records.delete(LAUNCHES, stored::app_key(id));
+        let texts = app.launch.texts.with_marks_of(id, &app.launch.env);
+        if matches!(record.spec.kind, AppKind::Job(_)) && texts != JobTexts::default() {
+            let bytes = stored::encode(&texts, self.scheduler.types());
+            self.records.put(JOB_TEXTS, stored::app_key(id), bytes);
+        }
         let launch = app.launch.for_history(&record.spec);
         self.add_to_history(record, launch);
     }

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use warpline_core::{AppId, AppSpec, AppState, AppView, CopyDraft, Forecast, Scheduler, StateCopy};
+use warpline_core::{
+    AppId, AppSpec, AppState, AppView, CopyDraft, Forecast, Rejected, Scheduler, StateCopy,
+};
 use warpline_metrics::Timing;
 use warpline_reservation::Reservations;
 
@@ -102,6 +104,9 @@ impl Engine {
     /// Where and when an application would start. Nothing is submitted.
     pub async fn preview(&self, mut spec: AppSpec) -> Result<Preview> {
         self.find_placed_user(&mut spec).await;
+        let job = spec.clone();
+        let endings =
+            self.shared.call(Origin::Client, move |it| it.past_dependencies(&job)).await?;
         // No client can have been given this number.
         let id = AppId::new(self.shared.cluster_timestamp, u32::MAX);
         let try_out = move |mut copy: Scheduler, mut plans: Reservations| {
@@ -117,10 +122,16 @@ impl Engine {
                     (Some(leave.queue.to_string()), Some(booking.to_string()));
             }
             copy.submit(now, id, spec)?;
+            endings.into_iter().for_each(|ending| copy.ended_earlier(now, ending));
             while copy.schedule(now, usize::MAX) {}
             let nodes =
                 copy.containers(id).iter().map(|view| view.container.node.id.clone()).collect();
-            let mut app = copy.app_view(now, id).expect("nothing ends at once");
+            let mut app = copy.app_view(now, id).ok_or_else(|| {
+                Rejected::invalid(
+                    "after",
+                    "it would never start, since one of them has not succeeded",
+                )
+            })?;
             copy.forecast(&mut plans, Some(id)).annotate(&mut app);
             Ok(Preview { app, nodes })
         };

@@ -14,7 +14,7 @@ use crate::commands::unblock;
 use crate::error::Result;
 use crate::parts::Recent;
 use crate::state::{Shared, State};
-use crate::stored::{COMMANDS, ENDED, HISTORY, RUNS};
+use crate::stored::{COMMANDS, ENDED, HISTORY, JOB_TEXTS, RUNS};
 use crate::{AppDetail, ClusterSnapshot, Engine, LaunchSpec, Submitted, lock, stored};
 
 /// The most deletions in one commit, so that pruning never holds up an answer for long.
@@ -224,6 +224,9 @@ impl Engine {
             let (mut page, mut runs) = (Vec::<RunRecord>::new(), 0);
             for run in tries(&shared.store, id, from) {
                 let run = run?;
+                if run.tries == 0 {
+                    continue;
+                }
                 match page.last_mut().filter(|earlier| earlier.index == run.index) {
                     // It was stored as waiting for the try that has since come.
                     Some(earlier) => earlier.state = RunState::Failed,
@@ -265,6 +268,7 @@ pub(crate) fn prune(shared: &Shared) -> Result<bool> {
         }
         batch.delete(HISTORY, key);
         batch.delete(COMMANDS, stored::app_key(id));
+        batch.delete(JOB_TEXTS, stored::app_key(id));
         batch.delete(ENDED, stored::app_key(id));
         deletions += 1;
         removed += 1;

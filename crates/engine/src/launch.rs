@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use warpline_core::{
@@ -42,6 +42,21 @@ pub struct LaunchSpec {
     pub modify_acl: Option<String>,
     /// Whatever the protocol that took the submission wants back at the launch.
     pub native: Vec<u8>,
+    /// Where a run's standard output and error go beside its logs: paths with `{app}` and `{index}`.
+    pub output: Option<String>,
+    pub error: Option<String>,
+    pub texts: JobTexts,
+}
+
+/// The large parts of a job. Once it has ended they are [read](crate::Engine::job_texts) only when asked for.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct JobTexts {
+    /// None, or one for each run.
+    pub lines: Arc<[String]>,
+    /// The text of the program, which the first word of the command then only names.
+    pub script: Option<Arc<str>>,
+    /// Once it has ended: a mark of each of its variables, in place of the value.
+    pub marks: BTreeMap<String, u32>,
 }
 
 impl LaunchSpec {
@@ -65,6 +80,8 @@ impl LaunchSpec {
         Self {
             commands: if is_job { self.commands.clone() } else { Vec::new() },
             cwd: self.cwd.clone(),
+            output: self.output.clone(),
+            error: self.error.clone(),
             view_acl: self.view_acl.clone(),
             modify_acl: self.modify_acl.clone(),
             ..Self::default()
@@ -122,7 +139,28 @@ impl Launch {
             ]),
             None => variables.push(("WARPLINE_ATTEMPT", self.container.id.attempt.to_string())),
         }
+        variables.extend(self.line().map(|line| ("WARPLINE_ITEM", line.clone())));
         variables
+    }
+
+    fn line(&self) -> Option<&String> {
+        let (Role::Run(index), AppKind::Job(job)) = (self.container.role, &self.app.kind) else {
+            return None;
+        };
+        self.spec.texts.lines.get(job.position_of(index)? as usize)
+    }
+
+    /// The absolute paths for its standard output and error, and whether the second is to go where the first does.
+    pub fn outputs(&self) -> ([Option<String>; 2], bool) {
+        let (spec, app) = (&self.spec, self.container.id.app().to_string());
+        let index = self.run().map_or(0, |(index, _)| index).to_string();
+        let [output, error] = [&spec.output, &spec.error].map(|pattern| {
+            let path = pattern.as_ref()?.replace("{app}", &app).replace("{index}", &index);
+            let whole = Path::new(spec.cwd.as_deref().unwrap_or("/")).join(path);
+            Some(whole.components().collect::<PathBuf>().to_string_lossy().into_owned())
+        });
+        let are_one = output == error && (output.is_some() || spec.inheritance.merges_output);
+        ([output, error.filter(|_| !are_one)], are_one)
     }
 
     /// How long it may run.
@@ -133,7 +171,7 @@ impl Launch {
     /// Its index and the job's count, if this is a run.
     pub(crate) fn run(&self) -> Option<(u32, u32)> {
         match (self.container.role, &self.app.kind) {
-            (Role::Run(index), AppKind::Job(job)) => Some((index, job.runs)),
+            (Role::Run(index), AppKind::Job(job)) => Some((index, job.index_bound())),
             _ => None,
         }
     }

@@ -8,6 +8,7 @@
 //! Imports go one way: `parts` and `state` are the data, `engine` is the handle, each topic adds its methods to
 //! both, and `recovery` starts it all.
 
+mod accounts;
 mod apps;
 mod backups;
 mod clock;
@@ -21,6 +22,7 @@ mod forecasts;
 mod handover;
 mod history;
 mod janitor;
+mod jobs;
 mod launch;
 mod link;
 mod lookup;
@@ -40,6 +42,7 @@ mod stored;
 mod tests;
 mod turn;
 
+pub use accounts::DAY;
 pub use backups::latest_backup;
 pub use clock::now;
 pub use configuration::{AppChange, Candidate, DryRun, Reloaded, last_good_config};
@@ -48,12 +51,12 @@ pub use error::{EngineError, ErrorKind};
 pub use event::Event;
 pub use forecasts::{BRIEF_PATIENCE, FORECAST_PATIENCE, Preview};
 pub use handover::{Changes, Handover, is_live, last_start, next_epoch};
-pub use launch::{Launch, LaunchSpec, Launcher, LocalFile, Signal, default_job_name};
+pub use launch::{JobTexts, Launch, LaunchSpec, Launcher, LocalFile, Signal, default_job_name};
 pub use link::{HeartbeatReply, NodeOrder, Utilisation};
 pub use lookup::own_account;
 pub use maintenance::{StateReport, back_up_state, restore_state, verify_state};
 pub use nodes::{Decommission, Heartbeat, LabelChange, NodeRegistration};
-pub use parts::{AppDetail, ClusterSnapshot, Lookups, Submitted};
+pub use parts::{AppDetail, ClusterSnapshot, DayTotals, Lookups, Submitted};
 pub use recovery::Options;
 pub use stats::Stats;
 pub use stored::{ConfigVersion, essential_records, open_store};

@@ -10,7 +10,7 @@ use arc_swap::{ArcSwap, ArcSwapOption};
 use tokio::sync::{OnceCell, Semaphore, oneshot};
 use warpline_config::Hosts;
 use warpline_core::{
-    AppId, AppSpec, AppView, Forecast, Millis, ResourceTypes, Snapshot, SnapshotDraft,
+    AppId, AppSpec, AppView, Forecast, Millis, ResourceTypes, Resources, Snapshot, SnapshotDraft,
 };
 
 use crate::error::Result;
@@ -101,6 +101,45 @@ pub(crate) struct Embedded {
     pub(crate) types: ArcSwap<ResourceTypes>,
     pub(crate) switch_account: AtomicBool,
     pub(crate) max_output: AtomicU64,
+    /// 0 for no limit.
+    pub(crate) max_processes: AtomicU64,
+}
+
+/// The daily totals that have lately changed. They may be ahead of the store.
+#[derive(Default)]
+pub(crate) struct Accounts {
+    pub(crate) open: HashMap<AccountKey, OpenAccount>,
+    pub(crate) unstored: Vec<AccountKey>,
+    /// By the steady clock, as is each one's `changed`.
+    pub(crate) stored_at: Millis,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct AccountKey {
+    pub(crate) day: u64,
+    pub(crate) user: Arc<str>,
+    pub(crate) queue: Arc<str>,
+}
+
+pub(crate) struct OpenAccount {
+    pub(crate) totals: DayTotals,
+    pub(crate) changed: Millis,
+    pub(crate) is_stored: bool,
+}
+
+/// What was had in a day.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DayTotals {
+    pub resource_millis: Resources,
+    /// Each counts on the day of its grant.
+    pub containers: u64,
+    /// How many applications got their first container, and how long they had waited for it.
+    pub waits: u64,
+    pub total_wait: Millis,
+    pub longest_wait: Millis,
+    /// Parts of the above.
+    pub preempted_containers: u64,
+    pub preempted_millis: Resources,
 }
 
 /// The core's snapshot, and the applications that have lately left it.

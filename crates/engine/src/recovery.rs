@@ -152,9 +152,11 @@ pub(crate) fn recover(
     let mut planner = Planner::restore(&shared)?;
     let mut state = State::new(shared, scheduler, recent);
     state.stored_number = last_number;
+    state.keep_accounts();
     state.restore_labels()?;
     state.restore_attributes()?;
     state.restore_apps(&mut planner)?;
+    state.restore_dependencies()?;
     state.restore_past_use()?;
     planner.resume(&mut state);
     state.await_known_nodes(last.is_some_and(|last| last.nodes_are_unknown))?;

@@ -16,7 +16,7 @@ use warpline_store::{Batch, Store, StoreError};
 
 use crate::clock::Clock;
 use crate::link::NodeLink;
-use crate::parts::{Forecasts, LiveApp, Lookups, Nodes, Outgoing, Readers, Recent};
+use crate::parts::{Accounts, Forecasts, LiveApp, Lookups, Nodes, Outgoing, Readers, Recent};
 use crate::{ConfigVersion, Event, Stats, Submitted};
 
 /// How often silent nodes and old history are looked for.
@@ -92,6 +92,7 @@ pub(crate) struct State {
     /// Applications whose record must be stored at the end of this turn.
     pub(crate) changed_apps: Vec<AppId>,
     pub(crate) recent: Recent,
+    pub(crate) accounts: Accounts,
     pub(crate) nodes: Nodes,
     pub(crate) readers: Readers,
     /// What this turn stores, and what leaves once that is durable.
@@ -124,6 +125,7 @@ impl State {
             apps: HashMap::new(),
             changed_apps: Vec::new(),
             recent,
+            accounts: Accounts::default(),
             nodes: Nodes::default(),
             readers: Readers::default(),
             records: Batch::new(),

@@ -71,6 +71,7 @@ impl State {
         self.absorb_effects();
         self.store_changed_apps();
         self.store_last_number();
+        self.keep_accounts();
         let snapshot = self.serve_readers();
         self.publish(started, lag, update, snapshot);
         self.release();

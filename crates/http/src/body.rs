@@ -47,13 +47,24 @@ pub async fn read_body(request: Request) -> Result<Bytes> {
             StatusCode::PAYLOAD_TOO_LARGE => too_long(),
             status => ApiError::new(status, rejection.body_text()),
         })?;
-    // A value takes far more memory than its text, and each follows one of these.
-    if bytes.iter().filter(|byte| b",[{<".contains(byte)).count() > MAX_VALUES {
+    if most_values(&bytes) > MAX_VALUES {
         return Err(too_large(format!(
             "the body has more than the limit of {MAX_VALUES} commas, brackets and tags"
         )));
     }
     Ok(bytes)
+}
+
+/// A value takes far more memory than its text. Each follows one of these marks, and in JSON none is inside a string.
+fn most_values(body: &[u8]) -> usize {
+    let is_json = body.trim_ascii_start().starts_with(b"{");
+    let (mut in_string, mut is_escaped) = (false, false);
+    let is_mark = |&&byte: &&u8| {
+        in_string ^= is_json && byte == b'"' && !is_escaped;
+        is_escaped = in_string && byte == b'\\' && !is_escaped;
+        !in_string && b",[{<".contains(&byte)
+    };
+    body.iter().filter(is_mark).count()
 }
 
 pub fn parse_json(bytes: &[u8]) -> Result<Value> {

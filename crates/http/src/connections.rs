@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -29,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 
 use crate::error::ApiError;
+use crate::local::Peer;
 
 const MAX_CONNECTIONS: usize = 10_000;
 /// Past the limit, at most this many are told so at a time. Any more are closed without a word.
@@ -73,7 +73,7 @@ impl Default for Limits {
 /// Serves until `stopping` is cancelled and the requests in flight have been answered.
 /// `shaped` gives the refusal of one connection too many the shape of the routes' own.
 pub async fn serve(
-    mut listener: impl Listener<Addr = SocketAddr>,
+    mut listener: impl Listener<Addr: Into<Peer> + Copy>,
     tls: Option<TlsAcceptor>,
     router: Router,
     shaped: fn(Router) -> Router,
@@ -89,7 +89,7 @@ pub async fn serve(
             while connections.try_join_next().is_some() {}
         }
         let with = |router: &Router| {
-            converse(stream, tls.clone(), peer, router.clone(), limits, stopping.clone())
+            converse(stream, tls.clone(), peer.into(), router.clone(), limits, stopping.clone())
         };
         if lasting.len() < limits.connections - most_brief {
             lasting.spawn(with(&router));
@@ -123,12 +123,12 @@ fn refusal(limit: usize) -> Router {
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     tls: Option<TlsAcceptor>,
-    peer: SocketAddr,
+    Peer { address: peer, account }: Peer,
     router: Router,
     limits: Limits,
     stopping: CancellationToken,
 ) {
-    let stream = match tls {
+    let stream = match tls.filter(|_| account.is_none()) {
         None => Either::Left(stream),
         Some(tls) => {
             match stopping.run_until_cancelled(timeout(limits.sending, tls.accept(stream))).await {
@@ -142,6 +142,7 @@ async fn converse(
     let mut stream = pin!(stream);
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(ConnectInfo(peer));
+        account.map(|account| request.extensions_mut().insert(account));
         answer(router.clone(), request, limits.sending)
     });
     let mut http = http1::Builder::new();
@@ -204,6 +205,8 @@ fn within(time: Duration, body: Incoming) -> Body {
 
 #[cfg(test)]
 mod tests {
+    use std::net::SocketAddr;
+
     use axum::body::Bytes;
     use axum::routing::{get, post};
     use serde_json::Value;

@@ -13,6 +13,7 @@ use warpline_config::{Config, HadoopConfig};
 use warpline_service::{Active, Pair, Principal, Proof, TOKEN_PREFIX, own_account, token_of};
 
 use crate::error::ApiError;
+use crate::local::LocalAccount;
 use crate::perimeter::ForeignHost;
 use crate::{Result, Serving, Token, text};
 
@@ -173,7 +174,11 @@ pub async fn identify(
         let found = query.iter().find(|(key, _)| key.eq_ignore_ascii_case(field));
         found.map(|(_, name)| name.as_str())
     };
-    let mut identity = credentials.caller(&active, &request, given("user.name"), peer.ip())?;
+    let account = request.extensions().get::<LocalAccount>().filter(|_| bearer(&request).is_none());
+    let mut identity = match account.copied() {
+        Some(account) => account.principal(&active, peer.ip()).await?,
+        None => credentials.caller(&active, &request, given("user.name"), peer.ip())?,
+    };
     let checked = |field| given(field).map(|name| checked_name(field, name)).transpose();
     let claimed = checked("user.name")?;
     if let Some(name) = checked("doAs")?.or(claimed.filter(|name| *name != identity.name)) {

@@ -8,6 +8,7 @@ pub mod connections;
 mod error;
 mod extract;
 mod identity;
+mod local;
 mod perimeter;
 pub mod standby;
 pub mod tls;
@@ -20,6 +21,7 @@ pub use body::{JsonBody, MAX_BODY_BYTES, parse_json, read_body, typed};
 pub use error::{ApiError, Result};
 pub use extract::{By, Id, Serving, while_active};
 pub use identity::{Credentials, believes_names, checked_name, identify};
+pub use local::{Peer, WithSocket};
 pub use perimeter::{Perimeter, guard};
 pub use token::Token;
 

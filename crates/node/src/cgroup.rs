@@ -1,15 +1,19 @@
-//! Memory limits through cgroup v2, in a subtree that was delegated to the server.
+//! Limits on memory and processes, and weights for the processor, through cgroup v2, in a subtree that was delegated to the server.
 
 use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::RunSpec;
 use super::logs::file_name;
 
 const MOUNT: &str = "/sys/fs/cgroup";
 /// A cgroup that hands controllers to its children may hold no process, so the server lives in this child.
 const SERVER_LEAF: &str = "server";
+/// The kernel's highest weight then stands for 500 cores, and the server, at its usual 100, counts as five.
+const WEIGHT_OF_A_CORE: u64 = 20;
+const MAX_WEIGHT: u64 = 10_000;
 
 /// Prepares the cgroup delegated to this process to hold runs, if there is one.
 pub(super) fn claim_delegated() -> Option<PathBuf> {
@@ -48,6 +52,12 @@ fn claim(
     fs::create_dir_all(root.join(SERVER_LEAF))?;
     fs::write(root.join(SERVER_LEAF).join("cgroup.procs"), pid)?;
     fs::write(root.join("cgroup.subtree_control"), "+memory")?;
+    for controller in ["cpu", "pids"] {
+        if let Err(error) = fs::write(root.join("cgroup.subtree_control"), format!("+{controller}"))
+        {
+            tracing::warn!(%error, "runs go without the cgroup controller {controller}");
+        }
+    }
     Ok(Some(root.to_owned()))
 }
 
@@ -57,11 +67,15 @@ pub(super) struct RunGroup {
 }
 
 impl RunGroup {
-    pub(super) fn create(root: &Path, name: &str, memory_mb: u64) -> io::Result<Self> {
-        let group = Self { folder: root.join(format!("run-{}", file_name(name))) };
+    pub(super) fn create(root: &Path, run: &RunSpec, limits_memory: bool) -> io::Result<Self> {
+        let group = Self { folder: root.join(format!("run-{}", file_name(&run.id.name))) };
         fs::create_dir_all(&group.folder)?;
-        if memory_mb > 0 {
-            group.set("memory.max", &memory_mb.saturating_mul(1 << 20).to_string())?;
+        // These two are absent where their controllers were not delegated.
+        let weight = run.vcores.saturating_mul(WEIGHT_OF_A_CORE).clamp(1, MAX_WEIGHT);
+        let _ = group.set("cpu.weight", &weight.to_string());
+        let _ = run.max_processes.map(|most| group.set("pids.max", &most.to_string()));
+        if limits_memory && run.memory_mb > 0 {
+            group.set("memory.max", &run.memory_mb.saturating_mul(1 << 20).to_string())?;
             // Absent on kernels without swap accounting.
             let _ = group.set("memory.swap.max", "0");
         }
@@ -77,6 +91,13 @@ impl RunGroup {
     pub(super) fn ran_out_of_memory(&self) -> bool {
         let events = fs::read_to_string(self.folder.join("memory.events")).unwrap_or_default();
         events.lines().filter_map(|line| line.strip_prefix("oom_kill ")).any(|count| count != "0")
+    }
+
+    /// Its limit on processes and threads, if that has refused one.
+    pub(super) fn process_limit_met(&self) -> Option<u64> {
+        let read = |file| fs::read_to_string(self.folder.join(file)).ok();
+        read("pids.events")?.lines().find(|line| line.starts_with("max ") && *line != "max 0")?;
+        read("pids.max")?.trim().parse().ok()
     }
 
     /// Needs Linux 5.14; before that, the signals sent to each process do the same.
@@ -114,7 +135,7 @@ mod tests {
         let root = folder.path();
         assert_eq!(claim(root, 77, |_| true).unwrap().as_deref(), Some(root));
         assert_eq!(fs::read_to_string(root.join("server/cgroup.procs")).unwrap(), "77");
-        assert_eq!(fs::read_to_string(root.join("cgroup.subtree_control")).unwrap(), "+memory");
+        assert!(root.join("cgroup.subtree_control").exists());
     }
 
     #[test]

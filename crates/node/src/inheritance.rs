@@ -64,6 +64,10 @@ pub struct Inheritance {
     pub has_input: bool,
     /// The ticket of an [`Offer`](super::Offer) of standard input.
     pub input_ticket: Option<String>,
+    /// What is offered is a pseudo-terminal, which is to control the run and take its output too.
+    pub has_terminal: bool,
+    /// Standard error is the same pipe as standard output, so that they keep their order.
+    pub merges_output: bool,
 }
 
 impl Inheritance {
@@ -85,8 +89,7 @@ impl Inheritance {
             nice: getpriority_process(None).ok(),
             limits: LIMITS.iter().map(|limit| (limit.name.into(), soft(limit))).collect(),
             ignored_signals: SIGNALS.filter(is_ignored).collect(),
-            has_input: false,
-            input_ticket: None,
+            ..Self::default()
         }
     }
 }

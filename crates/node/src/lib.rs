@@ -15,6 +15,7 @@ mod model;
 mod processes;
 mod protocol;
 pub mod raw;
+pub mod script;
 mod supervisor;
 
 pub use inheritance::{

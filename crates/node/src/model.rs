@@ -59,6 +59,17 @@ pub struct RunSpec {
     /// If set, `LOG_DIRS` names a folder whose files end up in its logs. Those with these names lead
     /// there at once.
     pub log_files: Option<Vec<String>>,
+    /// The text of the program, which the first word of `command` then only names.
+    #[serde(default)]
+    pub script: Option<String>,
+    /// Absolute paths to which its standard output and error go as well.
+    #[serde(default)]
+    pub output_files: [Option<String>; 2],
+    /// These two hold only in a cgroup.
+    #[serde(default)]
+    pub vcores: u64,
+    #[serde(default)]
+    pub max_processes: Option<u64>,
 }
 
 impl RunSpec {
@@ -78,6 +89,10 @@ impl RunSpec {
             inheritance: Inheritance::default(),
             max_output: u64::MAX,
             log_files: None,
+            script: None,
+            output_files: [None, None],
+            vcores: 1,
+            max_processes: None,
         }
     }
 }

@@ -21,7 +21,7 @@ use warpline_core::{Policy, Scheduler};
 use warpline_engine::open_store;
 use warpline_failover::Settings;
 use warpline_hadoop::{Addresses, RpcServer};
-use warpline_http::{Credentials, Perimeter, Token, believes_names, connections, tls};
+use warpline_http::{Credentials, Perimeter, Token, WithSocket, believes_names, connections, tls};
 use warpline_node as node;
 use warpline_service::Service;
 
@@ -199,11 +199,13 @@ impl Server {
         let export = export::start(service.clone()).await?;
         // A streamed reply's last, short chunk must not wait for an acknowledgement.
         let listener = self.listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let listener = WithSocket::open(listener, &self.host.data_dir);
+        let router = listener.advertise(self.router);
         let shaped = |router: Router| router.layer(from_fn(warpline_rest::shape_refusals));
         let serving = connections::serve(
             listener,
             self.tls,
-            self.router,
+            router,
             shaped,
             Default::default(),
             stopping.clone(),

@@ -65,6 +65,7 @@ pass_on! {
     fn embedded_node() -> Option<&str>;
     fn log(container: ContainerId, stream: Stream) -> Log;
     fn log_path(container: ContainerId, stream: Stream) -> PathBuf;
+    fn gpu_note(container: ContainerId) -> PathBuf;
     fn log_folder(app: AppId) -> io::Result<PathBuf>;
     fn attachment(app: AppId) -> Attachment;
     fn heartbeat(node: &str, beat: Heartbeat) -> Result<NodeOrder>;
@@ -148,10 +149,7 @@ impl Caller {
         for (id, diagnostics) in apps {
             verdicts.push(self.require_modify(id).await.map(|()| allowed.push((id, diagnostics))));
         }
-        let mut outcomes = self.engine.kill_all(allowed).await?.into_iter();
-        let outcome =
-            |verdict: Result<()>| verdict.and_then(|()| outcomes.next().expect("one for each"));
-        Ok(verdicts.into_iter().map(outcome).collect())
+        Ok(after_verdicts(verdicts, self.engine.kill_all(allowed).await?))
     }
 
     /// The diagnostics of an application that the caller kills over HTTP.
@@ -184,4 +182,16 @@ impl Caller {
     ) -> Result<impl Iterator<Item = Result<AppRecord>> + Send + use<>> {
         self.require_admin().map(|()| self.engine.history(before))
     }
+}
+
+/// Each refusal, or else the next of the outcomes of what was allowed.
+pub(crate) fn after_verdicts(
+    verdicts: Vec<Result<()>>,
+    outcomes: Vec<Result<()>>,
+) -> Vec<Result<()>> {
+    let mut outcomes = outcomes.into_iter();
+    verdicts
+        .into_iter()
+        .map(|it| it.and_then(|()| outcomes.next().expect("one for each")))
+        .collect()
 }

@@ -10,6 +10,7 @@ mod bookings;
 mod calls;
 mod filter;
 mod followers;
+mod jobs;
 mod pair;
 mod principal;
 pub mod reports;
@@ -27,6 +28,7 @@ pub use active::{Active, RemoteOutput};
 pub use audit::AuditEntry;
 pub use filter::{APP_STATES, AppFilter, choice, choices, page_size};
 pub use followers::News;
+pub use jobs::Repeat;
 pub use pair::{AskActive, Pair, zookeeper_settings};
 pub use principal::{Principal, Proof, check_peer};
 pub use role::{Found, Service};
@@ -37,7 +39,7 @@ pub use visibility::{Seen, Viewer};
 pub use warpline_engine::{
     AppDetail, BRIEF_PATIENCE, Candidate, Changes, ClusterSnapshot, ConfigVersion, Decommission,
     DryRun, EngineError as Error, ErrorKind, Event, FORECAST_PATIENCE, Handover, Heartbeat,
-    HeartbeatReply, LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder,
+    HeartbeatReply, JobTexts, LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder,
     NodeRegistration, Preview, Reloaded, Signal, Utilisation, default_job_name, is_live,
     last_start, lock, next_epoch, now, own_account,
 };

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use warpline_config::{NodeConfig, ServerConfig};
 use warpline_core::{AppId, AppKind, AppSpec, AppView, OffEmbedded, Rejected, User};
 
+use crate::jobs::check_job;
 use crate::{Caller, LaunchSpec, Preview, Proof, Result, own_account};
 
 /// A submission in YARN's terms, as both REST and RPC bring it.
@@ -57,15 +58,15 @@ pub fn given(text: &str) -> Option<String> {
 impl Caller {
     /// Accepts an application of theirs, if they may submit it. A repeat changes nothing.
     pub async fn submit(&self, id: AppId, spec: AppSpec, launch: LaunchSpec) -> Result<AppView> {
-        self.engine.submit(id, self.admit(spec)?, launch).await
+        self.engine.submit(id, self.admit(spec, &launch)?, launch).await
     }
 
     /// Where and when it would start. Nothing is submitted.
-    pub async fn preview(&self, spec: AppSpec) -> Result<Preview> {
-        self.engine.preview(self.admit(spec)?).await
+    pub async fn preview(&self, spec: AppSpec, launch: &LaunchSpec) -> Result<Preview> {
+        self.engine.preview(self.admit(spec, launch)?).await
     }
 
-    fn admit(&self, mut spec: AppSpec) -> Result<AppSpec> {
+    fn admit(&self, mut spec: AppSpec, launch: &LaunchSpec) -> Result<AppSpec> {
         let config = self.config();
         check_tags(&config.server, &spec.tags)?;
         if spec.kind != AppKind::Unmanaged {
@@ -87,6 +88,12 @@ impl Caller {
                  node.shared_account = true",
                 own_account()
             )));
+        }
+        if let AppKind::Job(job) = &spec.kind {
+            check_job(job, launch)?;
+        }
+        if launch.inheritance.has_terminal {
+            self.keep_to_this_machine(&mut spec)?;
         }
         Ok(spec)
     }

@@ -64,6 +64,22 @@ pub struct Killed {
     pub refused: BTreeMap<String, String>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HoldRequest {
+    /// The ids of jobs.
+    pub apps: Vec<String>,
+}
+
+/// What became of the jobs that were to be put on hold, or released.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct HoldOutcome {
+    /// The ids of those that now are.
+    pub apps: Vec<String>,
+    /// The cause, by id.
+    pub refused: BTreeMap<String, String>,
+}
+
 /// Applications, newest first.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Apps {

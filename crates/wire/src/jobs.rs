@@ -12,7 +12,7 @@ pub const OFFSET_HEADER: &str = "warpline-offset";
 
 /// A command to run `count` times.
 ///
-/// In `command`, `env` and `cwd`, a NUL and two hexadecimal digits stand for a byte that is not UTF-8.
+/// In `command`, `env`, `cwd`, `lines`, `script`, `output` and `error`, a NUL and two hexadecimal digits stand for a byte that is not UTF-8.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct JobRequest {
@@ -26,6 +26,22 @@ pub struct JobRequest {
     pub queue: Option<String>,
     /// The number of runs; defaults to 1.
     pub count: Option<u32>,
+    /// In place of `count`: a run for each, which finds it in `WARPLINE_ITEM`.
+    pub lines: Option<Vec<String>>,
+    /// No more runs than this run at one time.
+    pub max_running: Option<u32>,
+    /// Applications that must succeed first. If one does not, the job is killed.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// Applications that must end first, in whatever way.
+    #[serde(default)]
+    pub after_any: Vec<String>,
+    /// The text of the program, which the first word of `command` then only names.
+    pub script: Option<String>,
+    /// A file for each run's standard output, beside its log. `{app}` and `{index}` are replaced.
+    pub output: Option<String>,
+    /// Likewise for its standard error. If it is the same file, the two are one stream.
+    pub error: Option<String>,
     /// The size of each run. Memory defaults to 1024 and vcores to 1.
     #[serde(default)]
     #[schema(value_type = BTreeMap<String, u64>)]
@@ -64,6 +80,56 @@ pub struct JobRequest {
     pub attached: bool,
 }
 
+/// Submits a job that has ended again. Whatever is left out is as it was, but for `env` and `process`, which are not kept.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct RerunRequest {
+    /// For the new job, as in a submission.
+    pub id: Option<String>,
+    /// Only the runs that did not succeed, each with its index and line.
+    pub failed: bool,
+    /// Naming one also takes the job out of its reservation.
+    pub queue: Option<String>,
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub resources: Amounts,
+    pub time_limit_ms: Option<u64>,
+    pub env: BTreeMap<String, String>,
+    pub process: Process,
+    pub attached: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Rerun {
+    /// The new job.
+    #[serde(flatten)]
+    pub job: Job,
+    /// The variables of the earlier job that `env` lacks, or has another value for.
+    pub changed_variables: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KillRunsRequest {
+    /// Their indexes.
+    pub runs: Vec<u32>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct KilledRuns {
+    /// How many had not ended already.
+    pub killed: u32,
+}
+
+/// The lines of a sweep's runs.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Lines {
+    /// By index.
+    #[schema(value_type = BTreeMap<String, String>)]
+    pub lines: BTreeMap<u32, String>,
+    /// The `from` of the next page; absent on the last.
+    pub next: Option<u32>,
+}
+
 /// What would become of a job if it were submitted now.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct JobPreview {
@@ -90,6 +156,10 @@ pub struct Process {
     pub has_input: bool,
     /// How `warpline run` delivers its own, on the embedded node.
     pub input_ticket: Option<String>,
+    /// What it delivers is a terminal, which controls the run and takes its output.
+    pub has_terminal: bool,
+    /// Standard error goes where standard output does, so that they keep their order.
+    pub merges_output: bool,
 }
 
 /// A job and how far it has come.
@@ -99,6 +169,18 @@ pub struct Job {
     pub app: App,
     pub command: Vec<String>,
     pub count: u32,
+    /// Every run's index is below this. It is `count`, unless the job is some of the runs of an earlier one.
+    #[serde(default)]
+    pub index_bound: u32,
+    pub max_running: Option<u32>,
+    #[serde(default)]
+    pub after: Vec<String>,
+    #[serde(default)]
+    pub after_any: Vec<String>,
+    /// The user who has put it on hold.
+    pub on_hold_by: Option<String>,
+    pub output: Option<String>,
+    pub error: Option<String>,
     /// The size of each run.
     #[schema(value_type = BTreeMap<String, u64>)]
     pub resources: Amounts,
@@ -136,6 +218,9 @@ pub struct Run {
     pub state: RunState,
     pub container: String,
     pub node: String,
+    /// The ids of its GPUs on that node, unless the node's own plug-in chose them.
+    #[serde(default)]
+    pub gpus: Vec<String>,
     /// The command's own exit code, or 128 plus the signal that ended it.
     pub exit_code: Option<i32>,
     /// How it ended: `exited`, `launch_failed`, `memory_limit`, `time_limit`, `killed`, `preempted`, `lost` or `drained`.

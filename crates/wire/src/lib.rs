@@ -9,6 +9,7 @@ mod masters;
 mod nodes;
 mod queues;
 mod reservations;
+mod usage;
 
 use std::collections::BTreeMap;
 
@@ -22,6 +23,7 @@ pub use masters::*;
 pub use nodes::*;
 pub use queues::*;
 pub use reservations::*;
+pub use usage::*;
 
 /// An amount of each resource type, in that type's own unit: `{"memory-mb": 1024, "vcores": 1, "gpu": 2}`.
 pub type Amounts = BTreeMap<String, u64>;
@@ -37,3 +39,7 @@ pub struct Failure {
 
 /// Sent with any value, it has a member of a pair answer with the URLs of all, with commas between.
 pub const MEMBERS_HEADER: &str = "warpline-members";
+
+/// With a 401 to a caller on the server's machine: the path of the Unix socket, whose name begins with the prefix.
+pub const SOCKET_HEADER: &str = "warpline-socket";
+pub const SOCKET_PREFIX: &str = "warpline-socket-";

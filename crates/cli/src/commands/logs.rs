@@ -32,12 +32,13 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let client = global.client()?;
     let id = args.app.id(&client)?;
     let job: Job = client.get(&format!("/api/v1/jobs/{id}"))?;
-    let indexes = args.run.map_or(0..job.count, |index| index..index.saturating_add(1));
-    ensure!(indexes.start < job.count, "the runs of {id} are numbered 0 to {}", job.count - 1);
+    let bound = job.index_bound.max(job.count);
+    let indexes = args.run.map_or(0..bound, |index| index..index.saturating_add(1));
+    ensure!(indexes.start < bound, "the runs of {id} are numbered 0 to {}", bound - 1);
     if app::state(&job.app) == "waiting" {
         remark!("{id} has not started: {}", app::reason(&job.app));
     }
-    let layout = Layout::of(indexes.len(), args.prefix);
+    let layout = Layout::of(indexes.len().min(job.count as usize), args.prefix);
     let mut tail = Tail::new(&client, &id, indexes, layout != Layout::AsWritten || global.json);
     let mut printer = Printer { layout, json: global.json };
     if args.follow {

@@ -1,18 +1,21 @@
 //! `warpline status`
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::Value;
-use warpline_wire::{App, Job, Run, RunState};
+use warpline_wire::{App, Job, Lines, Run, RunState};
 
 use crate::app::{self, AppArg};
-use crate::client::Refusal;
+use crate::client::{Client, Refusal};
 use crate::global::Global;
 use crate::output::{self, remark, say};
 use crate::words;
 
 const TRIES_SHOWN: usize = 50;
+const LINE_WIDTH: usize = 60;
+const COLUMNS: [&str; 9] = ["RUN", "TRY", "STATE", "EXIT", "TIME", "NODE", "GPUS", "LINE", "NOTE"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -38,10 +41,10 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     if let Some(job) = job {
         let tries = app::tries(&client, &id)?;
         if global.json {
-            output::json(&with_tries(&job, &tries)?)?;
+            output::json(&with_tries(&client, &job, &tries)?)?;
         } else {
             print_facts(&job.app, Some(&job));
-            print_tries(&tries, args.all);
+            print_tries(&client, &id, &tries, args.all)?;
         }
     } else if global.json {
         output::json(&app)?;
@@ -52,10 +55,32 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
 }
 
 /// A job as JSON, with every try of its runs.
-pub(super) fn with_tries(job: &Job, tries: &[Run]) -> Result<Value> {
+pub(super) fn with_tries(client: &Client, job: &Job, tries: &[Run]) -> Result<Value> {
+    let lines = lines_of(client, &job.app.id, tries.iter())?;
     let mut job = serde_json::to_value(job)?;
     job["tries"] = serde_json::to_value(tries)?;
+    for (at, run) in tries.iter().enumerate() {
+        job["tries"][at]["line"] = lines.get(&run.index).cloned().into();
+    }
     Ok(job)
+}
+
+/// At least those of these runs, if the job has lines.
+fn lines_of<'a>(
+    client: &Client,
+    id: &str,
+    runs: impl Iterator<Item = &'a Run>,
+) -> Result<BTreeMap<u32, String>> {
+    let (mut lines, mut unread) = (BTreeMap::new(), Some(0));
+    for run in runs {
+        if unread.is_some_and(|first| first <= run.index) {
+            let page: Lines =
+                client.get(&format!("/api/v1/jobs/{id}/lines?from={}&limit=10000", run.index))?;
+            lines.extend(page.lines);
+            unread = page.next;
+        }
+    }
+    Ok(lines)
 }
 
 fn print_facts(app: &App, job: Option<&Job>) {
@@ -72,7 +97,8 @@ fn print_facts(app: &App, job: Option<&Job>) {
             app::run_counts(&job.runs)
         )
     };
-    let waits = app.ended_at.is_none() && app.pending_containers > 0;
+    let waits = app.diagnostics.starts_with("Waiting: ");
+    let list = |ids: &[String]| Some(ids.join(", ")).filter(|text| !text.is_empty());
     let facts = [
         ("Application", Some(app.id.clone())),
         ("Name", named.then(|| app.name.clone())),
@@ -90,6 +116,14 @@ fn print_facts(app: &App, job: Option<&Job>) {
         ),
         ("Ended", app.ended_at.map(|at| format!("{}, after {took}", words::moment(at)))),
         ("Runs", job.map(runs)),
+        ("After", job.and_then(|job| list(&job.after))),
+        ("After any end of", job.and_then(|job| list(&job.after_any))),
+        (
+            "On hold by",
+            job.and_then(|job| job.on_hold_by.clone()).filter(|_| app.ended_at.is_none()),
+        ),
+        ("Output", job.and_then(|job| job.output.clone())),
+        ("Error", job.and_then(|job| job.error.clone())),
         ("Holds", (app.containers > 0).then(holding)),
         (
             if waits { "Waiting" } else { "Diagnostics" },
@@ -101,7 +135,7 @@ fn print_facts(app: &App, job: Option<&Job>) {
     output::table(&[], facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])));
 }
 
-fn print_tries(tries: &[Run], all: bool) {
+fn print_tries(client: &Client, id: &str, tries: &[Run], all: bool) -> Result<()> {
     let mut shown: Vec<&Run> = tries.iter().collect();
     if !all && shown.len() > TRIES_SHOWN {
         shown.retain(|run| !matches!(run.state, RunState::Succeeded));
@@ -109,17 +143,26 @@ fn print_tries(tries: &[Run], all: bool) {
     }
     if !shown.is_empty() {
         say!();
+        let lines = lines_of(client, id, shown.iter().copied())?;
+        let has_gpus = shown.iter().any(|run| !run.gpus.is_empty());
+        let is_shown =
+            |name: &&str| (*name != "GPUS" || has_gpus) && (*name != "LINE" || !lines.is_empty());
+        let cells = |run: &&Run| {
+            let cells = COLUMNS.into_iter().zip(row(run, lines.get(&run.index)));
+            cells.filter(|(name, _)| is_shown(name)).map(|(_, cell)| cell).collect::<Vec<_>>()
+        };
         output::table(
-            &["RUN", "TRY", "STATE", "EXIT", "TIME", "NODE", "NOTE"],
-            shown.iter().copied().map(row),
+            &Vec::from_iter(COLUMNS.into_iter().filter(is_shown)),
+            shown.iter().map(cells),
         );
     }
     if shown.len() < tries.len() {
         say!("\n{} more are listed with --all.", tries.len() - shown.len());
     }
+    Ok(())
 }
 
-fn row(run: &Run) -> [String; 7] {
+fn row(run: &Run, line: Option<&String>) -> [String; 9] {
     [
         run.index.to_string(),
         run.try_number.to_string(),
@@ -127,6 +170,8 @@ fn row(run: &Run) -> [String; 7] {
         run.exit_code.map_or("-".into(), |code| code.to_string()),
         words::elapsed(run.started_at, run.ended_at),
         run.node.clone(),
+        words::or_dash(run.gpus.join(",")),
+        line.map_or(String::new(), |line| format!("{line:.LINE_WIDTH$}")),
         run.diagnostics.clone(),
     ]
 }

@@ -136,7 +136,9 @@ impl<'a> Tail<'a> {
             let has_ended = job.app.ended_at.is_some();
             let is_reading = self.open.values().any(|progress| !progress.places.is_empty());
             let all_read = self.open.is_empty() && self.unseen.is_empty();
-            if (has_ended && !is_reading) || (all_read && self.unseen.end < job.count) {
+            if (has_ended && !is_reading)
+                || (all_read && self.unseen.end < job.index_bound.max(job.count))
+            {
                 return Ok(job);
             }
             let pause = match passed_on {
@@ -196,7 +198,12 @@ impl<'a> Tail<'a> {
                 .logs
                 .client
                 .get(&format!("/api/v1/jobs/{id}/runs?from={from}&limit={limit}"))?;
-            page.runs.iter().try_for_each(|run| visit(self, run))?;
+            // A job need not have every index.
+            let end = self.unseen.end;
+            page.runs
+                .iter()
+                .take_while(|run| run.index < end)
+                .try_for_each(|run| visit(self, run))?;
             // Runs begin in order, so an empty page of new ones ends the search while the job lasts.
             match page.next {
                 Some(next) if is_last || !page.runs.is_empty() || from < self.unseen.start => {
@@ -209,8 +216,7 @@ impl<'a> Tail<'a> {
 
     fn follow_try(&mut self, run: &Run, reader: &mut impl Reader) -> Result<u64> {
         if self.unseen.contains(&run.index) {
-            self.open
-                .extend((self.unseen.start..=run.index).map(|index| (index, Progress::default())));
+            self.open.insert(run.index, Progress::default());
             self.unseen.start = run.index + 1;
         }
         let Some(progress) = self.open.get_mut(&run.index) else { return Ok(0) };

@@ -32,7 +32,7 @@ fn serve_prints_a_command_that_works_and_stops_on_term() {
 
 #[test]
 fn a_server_is_found_by_its_address_and_wants_its_token() {
-    let server = Server::start("");
+    let server = Server::start("server.local_users = []");
     let address = server.url().strip_prefix("http://").unwrap();
     let with_token = |token: &str| {
         let mut command = warpline(&["nodes", "--server", address, "--data-dir"]);
@@ -262,7 +262,7 @@ fn blocks(page: &str, kind: &str) -> String {
 }
 
 #[test]
-fn the_guides_to_one_machine_and_to_tokens_work_as_written() {
+fn the_guides_to_one_machine_to_jobs_and_to_tokens_work_as_written() {
     let page = include_str!("../../../../docs/one-machine.md");
     let server = Server::start(&blocks(page, "toml\n"));
     let printed = follow(page, &server);
@@ -271,6 +271,10 @@ fn the_guides_to_one_machine_and_to_tokens_work_as_written() {
         assert_has(&printed, part);
     }
     assert_has(&follow(include_str!("../../../../docs/security.md"), &server), "is revoked");
+    let printed = follow(include_str!("../../../../docs/jobs.md"), &server);
+    for part in ["rate 0.01 on data.bin\n", "VCORE-HOURS", "11 runs killed\n", " released\n"] {
+        assert_has(&printed, part);
+    }
 }
 
 #[test]

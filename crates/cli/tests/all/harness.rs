@@ -288,6 +288,13 @@ impl Server {
     }
 }
 
+impl Drop for Server {
+    /// A server that is killed leaves its socket behind.
+    fn drop(&mut self) {
+        let _ = fs::read_link(self.path("data/socket")).map(fs::remove_file);
+    }
+}
+
 #[track_caller]
 pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in:\n{text}");

@@ -171,7 +171,7 @@ fn changes_are_audited_and_no_secret_is_written_down() {
 
 #[test]
 fn the_usual_folders_token_is_shown_only_to_its_own_server() {
-    let (own, other) = (Server::start(""), Server::start(""));
+    let (own, other) = [(); 2].map(|()| Server::start("server.local_users = []")).into();
     std::os::unix::fs::symlink("data", own.path("warpline")).unwrap();
     let nodes = |url: &str| {
         let mut command = warpline(&["nodes", "--server", url]);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use warpline_core::{MEMORY, VCORES};
 
 use super::amounts::Types;
-use crate::document::values::{duration, expected, flag, name, names, text};
+use crate::document::values::{duration, expected, flag, name, names, or_unlimited, positive, text};
 use crate::document::{Node, Section, Value};
 use crate::settings::{NodeConfig, NodeResource};
 
@@ -38,6 +38,7 @@ pub(super) fn read(top: &Section, types: &mut Types) -> Option<NodeConfig> {
     }
     section.read("kill_grace", &mut node.kill_grace, duration);
     section.read("enforce_memory", &mut node.enforce_memory, flag);
+    section.read("max_processes", &mut node.max_processes, or_unlimited(positive));
     section.read("switch_account", &mut node.switch_account, flag);
     node.shared_account = section.get("shared_account", flag).unwrap_or(!node.switch_account);
     let attributes = warpline_core::reported_attributes(section.map("attributes", text));
@@ -55,7 +56,25 @@ pub(super) fn read(top: &Section, types: &mut Types) -> Option<NodeConfig> {
         section.report.warn(&section.origin, why);
         return None;
     }
+    if is_on && !node.resources.iter().any(|resource| NodeResource::is_gpu(&resource.name)) {
+        node.resources.extend(found_gpus(&section, types));
+    }
     is_on.then_some(node)
+}
+
+/// With a driver that does not answer the type is still declared, so that the jobs that need it wait.
+fn found_gpus(section: &Section, types: &mut Types) -> Option<NodeResource> {
+    let devices = crate::gpus::of_this_machine()?.clone().unwrap_or_else(|cause| {
+        let message =
+            format!("no GPU is handed out until a restart, since nvidia-smi failed: {cause}");
+        section.report.warn(&section.origin, message);
+        Vec::new()
+    });
+    let names = types.all.all().iter().map(|known| known.name.clone());
+    let name = { names }.find(|name| NodeResource::is_gpu(name)).unwrap_or("gpu".into());
+    types.index(&name).or_else(|_| types.declare(&name, "")).ok()?;
+    let variable = Some(NodeResource::GPU_VARIABLE.into());
+    Some(NodeResource { name, amount: devices.len() as u64, devices, variable })
 }
 
 /// An amount, a list of device ids, or a table with either and a variable.

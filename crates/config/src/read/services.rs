@@ -22,6 +22,7 @@ pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
         listen: section.get("listen", address),
         data_dir: section.get("data_dir", context.path()),
         max_queue_metrics: section.get("max_queue_metrics", or_unlimited(whole)).flatten(),
+        local_users: section.get("local_users", acl),
         max_tags: section.get("max_tags", or_unlimited(whole)).flatten(),
         max_tag_length: section.get("max_tag_length", or_unlimited(whole)).flatten(),
         ..ServerConfig::default()

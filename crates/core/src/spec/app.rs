@@ -189,7 +189,7 @@ impl OffEmbedded {
         }
     }
 
-    pub(crate) fn explanation(self) -> &'static str {
+    pub fn explanation(self) -> &'static str {
         match self {
             Self::HadoopLaunch => {
                 "it is launched in Hadoop's way, so it runs only on a NodeManager"

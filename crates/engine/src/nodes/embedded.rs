@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use rustix::process::Signal as UnixSignal;
-use warpline_config::{Config, NodeConfig};
+use warpline_config::{Config, NodeConfig, NodeResource};
 use warpline_core::{
     AppId, AppKind, ContainerId, Exit, ExitReason, Millis, NodeInfo, NodeKind, NodeSpec,
     ReportedContainer, ResourceTypes, Resources, RunState, VCORES,
@@ -73,6 +73,15 @@ impl Launcher for Embedded {
         let types = self.types.load();
         let custom = container.size.iter().filter(|&(index, _)| index > VCORES);
         run.devices = custom.map(|(index, amount)| (types.name(index).into(), amount)).collect();
+        run.vcores = container.size.vcores();
+        run.max_processes = Some(self.max_processes.load(Ordering::Relaxed)).filter(|&it| it > 0);
+        run.script = spec.texts.script.as_deref().map(String::from);
+        (run.output_files, run.inheritance.merges_output) = launch.outputs();
+        run.env.extend(launch.variables().into_iter().map(|(name, value)| (name.into(), value)));
+        if run.devices.iter().any(|(name, &amount)| NodeResource::is_gpu(name) && amount > 0) {
+            // Left to itself CUDA numbers the cards by speed, and not as the driver's tools do.
+            run.env.insert("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into());
+        }
         match launch.run() {
             Some(position) => (run.index, run.count) = position,
             None => prepare_master(&launch, &mut run),
@@ -107,7 +116,6 @@ fn prepare_master(launch: &Launch, run: &mut RunSpec) {
     run.log_files = Some(named.map(String::from).collect());
     let script = script.replace("<LOG_DIR>", "\"$LOG_DIRS\"").replace("<CPS>", ":");
     run.command = vec!["sh".into(), "-c".into(), script];
-    run.env.extend(launch.variables().into_iter().map(|(name, value)| (name.into(), value)));
     run.env.insert("CONTAINER_ID".into(), launch.container.id.to_string());
 }
 
@@ -120,6 +128,11 @@ impl Engine {
     /// The output of a container on the embedded node, or the copy of a run's that is elsewhere.
     pub fn log(&self, container: ContainerId, stream: Stream) -> Log {
         self.shared.logs.log(&run_id(container), stream)
+    }
+
+    /// The file that lists a run's GPUs, wherever it runs.
+    pub fn gpu_note(&self, container: ContainerId) -> PathBuf {
+        self.shared.logs.gpu_note(&run_id(container))
     }
 
     /// Makes it, if it is not there. It goes when the application leaves the history.
@@ -166,8 +179,15 @@ impl State {
         let node = Node::open(settings, expected, tell).map_err(failed)?;
         let (types, max_output) = (ArcSwap::new(types), config.history.max_output.into());
         let switch_account = node_config.switch_account.into();
-        self.nodes.embedded =
-            Some(Arc::new(Embedded { node, env, types, switch_account, max_output }));
+        let max_processes = node_config.max_processes.unwrap_or(0).into();
+        self.nodes.embedded = Some(Arc::new(Embedded {
+            node,
+            env,
+            types,
+            switch_account,
+            max_output,
+            max_processes,
+        }));
         self.register_embedded(&config, containers)
     }
 
@@ -257,6 +277,7 @@ impl State {
         let _ = self.scheduler.set_kill_grace(id, node.kill_grace.as_millis() as Millis);
         embedded.types.store(types);
         embedded.max_output.store(config.history.max_output, Ordering::Relaxed);
+        embedded.max_processes.store(node.max_processes.unwrap_or(0), Ordering::Relaxed);
         embedded.node.enforce(node.kill_grace, node.enforce_memory);
         embedded.switch_account.store(node.switch_account, Ordering::Relaxed);
         let size = self.scheduler.node_view(id).map_or(size, |view| view.capacity.clone());

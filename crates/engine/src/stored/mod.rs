@@ -18,6 +18,7 @@ use self::records::Names;
 pub(crate) use self::records::{DepartedNode, Description, Start, StoredLabels, StoredNode};
 pub(crate) use self::start::{last_number, save_last_number};
 use crate::error::Result;
+use crate::parts::AccountKey;
 
 /// The last start, the last application's number, the node labels, and the embedded node's drain.
 pub(crate) const META: Table = Table::new("meta");
@@ -31,6 +32,10 @@ pub(crate) const HISTORY: Table = Table::new("history");
 pub(crate) const ENDED: Table = Table::new("ended");
 /// Ended jobs' commands, by id. They can be large, so they are read only when asked for.
 pub(crate) const COMMANDS: Table = Table::new("commands");
+/// Likewise their lines and scripts.
+pub(crate) const JOB_TEXTS: Table = Table::new("job-texts");
+/// Daily totals, by day, queue and user.
+pub(crate) const ACCOUNTS: Table = Table::new("accounts");
 /// Registered nodes, and those that have left, by id.
 pub(crate) const NODES: Table = Table::new("nodes");
 pub(crate) const DEPARTED_NODES: Table = Table::new("departed-nodes");
@@ -78,6 +83,16 @@ pub(crate) fn run_key(id: AppId, index: u32, tries: u32) -> Vec<u8> {
 /// Neither a queue's name nor a label holds a control character.
 pub(crate) fn past_use_key(past: &PastUse) -> String {
     [&*past.queue, &past.label, past.user.as_deref().unwrap_or_default()].join("\n")
+}
+
+pub(crate) fn account_key(key: &AccountKey) -> Vec<u8> {
+    [&key.day.to_be_bytes(), key.queue.as_bytes(), b"\n", key.user.as_bytes()].concat()
+}
+
+pub(crate) fn parse_account_key(key: &[u8]) -> Option<AccountKey> {
+    let (day, names) = key.split_first_chunk()?;
+    let (queue, user) = str::from_utf8(names).ok()?.split_once('\n')?;
+    Some(AccountKey { day: u64::from_be_bytes(*day), user: user.into(), queue: queue.into() })
 }
 
 pub(crate) fn history_key(ended: Millis, id: AppId) -> Vec<u8> {

@@ -15,7 +15,7 @@ use warpline_node::Inheritance;
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
 
 use crate::error::Result;
-use crate::{LaunchSpec, LocalFile};
+use crate::{DayTotals, JobTexts, LaunchSpec, LocalFile};
 
 /// What each start must do differently from the one before.
 #[derive(Clone, Copy, Debug, Default)]
@@ -143,9 +143,17 @@ records! { Names<'_>;
     // Tag 4 was the time limit in format 1.
     LaunchSpec {
         1 commands, 2 env, 3 cwd, 5 files, 6 service_data, 7 tokens, 8 secrets,
-        9 view_acl, 10 modify_acl, 11 native, 12 inheritance,
+        9 view_acl, 10 modify_acl, 11 native, 12 inheritance, 13 output, 14 error, 15 texts,
     }
-    Inheritance { 1 umask, 2 nice, 3 limits, 4 ignored_signals, 5 has_input, 6 input_ticket }
+    JobTexts { 1 lines, 2 script, 3 marks }
+    Inheritance {
+        1 umask, 2 nice, 3 limits, 4 ignored_signals, 5 has_input, 6 input_ticket, 7 has_terminal,
+        8 merges_output,
+    }
+    DayTotals {
+        1 resource_millis, 2 containers, 3 waits, 4 total_wait, 5 longest_wait,
+        6 preempted_containers, 7 preempted_millis,
+    }
     LocalFile { 1 url, 2 kind, 3 visibility, 4 size, 5 timestamp, 6 pattern }
 }
 

@@ -63,6 +63,7 @@ fn full_launch_spec() -> LaunchSpec {
         modify_acl: Some("bob".into()),
         // Long enough to be stored in parts.
         native: (0..40_000u32).map(|byte| byte as u8).collect(),
+        ..LaunchSpec::default()
     }
 }
 

@@ -1,5 +1,6 @@
 //! The engine with a real store, under FIFO unless a test says otherwise. Nodes and masters are played by the tests.
 
+mod accounts;
 mod apps;
 mod configuration;
 mod fatal;

@@ -33,7 +33,8 @@ impl Description {
             Gpus::Listed(ids) => Some(Some(ids)),
         };
         variables.extend(gpus.map(|ids| (NodeResource::GPU_VARIABLE.to_owned(), ids)));
-        let secrets = [(script::ALIAS.into(), script::secret(&launch.spec, &variables))].into();
+        let secret = script::secret(&launch.spec, &variables, launch.outputs());
+        let secrets = [(script::ALIAS.into(), secret)].into();
         let context = LaunchContext {
             commands: vec![script::command()],
             credentials: Some(Credentials { secrets, ..Credentials::default() }.to_bytes()),

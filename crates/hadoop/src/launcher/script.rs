@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStringExt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use warpline_node::{Inheritance, LIMITS, UNLIMITED, UNREADABLE, raw};
+use warpline_node::{Inheritance, LIMITS, UNLIMITED, UNREADABLE, raw, script};
 use warpline_service::LaunchSpec;
 
 /// The secret's alias, and the start of its line in the file of credentials.
@@ -21,6 +21,9 @@ const READ_ONLY: [&str; 5] = ["BASHOPTS", "EUID", "PPID", "SHELLOPTS", "UID"];
 /// Calls `run`, with its output going through pipes.
 const KEEPER: &str = include_str!("keeper.bash");
 
+/// As [`Launch::outputs`](warpline_service::Launch::outputs) gives them.
+type Outputs = ([Option<String>; 2], bool);
+
 /// The container's command. The script ends with an `exit` of its own.
 pub(super) fn command() -> String {
     let script =
@@ -31,18 +34,38 @@ pub(super) fn command() -> String {
 }
 
 /// The script, as a line that `grep` can find in a binary file. A variable without a value is unset.
-pub(super) fn secret(spec: &LaunchSpec, variables: &BTreeMap<String, Option<String>>) -> Vec<u8> {
-    let script = format!("run() {{\n{}}}\n{KEEPER}", body(spec, variables));
+pub(super) fn secret(
+    spec: &LaunchSpec,
+    variables: &BTreeMap<String, Option<String>>,
+    outputs: Outputs,
+) -> Vec<u8> {
+    let script = format!("run() {{\n{}}}\n{KEEPER}", body(spec, variables, outputs));
     format!("\n{ALIAS}:{}\n", BASE64_STANDARD.encode(script)).into()
 }
 
-fn body(spec: &LaunchSpec, variables: &BTreeMap<String, Option<String>>) -> String {
+fn body(
+    spec: &LaunchSpec,
+    variables: &BTreeMap<String, Option<String>>,
+    outputs: Outputs,
+) -> String {
     // The node's own, which would change the command's locale or pass this script on to jobs that it submits.
     let mut lines = vec![
         "unset HADOOP_TOKEN_FILE_LOCATION MALLOC_ARENA_MAX LANG LANGUAGE \"${!LC_@}\" TZ"
             .to_owned(),
     ];
+    let mut words: Vec<_> = spec.commands.iter().map(|word| quote(word)).collect();
+    if let (Some(text), Some(name)) = (&spec.texts.script, spec.commands.first()) {
+        // In the container's own folder, which the node removes.
+        let copy = format!("\"$PWD\"/script/{}", quote(script::file_name(name)));
+        lines.push(format!(
+            "warpline_copy={copy}; mkdir -pm 700 script && printf %s {} >\"$warpline_copy\" || exit 126",
+            quote(text)
+        ));
+        let interpreter = script::interpreter(text).into_iter().map(quote);
+        words.splice(..1, interpreter.chain(["\"$warpline_copy\"".into()]));
+    }
     lines.extend(inherit(&spec.inheritance));
+    lines.extend(redirect(outputs));
     let (plain, odd): (Vec<_>, Vec<_>) = (variables.iter())
         .filter(|(name, _)| !LEFT_BEHIND.contains(&name.as_str()))
         .partition(|(name, _)| is_exportable(name));
@@ -75,9 +98,20 @@ fn body(spec: &LaunchSpec, variables: &BTreeMap<String, Option<String>>) -> Stri
         Some(value) => format!("export {name}={} 2>/dev/null", quote(value)),
         None => format!("unset {name}"),
     }));
-    let words: Vec<_> = spec.commands.iter().map(|word| quote(word)).collect();
     lines.push(format!("exec -- \"$@\" {}\n", words.join(" ")));
     lines.join("\n")
+}
+
+/// The copiers are no children of the command, and outlast the signals that end it.
+fn redirect((files, are_one): Outputs) -> Vec<String> {
+    let copy = |(descriptor, path): (u8, Option<String>)| {
+        let path = quote(&path?);
+        Some(format!(
+            "mkdir -p -- \"$(dirname -- {path})\" && : >{path} || exit 126
+            exec {descriptor}> >(trap '' $signals; tee -a -- {path} <&0 >&{descriptor} &); wait $!"
+        ))
+    };
+    (1..).zip(files).filter_map(copy).chain(are_one.then(|| "exec 2>&1".into())).collect()
 }
 
 fn inherit(inheritance: &Inheritance) -> Vec<String> {
@@ -125,11 +159,14 @@ mod tests {
         let logs = tempfile::tempdir().unwrap();
         let variables =
             variables.iter().map(|&(name, value)| (name.into(), Some(value.into()))).collect();
+        let outputs = ([spec.output.clone(), spec.error.clone()], spec.inheritance.merges_output);
         let tokens = logs.path().join("tokens");
-        fs::write(&tokens, [b"HDTS\0\0\x01\xff", &*secret(spec, &variables)].concat()).unwrap();
+        fs::write(&tokens, [b"HDTS\0\0\x01\xff", &*secret(spec, &variables, outputs)].concat())
+            .unwrap();
         let command = command().replace("<LOG_DIR>", logs.path().to_str().unwrap());
         let mut shell = Command::new("bash");
         shell.arg("-c").arg(format!("exec bash -c \"{command}\"")).process_group(0);
+        shell.current_dir(&logs);
         let node =
             shell.env("HADOOP_TOKEN_FILE_LOCATION", tokens).env("LANG", "C").output().unwrap();
         assert_eq!(String::from_utf8_lossy(&node.stderr), "", "the node would log this");
@@ -151,6 +188,29 @@ mod tests {
 
         spec.commands = ["printenv", "UID", "not; a name"].map(String::from).into();
         assert_eq!(run_as_a_node_would(&spec, &[("UID", "7"), ("not; a name", "1")]).1, r"7\n1\n");
+    }
+
+    #[test]
+    fn a_script_travels_with_its_run_and_output_goes_to_files_as_well() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |name: &str| folder.path().join(name).to_str().map(String::from);
+        let mut spec = LaunchSpec::default();
+        (spec.commands, spec.cwd) = (vec!["gone/a b.sh".into(), "it's".into()], Some("/".into()));
+        spec.texts.script =
+            Some("#!/bin/sh -u\necho \"${0##*/} $1\"; echo 2 >&2; echo 3; exit 4".into());
+        (spec.output, spec.error) = (path("new/out"), path("err"));
+        let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+        assert_eq!(
+            run_as_a_node_would(&spec, &[]),
+            (4, r"a b.sh it\'s\n3\n".into(), r"2\n".into())
+        );
+        assert_eq!([read("new/out"), read("err")], ["a b.sh it's\n3\n", "2\n"]);
+
+        (spec.error, spec.inheritance.merges_output) = (None, true);
+        assert_eq!(run_as_a_node_would(&spec, &[]).2, "");
+        assert_eq!(read("new/out"), "a b.sh it's\n2\n3\n");
+        spec.output = path("err/below");
+        assert_eq!(run_as_a_node_would(&spec, &[]).0, 126);
     }
 
     #[test]
@@ -186,7 +246,7 @@ mod tests {
             limits: [("nofile".into(), 99), ("stack".into(), 1 << 20)].into(),
             ignored_signals: vec![1],
             has_input: true,
-            input_ticket: None,
+            ..Inheritance::default()
         };
         assert_eq!(run_as_a_node_would(&spec, &[]).1, r"0027\n99\n1024\n19\n0\n1\n2\nfailed\n");
     }

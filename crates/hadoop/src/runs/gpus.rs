@@ -2,7 +2,6 @@
 //! hides the others, in which case a run's own are numbered from 0.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use reqwest::StatusCode;
@@ -66,7 +65,7 @@ impl RemoteRuns {
         };
         let noted = async {
             self.active.log_folder(container.id.app())?;
-            tokio::fs::write(self.gpu_note(container.id), &ids).await
+            tokio::fs::write(self.active.gpu_note(container.id), &ids).await
         };
         noted.await.map_err(|error| format!("cannot note its GPUs: {error}"))?;
         Ok(Gpus::Listed(ids))
@@ -85,12 +84,8 @@ impl RemoteRuns {
 
     /// Those that a run was given before our restart.
     pub(super) async fn noted_gpus(&self, run: ContainerId) -> Vec<u64> {
-        let ids = tokio::fs::read_to_string(self.gpu_note(run)).await.unwrap_or_default();
+        let ids = tokio::fs::read_to_string(self.active.gpu_note(run)).await.unwrap_or_default();
         ids.split(',').filter_map(|id| id.parse().ok()).collect()
-    }
-
-    fn gpu_note(&self, run: ContainerId) -> PathBuf {
-        self.active.log_path(run, warpline_node::Stream::Stdout).with_extension("gpus")
     }
 
     /// The node knows best, since only those with GPUs need have it in their files.

@@ -4,6 +4,7 @@
 //! whatever the run makes it wait for, a disk, a reader or a submitter, holds up no other run.
 
 mod account;
+mod files;
 mod log_dir;
 mod relay;
 pub(super) mod signals;
@@ -25,11 +26,13 @@ use serde::{Deserialize, Serialize};
 use super::model::now_ms;
 use super::processes::{Identity, ProcessTable};
 use super::{LogWriter, Logs, RunSpec, Stream, input};
+use files::{OutputFile, ScriptCopy};
 use log_dir::LogDir;
 use relay::Relay;
 pub(super) use spawn::Failure;
 use spawn::{Surroundings, find_account, spawn};
 
+const GPU_VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 /// How often we look whether the attached reader has made room: less and less often while it has not.
 const QUICKEST_LOOK: Duration = Duration::from_millis(1);
 const SLOWEST_LOOK: Duration = Duration::from_millis(200);
@@ -106,6 +109,7 @@ struct Kept {
     leader: Identity,
     relays: [Relay; 2],
     log_dir: Option<LogDir>,
+    _script: Option<ScriptCopy>,
 }
 
 impl Keeper {
@@ -144,9 +148,16 @@ impl Keeper {
             Ok((relay, entrance))
         };
         let [out, errors] = Stream::BOTH.map(relay);
-        let (out, errors) = (out.map_err(&no_logs)?, errors.map_err(&no_logs)?);
+        let (mut out, mut errors) = (out.map_err(&no_logs)?, errors.map_err(&no_logs)?);
         let log_dir = spec.log_files.as_ref().map(|names| LogDir::create(names, account.as_ref()));
         let log_dir = log_dir.transpose().map_err(&no_logs)?;
+
+        if let Some(gpus) = assignment.variables.get(GPU_VARIABLE).filter(|ids| !ids.is_empty()) {
+            std::fs::write(self.logs.gpu_note(&spec.id), gpus).map_err(&no_logs)?;
+        }
+        let name = spec.command.first().map_or("", String::as_str);
+        let script = spec.script.as_ref().map(|it| ScriptCopy::create(name, it, account.as_ref()));
+        let script = script.transpose().map_err(Failure::because("copy its script"))?;
 
         let ticket = spec.inheritance.input_ticket.as_ref().filter(|_| !self.has_order());
         let input = ticket
@@ -154,7 +165,17 @@ impl Keeper {
         if self.has_order() {
             return Ok(None);
         }
+        if spec.inheritance.has_terminal && input.is_none() {
+            let why = "cannot reach its terminal: `warpline run --pty` must wait for it, on the server's machine";
+            return Err(Failure::new(why.into()));
+        }
+        for (relay, path) in [&mut out.0, &mut errors.0].into_iter().zip(&spec.output_files) {
+            let create = |path| OutputFile::create(path, account.as_ref(), spec.inheritance.umask);
+            relay.file =
+                path.as_deref().map(create).transpose().map_err(Failure::because("write"))?;
+        }
         let surroundings = Surroundings {
+            script: script.as_ref(),
             account: account.as_ref(),
             input,
             output: [out.1, errors.1],
@@ -162,7 +183,7 @@ impl Keeper {
             log_dir: log_dir.as_ref().map(LogDir::path),
         };
         let leader = spawn(assignment, &surroundings)?;
-        Ok(Some(Kept { leader, relays: [out.0, errors.0], log_dir }))
+        Ok(Some(Kept { leader, relays: [out.0, errors.0], log_dir, _script: script }))
     }
 
     /// While it has a run, an order can only be the withdrawal, or the end of all orders.
@@ -172,7 +193,8 @@ impl Keeper {
     }
 
     /// Returns the last report.
-    fn see_through(&mut self, Kept { leader, mut relays, log_dir }: Kept) -> io::Result<Report> {
+    fn see_through(&mut self, run: Kept) -> io::Result<Report> {
+        let Kept { leader, mut relays, log_dir, _script } = run;
         self.report(Report::Started { leader, at_ms: now_ms() })?;
         let (mut leader, mut is_vacated, mut pause) = (Some(leader.pid), false, QUICKEST_LOOK);
         while !(is_vacated && relays.iter().all(Relay::is_done)) {

@@ -1,4 +1,4 @@
-//! Carries one of a run's outputs from a pipe to its log.
+//! Carries one of a run's outputs from a pipe to its log, and to the user's file if there is one.
 //!
 //! Given the file itself, a command that opens `/dev/stdout` would truncate it, and nothing could cap it.
 
@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use rustix::io::{ioctl_fionbio, ioctl_fionread};
 
+use super::files::OutputFile;
 use crate::LogWriter;
 
 /// What a pipe holds unless it is told otherwise. All of an account's pipes share one quota, so only busy ones grow.
@@ -17,6 +18,8 @@ pub(super) struct Relay {
     /// `None` once it has no more to give.
     pipe: Option<PipeReader>,
     log: LogWriter,
+    /// Gets every byte, whatever the log keeps.
+    pub(super) file: Option<OutputFile>,
     buffer: Vec<u8>,
     /// The part of the buffer that the log has not taken yet.
     pending: Range<usize>,
@@ -32,7 +35,10 @@ impl Relay {
         let (pipe, entrance) = io::pipe()?;
         ioctl_fionbio(&pipe, true)?;
         let (pipe, buffer) = (Some(pipe), Vec::new());
-        Ok((Self { pipe, log, buffer, pending: 0..0, left: None, failure: None }, entrance))
+        Ok((
+            Self { pipe, log, file: None, buffer, pending: 0..0, left: None, failure: None },
+            entrance,
+        ))
     }
 
     /// The pipe, if it is that which it waits for.
@@ -97,6 +103,12 @@ impl Relay {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock && self.left.is_none() => {}
             Ok(0) | Err(_) => self.pipe = None,
             Ok(length) => {
+                if let Some(Err(error)) =
+                    self.file.as_mut().map(|it| it.write(&self.buffer[..length]))
+                {
+                    self.file = None;
+                    self.failure.get_or_insert(error);
+                }
                 self.pending = 0..length;
                 self.left = self.left.map(|left| left.saturating_sub(length as u64));
                 self.pipe.take_if(|_| self.left == Some(0));

@@ -10,14 +10,17 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use rustix::fs::Mode;
-use rustix::process::{Rlimit, chdir, getrlimit, setpriority_process, setrlimit, umask};
+use rustix::process::{
+    Rlimit, chdir, getrlimit, ioctl_tiocsctty, setpriority_process, setrlimit, setsid, umask,
+};
 use serde::{Deserialize, Serialize};
 
 use super::account::Account;
+use super::files::ScriptCopy;
 use super::{Assignment, signals};
 use crate::processes::Identity;
 use crate::raw::{shown, unescape};
-use crate::{Inheritance, LIMITS, RunSpec, UNLIMITED, UNREADABLE};
+use crate::{Inheritance, LIMITS, RunSpec, UNLIMITED, UNREADABLE, script};
 
 /// A shell's codes for a command that it could not run.
 const NOT_FOUND: i32 = 127;
@@ -49,6 +52,7 @@ pub(super) struct Surroundings<'a> {
     /// The submitter's, if it was delivered.
     pub(super) input: Option<OwnedFd>,
     pub(super) output: [PipeWriter; 2],
+    pub(super) script: Option<&'a ScriptCopy>,
     /// The working folder of a run that has neither its own nor an account.
     pub(super) folder: &'a Path,
     pub(super) log_dir: Option<&'a Path>,
@@ -60,6 +64,9 @@ pub(super) fn spawn(assignment: &Assignment, with: &Surroundings<'_>) -> Result<
     let mut words: Vec<OsString> = spec.command.iter().map(|word| unescape(word)).collect();
     if words.is_empty() {
         return Err(Failure::new("the command is empty".into()));
+    }
+    if let Some(script) = with.script {
+        words.splice(..1, script.words.iter().cloned());
     }
     let own_cwd = spec.cwd.as_deref().map(|cwd| PathBuf::from(unescape(cwd)));
     let cwd = own_cwd.as_deref().or(with.account.map(Account::home)).unwrap_or(with.folder);
@@ -89,15 +96,24 @@ fn command(
         None if spec.inheritance.has_input => File::open(UNREADABLE)?.into(),
         None => Stdio::null(),
     };
+    let Inheritance { has_terminal, merges_output, .. } = spec.inheritance;
+    let output = |stream: usize| -> io::Result<Stdio> {
+        Ok(match with.input.as_ref().filter(|_| has_terminal) {
+            Some(terminal) => terminal.try_clone()?.into(),
+            None => with.output[if merges_output { 0 } else { stream }].try_clone()?.into(),
+        })
+    };
     let inherited =
         ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
     let mut command = Command::new(&words[0]);
+    if !has_terminal {
+        command.process_group(0);
+    }
     command
         .args(&words[1..])
-        .process_group(0)
         .stdin(input)
-        .stdout(with.output[0].try_clone()?)
-        .stderr(with.output[1].try_clone()?)
+        .stdout(output(0)?)
+        .stderr(output(1)?)
         .env_clear()
         .envs(inherited)
         .envs(with.account.map(|account| ("HOME", account.home())))
@@ -114,9 +130,15 @@ fn command(
     let (inherit, nice) = (inherit(&spec.inheritance), spec.inheritance.nice);
     let switch_account = with.account.map(Account::switch);
     let cwd = CString::new(cwd.as_os_str().as_bytes())?;
+    let terminal =
+        with.input.as_ref().filter(|_| has_terminal).map(OwnedFd::try_clone).transpose()?;
     let prepare = move || {
         // First, so that nothing that it starts or allocates is outside.
         cgroup.iter_mut().try_for_each(|entrance| entrance.write_all(b"0"))?;
+        if let Some(terminal) = &terminal {
+            setsid()?;
+            ioctl_tiocsctty(terminal)?;
+        }
         inherit()?;
         switch_account.iter().try_for_each(|switch| switch())?;
         // These come last, since root may do what the account may not.
@@ -181,6 +203,12 @@ fn explain(error: &io::Error, spec: &RunSpec, cwd: &Path) -> Failure {
     let refused = spec.account.as_ref().filter(|_| is_denied && !is_missing);
     if !cwd.is_dir() {
         Failure::new(format!("its working folder {} is not there", cwd.display()))
+    } else if let Some(text) = &spec.script {
+        let interpreter = shown(script::interpreter(text)[0]);
+        Failure::new(format!(
+            "cannot run {program} with {interpreter} in {}: {error}",
+            cwd.display()
+        ))
     } else if let Some(account) = refused {
         Failure::new(format!("{account} may not enter {}, or may not run {program}", cwd.display()))
     } else if !is_missing {

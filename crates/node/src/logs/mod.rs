@@ -60,6 +60,11 @@ impl Logs {
         self.folder(&id.app).join(file_name(&id.name)).with_extension(extension)
     }
 
+    /// The file that lists a run's GPUs, with commas between. It is absent if the run has none.
+    pub fn gpu_note(&self, id: &RunId) -> PathBuf {
+        self.path(id, Stream::Stdout).with_extension("gpus")
+    }
+
     /// The applications that have logs.
     pub fn apps(&self) -> impl Iterator<Item = String> + use<> {
         let folders = fs::read_dir(&self.root).into_iter().flatten().flatten();

@@ -241,6 +241,14 @@ impl Run {
                     format!("killed for lack of memory; its limit is {limit_mb} MB"),
                 )
             }
+            _ if code != Some(0)
+                && let Some(most) = self.cgroup.as_ref().and_then(RunGroup::process_limit_met) =>
+            {
+                let why = format!(
+                    "it met its limit of {most} processes and threads (set by node.max_processes)"
+                );
+                (Cause::Finished, why)
+            }
             (None, Some(signal)) => (Cause::Finished, ended_by(signal)),
             (None, None) => (Cause::Finished, String::new()),
         };

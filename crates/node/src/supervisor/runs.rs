@@ -192,8 +192,8 @@ impl Runs {
             .map_err(Failure::because("record its start"))?;
         let mut variables = self.holdings.variables(claim);
         variables.insert(TAG_VARIABLE.into(), self.tags.of(&spec.id));
-        let root = self.terms.cgroup.as_deref().filter(|_| self.terms.enforce_memory);
-        let cgroup = root.map(|root| RunGroup::create(root, &spec.id.name, spec.memory_mb));
+        let root = self.terms.cgroup.as_deref();
+        let cgroup = root.map(|root| RunGroup::create(root, spec, self.terms.enforce_memory));
         let cgroup = cgroup.transpose().map_err(Failure::because("create its cgroup"))?;
         let assignment = Assignment {
             spec: spec.clone(),

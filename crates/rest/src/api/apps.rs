@@ -1,18 +1,20 @@
-//! Applications of either kind: why they wait, killing them, and what was measured.
+//! Applications of either kind: why they wait, killing and holding them, and what was measured.
+
+use std::collections::BTreeMap;
 
 use axum::extract::Query;
 use axum::{Extension, Json};
 use warpline_core::Locality::{Any, Node, Rack};
 use warpline_core::{AppId, AttemptId, LocalityTable};
 use warpline_http::{ApiError, By, Id, JsonBody, Result, Target};
-use warpline_service::FORECAST_PATIENCE;
 use warpline_service::reports::{find_attempt, preemption, summary, wait};
+use warpline_service::{Caller, FORECAST_PATIENCE};
 use warpline_wire::{
-    Apps, AskedFor, AttemptMetrics, Explanation, KillRequest, Killed, Locality, Preemptions,
-    Selection,
+    Apps, AskedFor, AttemptMetrics, Explanation, HoldOutcome, HoldRequest, KillRequest, Killed,
+    Locality, Preemptions, Selection,
 };
 
-const MAX_KILLS: usize = 10_000;
+const MAX_AT_ONCE: usize = 10_000;
 
 /// Pages through all applications, the last to be submitted first.
 #[utoipa::path(get, path = "/api/v1/apps", tag = "applications", params(Selection),
@@ -31,10 +33,7 @@ pub(super) async fn kill_apps(
     By(caller): By,
     JsonBody(request): JsonBody<KillRequest>,
 ) -> Result<(Extension<Target>, Json<Killed>)> {
-    if request.apps.len() > MAX_KILLS {
-        return Err(ApiError::invalid(format!("apps: name at most {MAX_KILLS} at once")));
-    }
-    let ids = request.apps.iter().map(|id| id.parse()).collect::<Result<Vec<AppId>, _>>()?;
+    let ids = ids_of(&request.apps)?;
     let orders = ids.iter().map(|&id| (id, caller.killed_by(id, None))).collect();
     let (mut killed, config) = (Killed::default(), caller.config());
     for (outcome, id) in caller.kill_all(orders).await?.into_iter().zip(ids) {
@@ -44,9 +43,57 @@ pub(super) async fn kill_apps(
         }
     }
     let ended = killed.apps.iter().map(|app| app.id.clone());
-    let named: Vec<_> =
-        ended.chain(killed.refused.keys().map(|id| format!("{id} (refused)"))).collect();
-    Ok((Extension(Target(named.join(", "))), Json(killed)))
+    Ok((audited(ended, &killed.refused), Json(killed)))
+}
+
+/// Puts jobs on hold: no run of them starts until they are released, and those that run go on.
+#[utoipa::path(post, path = "/api/v1/apps/hold", tag = "jobs", request_body = HoldRequest,
+    responses((status = OK, description = "What became of each", body = HoldOutcome)))]
+pub(super) async fn hold_apps(
+    By(caller): By,
+    JsonBody(request): JsonBody<HoldRequest>,
+) -> Result<(Extension<Target>, Json<HoldOutcome>)> {
+    set_on_hold(&caller, &request, true).await
+}
+
+/// Releases jobs that are on hold. A hold by somebody else is not for the job's owner to lift.
+#[utoipa::path(post, path = "/api/v1/apps/release", tag = "jobs", request_body = HoldRequest,
+    responses((status = OK, description = "What became of each", body = HoldOutcome)))]
+pub(super) async fn release_apps(
+    By(caller): By,
+    JsonBody(request): JsonBody<HoldRequest>,
+) -> Result<(Extension<Target>, Json<HoldOutcome>)> {
+    set_on_hold(&caller, &request, false).await
+}
+
+async fn set_on_hold(
+    caller: &Caller,
+    request: &HoldRequest,
+    is_on_hold: bool,
+) -> Result<(Extension<Target>, Json<HoldOutcome>)> {
+    let (ids, mut done) = (ids_of(&request.apps)?, HoldOutcome::default());
+    for (outcome, id) in caller.set_on_hold(&ids, is_on_hold).await?.into_iter().zip(ids) {
+        match outcome {
+            Ok(()) => done.apps.push(id.to_string()),
+            Err(cause) => drop(done.refused.insert(id.to_string(), cause.to_string())),
+        }
+    }
+    Ok((audited(done.apps.iter().cloned(), &done.refused), Json(done)))
+}
+
+fn ids_of(apps: &[String]) -> Result<Vec<AppId>> {
+    if apps.len() > MAX_AT_ONCE {
+        return Err(ApiError::invalid(format!("apps: name at most {MAX_AT_ONCE} at once")));
+    }
+    Ok(apps.iter().map(|id| id.parse()).collect::<Result<_, _>>()?)
+}
+
+fn audited(
+    done: impl Iterator<Item = String>,
+    refused: &BTreeMap<String, String>,
+) -> Extension<Target> {
+    let named = done.chain(refused.keys().map(|id| format!("{id} (refused)")));
+    Extension(Target(Vec::from_iter(named).join(", ")))
 }
 
 /// Each waiting ask of an application, the limit that binds it, and why nodes were refused.

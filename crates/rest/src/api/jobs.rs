@@ -10,18 +10,21 @@ use axum::extract::Query;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::{Extension, Json};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use utoipa::IntoParams;
-use warpline_core::{AppId, AppKind, AppSpec, AppView, JobSpec, Resources};
+use warpline_core::{AppId, AppKind, AppSpec, Dependency, JobSpec, Resources};
 use warpline_http::connections::Crowded;
 use warpline_http::{ApiError, By, Id, JsonBody, Result};
 use warpline_node::{Attachment, Inheritance, LIMITS, SIGNALS, UNLIMITED, raw};
 use warpline_service::reports::{amounts, shape, summary};
 use warpline_service::{
-    Active, BRIEF_PATIENCE, Caller, FORECAST_PATIENCE, LaunchSpec, Preview, default_job_name, now,
+    Active, AppDetail, BRIEF_PATIENCE, Caller, FORECAST_PATIENCE, JobTexts, LaunchSpec, Preview,
+    Repeat, default_job_name, now,
 };
-use warpline_wire::{Expected, Job, JobPreview, JobRequest, Process, RunCounts};
+use warpline_wire::{
+    Expected, Job, JobPreview, JobRequest, Process, Rerun, RerunRequest, RunCounts,
+};
 
 use super::resources;
 
@@ -40,29 +43,61 @@ pub(super) async fn submit_job(
     By(caller): By,
     JsonBody(request): JsonBody<JobRequest>,
 ) -> Result<impl IntoResponse> {
-    let spec = spec_of(&caller, &request)?;
-    let launch = LaunchSpec {
-        commands: request.command.clone(),
-        env: request.env,
-        cwd: request.cwd,
-        inheritance: inheritance(request.process)?,
-        ..Default::default()
-    };
+    let (id, attached) = (request.id.clone(), request.attached);
+    let (spec, launch) = job_of(&caller, request)?;
+    let job = submit(&caller, id, attached, spec, launch).await?;
+    Ok(created(job.app.id.clone(), job))
+}
 
-    let is_new = request.id.is_none();
-    let id = request.id.map_or_else(|| Ok(caller.new_app_id()), |id| id.parse())?;
+/// Submits a job that has ended again, as a new job.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/rerun", tag = "jobs", params(("id" = String, Path)),
+    request_body = RerunRequest, responses((status = CREATED, description = "The new job", body = Rerun)))]
+pub(super) async fn rerun_job(
+    By(caller): By,
+    Id(earlier): Id<AppId>,
+    JsonBody(request): JsonBody<RerunRequest>,
+) -> Result<impl IntoResponse> {
+    caller.require_rest_submissions(true)?;
+    let Repeat { mut spec, mut launch, changed_variables } =
+        caller.repeat_of(earlier, request.failed, request.env).await?;
+    if let AppKind::Job(job) = &mut spec.kind {
+        job.size = resources(&caller.types(), &request.resources, job.size.clone())?;
+        job.time_limit = request.time_limit_ms.or(job.time_limit);
+    }
+    if request.queue.is_some() {
+        (spec.queue, spec.reservation) = (request.queue, None);
+    }
+    launch.inheritance = inheritance(request.process)?;
+    check(&launch, request.time_limit_ms)?;
+    let job = submit(&caller, request.id, request.attached, spec, launch).await?;
+    Ok(created(job.app.id.clone(), Rerun { job, changed_variables }))
+}
+
+async fn submit(
+    caller: &Caller,
+    id: Option<String>,
+    attached: bool,
+    spec: AppSpec,
+    launch: LaunchSpec,
+) -> Result<Job> {
+    let is_new = id.is_none();
+    let id = id.map_or_else(|| Ok(caller.new_app_id()), |id| id.parse())?;
     // Before any run can start. A repeat, or somebody else's id, changes nothing.
-    let attaches = request.attached && (is_new || caller.app(id).await.is_err());
+    let attaches = attached && (is_new || caller.app(id).await.is_err());
     let attachment = attaches.then(|| caller.attachment(id));
     let attachment = attachment.filter(|attachment| attachment.begin().is_ok());
+    let shown = Arc::new(launch.clone());
     let submitted = caller.submit(id, spec, launch).await;
     let view = submitted.inspect_err(|_| attachment.iter().for_each(Attachment::cancel))?;
-    let job = match is_new {
-        true => describe(&caller, &view, &request.command)?,
+    match is_new {
+        true => describe(caller, &AppDetail { view, launch: shown }).await,
         // A repeat is answered with what the first submission said.
-        false => look_up(&caller, id, false).await?,
-    };
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{id}"))], Json(job)))
+        false => describe(caller, &caller.app(id).await?).await,
+    }
+}
+
+fn created(id: String, body: impl Serialize) -> impl IntoResponse {
+    (StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/jobs/{id}"))], Json(body))
 }
 
 /// Where and when a job would start. Nothing is submitted.
@@ -72,8 +107,8 @@ pub(super) async fn preview_job(
     By(caller): By,
     JsonBody(request): JsonBody<JobRequest>,
 ) -> Result<Json<JobPreview>> {
-    let spec = spec_of(&caller, &request)?;
-    let Preview { app, nodes } = caller.preview(spec).await?;
+    let (spec, launch) = job_of(&caller, request)?;
+    let Preview { app, nodes } = caller.preview(spec, &launch).await?;
     let expected = match nodes.first() {
         Some(node) => Expected {
             expected_start: Some(app.record.submitted),
@@ -89,15 +124,41 @@ pub(super) async fn preview_job(
     Ok(Json(JobPreview { queue, runs_at_once, wait, expected }))
 }
 
-fn spec_of(caller: &Caller, request: &JobRequest) -> Result<AppSpec> {
+fn job_of(caller: &Caller, request: JobRequest) -> Result<(AppSpec, LaunchSpec)> {
     caller.require_rest_submissions(true)?;
-    check(request)?;
+    let lines = request.lines.as_deref();
+    let texts = JobTexts {
+        lines: lines.unwrap_or_default().into(),
+        script: request.script.as_deref().map(Into::into),
+        ..JobTexts::default()
+    };
+    let launch = LaunchSpec {
+        commands: request.command.clone(),
+        env: request.env.clone(),
+        cwd: request.cwd.clone(),
+        inheritance: inheritance(request.process.clone())?,
+        output: request.output.clone(),
+        error: request.error.clone(),
+        texts,
+        ..Default::default()
+    };
+    check(&launch, request.time_limit_ms)?;
+    let count = match (request.count, lines) {
+        (Some(0), _) => return Err(ApiError::invalid("count: a job has at least one run")),
+        (_, Some([])) => return Err(ApiError::invalid("lines: a job has at least one run")),
+        (count, lines) => count.unwrap_or(lines.map_or(1, <[_]>::len) as u32),
+    };
     let size = resources(&caller.types(), &request.resources, DEFAULT_SIZE)?;
-    let mut job = JobSpec::new(request.count.unwrap_or(1), size);
+    let mut job = JobSpec::new(count, size);
     (job.retries, job.gang) = (request.retries, request.gang);
-    job.time_limit = request.time_limit_ms;
     job.on = request.on.iter().map(|test| test.parse()).collect::<Result<_, _>>()?;
     job.spread = request.spread.as_deref().map(str::parse).transpose()?;
+    (job.time_limit, job.max_running) = (request.time_limit_ms, request.max_running);
+    let after = request.after.iter().map(|id| (id, true));
+    let after = after.chain(request.after_any.iter().map(|id| (id, false)));
+    let dependency =
+        |(id, needs_success): (&String, _)| Ok(Dependency { app: id.parse()?, needs_success });
+    job.after = after.map(dependency).collect::<Result<_>>()?;
 
     let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
     let program = || default_job_name(&raw::shown(&request.command[0]));
@@ -108,30 +169,27 @@ fn spec_of(caller: &Caller, request: &JobRequest) -> Result<AppSpec> {
     spec.reservation = request.reservation.clone();
     spec.priority = request.priority;
     spec.label = request.label.clone();
-    Ok(spec)
+    Ok((spec, launch))
 }
 
 /// Refuses now what no node could start later.
-fn check(request: &JobRequest) -> Result<()> {
+fn check(launch: &LaunchSpec, time_limit: Option<u64>) -> Result<()> {
     let has_nul = |text: &String| raw::unescape(text).as_encoded_bytes().contains(&0);
-    let fault = if request.command.first().is_none_or(|program| program.is_empty()) {
+    let fault = if launch.commands.first().is_none_or(|program| program.is_empty()) {
         "command: name a program to run"
-    } else if request.command.iter().any(has_nul) {
+    } else if launch.commands.iter().any(has_nul) {
         "command: an argument holds a NUL character"
-    } else if request.env.keys().any(|name| name.is_empty() || name.contains('=') || has_nul(name))
-    {
+    } else if launch.env.keys().any(|name| name.is_empty() || name.contains('=') || has_nul(name)) {
         "env: a name is empty, or holds `=` or a NUL character"
-    } else if request.env.values().any(has_nul) {
+    } else if launch.env.values().any(has_nul) {
         "env: a value holds a NUL character"
-    } else if request
+    } else if launch
         .cwd
         .as_ref()
         .is_some_and(|cwd| has_nul(cwd) || FilePath::new(cwd).is_relative())
     {
         "cwd: give an absolute path"
-    } else if request.count == Some(0) {
-        "count: a job has at least one run"
-    } else if request.time_limit_ms == Some(0) {
+    } else if time_limit == Some(0) {
         "time_limit_ms: give more than 0, or leave it out for no limit"
     } else {
         return Ok(());
@@ -140,7 +198,16 @@ fn check(request: &JobRequest) -> Result<()> {
 }
 
 fn inheritance(process: Process) -> Result<Inheritance> {
-    let Process { umask, nice, limits, ignored_signals, has_input, input_ticket } = process;
+    let Process {
+        umask,
+        nice,
+        limits,
+        ignored_signals,
+        has_input,
+        input_ticket,
+        has_terminal,
+        merges_output,
+    } = process;
     let fault = if umask > Some(0o777) {
         "umask: give at most 511, which is octal 777"
     } else if nice.is_some_and(|nice| !(-20..=19).contains(&nice)) {
@@ -156,7 +223,16 @@ fn inheritance(process: Process) -> Result<Inheritance> {
     } else {
         let limits =
             limits.into_iter().map(|(name, soft)| (name, soft.unwrap_or(UNLIMITED))).collect();
-        return Ok(Inheritance { umask, nice, limits, ignored_signals, has_input, input_ticket });
+        return Ok(Inheritance {
+            umask,
+            nice,
+            limits,
+            ignored_signals,
+            has_input,
+            input_ticket,
+            has_terminal,
+            merges_output,
+        });
     };
     Err(ApiError::invalid(format!("process.{fault}")))
 }
@@ -239,10 +315,16 @@ async fn look_up(active: &Arc<Active>, id: AppId, follows: bool) -> Result<Job> 
     } else if app.view.record.runs.running == 0 {
         active.foresee(&mut app.view, BRIEF_PATIENCE).await;
     }
-    describe(active, &app.view, &active.command(&app).await?)
+    describe(active, &app).await
 }
 
-fn describe(active: &Arc<Active>, view: &AppView, command: &[String]) -> Result<Job> {
+async fn describe(active: &Arc<Active>, detail: &AppDetail) -> Result<Job> {
+    let (AppDetail { view, launch }, command) = (detail, active.command(detail).await?);
+    let job = if let AppKind::Job(job) = &view.record.spec.kind { Some(job) } else { None };
+    let after = |needs_success| {
+        let all = job.into_iter().flat_map(|job| job.after.iter());
+        all.filter(|it| it.needs_success == needs_success).map(|it| it.app.to_string()).collect()
+    };
     let ((count, size), config) = (shape(view)?, active.config());
     let app = summary(&config.cluster.types, view);
     let warpline_core::RunCounts { waiting, running, succeeded, failed, killed, .. } =
@@ -254,6 +336,13 @@ fn describe(active: &Arc<Active>, view: &AppView, command: &[String]) -> Result<
         app,
         command: command.iter().map(|word| raw::shown(word)).collect(),
         count,
+        index_bound: job.map_or(count, JobSpec::index_bound),
+        max_running: job.and_then(|job| job.max_running),
+        after: after(true),
+        after_any: after(false),
+        on_hold_by: view.record.on_hold_by.as_deref().map(String::from),
+        output: launch.output.as_deref().map(raw::shown),
+        error: launch.error.as_deref().map(raw::shown),
         resources: amounts(&config.cluster.types, size),
         runs,
         version: format!("{:x}", hasher.finish()),

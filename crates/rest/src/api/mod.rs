@@ -15,6 +15,7 @@ mod reservations;
 mod runs;
 mod state;
 mod tokens;
+mod usage;
 
 use axum::Router;
 use axum::body::Bytes;
@@ -26,6 +27,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
+use warpline_config::NodeResource;
 use warpline_core::{ResourceTypes, Resources};
 use warpline_http::{ApiError, Result};
 use warpline_wire::{Amounts, Failure};
@@ -42,6 +44,8 @@ pub(crate) fn routes() -> Router {
     let (router, description) = OpenApiRouter::with_openapi(Description::openapi())
         .routes(routes!(apps::list_apps))
         .routes(routes!(apps::kill_apps))
+        .routes(routes!(apps::hold_apps))
+        .routes(routes!(apps::release_apps))
         .routes(routes!(apps::explain_app))
         .routes(routes!(apps::get_attempt_metrics))
         .routes(routes!(apps::list_preemptions))
@@ -54,6 +58,7 @@ pub(crate) fn routes() -> Router {
         .routes(routes!(jobs::submit_job))
         .routes(routes!(jobs::preview_job))
         .routes(routes!(jobs::get_job))
+        .routes(routes!(jobs::rerun_job))
         .routes(routes!(masters::register_master))
         .routes(routes!(masters::allocate))
         .routes(routes!(masters::finish_master))
@@ -69,10 +74,13 @@ pub(crate) fn routes() -> Router {
         .routes(routes!(reservations::preview_reservation))
         .routes(routes!(reservations::reservation_metrics))
         .routes(routes!(runs::list_runs))
+        .routes(routes!(runs::list_lines))
+        .routes(routes!(runs::kill_runs))
         .routes(routes!(state::verify_state))
         .routes(routes!(state::back_up_state))
         .routes(routes!(tokens::create_token, tokens::list_tokens))
         .routes(routes!(tokens::revoke_token))
+        .routes(routes!(usage::get_usage))
         .split_for_parts();
     let mut description = json!(completed(description));
     mark_optional_bodies(&mut description);
@@ -129,7 +137,9 @@ fn mark_unsigned(part: &mut Value) {
 
 /// The index of the resource type that a request's `field` names.
 pub(crate) fn type_index(types: &ResourceTypes, field: &str, name: &str) -> Result<usize> {
-    types.index(name.trim()).ok_or_else(|| {
+    // Hadoop's name for it is `yarn.io/gpu`.
+    let gpu = || types.all().iter().position(|it| name == "gpu" && NodeResource::is_gpu(&it.name));
+    types.index(name.trim()).or_else(gpu).ok_or_else(|| {
         let known: Vec<_> = types.all().iter().map(|known| known.name.as_str()).collect();
         ApiError::invalid(format!(
             "{field}: there is no resource type {name:?}; this cluster has {}",

@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use serde::Deserialize;
 use utoipa::IntoParams;
-use warpline_core::{AppId, RunRecord};
+use warpline_core::{AppId, AppKind, RunRecord};
 use warpline_http::connections::Crowded;
 use warpline_http::{ApiError, By, Result};
 use warpline_node::{Log, Piece, Stream, cut_notice};
@@ -116,8 +116,11 @@ async fn await_try(
     loop {
         let (news, app) = active.follow(id, false, active.app(id)).await;
         let app = app?.view;
-        let last = shape(&app)?.0 - 1;
-        if index > last {
+        let (last, has_it) = match &app.record.spec.kind {
+            AppKind::Job(job) => (job.index_at(job.runs - 1), job.position_of(index).is_some()),
+            AppKind::Managed { .. } | AppKind::Unmanaged => (shape(&app)?.0 - 1, index == 0),
+        };
+        if !has_it {
             return Err(ApiError::not_found(format!(
                 "{id} has no run {index}; its last is {last}"
             )));

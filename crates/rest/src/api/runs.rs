@@ -5,9 +5,9 @@ use axum::extract::Query;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use warpline_core::AppId;
-use warpline_http::{By, Id, Result};
+use warpline_http::{By, Id, JsonBody, Result};
 use warpline_service::page_size;
-use warpline_wire::Runs;
+use warpline_wire::{KillRunsRequest, KilledRuns, Lines, Runs};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -28,4 +28,29 @@ pub(super) async fn list_runs(
 ) -> Result<Json<Runs>> {
     caller.require_view(id).await?;
     Ok(Json(caller.page_of_runs(id, page.from.unwrap_or(0), page_size(page.limit, 1000)?).await?))
+}
+
+/// The line of each run, for a job that was submitted with `lines`.
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/lines", tag = "jobs", params(("id" = String, Path), Page),
+    responses((status = OK, description = "A page of lines", body = Lines)))]
+pub(super) async fn list_lines(
+    By(caller): By,
+    Id(id): Id<AppId>,
+    Query(page): Query<Page>,
+) -> Result<Json<Lines>> {
+    let limit = page_size(page.limit, 1000)?;
+    let mut lines = caller.lines(id, page.from.unwrap_or(0), limit + 1).await?;
+    let next = (lines.len() > limit).then(|| lines.pop_last()).flatten().map(|(index, _)| index);
+    Ok(Json(Lines { lines, next }))
+}
+
+/// Ends some runs for good, whether or not they have begun. The others go on.
+#[utoipa::path(post, path = "/api/v1/jobs/{id}/kill-runs", tag = "jobs", params(("id" = String, Path)),
+    request_body = KillRunsRequest, responses((status = OK, description = "How many", body = KilledRuns)))]
+pub(super) async fn kill_runs(
+    By(caller): By,
+    Id(id): Id<AppId>,
+    JsonBody(request): JsonBody<KillRunsRequest>,
+) -> Result<Json<KilledRuns>> {
+    Ok(Json(KilledRuns { killed: caller.kill_runs(id, request.runs).await? }))
 }

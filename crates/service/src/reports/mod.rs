@@ -7,5 +7,6 @@ mod log_status;
 mod queues;
 mod runs;
 mod summaries;
+mod usage;
 
 pub use {apps::*, cluster::*, log_status::*, queues::*, runs::*, summaries::*};

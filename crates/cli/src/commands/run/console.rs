@@ -17,12 +17,12 @@ use crate::{app, words};
 const NOTICEABLE_WAIT: Duration = Duration::from_millis(300);
 /// After so many, failed runs, and likewise cuts, are only counted.
 const FAILURES_TOLD: u32 = 20;
-/// What a shell reports of a process ended by TERM.
-const KILLED: u8 = 143;
 
 pub(super) struct Console {
     layout: Layout,
     input: Input,
+    /// Whether each of the two streams goes to a file, and so not to us.
+    in_files: [bool; 2],
     /// Standard output is kept for the JSON.
     all_to_stderr: bool,
     many: bool,
@@ -45,6 +45,7 @@ impl Console {
         Self {
             layout,
             input,
+            in_files: [job.output.is_some(), job.error.is_some()],
             cuts: 0,
             all_to_stderr,
             many,
@@ -59,6 +60,7 @@ impl Console {
     /// Sums up, and returns the exit code.
     pub(super) fn end(&mut self, job: &Job) -> u8 {
         self.bar.finish_and_clear();
+        self.input.close();
         let (id, state) = (&job.app.id, app::state(&job.app));
         let (runs, took) = (
             words::count(job.count, "run"),
@@ -78,15 +80,14 @@ impl Console {
                         job.runs.failed
                     );
                 }
-                // A run that exits 0 when its time limit stops it has failed all the same.
-                code.and_then(|code| u8::try_from(code).ok()).filter(|&code| code != 0).unwrap_or(1)
+                app::exit_code(&state, code)
             }
             _ => {
                 match one_line(&job.app.diagnostics) {
                     sentence if sentence.contains(id) => remark!("{sentence}"),
                     cause => remark!("{id} {state}: {cause}"),
                 }
-                if state == "killed" { KILLED } else { 1 }
+                app::exit_code(&state, None)
             }
         }
     }
@@ -94,6 +95,9 @@ impl Console {
 
 impl Reader for Console {
     fn output(&mut self, run: &Run, stream: Stream, bytes: &[u8]) -> Result<()> {
+        if self.in_files[usize::from(stream == Stream::Stderr)] {
+            return Ok(());
+        }
         let bytes = &self.layout.apply(run, bytes);
         Ok(self.bar.suspend(|| match stream {
             Stream::Stdout if !self.all_to_stderr => {
@@ -104,6 +108,9 @@ impl Reader for Console {
     }
 
     fn cut(&mut self, run: &Run, stream: Stream, bytes: u64) -> Result<()> {
+        if self.in_files[usize::from(stream == Stream::Stderr)] {
+            return Ok(());
+        }
         self.cuts += 1;
         if self.cuts > FAILURES_TOLD {
             return Ok(());
@@ -145,7 +152,7 @@ impl Reader for Console {
         let reason = app::reason(&job.app);
         let waits = job.runs.waiting > 0 && job.app.ended_at.is_none() && !reason.is_empty();
         let counts = app::run_counts(&job.runs);
-        self.bar.set_position((job.runs.succeeded + job.runs.failed).into());
+        self.bar.set_position((job.count - job.runs.waiting - job.runs.running).into());
         self.bar.set_message(if waits { format!("{counts}: {reason}") } else { counts });
         if !waits || job.runs.running > 0 {
             self.waiting_since = None;

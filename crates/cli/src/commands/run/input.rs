@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use warpline_node::Offer;
 use warpline_wire::{Process, Run, RunState};
 
+use super::terminal::Terminal;
 use crate::output::remark;
 
 const CANNOT_READ: &str = "cannot read our standard input";
@@ -35,6 +36,8 @@ pub(super) struct Input {
     /// The tries that have been given it.
     takers: Arc<Mutex<BTreeSet<u32>>>,
     has_explained: bool,
+    /// It takes the place of all the above.
+    terminal: Option<Terminal>,
 }
 
 impl Input {
@@ -43,7 +46,13 @@ impl Input {
         let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
         let source = Source::of(&file)?;
         let is_offered = is_lone && source != Source::Empty;
-        let mut input = Self { source, is_offered, takers: Arc::default(), has_explained: false };
+        let mut input = Self {
+            source,
+            is_offered,
+            takers: Arc::default(),
+            has_explained: false,
+            terminal: None,
+        };
         process.has_input = source != Source::Empty;
         if is_offered {
             let (offer, takers) = (Offer::new()?, Arc::clone(&input.takers));
@@ -53,6 +62,16 @@ impl Input {
             input.explain().iter().for_each(|text| remark!("{text}"));
         }
         Ok(input)
+    }
+
+    pub(super) fn of_terminal(terminal: Terminal) -> Self {
+        let (source, takers, terminal) = (Source::Empty, Arc::default(), Some(terminal));
+        Self { source, is_offered: false, takers, has_explained: false, terminal }
+    }
+
+    /// Gives us our terminal back, if the job had it.
+    pub(super) fn close(&mut self) {
+        self.terminal = None;
     }
 
     /// What to say, once, of a try that has ended without having had it.

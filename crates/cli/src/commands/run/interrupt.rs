@@ -42,6 +42,7 @@ impl Interrupt {
             let code = next_signal();
             let _ = exit_code.set(code);
             let leave = move |id: &str, why: &str| {
+                super::terminal::restore();
                 remark!("{why}; if the job is still there, end it with `warpline kill {id}`");
                 std::process::exit(code.into());
             };

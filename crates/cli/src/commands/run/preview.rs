@@ -4,7 +4,6 @@ use anyhow::Result;
 use warpline_wire::JobPreview;
 
 use super::Args;
-use crate::commands::reservations;
 use crate::global::Global;
 use crate::output::{self, one_line, say};
 use crate::when::Calendar;
@@ -13,11 +12,10 @@ use crate::{app, words};
 const NODES_NAMED: usize = 5;
 
 pub(super) fn show(args: Args, global: &Global) -> Result<u8> {
-    let (client, count) = (global.client()?, args.count);
-    let mut request = args.into_request()?;
+    let (client, mut request) = (global.client()?, args.request()?);
     request.env.clear();
-    request.reservation =
-        request.reservation.map(|text| reservations::id_of(&client, &text)).transpose()?;
+    request.process.has_terminal = args.pty;
+    let (count, request) = (request.count.unwrap_or(1), super::resolved(&client, &request)?);
     let preview: JobPreview = client.post("/api/v1/jobs/preview", &request)?;
     if global.json {
         return output::json(&preview).map(|()| 0);

@@ -33,6 +33,8 @@ enum Role {
 
 struct Route {
     least: Role,
+    /// Whether those with more rights are kept out too.
+    is_personal: bool,
     status: u16,
     method: Method,
     path: &'static str,
@@ -44,15 +46,16 @@ fn routes() -> impl Iterator<Item = Route> {
     lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
         let mut words = line.splitn(5, ' ');
         let mut next = || words.next().unwrap_or_default();
-        let least = match next() {
+        let who = next();
+        let least = match who {
             "anybody" => Role::Nobody,
             "user" => Role::Stranger,
-            "owner" => Role::Owner,
+            "owner" | "self" => Role::Owner,
             "admin" => Role::Administrator,
             other => panic!("who is {other}?"),
         };
         let (status, method) = (next().parse().unwrap(), next().parse().unwrap());
-        Route { least, status, method, path: next(), body: next() }
+        Route { least, is_personal: who == "self", status, method, path: next(), body: next() }
     })
 }
 
@@ -120,6 +123,11 @@ impl World {
         let first_attempt = |app: String| app.replace("application", "appattempt") + "_000001";
         match word {
             "job" => self.job.clone(),
+            "waiting" => {
+                let job =
+                    json!({ "command": ["true"], "queue": "a", "after": [self.once(made, "app")] });
+                text(&post("/api/v1/jobs?user.name=alice", job)["id"])
+            }
             "new" => server.new_id(),
             "app" => {
                 if let Some(last) = self.app.take() {
@@ -237,6 +245,7 @@ fn each_role_is_let_in_or_kept_out() {
             let is_sent_to_sign_in = location.starts_with(b"/cluster/sign-in?");
             let status = if is_sent_to_sign_in { 401 } else { reply.status().as_u16() };
             let expected = match role {
+                _ if role > route.least && route.is_personal => 403,
                 _ if role >= route.least => route.status,
                 Role::Nobody => 401,
                 _ => 403,

@@ -1,0 +1,97 @@
+//! `warpline rerun`
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use warpline_wire::{Job, Rerun, RerunRequest};
+
+use super::{Attendance, START_PATIENCE, attend, environment, for_up_to, process};
+use crate::app::AppArg;
+use crate::global::Global;
+use crate::output::{one_line, remark};
+use crate::words;
+
+/// The starts of names that differ between any two shells.
+const OF_THE_SESSION: [&str; 20] = [
+    "_",
+    "COLUMNS",
+    "DBUS_",
+    "DISPLAY",
+    "GPG_TTY",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "LINES",
+    "OLDPWD",
+    "PWD",
+    "SHLVL",
+    "SSH_",
+    "STY",
+    "TERM",
+    "TMUX",
+    "VSCODE_",
+    "WARPLINE_",
+    "WINDOW",
+    "XAUTHORITY",
+    "XDG_SESSION",
+];
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "The new job has the first one's command, folder and options, and the environment of this shell."
+)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    app: AppArg,
+    /// Only the runs that did not succeed, each with its index and line
+    #[arg(long)]
+    failed: bool,
+    /// Another queue, outside any reservation
+    #[arg(short, long)]
+    queue: Option<String>,
+    /// Another amount of memory for each run
+    #[arg(short, long, value_name = "SIZE", value_parser = words::parse_memory)]
+    memory: Option<u64>,
+    /// Another time limit for each run
+    #[arg(short, long, value_name = "TIME", value_parser = words::parse_span)]
+    time_limit: Option<Duration>,
+    #[command(flatten)]
+    attendance: Attendance,
+}
+
+pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
+    Ok(super::exit_code(rerun(args, global), global))
+}
+
+fn rerun(args: Args, global: &Global) -> Result<u8> {
+    let first: Job = for_up_to(START_PATIENCE, || {
+        let client = global.client()?;
+        client.get(&format!("/api/v1/jobs/{}", args.app.id(&client)?))
+    })?;
+    let count = first.count - if args.failed { first.runs.succeeded } else { 0 };
+    let mut request = RerunRequest {
+        failed: args.failed,
+        queue: args.queue,
+        resources: args.memory.map(|memory| (words::MEMORY.into(), memory)).into_iter().collect(),
+        time_limit_ms: args.time_limit.map(words::millis),
+        env: environment(),
+        process: process(),
+        attached: !args.attendance.detach,
+        id: None,
+    };
+    let input = args.attendance.connect(&mut request.process, count, global)?;
+    attend(&args.attendance, input, global, |client, id| {
+        let request = RerunRequest { id: Some(id.into()), ..request.clone() };
+        let Rerun { job, mut changed_variables } =
+            client.post(&format!("/api/v1/jobs/{}/rerun", first.app.id), &request)?;
+        let is_of_the_session = |name: &str| OF_THE_SESSION.iter().any(|it| name.starts_with(it));
+        changed_variables.retain(|name| !is_of_the_session(name));
+        if !changed_variables.is_empty() {
+            let names = one_line(&changed_variables.join(", "));
+            remark!(
+                "{id} has this shell's variables, of which these are not as they were the first time: {names}"
+            );
+        }
+        Ok(job)
+    })
+}
