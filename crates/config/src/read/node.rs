@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use warpline_core::{MEMORY, VCORES};
 
 use super::amounts::Types;
-use crate::document::values::{duration, expected, flag, name, names, or_unlimited, positive, text};
+use crate::document::values::{
+    duration, expected, flag, name, names, or_unlimited, positive, text,
+};
 use crate::document::{Node, Section, Value};
 use crate::settings::{NodeConfig, NodeResource};
 
