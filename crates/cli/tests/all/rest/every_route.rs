@@ -130,6 +130,8 @@ impl World {
             }
             "new" => server.new_id(),
             "app" => {
+                // A request that was refused may have left it draining.
+                server.request(Method::DELETE, "/api/v1/nodes/large/drain", None);
                 if let Some(last) = self.app.take() {
                     server.kill_app(&last);
                 }
