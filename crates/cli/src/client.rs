@@ -10,12 +10,13 @@ use reqwest::{Method, StatusCode, Url};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use warpline_tls::KeyStore;
 use warpline_wire::MEMBERS_HEADER;
 
 use crate::endpoint::{Endpoint, Token};
 use crate::local::Socket;
 use crate::members::Members;
-use crate::trust;
+use crate::ticket::Ticket;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
@@ -51,6 +52,7 @@ pub(crate) struct Client {
     endpoint: Endpoint,
     members: Members,
     socket: Socket,
+    ticket: Ticket,
     timeout: Duration,
 }
 
@@ -58,7 +60,10 @@ impl Client {
     pub(crate) fn new(endpoint: Endpoint) -> Result<Self> {
         let http = reqwest::blocking::Client::builder();
         let http = match &endpoint.certificate {
-            Some(file) => http.tls_backend_preconfigured(trust::only(file)?),
+            Some(file) => {
+                let store = KeyStore { path: file.clone(), password: String::new() };
+                http.tls_backend_preconfigured(store.trusted()?)
+            }
             None if endpoint.urls().iter().flatten().any(|url| url.scheme() == "https") => http,
             // Reading the system's authorities takes time, and fails where there are none.
             None => http.tls_certs_only([]),
@@ -69,6 +74,7 @@ impl Client {
             endpoint,
             members: Members::default(),
             socket: Socket::default(),
+            ticket: Ticket::default(),
             timeout: REPLY_TIMEOUT,
         })
     }
@@ -110,7 +116,7 @@ impl Client {
         while let Some(url) = self.members.next(&self.endpoint, &tried)? {
             let base = url.as_str().trim_end_matches('/');
             tried.push(url.clone());
-            match self.send_to(&url, method.clone(), path, body) {
+            match self.send_to(&url, &method, path, body)? {
                 Ok(response) if response.status().is_success() => return Ok(response),
                 Ok(response) if Members::is_from_standby(&response) => {
                     let why = format!("{base} is a standby, and no active member answers");
@@ -134,10 +140,10 @@ impl Client {
     fn send_to(
         &self,
         url: &Url,
-        method: Method,
+        method: &Method,
         path: &str,
         body: Option<&impl Serialize>,
-    ) -> reqwest::Result<Response> {
+    ) -> Result<reqwest::Result<Response>> {
         let base = url.as_str().trim_end_matches('/');
         let request_to = |http: &reqwest::blocking::Client, base: &str| {
             let request = http.request(method.clone(), format!("{base}{path}"));
@@ -148,8 +154,11 @@ impl Client {
         let user = || {
             ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok())
         };
+        let shows_ticket = self.ticket.is_in_use();
         if let Some(token) = &self.endpoint.token {
             request = request.bearer_auth(&token.secret);
+        } else if shows_ticket {
+            request = self.ticket.show(request, url)?;
         } else if let Some(user) = user() {
             // Hadoop's simple mode believes this name.
             request = request.query(&[("user.name", user)]);
@@ -159,7 +168,11 @@ impl Client {
             Some(_) => request.send(),
             None => self.socket.send(url, locally, || request.send()),
         };
-        response.inspect(|response| self.members.learn(url, response))
+        let may_try_ticket = self.endpoint.token.is_none() && !shows_ticket;
+        if may_try_ticket && response.as_ref().is_ok_and(|it| self.ticket.is_asked_for(it)) {
+            return self.send_to(url, method, path, body);
+        }
+        Ok(response.inspect(|response| self.members.learn(url, response)))
     }
 
     fn refusal(&self, base: &str, response: Response) -> anyhow::Error {

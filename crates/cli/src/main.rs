@@ -13,7 +13,7 @@ mod queue_outline;
 mod reference;
 mod selection;
 mod tail;
-mod trust;
+mod ticket;
 mod when;
 mod words;
 

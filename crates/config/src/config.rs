@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use warpline_capacity::CapacitySettings;
 use warpline_core::{ClusterSpec, Dialect, ResourceTypes, Resources};
@@ -13,6 +13,7 @@ use crate::diagnostic::{Diagnostic, Invalid, Origin, Report};
 use crate::document::{Table, Value, parse_toml, same_key, write_toml};
 use crate::hadoop::Translation;
 use crate::read::{Context, read};
+use crate::security::SecurityConfig;
 use crate::settings::{
     FailoverConfig, GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig,
     ServerConfig, Topology,
@@ -167,6 +168,12 @@ impl Config {
         load(Files::replay(&self.bundle), &overrides)
     }
 
+    /// Those of secure mode, which is off without Hadoop's RPC.
+    pub fn security(&self) -> &SecurityConfig {
+        static OFF: LazyLock<SecurityConfig> = LazyLock::new(SecurityConfig::default);
+        self.hadoop.as_ref().map_or(&OFF, |hadoop| &hadoop.security)
+    }
+
     /// A `warpline.toml` that means the same.
     pub fn to_toml(&self) -> String {
         write_toml(&self.document)
@@ -175,11 +182,7 @@ impl Config {
     /// The same, to be shown.
     pub fn to_toml_without_secrets(&self) -> String {
         let mut document = Table::clone(&self.document);
-        for (_, table) in document.entries.iter_mut().filter(|(key, _)| same_key(key, "failover")) {
-            let Value::Table(table) = &mut table.value else { continue };
-            let auth = table.entries.iter_mut().filter(|(key, _)| same_key(key, "auth"));
-            auth.for_each(|(_, auth)| auth.value = "(not shown)".into());
-        }
+        hide_secrets(&mut document);
         write_toml(&document)
     }
 
@@ -198,6 +201,20 @@ impl Config {
             types_in_use: Some(&self.cluster.types),
             member: self.member.as_deref(),
             ..Overrides::default()
+        }
+    }
+}
+
+fn hide_secrets(table: &mut Table) {
+    const SECRETS: [&str; 5] =
+        ["auth", "bind_password", "tls_key_password", "tls_store_password", "trust_store_password"];
+    for (key, node) in &mut table.entries {
+        match &mut node.value {
+            Value::Table(inner) => hide_secrets(inner),
+            value if SECRETS.iter().any(|secret| same_key(key, secret)) => {
+                *value = "(not shown)".into()
+            }
+            _ => {}
         }
     }
 }

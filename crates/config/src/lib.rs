@@ -11,6 +11,7 @@ mod gpus;
 mod hadoop;
 mod read;
 mod restart;
+mod security;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,10 @@ pub use config::{Config, PolicyConfig};
 pub use diagnostic::{Diagnostic, Invalid, Severity};
 pub use hadoop::keys::is_classed;
 pub use hadoop::state::QUEUE_STORE;
+pub use security::{
+    DelegationConfig, GroupSource, HostList, KerberosConfig, Keytab, LdapConfig, Protection,
+    RenewalConfig, SecurityConfig, Service, ServiceList, SpnegoConfig,
+};
 pub use settings::{
     FailoverConfig, GroupsConfig, HadoopConfig, HadoopState, HistoryConfig, Hosts, LivenessConfig,
     NodeConfig, NodeResource, ProxyUser, ServerConfig, TlsConfig, TokenAlgorithm, Topology,

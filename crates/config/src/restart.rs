@@ -2,9 +2,19 @@
 
 use std::path::Path;
 
-use crate::{Config, Diagnostic, Severity, bundle};
+use crate::{Config, Diagnostic, Invalid, Severity, bundle};
 
 impl Config {
+    /// The ports keep the methods that they `started` with, so the rules for names must stay with them.
+    pub fn check_authentication(&self, started: &Self) -> Result<(), Invalid> {
+        let methods =
+            |it: &Self| [it.security().kerberos.is_some(), it.security().spnego.is_some()];
+        if methods(self) == methods(started) {
+            return Ok(());
+        }
+        Err(self.refused("Kerberos is turned on or off only by a restart"))
+    }
+
     /// Warns of each setting that a reload cannot change from what the server `started` with.
     pub fn warn_of_restart(&mut self, started: &Self) {
         let name = |config: &Self| config.node.as_ref().and_then(|node| node.name.clone());
@@ -19,17 +29,26 @@ impl Config {
                 it.token_algorithm,
             ))
         };
+        let logins = |config: &Self| {
+            let it = config.security().clone();
+            let web = it.spnego.map(|web| (web.keytab, web.secret_file));
+            (it.kerberos.map(|rpc| rpc.keytab), web, it.protection, it.https, it.trust_store)
+        };
         let (old, new) = (&started.server, &self.server);
         let changes = [
             ("server.listen", old.listen != new.listen),
             ("server.data_dir", old.data_dir != new.data_dir),
             ("server.trust_networks", old.trust_networks != new.trust_networks),
             ("server.allowed_hosts", old.allowed_hosts != new.allowed_hosts),
-            ("server.tls_certificate, tls_key", old.tls != new.tls),
+            ("server.tls_certificate, tls_key, tls_store", old.tls != new.tls),
             ("node.enabled", started.node.is_some() != self.node.is_some()),
             ("failover", started.failover != self.failover),
             ("node.name", name(started) != name(self)),
             ("Hadoop's RPC ports, frame size and token algorithm", rpc(started) != rpc(self)),
+            (
+                "The server's principals, hadoop.protection and HTTPS",
+                logins(started) != logins(self),
+            ),
         ];
         let file =
             bundle::origin(self.bundle.source().path().unwrap_or(Path::new("defaults"))).file;

@@ -6,6 +6,9 @@ use std::time::Duration;
 
 use ipnet::IpNet;
 use warpline_core::Acl;
+use warpline_tls::Identity;
+
+use crate::security::{GroupSource, HostList, Keytab, SecurityConfig};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -78,7 +81,7 @@ pub struct ServerConfig {
     pub allowed_hosts: Vec<String>,
     /// Hosts, besides the nodes, on which the web proxy may call a master.
     pub proxy_hosts: Vec<String>,
-    pub tls: Option<TlsConfig>,
+    pub tls: Option<Identity>,
     pub acls_enabled: bool,
     pub admins: Acl,
     /// Who else may look into and change every application.
@@ -241,6 +244,7 @@ pub struct HadoopConfig {
     pub proxy_users: BTreeMap<String, ProxyUser>,
     /// The user of a web request that names none.
     pub static_user: String,
+    pub security: SecurityConfig,
     pub state: HadoopState,
     /// The site files' `yarn.*` properties, with variables replaced. Empty when read from TOML.
     pub properties: BTreeMap<String, String>,
@@ -274,6 +278,7 @@ impl Default for HadoopConfig {
             anonymous: true,
             proxy_users: BTreeMap::new(),
             static_user: "dr.who".to_owned(),
+            security: SecurityConfig::default(),
             state: HadoopState::NotKept,
             properties: BTreeMap::new(),
         }
@@ -314,6 +319,8 @@ pub struct FailoverConfig {
     /// With it, ZooKeeper is reached over TLS.
     pub tls_authority: Option<PathBuf>,
     pub tls_identity: Option<TlsConfig>,
+    /// Whom to log in as, and the principal of ZooKeeper's servers.
+    pub kerberos: Option<(Keytab, String)>,
     pub election_path: String,
     pub log_path: String,
     pub hadoop_store_path: String,
@@ -331,6 +338,7 @@ impl Default for FailoverConfig {
             acl: "world:anyone:rwcda".to_owned(),
             tls_authority: None,
             tls_identity: None,
+            kerberos: None,
             election_path: "/yarn-leader-election".to_owned(),
             log_path: "/warpline".to_owned(),
             hadoop_store_path: "/rmstore".to_owned(),
@@ -350,9 +358,7 @@ pub enum TokenAlgorithm {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ProxyUser {
     pub users: Acl,
-    pub networks: Vec<IpNet>,
-    /// Names, which are looked up when the user calls.
-    pub hosts: Vec<String>,
+    pub hosts: HostList,
 }
 
 /// How a host's rack is found.
@@ -391,10 +397,18 @@ pub struct GroupsConfig {
     pub users: BTreeMap<String, Vec<String>>,
     /// How long the system's answer is kept.
     pub cache: Duration,
+    pub sources: Vec<GroupSource>,
+    /// Whether all sources count, or only the first that has any group for a user.
+    pub combined: bool,
 }
 
 impl Default for GroupsConfig {
     fn default() -> Self {
-        Self { users: BTreeMap::new(), cache: Duration::from_secs(300) }
+        Self {
+            users: BTreeMap::new(),
+            cache: Duration::from_secs(300),
+            sources: vec![GroupSource::Machine],
+            combined: true,
+        }
     }
 }

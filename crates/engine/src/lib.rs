@@ -24,6 +24,7 @@ mod history;
 mod janitor;
 mod jobs;
 mod launch;
+mod ldap;
 mod link;
 mod lookup;
 mod maintenance;

@@ -1,5 +1,6 @@
 //! Users' groups, and hosts' addresses and racks, which come from outside and are cached.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io;
 use std::net::IpAddr;
@@ -8,8 +9,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
-use warpline_config::{Config, Topology};
+use warpline_config::{Config, GroupSource, GroupsConfig, Topology};
 use warpline_core::User;
+use warpline_kerberos::Login;
 
 use crate::parts::{Cache, Lookups, Slot};
 use crate::{Engine, lock};
@@ -43,24 +45,70 @@ impl<T> Cache<T> {
 impl Default for Lookups {
     fn default() -> Self {
         let programs = Semaphore::new(PROGRAMS_AT_ONCE);
-        Self { groups: Cache::new(), racks: Cache::new(), addresses: Cache::new(), programs }
+        Self {
+            groups: Cache::new(),
+            racks: Cache::new(),
+            addresses: Cache::new(),
+            programs,
+            directories: Default::default(),
+            login: Default::default(),
+        }
     }
 }
 
 impl Lookups {
-    /// A user with their groups: the configured ones, or else this machine's. The primary comes first.
+    /// A user with their groups, the primary one first. A source that does not answer gives none.
     pub async fn user(&self, config: &Config, name: &str) -> User {
+        self.try_user(config, name).await.unwrap_or_else(|error| {
+            tracing::warn!("cannot look up the groups of {name:?}: {error}");
+            User::new(name)
+        })
+    }
+
+    /// For where a missing group would let somebody in.
+    pub async fn try_user(&self, config: &Config, name: &str) -> io::Result<User> {
         if let Some(groups) = config.groups.users.get(name) {
-            return User::new(name).with_groups(groups.clone());
+            return Ok(User::new(name).with_groups(groups.clone()));
         }
         let slot = self.groups.slot(name, config.groups.cache);
         let groups =
-            slot.get_or_try_init(async || self.run("id", &["-Gn", "--", name]).await.map(words));
-        let groups = groups.await.cloned().unwrap_or_else(|error| {
-            tracing::warn!("cannot look up the groups of {name:?}: {error}");
-            Vec::new()
+            slot.get_or_try_init(|| Box::pin(self.ask_sources(&config.groups, name))).await?;
+        Ok(User::new(name).with_groups(groups.clone()))
+    }
+
+    async fn ask_sources(&self, config: &GroupsConfig, name: &str) -> io::Result<Vec<String>> {
+        let mut groups = Vec::new();
+        for source in &config.sources {
+            groups.extend(match source {
+                _ if !config.combined && !groups.is_empty() => break,
+                GroupSource::Machine => words(self.run("id", &["-Gn", "--", name]).await?),
+                GroupSource::Ldap(directory) => self.directories.groups(directory, name).await?,
+            });
+        }
+        let mut seen = HashSet::new();
+        groups.retain(|group| seen.insert(group.clone()));
+        Ok(groups)
+    }
+
+    /// The server's own principal, under Kerberos. The first call may ask the name service.
+    pub fn login(&self, config: &Config) -> Option<&Login> {
+        let find = || config.security().kerberos.as_ref()?.keytab.login().ok();
+        self.login.get_or_init(find).as_ref()
+    }
+
+    /// What a host's name resolves to. IPv4 comes first, since Java takes that.
+    pub async fn addresses_of(&self, host: &str) -> Vec<IpAddr> {
+        if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
+            return vec![address.to_canonical()];
+        }
+        let slot = self.addresses.slot(host, HOST_LIFETIME);
+        let found = slot.get_or_try_init(async || {
+            let found = tokio::time::timeout(PROGRAM_TIMEOUT, tokio::net::lookup_host((host, 0)));
+            let mut found: Vec<_> = found.await??.map(|it| it.ip().to_canonical()).collect();
+            found.sort_by_key(IpAddr::is_ipv6);
+            io::Result::Ok(found)
         });
-        User::new(name).with_groups(groups)
+        found.await.cloned().unwrap_or_default()
     }
 
     pub(crate) fn forget(&self) {
@@ -96,19 +144,8 @@ impl Engine {
         self.shared.lookups.user(&self.config(), name).await
     }
 
-    /// What a host's name resolves to. IPv4 comes first, since Java takes that.
-    pub async fn addresses_of(&self, host: &str) -> Vec<IpAddr> {
-        if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
-            return vec![address.to_canonical()];
-        }
-        let slot = self.shared.lookups.addresses.slot(host, HOST_LIFETIME);
-        let found = slot.get_or_try_init(async || {
-            let found = tokio::time::timeout(PROGRAM_TIMEOUT, tokio::net::lookup_host((host, 0)));
-            let mut found: Vec<_> = found.await??.map(|it| it.ip().to_canonical()).collect();
-            found.sort_by_key(IpAddr::is_ipv6);
-            io::Result::Ok(found)
-        });
-        found.await.cloned().unwrap_or_default()
+    pub fn lookups(&self) -> &Lookups {
+        &self.shared.lookups
     }
 
     /// The address by which host lists and racks know a node: that of its own name, wherever it calls from.
@@ -119,7 +156,7 @@ impl Engine {
         let matters = is_called
             || config.topology != Topology::Flat
             || listed.any(|host| host.parse::<IpAddr>().is_ok());
-        if matters { self.addresses_of(host).await.first().copied() } else { None }
+        if matters { self.lookups().addresses_of(host).await.first().copied() } else { None }
     }
 
     /// The rack that the topology gives a host, or `/default-rack`.

@@ -198,6 +198,8 @@ pub struct Lookups {
     pub(crate) racks: Cache<String>,
     pub(crate) addresses: Cache<IpAddr>,
     pub(crate) programs: Semaphore,
+    pub(crate) directories: crate::ldap::Directories,
+    pub(crate) login: std::sync::OnceLock<Option<warpline_kerberos::Login>>,
 }
 
 pub(crate) type Slot<T> = Arc<OnceCell<Vec<T>>>;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use warpline_config::Service;
 use warpline_core::{AttributeChange, Label, NodeInfo, NodeState, Rejected};
 use warpline_service::reports::nodes_in;
 use warpline_service::{Active, Caller, Candidate, Decommission, LabelChange, Principal};
 
-use crate::error::{Exception, Result, no_such_method, unsupported};
+use crate::error::{Exception, Result, no_such_method};
 use crate::messages::{
     AboutUser, LabelList, MapAttributesRequest, Names, NodeId, NodeIds, NodeToLabels,
     NodesToLabels, RefreshNodesRequest, ResizeRequest,
@@ -28,7 +29,7 @@ impl Protocol for AdminProtocol {
     const PROTOCOLS: &[&str] = &[PROTOCOL];
 
     async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Principal> {
-        claim::principal(&self.0, peer, identity).await
+        claim::admitted(&self.0, Service::Admin, peer, identity).await
     }
 
     async fn call(&self, who: &Principal, method: &str, body: Bytes) -> Result<Vec<u8>> {
@@ -45,7 +46,8 @@ struct Call(Caller);
 impl Call {
     async fn dispatch(&self, method: &str, body: Bytes) -> Result<Vec<u8>> {
         let caller = &self.0;
-        if method == "getGroupsForUser" {
+        // Hadoop's secure manager keeps this for administrators too.
+        if method == "getGroupsForUser" && (caller.admin || !caller.is_proven()) {
             return handle(body, |it| self.groups(it)).await;
         }
         if !caller.admin {
@@ -60,6 +62,7 @@ impl Call {
             }
             "refreshAdminAcls"
             | "refreshClusterMaxPriority"
+            | "refreshServiceAcls"
             | "refreshSuperUserGroupsConfiguration" => {
                 caller.reload(Candidate::DiskAndChanges).await?;
                 Ok(Vec::new())
@@ -80,7 +83,6 @@ impl Call {
                 caller.apply_node_sizes().await?;
                 Ok(Vec::new())
             }
-            "refreshServiceAcls" => Err(unsupported("service-level authorization")),
             "mapAttributesToNodes" => handle(body, |it| self.map_attributes(it)).await,
             _ => Err(no_such_method(method)),
         }

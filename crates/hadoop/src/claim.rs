@@ -1,11 +1,11 @@
-//! Who is calling the client or the admin port, neither of which asks for proof.
+//! Who is calling the client or the admin port.
 
 use std::net::IpAddr;
 
+use warpline_config::{Config, Service};
 use warpline_service::{Active, AuditEntry, Principal, Proof};
 
-use crate::error::{Exception, Result};
-use crate::messages::UserInformation;
+use crate::error::{Exception, RemoteError, Result};
 use crate::rpc::Identity;
 
 const MAX_NAME_BYTES: usize = 256;
@@ -16,21 +16,49 @@ pub(crate) async fn principal(
     peer: IpAddr,
     identity: Identity,
 ) -> Result<Principal> {
-    let claim = names(identity)?;
-    let name = short_name(&claim.effective_user)?;
-    let Some(real_user) = claim.real_user else {
-        return Ok(Principal::new(name, Proof::Claim, peer));
-    };
-    let acting =
-        Principal::new(short_name(&real_user)?, Proof::Claim, peer).acting_for(name, active).await;
-    acting.map_err(|refusal| Exception::Authorization.because(refusal))
+    match caller(&active.config(), peer, identity)? {
+        (caller, None) => Ok(caller),
+        (caller, Some(name)) => caller.acting_for(&name, active).await.map_err(unauthorized),
+    }
 }
 
-pub(crate) fn names(identity: Identity) -> Result<UserInformation> {
+/// The same, if the service's list has them.
+pub(crate) async fn admitted(
+    active: &Active,
+    service: Service,
+    peer: IpAddr,
+    identity: Identity,
+) -> Result<Principal> {
+    let who = principal(active, peer, identity).await?;
+    active.gate().admit(service, &who).await.map_err(unauthorized)?;
+    Ok(who)
+}
+
+/// Who is really calling, and for whom they ask to act.
+pub(crate) fn caller(
+    config: &Config,
+    peer: IpAddr,
+    identity: Identity,
+) -> Result<(Principal, Option<String>)> {
     match identity {
-        Identity::Claimed(claim) => Ok(claim),
+        Identity::Claimed(claim) => {
+            let name = short_name(&claim.effective_user)?;
+            let caller = claim.real_user.as_deref().map_or(Ok(name), short_name)?;
+            Ok((
+                Principal::new(caller, Proof::Claim, peer),
+                claim.real_user.as_ref().map(|_| name.into()),
+            ))
+        }
+        Identity::Ticket { principal, acts_for } => {
+            let caller = Principal::of_realm(config, &principal, Proof::Ticket, peer);
+            Ok((caller.map_err(|cause| Exception::AccessControl.because(cause))?, acts_for))
+        }
         Identity::Token(_) => Err(Exception::AccessControl.because("this port takes no tokens")),
     }
+}
+
+pub(crate) fn unauthorized(refusal: warpline_service::Error) -> RemoteError {
+    Exception::Authorization.because(refusal)
 }
 
 /// What the audit log says of a change that was asked for.
@@ -46,7 +74,7 @@ pub(crate) fn audit_entry<T>(
 }
 
 /// `alice` for `alice/host@REALM`, as under Hadoop's simple authentication.
-pub(crate) fn short_name(principal: &str) -> Result<&str> {
+fn short_name(principal: &str) -> Result<&str> {
     let name = principal.split(['/', '@']).next().unwrap_or_default();
     // Nodes name a folder after it.
     let is_usable = !matches!(name.trim(), "" | "." | "..")

@@ -1,5 +1,7 @@
 //! Errors as Hadoop's clients expect them: the name of a Java class to throw, and a message.
 
+use std::io;
+
 use warpline_core::Rejected;
 use warpline_service::Error;
 
@@ -112,5 +114,15 @@ impl From<Error> for RemoteError {
 impl From<prost::DecodeError> for RemoteError {
     fn from(error: prost::DecodeError) -> Self {
         Exception::Malformed.because(error)
+    }
+}
+
+/// What goes wrong on a connection itself.
+impl From<io::Error> for RemoteError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::PermissionDenied => Exception::AccessControl.because(error),
+            _ => Exception::Malformed.because(error),
+        }
     }
 }

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use warpline_service::{Active, Found, Pair, Service};
+use warpline_config::Service as Listed;
+use warpline_service::{Active, Found, Pair, Principal, Service};
 
 use crate::admin::{self, AdminProtocol};
 use crate::claim;
 use crate::error::{Exception, RemoteError, Result};
-use crate::messages::{ServiceStatus, UserInformation};
+use crate::messages::ServiceStatus;
 use crate::rpc::{Identity, Protocol};
 
 /// Callers give up after two minutes.
@@ -35,26 +36,26 @@ pub(crate) struct MemberProtocol {
 
 impl Protocol for MemberProtocol {
     /// Who it is depends on the life in which each call is served.
-    type Session = (IpAddr, UserInformation);
+    type Session = (IpAddr, Identity);
 
     const PROTOCOLS: &[&str] = &[admin::PROTOCOL, "ha.HAServiceProtocol"];
 
     async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Self::Session> {
-        claim::names(identity).map(|names| (peer, names))
+        Ok((peer, identity))
     }
 
     async fn call(&self, session: &Self::Session, method: &str, body: Bytes) -> Result<Vec<u8>> {
         if METHODS.contains(&method) {
             return match self.service.active() {
                 Some(active) => as_active(&active, session, method).await,
-                None => self.as_standby(&session.1, method).await,
+                None => self.as_standby(session, method).await,
             };
         }
         let Found::Here(active) = self.service.find_active(LONGEST_HOLD).await else {
             return Err(standby_exception());
         };
         let admin = AdminProtocol(Arc::clone(&active));
-        let who = admin.open(session.0, Identity::Claimed(session.1.clone())).await?;
+        let who = admin.open(session.0, session.1.clone()).await?;
         active
             .during(admin.call(&who, method, body))
             .await
@@ -68,10 +69,10 @@ fn not_admin(name: &str) -> RemoteError {
 
 async fn as_active(
     active: &Arc<Active>,
-    (peer, names): &(IpAddr, UserInformation),
+    (peer, identity): &(IpAddr, Identity),
     method: &str,
 ) -> Result<Vec<u8>> {
-    let who = claim::principal(active, *peer, Identity::Claimed(names.clone())).await?;
+    let who = claim::admitted(active, Listed::Failover, *peer, identity.clone()).await?;
     let caller = active.caller(&who).await;
     let outcome = match (method, active.stats().stalled) {
         _ if !caller.admin => Err(not_admin(&caller.user.name)),
@@ -96,12 +97,19 @@ async fn as_active(
 }
 
 impl MemberProtocol {
-    async fn as_standby(&self, names: &UserInformation, method: &str) -> Result<Vec<u8>> {
+    async fn as_standby(
+        &self,
+        (peer, identity): &(IpAddr, Identity),
+        method: &str,
+    ) -> Result<Vec<u8>> {
+        let gate = self.pair.gate();
+        let (caller, acts_for) = claim::caller(&gate.config, *peer, identity.clone())?;
         // It cannot check who may act for whom, so both must be administrators.
-        for name in names.real_user.iter().chain([&names.effective_user]) {
-            let name = claim::short_name(name)?;
-            if !self.pair.is_admin(name).await {
-                return Err(not_admin(name));
+        let other = acts_for.map(|name| Principal::new(&name, caller.proof, *peer));
+        for who in other.iter().chain([&caller]) {
+            gate.admit(Listed::Failover, who).await.map_err(claim::unauthorized)?;
+            if !gate.is_admin(who).await {
+                return Err(not_admin(&who.name));
             }
         }
         match (method, self.pair.status().not_ready) {

@@ -15,8 +15,10 @@ mod ha;
 mod launcher;
 mod master;
 pub mod messages;
+mod outbound;
 mod ports;
 mod profiles;
+mod renewal;
 mod rpc;
 mod runs;
 mod security;
@@ -26,7 +28,7 @@ mod tests;
 mod tracker;
 
 pub use ports::{Addresses, RpcServer, StartError};
-pub use rpc::client::{CallError, Client};
+pub use rpc::client::{CallError, Client, Offer};
 pub use switch::{
     Figure, Preflight, QueueFigures, SwitchError, preflight, take_over, watch_hadoop,
 };

@@ -12,7 +12,7 @@ use warpline_service::{Active, Error, Found, RemoteOutput, Service, check_peer};
 
 use crate::admin::AdminProtocol;
 use crate::client::ClientProtocol;
-use crate::context::Context;
+use crate::context::{Context, Secure};
 use crate::error::Exception;
 use crate::ha::{LONGEST_HOLD, MemberProtocol, standby_exception};
 use crate::master::MasterProtocol;
@@ -35,7 +35,9 @@ pub enum StartError {
     )]
     Untrusted { key: &'static str, address: String },
     #[error("cannot make an HTTP client: {0}")]
-    Http(#[from] reqwest::Error),
+    Http(io::Error),
+    #[error(transparent)]
+    Kerberos(#[from] warpline_kerberos::Error),
     #[error(transparent)]
     Service(#[from] Error),
 }
@@ -78,7 +80,10 @@ impl RpcServer {
             admin: admin.address,
         };
 
-        let admission = Arc::new(Admission { networks, max_frame_bytes: hadoop.max_frame_bytes });
+        let login = hadoop.security.kerberos.as_ref().map(|it| it.keytab.login()).transpose()?;
+        let (max_frame_bytes, protection) =
+            (hadoop.max_frame_bytes, hadoop.security.protection.clone());
+        let admission = Arc::new(Admission { networks, max_frame_bytes, login, protection });
         let mut tasks = JoinSet::new();
         tasks.spawn(tracker.serve::<TrackerProtocol>(service, &admission));
         tasks.spawn(scheduler.serve::<MasterProtocol>(service, &admission));
@@ -94,9 +99,12 @@ impl RpcServer {
 
     /// Gives a life its keys, launchers and protocols, before it is activated.
     pub async fn prepare(active: &Arc<Active>) -> Result<(), StartError> {
-        let (runs, keys) =
-            (RemoteRuns::new(active.clone())?, KeyStore::open(active.clone()).await?);
-        let context = Arc::new(Context { active: active.clone(), keys });
+        let (runs, keys) = (
+            RemoteRuns::new(active.clone()).map_err(StartError::Http)?,
+            KeyStore::open(active.clone()).await?,
+        );
+        let context =
+            Arc::new(Context { active: active.clone(), keys, secure: Secure::open(active).await? });
         let masters = MasterProtocol::new(&context);
         active.spawn(masters.clone().forget_ended_attempts());
         active.attach(Arc::new(masters));

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use warpline_config::Service;
 use warpline_core::{
     Attributes, ContainerId, NodeKind, NodeSpec, Rejected, ReportedContainer, ResourceTypes,
     allocation_tags, reported_attributes,
@@ -13,6 +14,7 @@ use warpline_service::{
     Error, Heartbeat, HeartbeatReply, NodeOrder, NodeRegistration, Signal, Utilisation,
 };
 
+use crate::claim;
 use crate::context::{Context, settings};
 use crate::error::{Exception, Result, no_such_method};
 use crate::launcher::NodeLauncher;
@@ -39,7 +41,15 @@ impl Protocol for TrackerProtocol {
 
     const PROTOCOLS: &[&str] = &[TRACKER_PROTOCOL];
 
-    async fn open(&self, _: IpAddr, _: Identity) -> Result<()> {
+    async fn open(&self, peer: IpAddr, identity: Identity) -> Result<()> {
+        let gate = self.context.active.gate();
+        if let Identity::Ticket { principal, .. } = &identity {
+            gate.admit_node(principal, peer).await.map_err(claim::unauthorized)?;
+        }
+        // Otherwise nothing depends on a node's name, and the rules need not give it one.
+        if gate.config.security().services.contains_key(&Service::Tracker) {
+            claim::admitted(&self.context.active, Service::Tracker, peer, identity).await?;
+        }
         Ok(())
     }
 
@@ -125,8 +135,13 @@ impl TrackerProtocol {
             labels,
             log_reports,
             attributes,
+            tokens_version,
         } = request;
         let id = status.node.to_string();
+        let gathering = status.gathering_logs.iter().map(Into::into);
+        let secure = self.context.secure.as_ref();
+        let (tokens_version, tokens) =
+            secure.map(|it| it.renewer.heartbeat(&id, tokens_version, gathering)).unzip();
         self.note_logs(&id, status.containers.iter().map(|it| &it.id), &log_reports);
         let relabelled = match labels {
             Some(labels) => Box::pin(self.relabel(&id, labels)).await?,
@@ -156,6 +171,8 @@ impl TrackerProtocol {
                         .and_then(Result::err)
                         .or(attributes.and_then(Result::err)),
                     ended_apps: ended_apps.into_iter().map(Into::into).collect(),
+                    tokens: tokens.unwrap_or_default(),
+                    tokens_version,
                     ..self.spell(&orders)
                 });
             }

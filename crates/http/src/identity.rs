@@ -9,15 +9,15 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
-use warpline_config::{Config, HadoopConfig};
+use warpline_config::{Config, HadoopConfig, Service};
 use warpline_service::{Active, Pair, Principal, Proof, TOKEN_PREFIX, own_account, token_of};
 
 use crate::error::ApiError;
 use crate::local::LocalAccount;
 use crate::perimeter::ForeignHost;
-use crate::{Result, Serving, Token, text};
+use crate::{Result, Serving, Spnego, Token, secure, text};
 
-const HADOOP_COOKIE: &str = "hadoop.auth";
+pub(crate) const HADOOP_COOKIE: &str = "hadoop.auth";
 const HADOOP_COOKIE_LIFE_MS: u64 = 36_000_000;
 const MAX_NAME_BYTES: usize = 256;
 const FIRST_ID: &str = "first";
@@ -29,12 +29,27 @@ pub struct Credentials {
     session_scope: &'static str,
     /// Named after the port, because all the servers of a host share a browser's cookies.
     pub session_cookie: String,
+    pub(crate) spnego: Option<Spnego>,
 }
 
 impl Credentials {
     pub fn new(first: Token, port: u16, session_scope: &'static str) -> Self {
         let first = ArcSwap::from_pointee(first);
-        Self { first, session_scope, session_cookie: format!("warpline.{port}") }
+        Self { first, session_scope, session_cookie: format!("warpline.{port}"), spnego: None }
+    }
+
+    pub fn with_spnego(self, spnego: Option<Spnego>) -> Self {
+        Self { spnego, ..self }
+    }
+
+    pub(crate) async fn by_ticket(
+        &self,
+        config: &Config,
+        headers: &HeaderMap,
+        from: IpAddr,
+    ) -> Result<Option<(Principal, HeaderMap)>> {
+        let Some(spnego) = &self.spnego else { return Ok(None) };
+        spnego.caller(config, &self.first.load_full(), headers, from).await
     }
 
     pub fn replace_first(&self, first: Token) {
@@ -177,13 +192,19 @@ pub async fn identify(
     let account = request.extensions().get::<LocalAccount>().filter(|_| bearer(&request).is_none());
     let mut identity = match account.copied() {
         Some(account) => account.principal(&active, peer.ip()).await?,
-        None => credentials.caller(&active, &request, given("user.name"), peer.ip())?,
+        None => match credentials.caller(&active, &request, given("user.name"), peer.ip()) {
+            Err(_) if bearer(&request).is_none() && secure::is_on(&active.config()) => {
+                return secure::serve(&credentials, &active, peer.ip(), given, request, next).await;
+            }
+            identity => identity?,
+        },
     };
     let checked = |field| given(field).map(|name| checked_name(field, name)).transpose();
     let claimed = checked("user.name")?;
     if let Some(name) = checked("doAs")?.or(claimed.filter(|name| *name != identity.name)) {
         identity = identity.acting_for(name, &active).await?;
     }
+    active.gate().admit(Service::Client, &identity).await?;
     request.extensions_mut().insert(identity);
     let mut response = next.run(request).await;
     if let Some(name) = claimed.filter(|_| believes_names(&active.config())) {
@@ -211,7 +232,7 @@ pub fn checked_name<'a>(field: &str, name: &'a str) -> Result<&'a str> {
     Ok(name)
 }
 
-fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(crate) fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     let lines = headers
         .get_all(header::COOKIE)
         .iter()

@@ -10,6 +10,8 @@ mod extract;
 mod identity;
 mod local;
 mod perimeter;
+mod secure;
+mod spnego;
 pub mod standby;
 pub mod tls;
 mod token;
@@ -23,6 +25,8 @@ pub use extract::{By, Id, Serving, while_active};
 pub use identity::{Credentials, believes_names, checked_name, identify};
 pub use local::{Peer, WithSocket};
 pub use perimeter::{Perimeter, guard};
+pub use secure::ask_for_ticket;
+pub use spnego::Spnego;
 pub use token::Token;
 
 fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {

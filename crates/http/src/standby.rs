@@ -1,10 +1,11 @@
 //! What a member of a pair does with a request while it is not the active one.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::{OriginalUri, Request, State};
+use axum::extract::{ConnectInfo, OriginalUri, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -13,7 +14,7 @@ use tower::ServiceExt;
 use warpline_service::{Found, Pair, Service};
 use warpline_wire::MEMBERS_HEADER;
 
-use crate::{ApiError, Credentials};
+use crate::{ApiError, Credentials, secure};
 
 /// Long enough for a failover after a crash, and shorter than the patience of most clients.
 const HOLD: Duration = Duration::from_secs(3);
@@ -80,16 +81,20 @@ async fn answer(
 pub async fn admit(
     State(credentials): State<Arc<Credentials>>,
     Extension(pair): Extension<Arc<Pair>>,
+    ConnectInfo(peer): ConnectInfo<SocketAddr>,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if !credentials.admits_to_standby(&pair, &request) {
-        return Err(ApiError::new(
-            StatusCode::UNAUTHORIZED,
-            "a token, or where names are believed a name, is needed",
-        ));
+    if credentials.admits_to_standby(&pair, &request) || secure::is_open(&pair.config, &request) {
+        return Ok(next.run(request).await);
     }
-    Ok(next.run(request).await)
+    let Some((_, added)) =
+        credentials.by_ticket(&pair.config, request.headers(), peer.ip()).await?
+    else {
+        let cause = "a token, a ticket, or where names are believed a name, is needed";
+        return Err(ApiError::new(StatusCode::UNAUTHORIZED, cause));
+    };
+    Ok((added, next.run(request).await).into_response())
 }
 
 /// Hadoop's `/isActive`, which load balancers and the other members ask.

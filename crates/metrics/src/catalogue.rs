@@ -5,7 +5,7 @@ use warpline_core::{
 };
 
 use crate::family::{Family, Kind, Label, Value};
-use crate::{QueueTotals, Reading, pair, reservations};
+use crate::{QueueTotals, Reading, pair, renewals, reservations};
 
 pub(crate) const NODE_STATES: [NodeState; 6] = [
     NodeState::Running,
@@ -36,6 +36,7 @@ pub(crate) fn families(reading: &Reading) -> Vec<Family<'_>> {
         let others = catalogue.families.iter_mut().filter(|family| !own.contains(&family.name));
         others.for_each(|family| family.series.clear());
     }
+    catalogue.families.extend(renewals::families(reading.renewals.as_ref()));
     catalogue.families.extend(pair::families(reading.pair.as_ref()));
     catalogue.families
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::{HeaderValue, header};
-use axum::middleware::{from_fn, from_fn_with_state, map_request, map_response};
+use axum::middleware::{
+    from_fn, from_fn_with_state, map_request, map_response, map_response_with_state,
+};
 use axum::response::Response;
 use axum::routing::get;
 use tower::ServiceBuilder;
@@ -31,7 +33,7 @@ pub(crate) fn router(
         .merge(web::routes())
         .layer(from_fn_with_state(rest::audited as Audited, http::audit))
         .layer(from_fn_with_state(credentials.clone(), http::identify))
-        .merge(web::open_routes(credentials))
+        .merge(web::open_routes(credentials.clone()))
         .layer(active.clone())
         .layer(from_fn_with_state((service.clone(), of_standby), standby::by_role))
         .layer(from_fn_with_state(Arc::new(perimeter), http::guard))
@@ -45,6 +47,7 @@ pub(crate) fn router(
         .layer(TraceLayer::new_for_http().make_span_with(span).on_failure(()))
         .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
         .layer(map_response(forbid_sniffing))
+        .layer(map_response_with_state(credentials, http::ask_for_ticket))
         .layer(from_fn(rest::shape_refusals))
         .layer(from_fn_with_state(service, web::dress))
         .layer(map_request(drop_trailing_slash))

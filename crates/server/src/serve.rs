@@ -16,12 +16,14 @@ use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
-use warpline_config::{Config, Invalid};
-use warpline_core::{Policy, Scheduler};
+use warpline_config::Config;
+use warpline_core::Policy;
 use warpline_engine::open_store;
 use warpline_failover::Settings;
 use warpline_hadoop::{Addresses, RpcServer};
-use warpline_http::{Credentials, Perimeter, Token, WithSocket, believes_names, connections, tls};
+use warpline_http::{
+    Credentials, Perimeter, Spnego, Token, WithSocket, believes_names, connections, tls,
+};
 use warpline_node as node;
 use warpline_service::Service;
 
@@ -62,19 +64,6 @@ impl Options {
     }
 }
 
-/// Tries what a start would refuse in a configuration that has loaded, short of taking a port or the data folder.
-pub fn check(config: &Config) -> Result<(), Invalid> {
-    let tls = config.server.tls.as_ref().map(tls::acceptor).transpose();
-    tls.map_err(|error| config.refused(format!("{error:#}")))?;
-    let failover = config
-        .failover
-        .as_ref()
-        .map(|failover| warpline_service::zookeeper_settings(failover).check());
-    failover.transpose().map_err(|error| config.refused(error))?;
-    let scheduler = Scheduler::new(config.cluster.clone(), compose_policy(config), 0);
-    scheduler.map(drop).map_err(|refusal| config.refused(refusal))
-}
-
 /// A server that holds its port, and has recovered its state or joined its pair. It answers once it is [run](Self::run).
 pub struct Server {
     host: Arc<Host>,
@@ -97,6 +86,8 @@ impl Server {
         let hang_up = signal(SignalKind::hangup())?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let tls = config.server.tls.as_ref().map(tls::acceptor).transpose()?;
+        config.check_secure_mode()?;
+        let spnego = Spnego::new(&config)?;
         let scheme = if tls.is_some() { "https" } else { "http" };
 
         // Every follower, node and master keeps a connection open.
@@ -146,8 +137,9 @@ impl Server {
                 "serving Hadoop's RPC"
             );
         }
-        let credentials =
-            Arc::new(Credentials::new(first_token, address.port(), warpline_web::PREFIX));
+        let credentials = Arc::new(
+            Credentials::new(first_token, address.port(), warpline_web::PREFIX).with_spnego(spnego),
+        );
         let router =
             routes::router(service.clone(), credentials.clone(), Perimeter { networks, hosts });
         let (public_url, serves_rpc) = (public_url.into(), rpc.is_some());

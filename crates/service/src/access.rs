@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use warpline_config::Service;
 use warpline_core::{Acl, AppId, QueueView, Rejected, Snapshot, User};
 use warpline_engine::Submitted;
 
@@ -15,6 +16,11 @@ pub struct Caller {
     pub proof: Proof,
     /// Whether `user` administers the cluster.
     pub admin: bool,
+    /// Why the administrators' service list keeps them from doing so, if it does.
+    kept_out: Option<String>,
+    /// The name before Kerberos's rules, and whoever acts for them.
+    pub(crate) full_name: String,
+    pub(crate) real_user: Option<String>,
     active: Arc<Active>,
 }
 
@@ -62,9 +68,22 @@ impl Active {
             Proof::Token { admin } => is_listed || (admin && who.real_user.is_none()),
             // As on Hadoop, the manager's own account needs no place in the list.
             Proof::Claim => is_listed || user.name == own_account(),
+            Proof::Ticket | Proof::Delegation => is_listed || self.gate().is_own(&user.name),
             Proof::Doubtful => false,
         };
-        Caller { user, proof: who.proof, admin, active: Arc::clone(self) }
+        let gate = self.gate();
+        let kept_out = if admin { gate.admit(Service::Admin, who).await.err() } else { None };
+        let (kept_out, full_name, real_user) =
+            (kept_out.map(|it| it.to_string()), who.full_name.clone(), who.real_user.clone());
+        Caller {
+            user,
+            proof: who.proof,
+            admin,
+            kept_out,
+            full_name,
+            real_user,
+            active: Arc::clone(self),
+        }
     }
 
     /// Whether the user may submit to the queue, and whether they may administer it.
@@ -84,19 +103,24 @@ impl Active {
 impl Caller {
     pub fn is_proven(&self) -> bool {
         match self.proof {
-            Proof::Token { .. } => true,
+            Proof::Token { .. } | Proof::Ticket | Proof::Delegation => true,
             Proof::Claim | Proof::Doubtful => false,
         }
     }
 
     pub fn require_admin(&self) -> Result<()> {
-        self.require(self.admin, || "administer the cluster".into())
+        self.require(self.admin, || "administer the cluster".into())?;
+        self.kept_out.as_ref().map_or(Ok(()), |cause| Err(ErrorKind::Forbidden.because(cause)))
     }
 
     /// For what would turn a claimed name into a proven one, or hand it everybody's secrets.
     pub fn require_proven_admin(&self) -> Result<()> {
         self.require_admin()?;
-        self.require(self.is_proven(), || "do this without an administrator's token".into())
+        // In Hadoop everybody is an administrator by default, and that never gave them others' secrets.
+        let is_of_realm = matches!(self.proof, Proof::Ticket | Proof::Delegation);
+        self.require(self.is_proven() && !is_of_realm, || {
+            "do this without an administrator's token".into()
+        })
     }
 
     /// `server.rest_submissions = false` closes YARN's route to all, and ours to those without a token.

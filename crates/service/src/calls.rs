@@ -62,6 +62,7 @@ pass_on! {
     fn new_app_id() -> AppId;
     fn new_reservation_id() -> ReservationId;
     fn store() -> &Store;
+    fn submitted(id: AppId) -> Option<warpline_engine::Submitted>;
     fn embedded_node() -> Option<&str>;
     fn log(container: ContainerId, stream: Stream) -> Log;
     fn log_path(container: ContainerId, stream: Stream) -> PathBuf;

@@ -8,8 +8,10 @@ mod active;
 mod audit;
 mod bookings;
 mod calls;
+mod delegation;
 mod filter;
 mod followers;
+mod gate;
 mod jobs;
 mod pair;
 mod principal;
@@ -26,8 +28,10 @@ mod visibility;
 pub use access::Caller;
 pub use active::{Active, RemoteOutput};
 pub use audit::AuditEntry;
+pub use delegation::{AppTokens, Delegation, DelegationStore};
 pub use filter::{APP_STATES, AppFilter, choice, choices, page_size};
 pub use followers::News;
+pub use gate::Gate;
 pub use jobs::Repeat;
 pub use pair::{AskActive, Pair, zookeeper_settings};
 pub use principal::{Principal, Proof, check_peer};
@@ -44,6 +48,7 @@ pub use warpline_engine::{
     last_start, lock, next_epoch, now, own_account,
 };
 pub use warpline_failover::Status;
+pub use warpline_metrics::RenewalFigures;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

@@ -15,7 +15,7 @@ use warpline_failover::{Control, Settings, Status};
 use warpline_metrics::{PairFigures, Reading};
 use warpline_store::Store;
 
-use crate::{Active, Caller, ErrorKind, Result, now, own_account, tokens};
+use crate::{Active, Caller, ErrorKind, Gate, Result, now, tokens};
 
 /// How often the others are asked again while callers are held.
 const POLL: Duration = Duration::from_millis(100);
@@ -29,7 +29,7 @@ type Elsewhere = Option<Option<String>>;
 
 pub struct Pair {
     /// What the process was started with. A standby has no other.
-    pub config: Config,
+    pub config: Arc<Config>,
     pub started: Millis,
     control: Control,
     store: Store,
@@ -42,7 +42,7 @@ pub struct Pair {
 impl Pair {
     pub fn new(config: Config, control: Control, store: Store, ask: AskActive) -> Self {
         let (lookups, last_asked) = (Lookups::default(), Mutex::default());
-        Self { config, started: now(), control, store, lookups, ask, last_asked }
+        Self { config: config.into(), started: now(), control, store, lookups, ask, last_asked }
     }
 
     pub fn status(&self) -> Status {
@@ -87,13 +87,12 @@ impl Pair {
         status.sends_callers_on.then(|| holder.map(|peer| peer.url.clone()))
     }
 
-    /// For a standby, which has no [`Caller`]: whether a name that is claimed is an administrator's.
-    pub async fn is_admin(&self, name: &str) -> bool {
-        name == own_account()
-            || self.config.server.admins.allows(&self.lookups.user(&self.config, name).await)
+    /// For a standby, which has no [`Caller`].
+    pub fn gate(&self) -> Gate<'_> {
+        Gate { config: Arc::clone(&self.config), lookups: &self.lookups }
     }
 
-    /// Likewise: whether this is the secret of an issued token.
+    /// Whether this is the secret of an issued token.
     pub fn knows_token(&self, offered: &str) -> bool {
         tokens::is_stored(&self.store, offered)
     }

@@ -58,7 +58,11 @@ pub fn given(text: &str) -> Option<String> {
 impl Caller {
     /// Accepts an application of theirs, if they may submit it. A repeat changes nothing.
     pub async fn submit(&self, id: AppId, spec: AppSpec, launch: LaunchSpec) -> Result<AppView> {
-        self.engine.submit(id, self.admit(spec, &launch)?, launch).await
+        let spec = self.admit(spec, &launch)?;
+        if let Some(tokens) = self.app_tokens().filter(|_| self.engine.submitted(id).is_none()) {
+            tokens.try_out(&launch).await?;
+        }
+        self.engine.submit(id, spec, launch).await
     }
 
     /// Where and when it would start. Nothing is submitted.
@@ -108,6 +112,9 @@ fn bar_from_this_machine(
 ) -> Option<OffEmbedded> {
     match proof {
         Proof::Claim | Proof::Doubtful => Some(OffEmbedded::ClaimedName),
+        Proof::Ticket | Proof::Delegation => {
+            bar_from_this_machine(Proof::Token { admin: false }, has_the_account, node, is_root)
+        }
         Proof::Token { admin } => {
             let switches = is_root && node.switch_account;
             (!switches && !admin && !has_the_account && !node.shared_account)

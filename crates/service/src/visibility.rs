@@ -44,7 +44,7 @@ impl Caller {
                 !settings.acls_enabled
                     || settings.admin_acl.as_ref().is_some_and(|acl| acl.everybody),
             ),
-            Proof::Token { .. } | Proof::Claim => self.manages_all().then_some(true),
+            _ => self.manages_all().then_some(true),
         }
     }
 
@@ -69,6 +69,9 @@ impl Caller {
         };
         if !may_view {
             app = AppDetail { view: outline(&app.view), launch: Arc::default() };
+        } else if let Some(note) = self.app_tokens().and_then(|tokens| tokens.note(id)) {
+            let record = Arc::make_mut(&mut app.view.record);
+            record.diagnostics = format!("{} {note}", record.diagnostics).trim_start().into();
         }
         if app.view.record.state == AppState::Accepted {
             self.foresee(&mut app.view, BRIEF_PATIENCE).await;

@@ -61,7 +61,7 @@ pub(crate) fn split_address(address: &[u8]) -> Option<(&str, &[u8])> {
 }
 
 /// Changes that are stored together or not at all. The last change to a key wins.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     pub(crate) changes: BTreeMap<Vec<u8>, Option<Vec<u8>>>,
     pub(crate) longest_key: usize,

@@ -11,8 +11,9 @@ use warpline_core::{
     Explanation, Locality, QueueState, ResourceTypes, Role,
 };
 use warpline_http::{By, Id, Result};
+use warpline_service::Active;
 use warpline_service::FORECAST_PATIENCE;
-use warpline_service::reports::{container_logs_url, find_attempt, own_pages, summary};
+use warpline_service::reports::{find_attempt, own_pages, summary};
 use warpline_wire::{App, Expected, RunState, Runs};
 
 use crate::apps::{holdings, name_of, progress, state};
@@ -84,7 +85,7 @@ async fn application(
     let containers = if app.job || !may_view {
         None
     } else {
-        container_table(types, &app.user, &caller.containers(id).await?)
+        container_table(&caller, types, &app.user, &caller.containers(id).await?)
     };
     let preemptions = snapshot.preemptions.iter().map(|record| &**record);
     let preemptions =
@@ -100,7 +101,7 @@ async fn application(
         .with_some("runs", "Runs", runs.map(|runs| run_table(id, shown.from, runs)))
         .with_some("asks", "Outstanding asks", asks(types, &view))
         .with("locality", format!("Locality of attempt {}", attempt.id.number), locality(attempt))
-        .with("attempts", "Attempts", attempts(record))
+        .with("attempts", "Attempts", attempts(&caller, record))
         .with_some("containers", "Containers", containers)
         .with_some("preemptions", "Preemptions", overview::preemptions(types, preemptions)))
 }
@@ -226,6 +227,7 @@ fn logs(url: String) -> Cell {
 }
 
 fn container_table(
+    active: &Active,
     types: &ResourceTypes,
     user: &str,
     containers: &[ContainerView],
@@ -243,7 +245,7 @@ fn container_table(
             Cell::short(&container.node.id),
             Cell::short(words::size(types, &container.size)),
             Cell::time(container.granted),
-            logs(container_logs_url(&container.node.http_address, container.id, user)),
+            logs(active.container_logs_url(&container.node.http_address, container.id, user)),
         ]
     });
     let more = containers.len().checked_sub(MAX_ROWS).filter(|&more| more > 0);
@@ -294,11 +296,15 @@ fn locality(attempt: &AttemptRecord) -> Table {
         .grid()
 }
 
-fn attempts(record: &AppRecord) -> Table {
+fn attempts(active: &Active, record: &AppRecord) -> Table {
     let rows = record.attempts.iter().rev().map(|attempt| {
         let master = attempt.master.as_ref();
         let url = master.map(|master| {
-            container_logs_url(&master.node_http_address, master.container, &record.spec.user.name)
+            active.container_logs_url(
+                &master.node_http_address,
+                master.container,
+                &record.spec.user.name,
+            )
         });
         [
             Cell::text(attempt.id.number)

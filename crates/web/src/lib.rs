@@ -118,7 +118,9 @@ pub async fn dress(State(service): State<Service>, request: Request, next: Next)
             ApiError::from_plain(response.status(), response.into_body()).await.into_response();
     }
     if let Some(ApiError { status, message }) = response.extensions_mut().remove() {
-        let needs_token = |active: Arc<Active>| !believes_names(&active.config());
+        let needs_token = |active: Arc<Active>| {
+            !believes_names(&active.config()) && active.config().security().spnego.is_none()
+        };
         response = if status == StatusCode::UNAUTHORIZED
             && service.active().is_some_and(needs_token)
         {
@@ -169,7 +171,7 @@ impl Page {
     }
 
     fn new(tab: &'static str, caller: &Caller) -> Self {
-        let can_sign_out = caller.is_proven();
+        let can_sign_out = matches!(caller.proof, warpline_service::Proof::Token { .. });
         let tabs = &TABS[..TABS.len() - usize::from(!caller.admin)];
         Self { tab, tabs, user: caller.user.name.clone(), can_sign_out, ..Self::bare(tab) }
     }

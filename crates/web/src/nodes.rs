@@ -7,7 +7,7 @@ use axum::{Form, Router};
 use serde::Deserialize;
 use warpline_core::{NodeState, NodeView, ResourceTypes};
 use warpline_http::{By, Result};
-use warpline_service::reports::node_url;
+use warpline_service::Active;
 
 use crate::parts::{Button, Cell, Table};
 use crate::{Page, has_actions, words};
@@ -41,8 +41,11 @@ async fn list(By(caller): By, Query(Shown { from }): Query<Shown>) -> Result<Pag
     });
 
     let may_act = caller.admin && has_actions(&caller);
-    let rows =
-        nodes.iter().skip(from).take(PAGE_SIZE).map(|node| row(types, &shown, node, may_act));
+    let rows = nodes
+        .iter()
+        .skip(from)
+        .take(PAGE_SIZE)
+        .map(|node| row(&caller, types, &shown, node, may_act));
     let resources = shown.iter().map(|&index| words::resource(types, index));
     let headers = ["Node", "State"].into_iter().chain(resources).chain(["Containers", "Drain"]);
     let table = Table::new(headers, rows, "No node has registered yet.").paged(
@@ -54,7 +57,13 @@ async fn list(By(caller): By, Query(Shown { from }): Query<Shown>) -> Result<Pag
     Ok(Page::new("Nodes", &caller).with("nodes", "", table))
 }
 
-fn row(types: &ResourceTypes, shown: &[usize], node: &NodeView, may_act: bool) -> Vec<Cell> {
+fn row(
+    active: &Active,
+    types: &ResourceTypes,
+    shown: &[usize],
+    node: &NodeView,
+    may_act: bool,
+) -> Vec<Cell> {
     let (info, now) = (&node.info, warpline_service::now());
     let place = if node.label.is_empty() {
         info.rack.clone()
@@ -68,7 +77,7 @@ fn row(types: &ResourceTypes, shown: &[usize], node: &NodeView, may_act: bool) -
         _ => words::relative(node.since, now),
     };
     let mut cells = vec![
-        Cell::short(&info.id).to(node_url(&info.http_address)).note(place),
+        Cell::short(&info.id).to(active.node_url(&info.http_address)).note(place),
         Cell::state(node.state.name()).note(detail),
     ];
     cells.extend(shown.iter().map(|&index| {

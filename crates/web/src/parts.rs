@@ -103,7 +103,7 @@ impl Cell {
         Self { button: Some(button), ..Self::default() }
     }
 
-    /// Links to a path of ours, or to an address that begins with `http://`.
+    /// Links to a path of ours, or to an address that begins with `http://` or `https://`.
     pub(crate) fn to(self, href: impl Into<String>) -> Self {
         Self { href: href.into(), ..self }
     }

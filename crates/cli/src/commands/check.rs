@@ -8,6 +8,7 @@ use serde::Serialize;
 use warpline_config::{Config, Diagnostic, Invalid, Severity, Source};
 use warpline_core::Resources;
 
+use super::check_kerberos::Findings;
 use crate::global::Global;
 use crate::output::{self, say};
 use crate::queue_outline::{self, Row};
@@ -26,6 +27,9 @@ pub(crate) struct Args {
     /// Exit with 1 for warnings too
     #[arg(long)]
     strict: bool,
+    /// Show the user's name that a Kerberos principal gets, and by which rule; exit with 1 if it gets none
+    #[arg(long, value_name = "NAME")]
+    principal: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -34,6 +38,7 @@ struct Verdict<'a> {
     diagnostics: &'a [Diagnostic],
     policy: Option<&'static str>,
     queues: &'a [Row],
+    kerberos: &'a Findings,
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
@@ -42,6 +47,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         Err(invalid) => return refuse(&invalid, global),
     };
     let rows = queue_outline::rows(&config, total.as_ref());
+    let kerberos = Findings::of(&config, &args.principal);
     if global.json {
         let policy = Some(config.policy.name());
         output::json(&Verdict {
@@ -49,9 +55,11 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
             diagnostics: &config.warnings,
             policy,
             queues: &rows,
+            kerberos: &kerberos,
         })?;
     } else {
         queue_outline::print(&config, &rows);
+        kerberos.print();
         print_diagnostics(&config.warnings);
         say!(
             "\nValid: the {} policy, {}, {}.",
@@ -60,7 +68,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
             words::count(config.warnings.len() as u64, "warning")
         );
     }
-    Ok(if args.strict && !config.warnings.is_empty() {
+    Ok(if kerberos.refuses_a_name() || args.strict && !config.warnings.is_empty() {
         ExitCode::FAILURE
     } else {
         ExitCode::SUCCESS
@@ -93,6 +101,7 @@ pub(crate) fn refuse(invalid: &Invalid, global: &Global) -> anyhow::Result<ExitC
             diagnostics: &invalid.diagnostics,
             policy: None,
             queues: &[],
+            kerberos: &Findings::default(),
         })?;
     } else {
         print_diagnostics(&invalid.diagnostics);

@@ -2,6 +2,7 @@
 
 pub(crate) mod apps;
 pub(crate) mod check;
+mod check_kerberos;
 pub(crate) mod completions;
 pub(crate) mod config;
 pub(crate) mod convert;

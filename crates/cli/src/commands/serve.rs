@@ -56,7 +56,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     );
     let named_folder = global.data_dir.clone().or(config.server.data_dir.clone());
     let data_dir = named_folder.clone().map_or_else(|| global.data_dir(), Ok)?;
-    let certificate = config.server.tls.as_ref().map(|tls| tls.certificate.clone());
+    let identity = config.server.tls.clone();
     let suggestion = first_command(&config, named_folder.as_deref());
     let mut options = Options::new(config, &data_dir);
     options.listen = args.listen;
@@ -69,7 +69,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
         .enable_all()
         .build()?;
     let server = runtime.block_on(Server::start(options))?;
-    let _signpost = Signpost::put_up(&data_dir, &server.url(), certificate.as_deref())?;
+    let _signpost = Signpost::put_up(&data_dir, &server.url(), identity)?;
     announce(&server, &data_dir, &suggestion, global.json);
     runtime.block_on(server.run())?;
     Ok(ExitCode::SUCCESS)

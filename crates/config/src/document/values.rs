@@ -35,6 +35,14 @@ pub(crate) fn text(value: &Value) -> Result<String, String> {
     }
 }
 
+/// As it is written. A message never repeats it.
+pub(crate) fn password(value: &Value) -> Result<String, String> {
+    match value {
+        Value::Text(text) => Ok(text.clone()),
+        _ => Err("expected a string".into()),
+    }
+}
+
 /// Trimmed, and not empty.
 pub(crate) fn name(value: &Value) -> Result<String, String> {
     text(value).and_then(|text| {

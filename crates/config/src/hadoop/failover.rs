@@ -1,8 +1,9 @@
 //! High availability: the members, which of them this is, and ZooKeeper.
 
 use super::Site;
-use super::addresses::{PREFIX, split};
+use super::addresses::{PREFIX, split, web_key};
 use super::properties::Property;
+use super::security::{OWN_KEYS, login};
 use super::site::file;
 use super::spelling::{Key, millis, text};
 use crate::diagnostic::Origin;
@@ -29,7 +30,7 @@ pub(super) struct Members {
     pub(super) own: Option<String>,
 }
 
-pub(super) fn translate(site: &Site, document: &mut Table) -> Members {
+pub(super) fn translate(site: &Site, is_https: bool, document: &mut Table) -> Members {
     let ids = site.properties.get("yarn.resourcemanager.ha.rm-ids");
     let named = site.properties.get(ID);
     let enabled = site.properties.get("yarn.resourcemanager.ha.enabled");
@@ -39,8 +40,7 @@ pub(super) fn translate(site: &Site, document: &mut Table) -> Members {
     };
     let ids: Vec<String> =
         ids.iter().flat_map(|ids| split_list(&ids.value)).map(String::from).collect();
-    let hosts: Vec<_> =
-        ids.iter().map(|id| address_of(site, id, &["address", "hostname"]).0).collect();
+    let hosts: Vec<_> = ids.iter().map(|id| host_of(site, id, &["address", "hostname"])).collect();
     let members: Vec<_> = ids.iter().zip(&hosts).map(|(id, host)| (&**id, &**host)).collect();
     let choice = choose_member(site.member.or(named.as_ref().map(|it| &*it.value)), &members, ID);
     let blamed = named.as_ref().filter(|_| site.member.is_none()).map_or(origin, |it| &it.origin);
@@ -51,27 +51,55 @@ pub(super) fn translate(site: &Site, document: &mut Table) -> Members {
         return Members::default();
     };
     doubt.into_iter().for_each(|doubt| site.report.warn(origin, doubt));
-    zookeeper(site, &ids, &own, origin, document);
+    zookeeper(site, &ids, &own, is_https, origin, document);
     Members { ids, own: Some(own) }
 }
 
-/// The host in the first of a member's keys that names one, and the web port.
-fn address_of(site: &Site, id: &str, keys: &[&str]) -> (String, String) {
+/// The host in the first of a member's keys that names one.
+fn host_of(site: &Site, id: &str, keys: &[&str]) -> String {
     let own = |name: &str| site.properties.get(&format!("{PREFIX}{name}.{id}")).map(|it| it.value);
     let hosts = keys.iter().filter_map(|name| Some(split(&own(name)?, 0).0.to_owned()));
-    let host = hosts.into_iter().find(|host| host != "0.0.0.0").unwrap_or("0.0.0.0".into());
-    let shared = || site.properties.get(&format!("{PREFIX}webapp.address")).map(|it| it.value);
-    (host, split(&own("webapp.address").or_else(shared).unwrap_or_default(), 8088).1)
+    hosts.into_iter().find(|host| host != "0.0.0.0").unwrap_or("0.0.0.0".into())
 }
 
-fn zookeeper(site: &Site, ids: &[String], own: &str, origin: &Origin, document: &mut Table) {
+/// Hadoop's manager may have its login in a JAAS file, so an access list by principal asks for one too.
+fn kerberos(site: &Site, document: &mut Table) {
+    const KEYS: [&str; 2] = ["hadoop.zk.kerberos.principal", "hadoop.zk.kerberos.keytab"];
+    let [own, server, acl] = [KEYS[0], "hadoop.zk.server.principal", "hadoop.zk.acl"]
+        .map(|key| site.properties.get(key));
+    let acl = acl.filter(|acl| acl.value.contains("sasl:"));
+    let Some(by) = [&own, &server, &acl].into_iter().flatten().next() else { return };
+    login(
+        site,
+        if own.is_some() { KEYS } else { OWN_KEYS },
+        "failover.kerberos",
+        &by.origin,
+        document,
+    );
+    if let Some(Property { value, origin }) = server {
+        document.set("failover.kerberos.server_principal", value, &origin);
+    }
+}
+
+fn zookeeper(
+    site: &Site,
+    ids: &[String],
+    own: &str,
+    is_https: bool,
+    origin: &Origin,
+    document: &mut Table,
+) {
     if KEYS[..2].iter().all(|(key, ..)| site.properties.get(key).is_none()) {
         let why = "there is no failover without hadoop.zk.address";
         return site.report.warn(origin, format!("{why}: run one Warpline, which serves as {own}"));
     }
     document.set("failover.id", own, origin);
     for id in ids {
-        let (host, port) = address_of(site, id, &["webapp.address", "hostname", "address"]);
+        let (key, port) = web_key(is_https);
+        let named = [format!("{PREFIX}{key}.{id}"), format!("{PREFIX}{key}")];
+        let named = named.iter().find_map(|key| site.properties.get(key)).map(|it| it.value);
+        let host = host_of(site, id, &[key, "hostname", "address"]);
+        let port = split(&named.unwrap_or_default(), port).1;
         let members = document.table("failover", origin).table("members", origin);
         members.push(id, format!("{host}:{port}"), origin);
     }
@@ -84,6 +112,7 @@ fn zookeeper(site: &Site, ids: &[String], own: &str, origin: &Origin, document: 
             document.set(&format!("failover.{name}"), value, &origin);
         }
     }
+    kerberos(site, document);
     file(site, AUTHORITY, "failover.tls_authority", document);
     file(site, "warpline.failover.tls-certificate", "failover.tls_certificate", document);
     file(site, "warpline.failover.tls-key", "failover.tls_key", document);

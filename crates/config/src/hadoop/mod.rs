@@ -5,12 +5,14 @@ mod addresses;
 mod capacity;
 mod failover;
 mod fair;
+mod groups;
 pub(crate) mod java;
 pub(crate) mod keys;
 mod properties;
 mod proxy_users;
 mod reservation;
 mod resource_types;
+mod security;
 mod site;
 mod sizes;
 mod spelling;
@@ -219,8 +221,11 @@ impl<'a> Site<'a> {
         self.types = resource_types::translate(&self, scheduler, &mut document);
         let mut member = None;
         if self.describes_a_manager() {
-            let members = failover::translate(&self, &mut document);
-            addresses::translate(&self, &members, &mut document);
+            let is_https = security::is_https(&self);
+            let members = failover::translate(&self, is_https, &mut document);
+            let hosts = addresses::translate(&self, &members, is_https, &mut document);
+            security::translate(&self, &hosts, is_https, &mut document);
+            groups::translate(&self, &mut document);
             member = members.own;
             proxy_users::translate(&self, &mut document);
         }
@@ -275,6 +280,13 @@ impl<'a> Site<'a> {
 
     fn is_on(&self, key: &str, default: bool) -> bool {
         self.with(key, |written| written.boolean()).unwrap_or(default)
+    }
+
+    /// For a guard, which a misspelling must not turn off.
+    fn is_on_or_refuse(&self, key: &str) -> bool {
+        let read =
+            |it: Written| java::boolean(it.text).or_else(|| it.refuse("must be true or false"));
+        self.with(key, read).unwrap_or(false)
     }
 
     /// Copies the properties `prefix` + key that are set.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, UdpSocket};
 
 use super::Context;
+use super::security::{keytab, principal};
 use super::services::{address, certificate};
 use crate::document::values::{expected, interval, name, names};
 use crate::document::{Section, Value};
@@ -37,6 +38,12 @@ pub(super) fn read(section: &Section, context: &Context) -> FailoverConfig {
         section.report.error(&section.origin_of("tls_certificate"), "needs `tls_authority` too");
     }
     failover.id = own_id(section, context.member, &failover.members).unwrap_or_default();
+    let (table, own) =
+        (section.section("kerberos", "failover.kerberos"), failover.members.get(&failover.id));
+    failover.kerberos = section.has("kerberos").then(|| {
+        let server = table.get("server_principal", principal).unwrap_or("zookeeper/_HOST".into());
+        (keytab(&table, own.map_or("0.0.0.0", |own| own), context, principal), server)
+    });
     failover
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod amounts;
 pub(crate) mod failover;
+mod groups;
 mod hosts;
 mod node;
 mod placement;
@@ -10,6 +11,7 @@ mod policy;
 pub(crate) mod queue;
 mod reservation;
 mod scheduler;
+mod security;
 mod services;
 mod traps;
 pub(crate) mod tree;
@@ -77,7 +79,7 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
 
     let mut hadoop = top
         .has("hadoop")
-        .then(|| services::hadoop(&top.section("hadoop", "hadoop"), &server, &types));
+        .then(|| services::hadoop(&top.section("hadoop", "hadoop"), &server, &types, context));
     if let Some(hadoop) = &mut hadoop {
         hadoop.heartbeat_interval = Duration::from_millis(settings.heartbeat_interval);
     }
@@ -97,7 +99,7 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
         history,
         topology: hosts::topology(&top.section("topology", "topology"), context),
         hosts: hosts::hosts(&top.section("hosts", "hosts"), context),
-        groups: services::groups(&top.section("groups", "groups")),
+        groups: groups::read(&top.section("groups", "groups"), context),
         watch: top.get("watch", flag).unwrap_or(false),
         warnings: Vec::new(),
         bundle: Bundle::default(),

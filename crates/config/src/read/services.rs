@@ -1,20 +1,20 @@
-//! `[server]`, `[history]`, `[groups]` and `[hadoop]`.
-
-use std::net::IpAddr;
+//! `[server]`, `[history]` and `[hadoop]`.
 
 use ipnet::IpNet;
 use warpline_core::{MEMORY, Resources, VCORES};
+use warpline_tls::{Identity, KeyStore};
 
 use super::Context;
 use super::access::acl;
 use super::amounts::Types;
+use super::security::{self, hosts, network};
 use crate::document::values::{
-    duration, expected, flag, interval, name, names, one_of, or_unlimited, positive, whole,
+    duration, expected, flag, interval, name, names, one_of, or_unlimited, password, positive,
+    whole,
 };
 use crate::document::{Section, Value};
 use crate::settings::{
-    GroupsConfig, HadoopConfig, HistoryConfig, NodeSize, ProxyUser, ServerConfig, TlsConfig,
-    TokenAlgorithm,
+    HadoopConfig, HistoryConfig, NodeSize, ProxyUser, ServerConfig, TlsConfig, TokenAlgorithm,
 };
 
 pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
@@ -40,8 +40,20 @@ pub(super) fn server(section: &Section, context: &Context) -> ServerConfig {
         let message = "hides nothing while access lists are off, or everybody is an administrator";
         section.report.warn(&section.origin_of("private_listings"), message);
     }
-    server.tls = certificate(section, context);
+    server.tls = identity(section, context);
     server
+}
+
+fn identity(section: &Section, context: &Context) -> Option<Identity> {
+    let pem = certificate(section, context);
+    let pem = pem.map(|TlsConfig { certificate, key }| Identity::Pem { certificate, key });
+    let key_password = section.get("tls_key_password", password);
+    let password = section.get("tls_store_password", password).unwrap_or_default();
+    let Some(path) = section.get("tls_store", context.path()) else { return pem };
+    if pem.is_some() {
+        section.report.error(&section.origin_of("tls_store"), "cannot go with `tls_certificate`");
+    }
+    Some(Identity::Stored { store: KeyStore { path, password }, key_password })
 }
 
 pub(super) fn certificate(section: &Section, context: &Context) -> Option<TlsConfig> {
@@ -74,13 +86,12 @@ pub(super) fn history(section: &Section, types: &Types) -> HistoryConfig {
     history
 }
 
-pub(super) fn groups(section: &Section) -> GroupsConfig {
-    let mut groups = GroupsConfig { users: section.map("users", names), ..GroupsConfig::default() };
-    section.read("cache", &mut groups.cache, duration);
-    groups
-}
-
-pub(super) fn hadoop(section: &Section, server: &ServerConfig, types: &Types) -> HadoopConfig {
+pub(super) fn hadoop(
+    section: &Section,
+    server: &ServerConfig,
+    types: &Types,
+    context: &Context,
+) -> HadoopConfig {
     let mut hadoop = HadoopConfig {
         proxy_address: section.get("proxy_address", address),
         cluster_id: section.get("cluster_id", name),
@@ -130,6 +141,7 @@ pub(super) fn hadoop(section: &Section, server: &ServerConfig, types: &Types) ->
         let rule = proxy_user(&Section::of("proxy_user", node, section.report));
         hadoop.proxy_users.insert(name.trim().to_owned(), rule);
     }
+    hadoop.security = security::read(section, &hadoop, context);
     hadoop
 }
 
@@ -154,18 +166,7 @@ fn sizes(section: &Section, types: &Types, hadoop: &mut HadoopConfig) {
 fn proxy_user(section: &Section) -> ProxyUser {
     let mut rule = ProxyUser::default();
     section.read("users", &mut rule.users, acl);
-    for host in section.get("hosts", names).unwrap_or_default() {
-        match network(&host) {
-            Ok(network) => rule.networks.push(network),
-            Err(_) if host == "*" => {
-                rule.networks.extend(["0.0.0.0/0", "::/0"].map(network).into_iter().flatten())
-            }
-            Err(cause) if host.contains('/') => {
-                section.report.error(&section.origin_of("hosts"), cause)
-            }
-            Err(_) => rule.hosts.push(host),
-        }
-    }
+    section.read("hosts", &mut rule.hosts, hosts);
     rule
 }
 
@@ -188,9 +189,4 @@ pub(super) fn address(value: &Value) -> Result<String, String> {
 
 fn networks(value: &Value) -> Result<Vec<IpNet>, String> {
     names(value)?.iter().map(|text| network(text)).collect()
-}
-
-fn network(text: &str) -> Result<IpNet, String> {
-    let parsed = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-    parsed.ok_or_else(|| format!("`{text}` is not a network such as 10.0.0.0/8"))
 }

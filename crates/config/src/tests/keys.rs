@@ -14,18 +14,12 @@ use crate::{Bundle, Config, Source};
 #[test]
 fn a_guard_that_is_not_enforced_is_an_error_unless_it_is_waived() {
     for line in [
-        "hadoop.security.authentication = Kerberos",
-        "hadoop.rpc.protection = integrity, privacy",
-        "hadoop.security.authorization = TRUE",
-        "hadoop.security.authorization = ${unset}",
-        "yarn.http.policy = https_only",
         "hadoop.http.authentication.type = ldap",
         "hadoop.http.authentication.type = SingleSignOn",
         "hadoop.http.filter.initializers = org.apache.hadoop.http.lib.StaticUserWebFilter,example.Gate",
         "hadoop.http.filter.initializers = example.StaticUserWebFilter",
         "yarn.authorization-provider = org.apache.ranger.authorization.yarn.authorizer.RangerYarnAuthorizer",
-        "hadoop.security.group.mapping = org.apache.hadoop.security.LdapGroupsMapping",
-        "hadoop.security.group.mapping = org.apache.hadoop.security.CompositeGroupsMapping",
+        "hadoop.security.group.mapping = org.apache.hadoop.security.JniBasedUnixGroupsNetgroupMapping",
         "hadoop.security.impersonation.provider.class = example.Provider",
         "hadoop.security.instrumentation.requires.admin = true",
         "hadoop.http.header.Strict-Transport-Security = max-age=600",
@@ -37,7 +31,8 @@ fn a_guard_that_is_not_enforced_is_an_error_unless_it_is_waived() {
     ] {
         let key = line.split_once(" = ").unwrap().0;
         assert_says(&site(line), &[&format!(":1: error: {key}: …warpline.unenforced")]);
-        let waived = site(&format!("{line}\nwarpline.unenforced = yarn.http.policy , {key}"));
+        let waived =
+            site(&format!("{line}\nwarpline.unenforced = yarn.authorization-provider , {key}"));
         assert_says(&waived, &[&format!(":1: warning: {key}: …warpline.unenforced lists it")]);
     }
 }
@@ -46,13 +41,13 @@ fn a_guard_that_is_not_enforced_is_an_error_unless_it_is_waived() {
 fn a_waiver_covers_only_its_own_key() {
     assert_says(
         &site(
-            "yarn.http.policy = HTTPS_ONLY\nwarpline.unenforced = yarn.http.polcy,*,yarn.acl.enable",
+            "yarn.authorization-provider = x\nwarpline.unenforced = yarn.authorisation-provider,*,yarn.acl.enable",
         ),
         &[
-            ":1: error: yarn.http.policy",
+            ":1: error: yarn.authorization-provider",
             ":2: warning: …* is not a guard",
             ":2: warning: …yarn.acl.enable is not a guard",
-            ":2: warning: …did you mean `yarn.http.policy`?",
+            ":2: warning: …did you mean `yarn.authorization-provider`?",
         ],
     );
 }
@@ -79,6 +74,10 @@ fn the_table_calls_honoured_exactly_the_keys_that_are_read() {
         &format!("{FAIR}\nyarn.scheduler.fair.continuous-scheduling-enabled = true"),
         "net.topology.node.switch.mapping.impl = TableMapping\nyarn.resource-types = gpu",
         super::failover::PAIR,
+        &format!(
+            "{}\nyarn.http.policy = HTTPS_ONLY\nhadoop.security.authorization = true",
+            super::security::KERBEROS
+        ),
         "yarn.resourcemanager.recovery.enabled = true",
         "yarn.resourcemanager.recovery.enabled = true\nyarn.resourcemanager.store.class = ZKRMStateStore\nhadoop.zk.address = zk",
     ];
@@ -133,10 +132,12 @@ fn the_managers_own_keys_for_a_proxy_user_win_one_by_one() {
     let allowed = [User::new("bob"), in_etl, User::new("eve")].map(|user| rule.users.allows(&user));
     assert_eq!(allowed, [true, true, false]);
     assert_eq!(
-        format!("{:?} {:?}", rule.networks, rule.hosts),
+        format!("{:?} {:?}", rule.hosts.networks, rule.hosts.names),
         r#"[192.0.2.0/24] ["gate.example"]"#
     );
-    assert!(rules["hue"].networks.len() == 2 && !rules["hue"].users.allows(&User::new("bob")));
+    assert!(
+        rules["hue"].hosts.networks.len() == 2 && !rules["hue"].users.allows(&User::new("bob"))
+    );
     assert_says(&site("hadoop.proxyuser.hue.hosts = 192.0.2.0/99"), &[":1: error: …not a network"]);
     assert_says(&site("hadoop.proxyuser.hue.user = *"), &["warning: …users, groups or hosts"]);
 }

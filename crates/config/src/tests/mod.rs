@@ -7,6 +7,7 @@ mod keys;
 mod properties;
 mod reference;
 mod reload;
+mod security;
 mod site;
 mod toml;
 

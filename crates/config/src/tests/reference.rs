@@ -11,6 +11,8 @@ use crate::{Bundle, Config, Source};
 
 const PAGE: &str = include_str!("../../../../docs/configuration.md");
 
+const LOGIN: &str = "principal = \"rm\"\nkeytab = \"k\"";
+
 /// One row of a table of keys.
 struct Row {
     kind: &'static str,
@@ -58,6 +60,11 @@ fn inside(kind: &str) -> String {
         "failover" => {
             "[failover]\nzookeeper = \"z\"\ncluster = \"c\"\nmembers.a = \"a:1\"".to_owned()
         }
+        "service" => "[hadoop.services.client]".to_owned(),
+        "ldap" => "[groups.ldap.x]\nurls = \"ldap://x\"".to_owned(),
+        "hadoop.kerberos" => format!("[{kind}]\n{LOGIN}\nnode_principal = \"nm\""),
+        "hadoop.spnego" => format!("[{kind}]\n{LOGIN}"),
+        "failover.kerberos" => format!("{}\n[{kind}]\n{LOGIN}", inside("failover")),
         "reservations" => "[queues.q]\nreservable = true\n[reservations]".to_owned(),
         "capacity" | "capacity.preemption" => format!("policy = \"capacity\"\n[{kind}]"),
         _ => format!("[{kind}]"),

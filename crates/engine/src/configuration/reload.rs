@@ -44,6 +44,7 @@ fn load_given(shared: &Shared, versions: &ConfigVersion, candidate: Candidate) -
             current.reload_from(&read_version(&shared.store, number)?.bundle)
         }
     }?;
+    config.check_authentication(&shared.started_with)?;
     config.warn_of_restart(&shared.started_with);
     Ok(config)
 }

@@ -37,6 +37,10 @@ impl Call<'_> {
             usage: UsageReport { queue_percent, cluster_percent, ..usage(view, types) },
             master_token: (self.runs_master_of(record, attempt))
                 .then(|| self.keys.get().master_token(attempt.id)),
+            client_token: (self
+                .secure
+                .filter(|_| attempt.registration.is_some() && !record.state.is_final()))
+            .map(|secure| secure.client_keys.token(attempt.id, self.full_name)),
             log_aggregation: Some(self.caller.log_aggregation(record) as i32),
             ..outline
         }

@@ -1,7 +1,7 @@
 //! Reports on an application's attempts and its live containers.
 
 use warpline_core::{AppView, AttemptId, AttemptRecord, AttemptState, Container, ContainerId};
-use warpline_service::reports::{attempt_diagnostics, container_logs_url, find_attempt, node_url};
+use warpline_service::reports::{attempt_diagnostics, find_attempt};
 
 use super::Call;
 use super::app_report::UNAVAILABLE;
@@ -70,10 +70,10 @@ impl Call<'_> {
             priority: Priority { value: container.priority },
             created: container.granted as i64,
             finished: 0,
-            log_url: container_logs_url(&node.http_address, container.id, user),
+            log_url: self.caller.container_logs_url(&node.http_address, container.id, user),
             exit_status: 0,
             state: CONTAINER_RUNNING,
-            node_http_address: node_url(&node.http_address),
+            node_http_address: self.caller.node_url(&node.http_address),
             execution: GUARANTEED,
         }
     }

@@ -5,6 +5,7 @@ mod apps;
 mod attempts;
 mod attributes;
 mod control;
+mod delegation;
 mod nodes;
 mod queues;
 mod reservations;
@@ -15,19 +16,20 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use prost::Message;
-use warpline_service::{Caller, Principal};
+use warpline_config::Service;
+use warpline_service::{Caller, Delegation, Principal};
 
 pub(crate) use self::reservations::{report as booking_report, request as booking_request};
 pub(crate) use self::submit::{check_master, in_yarns_terms, launch_spec};
 use crate::claim;
-use crate::context::Context;
+use crate::context::{Context, Secure};
 use crate::convert::type_infos;
-use crate::error::{Result, no_such_method, unsupported};
+use crate::error::{Exception, Result, no_such_method, unsupported};
 use crate::messages::{
     CLIENT_PROTOCOL, ProfileReply, ProfileRequest, ProfilesReply, ResourceTypesReply,
 };
 use crate::profiles;
-use crate::rpc::{Identity, Protocol, handle};
+use crate::rpc::{Identity, Proofs, Protocol, handle};
 use crate::security::KeyStore;
 
 pub(crate) struct ClientProtocol(pub(crate) Arc<Context>);
@@ -36,15 +38,29 @@ impl Protocol for ClientProtocol {
     type Session = Principal;
 
     const PROTOCOLS: &[&str] = &[CLIENT_PROTOCOL];
+    const PROOFS: Proofs = Proofs::Both;
+
+    fn password(&self, identifier: &[u8]) -> Result<Vec<u8>> {
+        Ok(self.token(identifier)?.1)
+    }
 
     async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Principal> {
-        claim::principal(&self.0.active, peer, identity).await
+        let active = &self.0.active;
+        let Identity::Token(identifier) = identity else {
+            return claim::admitted(active, Service::Client, peer, identity).await;
+        };
+        let who =
+            active.delegated(&self.token(&identifier)?.0, peer).map_err(claim::unauthorized)?;
+        active.gate().admit(Service::Client, &who).await.map_err(claim::unauthorized)?;
+        Ok(who)
     }
 
     async fn call(&self, who: &Principal, method: &str, request: Bytes) -> Result<Vec<u8>> {
-        let Context { active, keys } = &*self.0;
+        let Context { active, keys, secure } = &*self.0;
         let call = Call {
             keys,
+            secure: secure.as_ref(),
+            full_name: &who.full_name,
             caller: active.caller(who).await,
             peer: who.from,
             changed: OnceLock::new(),
@@ -58,9 +74,19 @@ impl Protocol for ClientProtocol {
     }
 }
 
+impl ClientProtocol {
+    fn token(&self, identifier: &[u8]) -> Result<(Delegation, Vec<u8>)> {
+        let secure =
+            self.0.secure.as_ref().ok_or_else(|| unsupported("tokens without Kerberos"))?;
+        secure.delegations.named(identifier).map_err(|cause| Exception::InvalidToken.because(cause))
+    }
+}
+
 /// One call, and who makes it.
 struct Call<'a> {
     keys: &'a KeyStore,
+    secure: Option<&'a Secure>,
+    full_name: &'a str,
     caller: Caller,
     peer: IpAddr,
     changed: OnceLock<String>,
@@ -116,9 +142,10 @@ impl Call<'_> {
                 Ok(ProfileReply { size: profiles::named(&self.caller.config(), &name)? }
                     .encode_to_vec())
             }
-            "getDelegationToken" | "renewDelegationToken" | "cancelDelegationToken" => {
-                Err(unsupported("delegation tokens"))
-            }
+
+            "getDelegationToken" => handle(body, |it| self.issue_token(it)).await,
+            "renewDelegationToken" => handle(body, |it| self.renew_token(it)).await,
+            "cancelDelegationToken" => handle(body, |it| self.cancel_token(it)).await,
             _ => Err(no_such_method(method)),
         }
     }

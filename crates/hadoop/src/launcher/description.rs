@@ -54,7 +54,7 @@ impl Description {
         let mut credentials = credentials.ok_or(BAD_CREDENTIALS)?;
         // A token's alias is its service, which the master fills in with our address.
         credentials.tokens.insert(Vec::new(), manager.keys.get().master_token(attempt));
-        context.credentials = Some(credentials.to_bytes());
+        (context.credentials, context.tokens_conf) = (Some(credentials.to_bytes()), None);
         // Of two entries with one name, Java keeps the later.
         context.environment.extend(entries([
             ("APP_SUBMIT_TIME_ENV".into(), launch.submitted.to_string()),

@@ -130,6 +130,9 @@ impl NodeLauncher {
             Role::Master | Role::Task => Description::of_master(launch, &self.context),
         };
         let description = description.map_err(Failure::Refused)?;
+        if let Some(secure) = &self.context.secure {
+            secure.renewer.until_ready(launch.container.id.app(), &launch.container.node.id).await;
+        }
         let (deadline, mut pause) = (Instant::now() + PATIENCE, FIRST_PAUSE);
         loop {
             let turn = self.calls.acquire().await;
@@ -168,7 +171,10 @@ impl NodeLauncher {
                 StartRequests { requests },
             )
         };
-        let connecting = Client::connect(&container.node.id, PROTOCOL, user, Some(&node_token));
+        let connecting = async {
+            let offer = Client::negotiate(&container.node.id, PROTOCOL).await?;
+            offer.with_token(&node_token, &self.context.active.config().security().protection).await
+        };
         // Until the request is sent, giving up cannot lead to a second start.
         let mut client = tokio::select! {
             client = within(CONNECT_TIMEOUT, connecting) => client?,
@@ -192,6 +198,7 @@ async fn within<T>(
     match timeout(limit, call).await {
         Ok(Ok(reply)) => Ok(reply),
         Ok(Err(CallError::Thrown { class, message })) => Err(thrown(&class, &message)),
+        Ok(Err(CallError::Distrusted(cause))) => Err(Failure::Refused(cause)),
         Ok(Err(error)) => Err(Failure::Unreachable(error.to_string())),
         Err(_) => Err(Failure::Unreachable(format!("no answer in {} s", limit.as_secs()))),
     }

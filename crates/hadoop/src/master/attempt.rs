@@ -69,6 +69,7 @@ impl Attempt {
         *lock(&self.sent) = Sent::default();
         RegisterMasterReply {
             max_allocation: Resource::of(&reply.max_allocation, types),
+            client_key: context.secure.as_ref().map(|secure| secure.client_keys.of(self.id)),
             acls: self.acls.clone(),
             kept: reply.kept.iter().map(|container| spell(container, types)).collect(),
             queue: config.queue_for_clients(&reply.queue).into(),

@@ -13,16 +13,18 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
+use warpline_config::Service;
 use warpline_core::{AppState, AttemptId, Outcome, Registration, Rejected};
-use warpline_service::{Error, lock};
+use warpline_service::{Error, Principal, Proof, lock};
 
+use crate::claim::unauthorized;
 use crate::context::Context;
 use crate::error::{Exception, Result, no_such_method};
 use crate::messages::{
     Done, FinishMasterRequest, MASTER_PROTOCOL, MasterTokenIdentifier, RegisterMasterReply,
     RegisterMasterRequest, WireAllocateRequest,
 };
-use crate::rpc::{Identity, Protocol, handle};
+use crate::rpc::{Identity, Proofs, Protocol, handle};
 use attempt::Attempt;
 pub(crate) use containers::signed;
 
@@ -45,19 +47,25 @@ impl Protocol for MasterProtocol {
     type Session = Bearer;
 
     const PROTOCOLS: &[&str] = &[MASTER_PROTOCOL];
-    const DEMANDS_TOKEN: bool = true;
+    const PROOFS: Proofs = Proofs::Tokens;
 
-    fn password(&self, identifier: &[u8]) -> Option<Vec<u8>> {
-        self.context.keys.get().master_password(identifier)
+    fn password(&self, identifier: &[u8]) -> Result<Vec<u8>> {
+        self.context.keys.get().master_password(identifier).ok_or_else(|| {
+            Exception::InvalidToken.because("the token was not issued here, or its key has expired")
+        })
     }
 
-    async fn open(&self, _: IpAddr, identity: Identity) -> Result<Bearer> {
+    async fn open(&self, peer: IpAddr, identity: Identity) -> Result<Bearer> {
         let Identity::Token(identifier) = identity else {
             return Err(Exception::AccessControl
                 .because("this port takes only the token of an application's master"));
         };
         let MasterTokenIdentifier { attempt, key_id } = Message::decode(&*identifier)?;
-        Ok(Bearer { attempt: (&attempt).into(), key_id })
+        let attempt = AttemptId::from(&attempt);
+        // As on Hadoop, the service's list sees the attempt's id for a name.
+        let master = Principal::new(&attempt.to_string(), Proof::Delegation, peer);
+        self.context.active.gate().admit(Service::Master, &master).await.map_err(unauthorized)?;
+        Ok(Bearer { attempt, key_id })
     }
 
     async fn call(&self, bearer: &Bearer, method: &str, request: Bytes) -> Result<Vec<u8>> {

@@ -25,6 +25,7 @@ messages! {
         3 queue: Option<String> = [string, optional];
         4 priority: Option<Priority> = [message, optional];
         5 master: Option<LaunchContext> = [message, optional];
+        6 cancel_tokens: Option<bool> = [bool, optional];
         7 unmanaged: bool = [bool, required];
         8 max_attempts: i32 = [int32, required];
         9 master_size: Option<Resource> = [message, optional];

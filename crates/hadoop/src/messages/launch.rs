@@ -11,6 +11,7 @@ messages! {
         5 commands: Vec<String> = [string, repeated];
         6 acls: Vec<AclEntry> = [message, repeated];
         7 retry_policy: Option<Vec<u8>> = [bytes = "vec", optional];
+        8 tokens_conf: Option<Vec<u8>> = [bytes = "vec", optional];
     }
     LocalResource {
         1 url: ResourceUrl = [message, required];

@@ -11,6 +11,7 @@ messages! {
     }
     RegisterMasterReply {
         1 max_allocation: Resource = [message, required];
+        2 client_key: Option<Vec<u8>> = [bytes = "vec", optional];
         3 acls: Vec<AclEntry> = [message, repeated];
         4 kept: Vec<WireContainer> = [message, repeated];
         5 queue: String = [string, required];

@@ -18,6 +18,7 @@ macro_rules! messages {
 mod admin;
 mod client;
 mod constraints;
+mod delegation;
 mod launch;
 mod master;
 mod records;
@@ -28,8 +29,8 @@ mod stored;
 mod tracker;
 
 pub use {
-    admin::*, client::*, constraints::*, launch::*, master::*, records::*, reports::*,
-    reservations::*, rpc::*, stored::*, tracker::*,
+    admin::*, client::*, constraints::*, delegation::*, launch::*, master::*, records::*,
+    reports::*, reservations::*, rpc::*, stored::*, tracker::*,
 };
 
 /// The Java names of the protocols, less `org.apache.hadoop.`.

@@ -10,6 +10,7 @@ messages! {
         4 name: String = [string, required];
         5 host: String = [string, required];
         6 rpc_port: i32 = [int32, required];
+        7 client_token: Option<Token> = [message, optional];
         8 state: i32 = [int32, required];
         9 tracking_url: String = [string, required];
         10 diagnostics: String = [string, required];

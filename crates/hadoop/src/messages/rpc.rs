@@ -55,4 +55,7 @@ impl Sasl {
     pub const SUCCESS: i32 = 0;
     pub const NEGOTIATE: i32 = 1;
     pub const INITIATE: i32 = 2;
+    pub const CHALLENGE: i32 = 3;
+    pub const RESPONSE: i32 = 4;
+    pub const WRAP: i32 = 5;
 }

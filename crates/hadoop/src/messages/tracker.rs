@@ -51,6 +51,7 @@ messages! {
         4 labels: Option<OwnLabels> = [message, optional];
         5 log_reports: Vec<LogReport> = [message, repeated];
         7 attributes: Option<AttributeList> = [message, optional];
+        8 tokens_version: i64 = [int64, required];
     }
     /// A [`MasterKey`] less its secret.
     KeyId {
@@ -61,6 +62,7 @@ messages! {
         2 response_id: i32 = [int32, required];
         3 containers: Vec<ContainerStatus> = [message, repeated];
         4 health: Option<NodeHealth> = [message, optional];
+        5 gathering_logs: Vec<ApplicationId> = [message, repeated];
         6 containers_utilisation: Option<WireUtilisation> = [message, optional];
         7 node_utilisation: Option<WireUtilisation> = [message, optional];
         8 enlarged: Vec<WireContainer> = [message, repeated];
@@ -88,11 +90,13 @@ messages! {
         7 next_interval: i64 = [int64, required];
         8 diagnostics: Option<String> = [string, optional];
         9 forget: Vec<WireContainerId> = [message, repeated];
+        10 tokens: Vec<SystemCredentials> = [message, repeated];
         11 labels_accepted: bool = [bool, required];
         13 signals: Vec<SignalRequest> = [message, repeated];
         14 capacity: Option<Resource> = [message, optional];
         17 resized: Vec<WireContainer> = [message, repeated];
         18 attributes_accepted: Option<bool> = [bool, optional];
+        19 tokens_version: Option<i64> = [int64, optional];
     }
     SignalRequest {
         1 container: WireContainerId = [message, required];

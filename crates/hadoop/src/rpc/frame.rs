@@ -2,8 +2,6 @@
 
 use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
-use tokio::io::AsyncRead;
-use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 
 use crate::error::{Exception, RemoteError, Result};
 use crate::messages::{CallHeader, ReplyHeader};
@@ -16,12 +14,6 @@ pub(crate) const SASL_CALL: i32 = -33;
 pub(crate) const CONTEXT_CALL: i32 = -3;
 pub(crate) const PING_CALL: i32 = -4;
 pub(crate) const PROTOBUF_KIND: i32 = 2;
-
-pub(crate) type Frames<R> = FramedRead<R, LengthDelimitedCodec>;
-
-pub(crate) fn frames<R: AsyncRead>(reader: R, max_bytes: usize) -> Frames<R> {
-    LengthDelimitedCodec::builder().max_frame_length(max_bytes).new_read(reader)
-}
 
 /// Takes the next message's bytes off the front of a frame.
 pub(crate) fn take_part(frame: &mut Bytes) -> Result<Bytes> {

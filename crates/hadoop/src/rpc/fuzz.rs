@@ -3,6 +3,8 @@
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
+use warpline_config::Protection;
+
 use super::frame::{self, CONTEXT_CALL, MAGIC, PING_CALL, PROTOBUF_KIND, SASL_CALL, WITH_SASL};
 use super::server::{Admission, connect};
 use super::*;
@@ -17,10 +19,10 @@ impl<const DEMANDS_TOKEN: bool> Protocol for Echo<DEMANDS_TOKEN> {
     type Session = ();
 
     const PROTOCOLS: &[&str] = &["Echo"];
-    const DEMANDS_TOKEN: bool = DEMANDS_TOKEN;
+    const PROOFS: Proofs = if DEMANDS_TOKEN { Proofs::Tokens } else { Proofs::Both };
 
-    fn password(&self, _: &[u8]) -> Option<Vec<u8>> {
-        Some(b"never sent".into())
+    fn password(&self, _: &[u8]) -> Result<Vec<u8>> {
+        Ok(b"never sent".into())
     }
 
     async fn open(&self, _: IpAddr, identity: Identity) -> Result<()> {
@@ -56,8 +58,15 @@ fn conversation(sasl: &[Sasl]) -> Vec<u8> {
 async fn exchange(listener: &TcpListener, service: impl Protocol, sent: &[u8]) -> Vec<ReplyHeader> {
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
     let (stream, peer) = listener.accept().await.unwrap();
-    let (admission, mut received) =
-        (Admission { networks: Vec::new(), max_frame_bytes: 4096 }, Vec::new());
+    let (admission, mut received) = (
+        Admission {
+            networks: Vec::new(),
+            max_frame_bytes: 4096,
+            login: None,
+            protection: Protection::ALL.into(),
+        },
+        Vec::new(),
+    );
     // The server may hang up at any point.
     let talk = async {
         client.write_all(sent).await?;
@@ -75,7 +84,11 @@ async fn exchange(listener: &TcpListener, service: impl Protocol, sent: &[u8]) -
 
 #[test]
 fn fuzzed_frames() {
-    let step = |state, token: &str| Sasl { state, token: Some(token.into()), auths: Vec::new() };
+    let step = |state, token: &str| Sasl {
+        state,
+        token: Some(token.into()),
+        auths: vec![handshake::token_auth(None)],
+    };
     let steps = [
         step(Sasl::NEGOTIATE, ""),
         step(Sasl::INITIATE, r#"username="d2hv",cnonce="c",response=00"#),

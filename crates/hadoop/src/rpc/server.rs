@@ -12,9 +12,12 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep, timeout};
+use warpline_config::Protection;
+use warpline_kerberos::Login;
 use warpline_service::check_peer;
 
-use super::frame::{Frames, PING_CALL, PROTOBUF_KIND, SASL_CALL};
+use super::channel::{Channel, Side};
+use super::frame::{PING_CALL, PROTOBUF_KIND, SASL_CALL};
 use super::{Protocol, frame, handshake};
 use crate::error::{Exception, RemoteError, Result};
 use crate::messages::{CallHeader, MethodHeader};
@@ -22,7 +25,8 @@ use crate::messages::{CallHeader, MethodHeader};
 const MAX_CONNECTIONS: usize = 100_000;
 /// Past this many, a connection's further calls wait in its socket.
 const MAX_CALLS_IN_FLIGHT: usize = 256;
-const MAX_HANDSHAKE_FRAME: usize = 64 << 10;
+/// A ticket from Active Directory can have 64 KiB.
+const MAX_HANDSHAKE_FRAME: usize = 80 << 10;
 const FLUSH_BYTES: usize = 64 << 10;
 /// For the handshake, and for the peer to take what we write.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -32,11 +36,14 @@ const LEAVE_PATIENCE: Duration = Duration::from_secs(2);
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(50);
 const OVERLOAD_TRIES: u32 = 1000;
 
-/// Who may connect, and how much they may send at once.
+/// Who may connect, with what proof, and how much they may send at once.
 pub(crate) struct Admission {
     /// Beside loopback.
     pub(crate) networks: Vec<IpNet>,
     pub(crate) max_frame_bytes: usize,
+    /// Set under Kerberos.
+    pub(crate) login: Option<Login>,
+    pub(crate) protection: Vec<Protection>,
 }
 
 /// Runs until it is dropped, which closes its connections too.
@@ -66,16 +73,16 @@ pub(crate) async fn connect<P: Protocol>(
     admission: &Admission,
 ) {
     let _ = stream.set_nodelay(true);
-    let mut frames = frame::frames(stream, MAX_HANDSHAKE_FRAME);
+    let mut channel = Channel::new(stream, Side::Server, MAX_HANDSHAKE_FRAME);
     let conversation = async {
         check_peer(&admission.networks, peer)
             .map_err(|cause| Exception::AccessControl.because(cause))?;
-        let opening = Box::pin(timeout(PATIENCE, handshake::open(protocol, &mut frames, peer)));
+        let opening =
+            Box::pin(timeout(PATIENCE, handshake::open(protocol, &mut channel, peer, admission)));
         let session = opening
             .await
             .map_err(|_| Exception::Malformed.because("the handshake timed out"))??;
-        frames.decoder_mut().set_max_frame_length(admission.max_frame_bytes);
-        converse(&mut frames, protocol, &session).await
+        converse(&mut channel, protocol, &session, admission.max_frame_bytes).await
     };
     let outcome: Result<()> = conversation.await;
     match outcome.as_ref().map_err(|error| (error.kind, error)) {
@@ -86,29 +93,32 @@ pub(crate) async fn connect<P: Protocol>(
             } else {
                 tracing::warn!(%peer, "refusing an RPC connection: {error}");
             }
-            let _ = timeout(LEAVE_PATIENCE, take_leave(frames.get_mut(), error)).await;
+            let _ = timeout(LEAVE_PATIENCE, take_leave(&mut channel, error)).await;
         }
     }
 }
 
 /// In place of a conversation.
-pub(crate) async fn refuse(mut stream: TcpStream, error: RemoteError) {
-    let _ = timeout(LEAVE_PATIENCE, take_leave(&mut stream, &error)).await;
+pub(crate) async fn refuse(stream: TcpStream, error: RemoteError) {
+    let mut channel = Channel::new(stream, Side::Server, 0);
+    let _ = timeout(LEAVE_PATIENCE, take_leave(&mut channel, &error)).await;
 }
 
-async fn take_leave(stream: &mut TcpStream, error: &RemoteError) -> std::io::Result<u64> {
+async fn take_leave(channel: &mut Channel, error: &RemoteError) -> std::io::Result<u64> {
     let mut out = Vec::new();
     frame::put_fatal(&mut out, SASL_CALL, error);
-    stream.write_all(&out).await?;
+    channel.send(&out).await?;
+    let stream = channel.stream();
     stream.shutdown().await?;
     // Closing with input unread would reset the connection, and the peer might never see why.
     tokio::io::copy(stream, &mut tokio::io::sink()).await
 }
 
 async fn converse<P: Protocol>(
-    frames: &mut Frames<TcpStream>,
+    channel: &mut Channel,
     protocol: &P,
     session: &P::Session,
+    limit: usize,
 ) -> Result<()> {
     let (mut calls, mut out) = (FuturesUnordered::new(), Vec::new());
     let (mut idle_check, mut was_active) =
@@ -121,15 +131,15 @@ async fn converse<P: Protocol>(
                 Err(error @ RemoteError { kind: Exception::Stopping | Exception::Malformed, .. }) => return Err(error),
                 outcome => frame::put_reply(&mut out, call, &outcome),
             },
-            next = frames.next(), if calls.len() < MAX_CALLS_IN_FLIGHT && out.len() < FLUSH_BYTES => {
+            next = channel.next(), if calls.len() < MAX_CALLS_IN_FLIGHT && out.len() < FLUSH_BYTES => {
                 let mut frame = match next {
-                    Some(Ok(frame)) => frame.freeze(),
-                    Some(Err(error)) if error.kind() == ErrorKind::InvalidData => {
-                        let limit = frames.decoder().max_frame_length();
+                    Ok(frame) => frame,
+                    Err(error) if error.kind() == ErrorKind::InvalidData => {
                         let cause = format!("a frame is longer than ipc.maximum.data.length, {limit} bytes");
                         return Err(Exception::Malformed.because(cause));
                     }
-                    _ => return Ok(()),
+                    Err(error) if error.kind() == ErrorKind::PermissionDenied => return Err(error.into()),
+                    Err(_) => return Ok(()),
                 };
                 was_active = true;
                 let call: CallHeader = frame::take(&mut frame)?;
@@ -142,7 +152,7 @@ async fn converse<P: Protocol>(
                 }
             }
             () = async {}, if !out.is_empty() => {
-                if !matches!(timeout(PATIENCE, frames.get_mut().write_all(&out)).await, Ok(Ok(()))) {
+                if !matches!(timeout(PATIENCE, channel.send(&out)).await, Ok(Ok(()))) {
                     return Ok(());
                 }
                 out.clear();

@@ -91,14 +91,19 @@ impl RemoteRuns {
     /// The node knows best, since only those with GPUs need have it in their files.
     async fn has_plug_in(&self, node: &NodeInfo) -> bool {
         let url = format!(
-            "http://{}/ws/v1/node/resources/{}",
+            "{}://{}/ws/v1/node/resources/{}",
+            self.http.scheme,
             node.http_address,
             PLUG_IN.replace('/', "%2F")
         );
         let answer = async {
-            let request = self.http.get(url).query(&[("user.name", "warpline")]);
-            let reply =
-                request.send().await.ok().filter(|reply| reply.status() == StatusCode::OK)?;
+            let request = self.http.http.get(url).query(&[("user.name", "warpline")]);
+            let reply = self
+                .http
+                .send(request)
+                .await
+                .ok()
+                .filter(|reply| reply.status() == StatusCode::OK)?;
             Some(reply.text().await.ok()?.contains("GpuDevices"))
         };
         answer.await.unwrap_or_else(|| {

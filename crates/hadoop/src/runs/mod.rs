@@ -20,6 +20,7 @@ use warpline_service::{Active, RemoteOutput, Signal, lock, now};
 
 use crate::context::settings;
 use crate::error::Result;
+use crate::outbound::Outbound;
 use output::Output;
 
 pub(crate) use gpus::Gpus;
@@ -30,15 +31,13 @@ pub(crate) const GRACE: Duration = Duration::from_secs(5);
 const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 /// For how long readers wait for a slow node.
 const REFRESH_PATIENCE: Duration = Duration::from_secs(3);
-/// A copy is given up when its node has sent nothing for this long.
-const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const COPIES_AT_ONCE: usize = 16;
 
 /// The runs that are on NodeManagers, or whose output is still being copied from one. Clones share them.
 #[derive(Clone)]
 pub(crate) struct RemoteRuns {
     active: Arc<Active>,
-    http: reqwest::Client,
+    http: Outbound,
     live: Arc<Mutex<Live>>,
     fetches_earlier: Arc<AtomicBool>,
 }
@@ -67,15 +66,10 @@ struct Run {
 }
 
 impl RemoteRuns {
-    pub(crate) fn new(active: Arc<Active>) -> reqwest::Result<Self> {
-        // A node may point to a log server, but we fetch only from the address that it registered.
+    pub(crate) fn new(active: Arc<Active>) -> std::io::Result<Self> {
+        let config = active.config();
         let http =
-            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-        let http = http
-            .tls_certs_only([])
-            .connect_timeout(REFRESH_PATIENCE)
-            .read_timeout(READ_TIMEOUT)
-            .build()?;
+            Outbound::new(config.security(), active.gate().login(), config.security().https)?;
         let fetches_earlier = Arc::new(active.pair().is_some().into());
         Ok(Self { active, http, live: Arc::default(), fetches_earlier })
     }

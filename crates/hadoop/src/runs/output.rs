@@ -16,6 +16,8 @@ use warpline_core::{ContainerId, Millis, NodeInfo};
 use warpline_node::{LogWriter, Stream};
 use warpline_service::Active;
 
+use crate::outbound::{Outbound, failed};
+
 /// The service gives the last so many bytes, never those from an offset. We ask for this many more than
 /// we know to be missing, since more is being written meanwhile.
 const FIRST_SLACK: u64 = 16 << 10;
@@ -30,7 +32,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) struct Output {
     active: Arc<Active>,
-    http: reqwest::Client,
+    http: Outbound,
     container: ContainerId,
     /// The container's logs on its node.
     url: String,
@@ -50,7 +52,7 @@ enum Progress {
 impl Output {
     pub(super) fn new(
         active: &Arc<Active>,
-        http: &reqwest::Client,
+        http: &Outbound,
         container: ContainerId,
         node: &NodeInfo,
         user: &str,
@@ -59,7 +61,10 @@ impl Output {
             active: active.clone(),
             http: http.clone(),
             container,
-            url: format!("http://{}/ws/v1/node/containers/{container}/logs", node.http_address),
+            url: format!(
+                "{}://{}/ws/v1/node/containers/{container}/logs",
+                http.scheme, node.http_address
+            ),
             user: user.into(),
             progress: Arc::new(Mutex::new(Progress::Partial(None))),
             held_up: Notify::new(),
@@ -225,16 +230,16 @@ impl Output {
         name: &str,
         size: &str,
     ) -> io::Result<Option<impl AsyncBufRead + Unpin + use<>>> {
-        let failed = |error: reqwest::Error| io::Error::other(error.without_url());
-        let request = self.http.get(format!("{}/{name}", self.url));
-        let reply = request
-            .query(&[("size", size), ("user.name", &self.user)])
-            .send()
-            .await
-            .map_err(failed)?;
+        let request = self.http.http.get(format!("{}/{name}", self.url));
+        let reply =
+            self.http.send(request.query(&[("size", size), ("user.name", &self.user)])).await?;
         match reply.status() {
             StatusCode::OK => Ok(Some(StreamReader::new(reply.bytes_stream().map_err(failed)))),
             status if status == StatusCode::NOT_FOUND || status.is_redirection() => Ok(None),
+            // A secure node says so to whoever may not read them.
+            StatusCode::INTERNAL_SERVER_ERROR if self.active.gate().login().is_some() => Err(
+                io::Error::other("the node answered 500; its yarn.admin.acl must have the manager"),
+            ),
             status => Err(io::Error::other(format!("the node answered {status}"))),
         }
     }

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
 use prost::Message;
 
+use super::writable::{from_base64, put_bytes, put_number, take_bytes, take_count};
 use crate::messages::{Token, WireCredentials};
 
 /// `HDTS`, then the form: Writable or protobuf.
@@ -33,7 +32,7 @@ impl Credentials {
         } else if !bytes.is_empty() {
             let rest = &mut bytes.strip_prefix(WRITABLE)?;
             for _ in 0..take_count(rest)? {
-                read.tokens.insert(take_bytes(rest)?, take_token(rest)?);
+                read.tokens.insert(take_bytes(rest)?, Token::take(rest)?);
             }
             for _ in 0..take_count(rest)? {
                 read.secrets.insert(take_bytes(rest)?, take_bytes(rest)?);
@@ -47,16 +46,12 @@ impl Credentials {
         tokens: &BTreeMap<String, String>,
         secrets: &BTreeMap<String, String>,
     ) -> Option<Self> {
-        let decode = |text: &str| {
-            let text = text.replace('-', "+").replace('_', "/").replace(['=', ' ', '\r', '\n'], "");
-            BASE64_STANDARD_NO_PAD.decode(text).ok()
-        };
         let mut read = Self::default();
         for (alias, token) in tokens {
-            read.tokens.insert(alias.clone().into(), take_token(&mut &*decode(token)?)?);
+            read.tokens.insert(alias.clone().into(), Token::from_text(token)?);
         }
         for (alias, secret) in secrets {
-            read.secrets.insert(alias.clone().into(), decode(secret)?);
+            read.secrets.insert(alias.clone().into(), from_base64(secret)?);
         }
         Some(read)
     }
@@ -64,13 +59,12 @@ impl Credentials {
     /// In the Writable form, which every release reads.
     pub(crate) fn to_bytes(&self) -> Vec<u8> {
         let mut out = WRITABLE.to_vec();
-        put_count(&mut out, self.tokens.len());
-        for (alias, Token { identifier, password, kind, service }) in &self.tokens {
-            for field in [alias, identifier, password, kind.as_bytes(), service.as_bytes()] {
-                put_bytes(&mut out, field);
-            }
+        put_number(&mut out, self.tokens.len() as i64);
+        for (alias, token) in &self.tokens {
+            put_bytes(&mut out, alias);
+            token.put(&mut out);
         }
-        put_count(&mut out, self.secrets.len());
+        put_number(&mut out, self.secrets.len() as i64);
         for (alias, secret) in &self.secrets {
             put_bytes(&mut out, alias);
             put_bytes(&mut out, secret);
@@ -79,45 +73,11 @@ impl Credentials {
     }
 }
 
-/// Up to 127 a count is one byte. Above, a first byte of 144 - N announces N big-endian bytes.
-fn take_count(rest: &mut &[u8]) -> Option<usize> {
-    match *rest.split_off_first()? {
-        small @ 0..=127 => Some(small.into()),
-        first @ 140..=143 => {
-            let digits = rest.split_off(..usize::from(144 - first))?;
-            Some(digits.iter().fold(0, |count, &digit| count << 8 | usize::from(digit)))
-        }
-        _ => None,
-    }
-}
-
-fn put_count(out: &mut Vec<u8>, count: usize) {
-    let digits = count.to_be_bytes();
-    let digits = &digits[(count | 1).leading_zeros() as usize / 8..];
-    if count > 127 {
-        out.push(144 - digits.len() as u8);
-    }
-    out.extend_from_slice(digits);
-}
-
-fn take_bytes(rest: &mut &[u8]) -> Option<Vec<u8>> {
-    let length = take_count(rest)?;
-    rest.split_off(..length).map(Vec::from)
-}
-
-fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
-    put_count(out, bytes.len());
-    out.extend_from_slice(bytes);
-}
-
-fn take_token(rest: &mut &[u8]) -> Option<Token> {
-    let (identifier, password) = (take_bytes(rest)?, take_bytes(rest)?);
-    let mut text = || String::from_utf8(take_bytes(rest)?).ok();
-    Some(Token { identifier, password, kind: text()?, service: text()? })
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::Engine;
+    use base64::prelude::BASE64_STANDARD_NO_PAD;
+
     use super::*;
     use crate::messages::CredentialEntry;
 
@@ -129,22 +89,6 @@ mod tests {
             password: b"P".into(),
             kind: "HDFS".into(),
             service: "h:1".into(),
-        }
-    }
-
-    #[test]
-    fn counts_are_spelt_as_writables_spell_them() {
-        for (count, bytes) in [
-            (0, &[0][..]),
-            (127, &[127]),
-            (128, &[143, 128]),
-            (256, &[142, 1, 0]),
-            (1 << 24, &[140, 1, 0, 0, 0]),
-        ] {
-            let mut out = Vec::new();
-            put_count(&mut out, count);
-            assert_eq!(out, bytes);
-            assert_eq!(take_count(&mut &*out), Some(count));
         }
     }
 

@@ -32,7 +32,7 @@ enum Signer {
 }
 
 impl Key {
-    fn new(wire: MasterKey, algorithm: TokenAlgorithm) -> Self {
+    pub(super) fn new(wire: MasterKey, algorithm: TokenAlgorithm) -> Self {
         let signer = match algorithm {
             TokenAlgorithm::HmacSha1 => Hmac::new_from_slice(&wire.secret).map(Signer::Sha1),
             TokenAlgorithm::HmacSha256 => Hmac::new_from_slice(&wire.secret).map(Signer::Sha256),

@@ -15,6 +15,7 @@ use super::{Result, SwitchError};
 use crate::client::{booking_request, check_master, in_yarns_terms, launch_spec};
 use crate::convert;
 use crate::messages::{StoredApp, StoredAttempt, StoredBooking, StoredEpoch, Submission};
+use crate::security::Credentials;
 
 const READ_AT_ONCE: usize = 64;
 
@@ -25,6 +26,8 @@ pub(super) struct Import {
     pub(super) unreadable: Vec<SwitchError>,
     /// What would go otherwise than its owner asked.
     pub(super) doubts: Vec<String>,
+    /// Of the attempts that are live.
+    pub(super) client_keys: Vec<(AttemptId, Vec<u8>)>,
 }
 
 impl Import {
@@ -74,6 +77,8 @@ impl Import {
             Ok((app, doubt)) => {
                 let doubt = doubt.filter(|_| !app.0.state.is_final());
                 self.doubts.extend(doubt.map(|it| format!("{id} would lose this: {}", it.message)));
+                let attempts = attempts.iter().flatten().filter(|_| !app.0.state.is_final());
+                self.client_keys.extend(attempts.filter_map(|bytes| client_key(bytes)));
                 self.handover.apps.push(app);
             }
             Err(error) if stored.end.is_none() => return Err(error),
@@ -81,6 +86,12 @@ impl Import {
         }
         Ok(())
     }
+}
+
+fn client_key(attempt: &[u8]) -> Option<(AttemptId, Vec<u8>)> {
+    let stored: StoredAttempt = prost::Message::decode(attempt).ok()?;
+    let key = Credentials::read(&stored.credentials)?.secrets.remove(layout::CLIENT_KEY)?;
+    Some(((&stored.id).into(), key))
 }
 
 /// Hadoop says "none" with 0 or -1.

@@ -14,6 +14,9 @@ pub(super) const VERSION: &str = "RMVersionNode";
 pub(super) const EPOCH: &str = "EpochNode";
 pub(super) const KEYS: &str = "AMRMTokenSecretManagerRoot";
 pub(super) const APPS: &str = "RMAppRoot";
+pub(super) const DELEGATIONS: &str = "RMDTSecretManagerRoot";
+/// The alias, in an attempt's credentials, of the key that its master knows clients by.
+pub(super) const CLIENT_KEY: &[u8] = b"YARN_CLIENT_TOKEN_MASTER_KEY";
 pub(super) const PLANS: &str = "ReservationSystemRoot";
 /// Below it, by their number of digits, are the ids whose last digits are a level of their own.
 const SPLIT_APPS: &str = "RMAppRoot/HIERARCHIES";

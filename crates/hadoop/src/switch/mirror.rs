@@ -13,7 +13,7 @@ use warpline_service::{Changes, LaunchSpec, is_live};
 use warpline_store::{Batch, Store};
 
 use super::layout::{self, APP_ENDS, ATTEMPT_ENDS, EPOCH, KEYS, OUTCOMES, PLANS, below, number_of};
-use super::{Result, noted_epoch_in};
+use super::{Result, noted_epoch_in, tokens};
 use crate::client::booking_report;
 use crate::context::settings;
 use crate::launcher::{acls, master_context};
@@ -21,7 +21,8 @@ use crate::messages::{
     Deadline, GUARANTEED, LaunchContext, NodeId, Placement, Priority, Resource, StoredApp,
     StoredAttempt, StoredBooking, StoredEpoch, Submission, WireContainer,
 };
-use crate::security::{Credentials, master_keys};
+use crate::security::delegation::DELEGATIONS;
+use crate::security::{ClientKeys, Credentials, master_keys};
 
 /// As many ended applications as Hadoop keeps by default.
 const ENDED_KEPT: usize = 1_000;
@@ -37,14 +38,29 @@ pub(super) struct HadoopMirror {
     store: Store,
     types: Arc<ResourceTypes>,
     algorithm: TokenAlgorithm,
+    /// Set under Kerberos.
+    client_keys: Option<ClientKeys>,
     split: usize,
     ends_since_trim: usize,
 }
 
 impl HadoopMirror {
-    pub(super) fn new(store: &Store, config: &Config, split: usize) -> Self {
+    pub(super) fn new(store: &Store, config: &Config, split: usize) -> Result<Self> {
         let (types, algorithm) = (config.cluster.types.clone(), settings(config).token_algorithm);
-        Self { store: store.clone(), types, algorithm, split, ends_since_trim: ENDS_BETWEEN_TRIMS }
+        let mut client_keys = None;
+        if config.security().kerberos.is_some() {
+            let (keys, records) = ClientKeys::load(store, algorithm)?;
+            store.write(records)?;
+            client_keys = Some(keys);
+        }
+        Ok(Self {
+            store: store.clone(),
+            types,
+            algorithm,
+            client_keys,
+            split,
+            ends_since_trim: ENDS_BETWEEN_TRIMS,
+        })
     }
 
     /// What makes Hadoop's store say all that ours does, and nothing else.
@@ -53,8 +69,11 @@ impl HadoopMirror {
         let mut edits = self.edits(changes, theirs)?;
         let keys = master_keys::stored(&self.store, self.algorithm)?;
         edits.extend(keys.map(|keys| (KEYS.into(), Some(keys.encode_to_vec()))));
+        for record in self.store.scan(DELEGATIONS) {
+            edits.extend(record.map(|(name, record)| tokens::edit(&name, Some(&record)))?);
+        }
         let wanted: BTreeSet<String> = edits.iter().map(|(path, _)| path.clone()).collect();
-        let mut there = Vec::new();
+        let mut there = tokens::paths(theirs)?;
         for (_, app) in layout::app_paths(theirs)? {
             there.extend(if wanted.contains(&app) { below(theirs, &app)? } else { vec![app] });
         }
@@ -165,6 +184,8 @@ impl HadoopMirror {
             AppKind::Unmanaged | AppKind::Job(_) => None,
         });
         let end = number_of(&ATTEMPT_ENDS, attempt.state);
+        let client_key =
+            self.client_keys.iter().map(|it| (layout::CLIENT_KEY.into(), it.of(attempt.id)));
         let registration = attempt.registration.as_ref().filter(|_| end.is_some());
         (attempt.state != AttemptState::Scheduled).then(|| StoredAttempt {
             id: attempt.id.into(),
@@ -177,7 +198,8 @@ impl HadoopMirror {
                 ..WireContainer::default()
             }),
             // Without them, though empty, Hadoop's manager refuses the master's token.
-            credentials: Credentials::default().to_bytes(),
+            credentials: Credentials { secrets: client_key.collect(), ..Default::default() }
+                .to_bytes(),
             end,
             tracking_url: registration.map(|it| it.tracking_url.clone()),
             diagnostics: clipped(&attempt.diagnostics),
@@ -232,6 +254,7 @@ impl HadoopMirror {
         let mut edits = Vec::from_iter(epoch.map(|it| (EPOCH.into(), Some(it.encode_to_vec()))));
         let keys = master_keys::changed(batch, &self.store, self.algorithm)?;
         edits.extend(keys.map(|keys| (KEYS.into(), Some(keys.encode_to_vec()))));
+        edits.extend(batch.changes_to(DELEGATIONS).filter_map(|(name, it)| tokens::edit(name, it)));
         edits.extend(self.edits(changes, theirs)?);
         self.ends_since_trim += ends;
         if ends > 0 && self.ends_since_trim >= ENDS_BETWEEN_TRIMS {

@@ -7,6 +7,7 @@ mod preflight;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::fmt::Display;
 use std::fs;
@@ -20,13 +21,13 @@ use warpline_service::{last_start, next_epoch, zookeeper_settings};
 use warpline_store::{Batch, Store, encode};
 
 use self::import::Import;
-use self::layout::{APPS, EPOCH, Files, KEYS, PLANS, VERSION};
+use self::layout::{APPS, DELEGATIONS, EPOCH, Files, KEYS, PLANS, VERSION};
 use self::mirror::HadoopMirror;
 pub use self::preflight::{Figure, Preflight, QueueFigures, preflight};
 use self::survey::{Manager, Survey};
 use crate::context::settings;
 use crate::messages::{StoreVersion, StoredEpoch, StoredKeys};
-use crate::security::{TABLE, master_keys};
+use crate::security::{ClientKeys, TABLE, master_keys};
 
 /// What Hadoop's store had for its next epoch when it last agreed with ours. Hadoop raises it whenever it becomes active.
 const NOTED_EPOCH: &str = "hadoop-epoch";
@@ -106,7 +107,7 @@ pub fn take_over(
                      capacity-scheduler.xml and take the key out"
                 ))?;
             }
-            held.seize(&[VERSION, EPOCH, KEYS, APPS, PLANS])?;
+            held.seize(&[VERSION, EPOCH, KEYS, APPS, PLANS, DELEGATIONS])?;
             let has_imported = import(&held.znodes, store, config, data_dir)?;
             let set_version = |version: StoreVersion| {
                 held.edit(vec![(VERSION.into(), Some(version.encode_to_vec()))])
@@ -114,7 +115,7 @@ pub fn take_over(
             if !mirror {
                 return Ok(set_version(BARRED)?);
             }
-            let (mirror, epoch) = (HadoopMirror::new(store, config, split), next_epoch(store)?);
+            let (mirror, epoch) = (HadoopMirror::new(store, config, split)?, next_epoch(store)?);
             let was_in_step = !has_imported
                 && [their_epoch(&held.znodes)?, noted_epoch(store)?] == [Some(epoch.into()); 2]
                 && !held.is_torn()?;
@@ -187,7 +188,7 @@ fn import(
     let Some(epoch) = their_epoch(theirs)?.filter(is_new) else {
         return Ok(false);
     };
-    let Import { mut handover, mut unreadable, doubts } =
+    let Import { mut handover, mut unreadable, doubts, client_keys } =
         Import::read(theirs, &config.cluster.types)?;
     // The two have never agreed, so only times can say whose state is the later.
     let live = handover.apps.iter().filter(|(app, _)| !app.state.is_final()).count();
@@ -212,6 +213,8 @@ fn import(
     let (ended, reservations) = (handover.apps.len() - live, handover.bookings.len());
     let mut records = noting(epoch, handover.into_records(store, config)?);
     master_keys::take_over(layout::read::<StoredKeys>(theirs, KEYS)?, config, &mut records);
+    ClientKeys::take_over(client_keys, store, &mut records)?;
+    tokens::take_over(theirs, store, &mut records)?;
     store.write(records)?;
     let _ = fs::remove_file(data_dir.join(SURVEY_FILE));
     tracing::info!(live, ended, reservations, "took over from Hadoop's manager");
@@ -242,7 +245,7 @@ pub fn watch_hadoop(member: &Control, config: &Config, data_dir: &Path) {
 }
 
 fn note_survey(url: &str, config: &Config, data_dir: &Path) -> Result<()> {
-    let manager = Manager::at(url.into())?;
+    let manager = Manager::at(url.into(), config)?;
     manager.info()?.ok_or_else(|| format!("{url} is not active yet"))?;
     let (file, replies) = (data_dir.join(SURVEY_FILE), manager.survey(config)?.0.to_string());
     let draft = file.with_added_extension("new");

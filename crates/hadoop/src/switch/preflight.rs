@@ -136,8 +136,14 @@ impl Preflight {
         let members = config.failover.as_ref().map(|it| it.members.values().cloned().collect());
         let mut causes = Vec::new();
         for address in members.unwrap_or(vec![own]) {
-            let manager =
-                Manager::at(format!("http://{}", address.replace("0.0.0.0", "127.0.0.1")))?;
+            let manager = Manager::at(
+                format!(
+                    "{}://{}",
+                    config.security().scheme(),
+                    address.replace("0.0.0.0", "127.0.0.1")
+                ),
+                config,
+            )?;
             match manager.info() {
                 Ok(Some(info)) => {
                     self.manager =

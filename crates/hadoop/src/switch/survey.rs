@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::Value;
+use tokio::runtime::{Builder, Runtime};
 use warpline_config::Config;
 use warpline_core::{CENTRAL_PREFIX, Label, Millis, NodeSpec, ResourceTypes, Resources};
 use warpline_service::{Handover, now, own_account};
 
 use super::{Result, SwitchError};
 use crate::context::settings;
+use crate::outbound::{Outbound, failed};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 pub(super) const BEGAN: &str = "began";
@@ -17,22 +19,34 @@ pub(super) const BEGAN: &str = "began";
 /// The REST API of one of Hadoop's managers.
 pub(super) struct Manager {
     pub(super) url: String,
-    http: reqwest::blocking::Client,
+    web: Outbound,
+    runtime: Runtime,
 }
 
 impl Manager {
-    pub(super) fn at(url: String) -> Result<Self> {
-        let http = reqwest::blocking::Client::builder().no_proxy().timeout(PATIENCE);
-        let http = http.redirect(reqwest::redirect::Policy::none()).tls_certs_only([]).build();
-        Ok(Self { url, http: http.map_err(|error| error.to_string())? })
+    pub(super) fn at(url: String, config: &Config) -> Result<Self> {
+        let make = || -> std::io::Result<Self> {
+            let security = config.security();
+            let login = security.kerberos.as_ref().map(|it| it.keytab.login()).transpose();
+            let web = Outbound::new(
+                security,
+                login.map_err(std::io::Error::other)?.as_ref(),
+                security.https,
+            )?;
+            Ok(Self { url, web, runtime: Builder::new_current_thread().enable_all().build()? })
+        };
+        Ok(make().map_err(|error| error.to_string())?)
     }
 
     pub(super) fn get(&self, path: &str) -> Result<Value> {
         let url = format!("{}/ws/v1/cluster/{path}", self.url);
-        let request = self.http.get(&url).query(&[("user.name", own_account())]);
-        let reply = request.header("Accept", "application/json").send();
-        let json = reply.and_then(|reply| reply.error_for_status()?.json());
-        json.map_err(|error| format!("cannot read {url}: {}", error.without_url()).into())
+        let request =
+            self.web.http.get(&url).query(&[("user.name", own_account())]).timeout(PATIENCE);
+        let json = self.runtime.block_on(async {
+            let reply = self.web.send(request.header("Accept", "application/json")).await?;
+            reply.error_for_status().map_err(failed)?.json().await.map_err(failed)
+        });
+        json.map_err(|error| format!("cannot read {url}: {error}").into())
     }
 
     /// Its description of itself, if it is Hadoop's and active.

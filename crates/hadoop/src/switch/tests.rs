@@ -171,7 +171,7 @@ async fn each_application_goes_on_from_where_hadoop_left_it() {
     assert_eq!(site.states(&[1, 2, 3, 4, 5]).await, expected);
 
     // What is written back says the same, in one place each, and nothing that was given is lost.
-    theirs.edit(HadoopMirror::new(&site.store, &site.config, 0).rewrite(&theirs).unwrap());
+    theirs.edit(HadoopMirror::new(&site.store, &site.config, 0).unwrap().rewrite(&theirs).unwrap());
     assert!(!theirs.0.keys().any(|path| path.contains("HIERARCHIES")));
     let app: StoredApp = layout::read(&theirs, &layout::app_path(id(2), 0)).unwrap().unwrap();
     assert!(app.submission.windows(4).any(|field| field == UNKNOWN_FIELD));
@@ -203,7 +203,8 @@ fn a_commit_changes_only_what_it_names_and_keeps_the_launch() {
     let launches = warpline_store::Table::new("secret-launches");
     let key = commit.changes_to(launches).next().unwrap().0.to_vec();
     commit.delete(launches, key);
-    let edits = HadoopMirror::new(&site.store, &site.config, 0).follow(&commit, &theirs).unwrap();
+    let edits =
+        HadoopMirror::new(&site.store, &site.config, 0).unwrap().follow(&commit, &theirs).unwrap();
     assert_eq!((edits.len(), &*edits[0].0), (3, EPOCH));
     theirs.edit(edits);
     let read = Import::read(&theirs, &site.config.cluster.types).unwrap().handover;

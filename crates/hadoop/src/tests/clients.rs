@@ -251,7 +251,7 @@ async fn what_is_missing_is_named_by_the_class_that_clients_catch() {
             alice.refusal("getContainerReport", AboutContainer { container }).await,
             "ContainerNotFoundException",
         ),
-        (alice.refusal("getDelegationToken", Empty {}).await, "YARNFeatureNotEnabledException"),
+        (alice.refusal("getDelegationToken", Empty {}).await, "YarnException"),
     ] {
         assert_eq!(refusal.0, class, "{}", refusal.1);
     }

@@ -72,7 +72,12 @@ impl FakeNode {
         port.spawn(listen(listener, move |stream, peer| {
             let (protocol, admission) = (
                 Arc::clone(&protocol),
-                Admission { networks: Vec::new(), max_frame_bytes: 1 << 20 },
+                Admission {
+                    networks: Vec::new(),
+                    max_frame_bytes: 1 << 20,
+                    login: None,
+                    protection: warpline_config::Protection::ALL.into(),
+                },
             );
             async move { crate::rpc::server::connect(stream, peer, &*protocol, &admission).await }
         }));
@@ -222,11 +227,12 @@ impl Protocol for ContainerPort {
     type Session = NodeTokenIdentifier;
 
     const PROTOCOLS: &[&str] = &["yarn.api.ContainerManagementProtocolPB"];
-    const DEMANDS_TOKEN: bool = true;
+    const PROOFS: crate::rpc::Proofs = crate::rpc::Proofs::Tokens;
 
-    fn password(&self, identifier: &[u8]) -> Option<Vec<u8>> {
-        let key_id = NodeTokenIdentifier::decode(identifier).ok()?.key_id;
-        sign(&lock(&self.books).node_keys, key_id, identifier)
+    fn password(&self, identifier: &[u8]) -> Result<Vec<u8>> {
+        let key_id = NodeTokenIdentifier::decode(identifier)?.key_id;
+        let password = sign(&lock(&self.books).node_keys, key_id, identifier);
+        password.ok_or_else(|| Exception::InvalidToken.because("the key is unknown"))
     }
 
     async fn open(&self, _: IpAddr, identity: Identity) -> Result<NodeTokenIdentifier> {

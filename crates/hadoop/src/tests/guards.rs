@@ -11,7 +11,7 @@ const ACLS: [(&str, &str); 2] = [("yarn.acl.enable", "true"), ("yarn.admin.acl",
 async fn acting(rig: &Rig, real_user: &str, user: &str) -> Person {
     let user = UserInformation { effective_user: user.into(), real_user: Some(real_user.into()) };
     Person(
-        Client::connect_as(rig.ports().client, crate::messages::CLIENT_PROTOCOL, user, None)
+        Client::connect_as(rig.ports().client, crate::messages::CLIENT_PROTOCOL, user)
             .await
             .unwrap(),
     )

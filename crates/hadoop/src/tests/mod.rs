@@ -11,6 +11,7 @@ mod launches;
 mod masters;
 mod nodes;
 mod runs;
+mod secure;
 mod tokens;
 mod wire;
 

@@ -28,7 +28,7 @@ pub(super) async fn get_configuration(
         // Not the files themselves: Hadoop's may hold passwords too.
         let toml = Config::from_bundle(&version.bundle)
             .map_err(warpline_service::Error::Config)?
-            .to_toml();
+            .to_toml_without_secrets();
         Ok::<_, ApiError>(Json(Configuration { toml: Some(toml), ..describe(&version) }))
     })
     .await?

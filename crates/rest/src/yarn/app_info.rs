@@ -6,7 +6,7 @@ use serde::Serialize;
 use warpline_core::{AppKind, AppRecord, AppState, AppView, AskUpdate, Division, ResourceTypes};
 use warpline_http::Result;
 use warpline_service::reports::{
-    QueueIndex, container_logs_url, expiry_text, final_status, master_label, seconds_left,
+    QueueIndex, expiry_text, final_status, master_label, seconds_left,
 };
 use warpline_service::{Active, ClusterSnapshot};
 
@@ -116,7 +116,7 @@ impl Describer {
             logAggregationStatus: self.active.log_aggregation(record).name(),
             unmanagedApplication: unmanaged;
             trackingUrl: attempt.filter(|_| record.state != AppState::Accepted).map(|it| self.active.tracking_url(record, it)),
-            amContainerLogs: master.map(|master| container_logs_url(&master.node_http_address, master.container, &spec.user.name)),
+            amContainerLogs: master.map(|master| self.active.container_logs_url(&master.node_http_address, master.container, &spec.user.name)),
             amHostHttpAddress: master.map(|master| &*master.node_http_address),
             amRPCAddress: registration.map(|master| format!("{}:{}", master.host, master.rpc_port)),
             preemptedResourceSecondsMap: (preempted.containers > 0).then(|| entries(types, preempted_seconds)),

@@ -7,7 +7,7 @@ use warpline_core::{
     AppId, AppView, AttemptId, AttemptRecord, ContainerId, ContainerView, Rejected, ResourceTypes,
 };
 use warpline_http::{By, Id, Result};
-use warpline_service::reports::{attempt_diagnostics, container_logs_url, find_attempt, node_url};
+use warpline_service::reports::{attempt_diagnostics, find_attempt};
 use warpline_service::{Caller, Signal, choice};
 
 use super::Format;
@@ -20,11 +20,15 @@ pub(super) async fn list_attempts(
 ) -> Result<Response> {
     let app = caller.see(id).await?.app.view;
     let attempts: Vec<_> =
-        app.record.attempts.iter().map(|attempt| attempt_info(&app, attempt)).collect();
+        app.record.attempts.iter().map(|attempt| attempt_info(&caller, &app, attempt)).collect();
     Ok(format.wrapped("appAttempts", &object! { appAttempt: attempts }))
 }
 
-fn attempt_info<'a>(app: &'a AppView, attempt: &'a AttemptRecord) -> impl Serialize {
+fn attempt_info<'a>(
+    caller: &Caller,
+    app: &'a AppView,
+    attempt: &'a AttemptRecord,
+) -> impl Serialize + use<'a> {
     let (master, user) = (attempt.master.as_ref(), &app.record.spec.user.name);
     object! {
         id: attempt.id.number,
@@ -33,7 +37,7 @@ fn attempt_info<'a>(app: &'a AppView, attempt: &'a AttemptRecord) -> impl Serial
         containerId: master.map_or(String::new(), |master| master.container.to_string()),
         nodeHttpAddress: master.map_or("", |master| &*master.node_http_address),
         nodeId: master.map_or("", |master| &*master.node),
-        logsLink: master.map_or(String::new(), |master| container_logs_url(&master.node_http_address, master.container, user)),
+        logsLink: master.map_or(String::new(), |master| caller.container_logs_url(&master.node_http_address, master.container, user)),
         blacklistedNodes: if attempt.finished.is_none() { app.blocklist.join(", ") } else { String::new() },
         nodesBlacklistedBySystem: "",
         appAttemptId: attempt.id.to_string(),
@@ -85,8 +89,10 @@ pub(super) async fn list_containers(
     let (app, attempt) = app_with_attempt(&caller, &id, &attempt).await?;
     let containers = caller.containers_of(&app, attempt).await?;
     let types = &caller.types();
-    let infos: Vec<_> =
-        containers.iter().map(|container| container_info(types, &app, container)).collect();
+    let infos: Vec<_> = containers
+        .iter()
+        .map(|container| container_info(&caller, types, &app, container))
+        .collect();
     Ok(format.flat("containers", &object! { container: infos }))
 }
 
@@ -101,10 +107,11 @@ pub(super) async fn one_container(
         return Err(Rejected::UnknownContainer(id).into());
     }
     let container = caller.container(id).await?;
-    Ok(format.wrapped("container", &container_info(&caller.types(), &app, &container)))
+    Ok(format.wrapped("container", &container_info(&caller, &caller.types(), &app, &container)))
 }
 
 fn container_info<'a>(
+    caller: &Caller,
     types: &'a ResourceTypes,
     app: &AppView,
     view: &'a ContainerView,
@@ -119,10 +126,10 @@ fn container_info<'a>(
         startedTime: container.granted,
         finishedTime: 0,
         elapsedTime: warpline_service::now().saturating_sub(container.granted),
-        logUrl: container_logs_url(&node.http_address, container.id, &app.record.spec.user.name),
+        logUrl: caller.container_logs_url(&node.http_address, container.id, &app.record.spec.user.name),
         containerExitStatus: 0,
         containerState: "RUNNING",
-        nodeHttpAddress: node_url(&node.http_address),
+        nodeHttpAddress: caller.node_url(&node.http_address),
         nodeId: &node.id,
         allocatedResources: entries(types, container.size.clone()),
         exposedPorts: "",

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use warpline_core::{NodeState, Resources};
-use warpline_http::{ApiError, By, Result, Serving};
+use warpline_http::{By, Result, Serving};
 use warpline_service::Pair;
 use warpline_service::reports::{HADOOP_VERSION, nodes_in};
 
@@ -48,11 +48,6 @@ pub(super) async fn user_info(By(caller): By, format: Format) -> Response {
         "clusterUserInfo",
         &object! { rmLoginUser: warpline_service::own_account(), requestedUser: &caller.user.name },
     )
-}
-
-/// Hadoop refuses these too, unless the caller has signed in with Kerberos.
-pub(super) async fn no_delegation() -> ApiError {
-    ApiError::forbidden("delegation tokens need Kerberos, which this server does not use")
 }
 
 pub(super) async fn metrics(Serving(active): Serving, format: Format) -> Result<Response> {

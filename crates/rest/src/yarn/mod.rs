@@ -35,6 +35,7 @@ pub(crate) mod body;
 mod capacity_info;
 mod cluster;
 mod control;
+mod delegation;
 pub(crate) mod filter;
 mod format;
 mod labels;
@@ -73,8 +74,8 @@ pub(crate) fn routes() -> Router {
         .route("/info", get(cluster::info))
         .route("/userinfo", get(cluster::user_info))
         .route("/metrics", get(cluster::metrics))
-        .route("/delegation-token", post(cluster::no_delegation).delete(cluster::no_delegation))
-        .route("/delegation-token/expiration", post(cluster::no_delegation))
+        .route("/delegation-token", post(delegation::issue).delete(delegation::cancel))
+        .route("/delegation-token/expiration", post(delegation::renew))
         .route("/apps/{id}/state", get(control::get_state).put(control::put_state))
         .route("/apps/{id}/queue", get(control::get_queue).put(control::put_queue))
         .route("/apps/{id}/priority", get(control::get_priority).put(control::put_priority))

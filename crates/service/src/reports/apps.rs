@@ -15,7 +15,7 @@ impl Active {
             && !matches!(attempt.state, AttemptState::Failed | AttemptState::Killed);
         match self.config().hadoop.as_ref().and_then(|hadoop| hadoop.proxy_address.as_ref()) {
             _ if !has_master => format!("{}/cluster/app/{}", self.url, app.id),
-            Some(proxy) => format!("http://{proxy}/proxy/{}/", app.id),
+            Some(proxy) => format!("{}/proxy/{}/", self.node_url(proxy), app.id),
             None => format!("{}/proxy/{}/", self.url, app.id),
         }
     }
@@ -79,16 +79,26 @@ pub fn master_label(app: &AppSpec) -> Option<&str> {
     }
 }
 
-/// Empty for a node that serves no pages.
-pub fn node_url(http_address: &str) -> String {
-    if http_address.is_empty() { String::new() } else { format!("http://{http_address}") }
-}
+impl Active {
+    /// Empty for a node that serves no pages.
+    pub fn node_url(&self, http_address: &str) -> String {
+        match http_address {
+            "" => String::new(),
+            address => format!("{}://{address}", self.config().security().scheme()),
+        }
+    }
 
-/// The NodeManager's page with a container's logs, likewise.
-pub fn container_logs_url(node_http_address: &str, container: ContainerId, user: &str) -> String {
-    match node_http_address {
-        "" => String::new(),
-        address => format!("http://{address}/node/containerlogs/{container}/{user}"),
+    /// The NodeManager's page with a container's logs, likewise.
+    pub fn container_logs_url(
+        &self,
+        node_http_address: &str,
+        container: ContainerId,
+        user: &str,
+    ) -> String {
+        match self.node_url(node_http_address) {
+            none if none.is_empty() => none,
+            node => format!("{node}/node/containerlogs/{container}/{user}"),
+        }
     }
 }
 

@@ -34,6 +34,7 @@ impl Active {
             (stats.last_reload_failed, stats.config_version);
         reading.free_bytes = stats.free_bytes;
         reading.pair = self.pair().map(|pair| pair.figures(true));
+        reading.renewals = self.app_tokens().map(|tokens| tokens.figures());
         Ok(reading)
     }
 

@@ -12,6 +12,8 @@ use axum::extract::OriginalUri;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{any, get};
+use reqwest::Url;
+use warpline_config::Config;
 use warpline_core::{AppId, AppState};
 use warpline_http::{ApiError, By, Result};
 
@@ -92,7 +94,7 @@ async fn serve(
         (Some(site), AppState::Running | AppState::Finished, _) => site,
         _ => return Ok(Redirect::temporary(&format!("/cluster/app/{app}")).into_response()),
     };
-    let mut url = site.page(rest.unwrap_or_default(), uri.query());
+    let url = site.page(rest.unwrap_or_default(), uri.query());
     if record.state.is_final() {
         // It names a history server now, which the browser can ask for itself.
         return Ok(Redirect::temporary(url.as_str()).into_response());
@@ -105,11 +107,16 @@ async fn serve(
     // Masters check their own ACLs against this.
     let user = serde_urlencoded::to_string([("proxy-user", &caller.user.name)]);
     headers.insert(header::COOKIE, value(&user.map_err(ApiError::internal)?)?);
-    // The address that was checked, whatever the name resolves to next time.
-    let _ = url.set_ip_host(address);
-    let request = client(reach::source(&caller.url, address).await)?.request(method, url.clone());
+    let source = reach::source(&caller.url, address).await;
+    let request = client(&caller.config(), &url, address, source)?.request(method, url.clone());
     let reply = request.headers(headers).body(body).send().await.map_err(|error| {
-        let cause = if error.is_timeout() { "does not answer" } else { "cannot be reached" };
+        let cause = match error.is_timeout() {
+            true => "does not answer",
+            false if format!("{error:?}").contains("Certificate") => {
+                "shows a certificate that the trust store does not vouch for"
+            }
+            false => "cannot be reached",
+        };
         bad_gateway(format!("the master of {app}, at {}, {cause}", site.authority()))
     })?;
 
@@ -139,9 +146,22 @@ fn split(uri: &Uri) -> Result<(AppId, Option<&str>)> {
     Ok((app.parse()?, rest))
 }
 
-fn client(source: Option<IpAddr>) -> Result<reqwest::Client> {
-    let builder = reqwest::Client::builder()
-        .tls_certs_only([])
+/// It calls the address that was checked, whatever the name resolves to next time.
+fn client(
+    config: &Config,
+    url: &Url,
+    address: IpAddr,
+    source: Option<IpAddr>,
+) -> Result<reqwest::Client> {
+    let builder = match (reqwest::Client::builder(), &config.security().trust_store) {
+        (builder, _) if url.scheme() == "http" => builder.tls_certs_only([]),
+        (builder, Some(store)) => {
+            builder.tls_backend_preconfigured(store.trusted().map_err(ApiError::internal)?)
+        }
+        (builder, None) => builder,
+    };
+    let builder = builder
+        .resolve(reach::host(url), (address, 0).into())
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .local_address(source)

@@ -12,11 +12,6 @@ use super::bad_gateway;
 
 /// The address of the URL's host, if that is a node or a host that the operator has named.
 pub(crate) async fn admit(active: &Active, url: &Url) -> Result<IpAddr> {
-    if url.scheme() != "http" {
-        return Err(bad_gateway(format!(
-            "the proxy speaks only HTTP to masters; open {url} itself"
-        )));
-    }
     let host = host(url);
     let address = resolve(host).await;
     let address =
@@ -45,7 +40,7 @@ pub(crate) async fn source(server_url: &str, target: IpAddr) -> Option<IpAddr> {
     (has_route && is_own(own)).then_some(own)
 }
 
-fn host(url: &Url) -> &str {
+pub(crate) fn host(url: &Url) -> &str {
     url.host_str().unwrap_or_default().trim_matches(['[', ']'])
 }
 

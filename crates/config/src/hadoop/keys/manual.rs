@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::{env, fs};
 
-use super::{Class, RENAMED, TABLE, Unless};
+use super::{Class, Only, RENAMED, TABLE};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/hadoop-keys.md");
 const MARKER: &str = "<!-- The rest is made from the table in crates/config: UPDATE_DOCS=1 cargo test -p warpline-config -->\n";
@@ -13,13 +13,13 @@ fn section(class: Class) -> (&'static str, &'static str, String) {
     match class {
         Class::Guard { asks_for, unless } => {
             let passes = match unless {
-                Unless::Only([]) => "No value".into(),
-                Unless::Only(values) => quoted(values.iter().copied()),
-                Unless::Includes(value) => format!("A list with `{value}`"),
+                Only([]) => "No value".into(),
+                Only(values) => quoted(values.iter().copied()),
             };
             ("Guards", "Asks for | Passes with", format!("{asks_for} | {passes}"))
         }
         Class::Honoured { needs } => ("Honoured", "Given", needs.into()),
+        Class::Companion { of } => ("Honoured together with another", "With", of.into()),
         Class::Ignored { instead } => ("Harmless, with a warning", "Instead", instead.into()),
         Class::Harmless { why } => ("Harmless, in silence", "Why", why.into()),
         Class::Elsewhere { reader } => ("Other daemons'", "Read by", reader.into()),

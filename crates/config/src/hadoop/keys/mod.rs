@@ -21,9 +21,14 @@ struct Row {
 #[derive(Clone, Copy)]
 enum Class {
     /// It stops the start unless its value asks for nothing.
-    Guard { asks_for: &'static str, unless: Unless },
+    Guard { asks_for: &'static str, unless: Only },
     /// Its reader acts on it. Where none came to it, `needs` says why.
     Honoured { needs: &'static str },
+    /// It is read once something else is turned on, and passes in silence until then.
+    Companion {
+        #[cfg_attr(not(test), expect(dead_code, reason = "for the manual"))]
+        of: &'static str,
+    },
     /// It protects nothing. It gets a warning, unless `=VALUE|VALUE` after its pattern names its value.
     Ignored { instead: &'static str },
     /// It protects nothing, and nobody would miss it.
@@ -38,22 +43,14 @@ enum Class {
     },
 }
 
-/// The values of a guard's key that Warpline lives up to.
+/// The values of a guard's key that Warpline lives up to. `~` stands for `org.apache.hadoop`.
 #[derive(Clone, Copy)]
-enum Unless {
-    /// Each item of the value is one of these. `~` stands for `org.apache.hadoop`.
-    Only(&'static [&'static str]),
-    /// One item of the value is this.
-    Includes(&'static str),
-}
+struct Only(&'static [&'static str]);
 
-impl Unless {
+impl Only {
     fn holds_for(self, value: &str) -> bool {
         let is = |known: &str, item: &str| in_full(known).eq_ignore_ascii_case(item);
-        match self {
-            Self::Only(known) => split_list(value).all(|item| known.iter().any(|it| is(it, item))),
-            Self::Includes(known) => split_list(value).any(|item| is(known, item)),
-        }
+        split_list(value).all(|item| self.0.iter().any(|it| is(it, item)))
     }
 }
 
@@ -118,7 +115,9 @@ pub(crate) fn honoured() -> impl Iterator<Item = &'static str> {
 
 #[cfg(test)]
 pub(crate) fn is_acted_on(key: &str) -> bool {
-    find(key).is_some_and(|it| matches!(it.class, Class::Honoured { .. } | Class::Guard { .. }))
+    find(key).is_some_and(|it| {
+        matches!(it.class, Class::Honoured { .. } | Class::Companion { .. } | Class::Guard { .. })
+    })
 }
 
 #[cfg(test)]

@@ -2,8 +2,7 @@
 //!
 //! Once a guard has a reader, make its row `honoured`.
 
-use super::Unless::{self, Includes, Only};
-use super::{Class, Row};
+use super::{Class, Only, Row};
 
 /// Deprecated names, with the keys that they stand for. Those of other daemons are in their families.
 pub(super) const RENAMED: &[(&str, &str)] = &[
@@ -23,13 +22,11 @@ pub(super) const RENAMED: &[(&str, &str)] = &[
 ];
 
 pub(super) const TABLE: &[Row] = &[
-    guard("Kerberos", Only(&["simple"]), "hadoop.security.authentication"),
     guard(
-        "authentication of web requests by Kerberos, LDAP or a handler class",
-        Only(&["simple"]),
+        "authentication of web requests by LDAP or a handler class",
+        Only(&["simple", "kerberos"]),
         "hadoop.http.authentication.type",
     ),
-    guard("signed or encrypted RPC", Includes("authentication"), "hadoop.rpc.protection"),
     guard(
         "SASL by other mechanisms or classes",
         Only(&["DIGEST-MD5"]),
@@ -41,12 +38,6 @@ pub(super) const TABLE: &[Row] = &[
         "hadoop.security.saslproperties.resolver.class
          hadoop.security.sasl.CustomizedCallbackHandler.class",
     ),
-    guard(
-        "service-level authorization by hadoop-policy.xml",
-        Only(&["false"]),
-        "hadoop.security.authorization",
-    ),
-    guard("HTTPS by ssl-server.xml", Only(&["HTTP_ONLY", "HTTP_AND_HTTPS"]), "yarn.http.policy"),
     guard(
         "HTTPS between the proxy and masters",
         Only(&["NONE"]),
@@ -64,11 +55,13 @@ pub(super) const TABLE: &[Row] = &[
         "hadoop.http.filter.initializers",
     ),
     guard(
-        "groups from LDAP, netgroups or another class",
+        "groups from netgroups or another class",
         Only(&[
             "~.security.JniBasedUnixGroupsMappingWithFallback",
             "~.security.JniBasedUnixGroupsMapping",
             "~.security.ShellBasedUnixGroupsMapping",
+            "~.security.LdapGroupsMapping",
+            "~.security.CompositeGroupsMapping",
         ]),
         "hadoop.security.group.mapping",
     ),
@@ -158,7 +151,8 @@ pub(super) const TABLE: &[Row] = &[
     guard("a limit on RPC connections below its own", Only(&["0"]), "ipc.server.max.connections"),
     honoured(
         A_MANAGER,
-        "yarn.acl.enable yarn.acl.reservation-enable yarn.admin.acl
+        "hadoop.security.authentication hadoop.security.authorization hadoop.rpc.protection
+         yarn.http.policy yarn.acl.enable yarn.acl.reservation-enable yarn.admin.acl
          yarn.webapp.enable-rest-app-submissions yarn.webapp.filter-entity-list-by-user
          yarn.resourcemanager.webapp.ui-actions.enabled yarn.webapp.ui-actions.enabled
          hadoop.http.authentication.simple.anonymous.allowed hadoop.http.staticuser.user
@@ -182,7 +176,7 @@ pub(super) const TABLE: &[Row] = &[
         "yarn.resourcemanager.hostname yarn.resourcemanager.bind-host yarn.resourcemanager.address
          yarn.resourcemanager.scheduler.address yarn.resourcemanager.resource-tracker.address
          yarn.resourcemanager.admin.address yarn.resourcemanager.webapp.address
-         yarn.resourcemanager.cluster-id yarn.resourcemanager.ha.enabled
+         yarn.resourcemanager.webapp.https.address yarn.resourcemanager.cluster-id yarn.resourcemanager.ha.enabled
          yarn.resourcemanager.ha.rm-ids yarn.resourcemanager.ha.id yarn.web-proxy.address",
     ),
     honoured(
@@ -190,7 +184,7 @@ pub(super) const TABLE: &[Row] = &[
         "yarn.resourcemanager.hostname.* yarn.resourcemanager.bind-host.*
          yarn.resourcemanager.address.* yarn.resourcemanager.scheduler.address.*
          yarn.resourcemanager.resource-tracker.address.* yarn.resourcemanager.admin.address.*
-         yarn.resourcemanager.webapp.address.*",
+         yarn.resourcemanager.webapp.address.* yarn.resourcemanager.webapp.https.address.*",
     ),
     honoured(
         "yarn.resourcemanager.ha.enabled, and ZooKeeper's address",
@@ -313,6 +307,44 @@ pub(super) const TABLE: &[Row] = &[
         "yarn.resourcemanager.recovery.enabled yarn.resourcemanager.store.class
          yarn.resourcemanager.fs.state-store.uri yarn.resourcemanager.zk-appid-node.split-index
          warpline.failover.mirror",
+    ),
+    companion(
+        "Kerberos",
+        "yarn.resourcemanager.principal yarn.resourcemanager.keytab yarn.nodemanager.principal
+         hadoop.security.auth_to_local hadoop.security.auth_to_local.mechanism
+         hadoop.http.authentication.kerberos.principal hadoop.http.authentication.kerberos.keytab
+         hadoop.http.authentication.kerberos.endpoint.whitelist
+         hadoop.http.authentication.token.validity hadoop.http.authentication.signature.secret.file
+         yarn.resourcemanager.webapp.spnego-* yarn.resourcemanager.delegation.token.renew-interval
+         yarn.resourcemanager.delegation.token.max-lifetime
+         yarn.resourcemanager.delegation.key.update-interval
+         yarn.resourcemanager.delegation-token.always-cancel
+         yarn.resourcemanager.delegation-token-renewer.thread-timeout
+         yarn.resourcemanager.proxy-user-privileges.enabled
+         yarn.resourcemanager.system-credentials.valid-time-remaining
+         hadoop.security.token.service.use_ip hadoop.security.key.provider.path
+         dfs.encryption.key.provider.uri dfs.namenode.kerberos.principal
+         dfs.namenode.kerberos.principal.pattern dfs.ha.namenodes.* dfs.namenode.rpc-address.*
+         yarn.timeline-service.hostname yarn.timeline-service.webapp.address
+         warpline.renewal.plain-servers",
+    ),
+    companion(
+        "ZooKeeper's address",
+        "hadoop.zk.kerberos.principal hadoop.zk.kerberos.keytab hadoop.zk.server.principal",
+    ),
+    companion(
+        "hadoop.security.authorization",
+        "security.*.acl security.*.acl.blocked security.*.hosts security.*.hosts.blocked",
+    ),
+    companion(
+        "HTTPS_ONLY",
+        "hadoop.ssl.server.conf hadoop.ssl.client.conf ssl.server.keystore.location
+         ssl.server.keystore.password ssl.server.keystore.keypassword
+         ssl.client.truststore.location ssl.client.truststore.password",
+    ),
+    companion(
+        "LdapGroupsMapping or CompositeGroupsMapping",
+        "hadoop.security.group.mapping.ldap.* hadoop.security.group.mapping.provider*",
     ),
     ignored(
         "Warpline always keeps its state in its data folder, and recovers from there",
@@ -456,30 +488,24 @@ pub(super) const TABLE: &[Row] = &[
     ),
     harmless(
         "They count only together with a guard above",
-        "yarn.resourcemanager.principal yarn.resourcemanager.principal.pattern
-         yarn.resourcemanager.keytab yarn.resourcemanager.webapp.spnego-*
-         yarn.resourcemanager.webapp.delegation-token-auth-filter.enabled
-         yarn.resourcemanager.webapp.https.address yarn.resourcemanager.webapp.https.address.*
-         yarn.resourcemanager.webapp.rest-csrf.custom-header
+        "yarn.resourcemanager.webapp.rest-csrf.custom-header
          yarn.resourcemanager.webapp.rest-csrf.methods-to-ignore
          yarn.resourcemanager.webapp.rest-csrf.browser-useragents-regex
-         yarn.resourcemanager.submission-preprocessor.file-* yarn.resourcemanager.delegation.*
-         yarn.resourcemanager.delegation-token.* yarn.resourcemanager.delegation-token-renewer.*
-         yarn.resourcemanager.delayed.delegation-token.*
-         yarn.resourcemanager.proxy-user-privileges.enabled hadoop.kerberos.*
-         hadoop.security.kerberos.* hadoop.security.auth_to_local
-         hadoop.security.auth_to_local.mechanism hadoop.security.service.user.name.key
-         hadoop.security.dns.* hadoop.security.group.mapping.ldap.*
-         hadoop.security.group.mapping.provider* hadoop.security.credential.*
-         hadoop.security.credstore.* hadoop.http.authentication.kerberos.*
-         hadoop.http.authentication.ldap.* hadoop.http.authentication.multi-scheme-auth-handler.*
-         hadoop.ssl.* hadoop.http.sni.host.check.enabled ssl.* security.*.acl security.*.acl.blocked
-         security.*.hosts security.*.hosts.blocked",
+         yarn.resourcemanager.submission-preprocessor.file-* hadoop.http.authentication.ldap.*
+         hadoop.http.authentication.multi-scheme-auth-handler.*",
     ),
     harmless(
-        "Where any name is believed, the cookie that repeats one guards nothing",
-        "hadoop.http.authentication.token.* hadoop.http.authentication.signature.*
-         hadoop.http.authentication.signer.* hadoop.http.authentication.cookie.*",
+        "They tune Java's logins, timers, cookies and TLS, for which Warpline has its own ways",
+        "yarn.resourcemanager.principal.pattern
+         yarn.resourcemanager.webapp.delegation-token-auth-filter.enabled
+         yarn.resourcemanager.delegation.* yarn.resourcemanager.delegation-token.*
+         yarn.resourcemanager.delegation-token-renewer.*
+         yarn.resourcemanager.delayed.delegation-token.* hadoop.kerberos.*
+         hadoop.security.kerberos.* hadoop.security.service.user.name.key hadoop.security.dns.*
+         hadoop.security.credential.* hadoop.security.credstore.*
+         hadoop.http.authentication.kerberos.* hadoop.http.authentication.token.*
+         hadoop.http.authentication.signature.* hadoop.http.authentication.signer.*
+         hadoop.http.authentication.cookie.* hadoop.ssl.* hadoop.http.sni.host.check.enabled ssl.*",
     ),
     harmless(
         "No other site may frame the pages or read from the server, whatever these say",
@@ -518,7 +544,7 @@ pub(super) const TABLE: &[Row] = &[
          hadoop.security.groups.cache.background.* hadoop.security.groups.shell.command.timeout
          hadoop.security.uid.cache.secs hadoop.workaround.non.threadsafe.getpwuid
          hadoop.security.resolver.impl hadoop.domainname.resolver.impl
-         hadoop.security.hostname.cache.* hadoop.security.token.service.use_ip net.topology.impl
+         hadoop.security.hostname.cache.* net.topology.impl
          net.topology.configured.node.mapping net.topology.dependency.script.file.name",
     ),
     harmless(
@@ -563,12 +589,16 @@ pub(super) const TABLE: &[Row] = &[
 
 const A_MANAGER: &str = "the manager's site files";
 
-const fn guard(asks_for: &'static str, unless: Unless, keys: &'static str) -> Row {
+const fn guard(asks_for: &'static str, unless: Only, keys: &'static str) -> Row {
     Row { class: Class::Guard { asks_for, unless }, keys }
 }
 
 const fn honoured(needs: &'static str, keys: &'static str) -> Row {
     Row { class: Class::Honoured { needs }, keys }
+}
+
+const fn companion(of: &'static str, keys: &'static str) -> Row {
+    Row { class: Class::Companion { of }, keys }
 }
 
 const fn ignored(instead: &'static str, keys: &'static str) -> Row {

@@ -1,6 +1,6 @@
 //! Holds a site's properties against the table: guards stop the start, and what is ignored gets a warning.
 
-use super::{Class, Entry, UNENFORCED, Unless, current_name, entries, find};
+use super::{Class, Entry, Only, UNENFORCED, current_name, entries, find};
 use crate::diagnostic::suggestion;
 use crate::document::values::split_list;
 use crate::hadoop::capacity::QueueKeys;
@@ -67,15 +67,9 @@ fn names_no_method(key: &str, value: &str) -> bool {
     key == "hadoop.http.authentication.type" && java::boolean(value).is_some()
 }
 
-fn what_would_do(unless: Unless) -> String {
-    match unless {
-        Unless::Only([]) => String::new(),
-        Unless::Only(values) => {
-            let names: Vec<&str> = values.iter().map(|value| java::simple_name(value)).collect();
-            format!(" (it has {})", names.join(", "))
-        }
-        Unless::Includes(value) => format!(" (it has {value})"),
-    }
+fn what_would_do(Only(values): Only) -> String {
+    let names: Vec<&str> = values.iter().map(|value| java::simple_name(value)).collect();
+    if names.is_empty() { String::new() } else { format!(" (it has {})", names.join(", ")) }
 }
 
 pub(in crate::hadoop) fn warn_of_unread(site: &Site, scheduler: Scheduler, queue_keys: &QueueKeys) {
@@ -95,7 +89,15 @@ pub(in crate::hadoop) fn warn_of_unread(site: &Site, scheduler: Scheduler, queue
         }
         let entry = find(key);
         let message = match (entry.map(|entry| entry.class), queue_keys.explain(key)) {
-            (Some(Class::Guard { .. } | Class::Harmless { .. } | Class::Elsewhere { .. }), _) => {
+            (
+                Some(
+                    Class::Guard { .. }
+                    | Class::Companion { .. }
+                    | Class::Harmless { .. }
+                    | Class::Elsewhere { .. },
+                ),
+                _,
+            ) => {
                 continue;
             }
             (Some(Class::Ignored { instead }), _) => {

@@ -1,31 +1,34 @@
 //! Which certificates a server may show.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_rustls::rustls;
 
-/// Trusts a server that shows a certificate from this PEM file, or one for its name that they have signed.
-pub(crate) fn only(file: &Path) -> Result<ClientConfig> {
-    let unreadable = || format!("cannot read the certificates in {}", file.display());
-    let named: Vec<_> =
-        CertificateDer::pem_file_iter(file).and_then(Iterator::collect).with_context(unreadable)?;
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(named.iter().cloned());
-    ensure!(!roots.is_empty(), "{} holds no certificate in PEM form", file.display());
-    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-    let signed = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
-    Ok(ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Named { named, signed: signed.build()? }))
-        .with_no_client_auth())
+use crate::KeyStore;
+
+impl KeyStore {
+    /// Trusts a server that shows one of its certificates, or one for its name that they have signed.
+    pub fn trusted(&self) -> Result<ClientConfig> {
+        let (named, mut roots) = (self.certificates()?, RootCertStore::empty());
+        roots.add_parsable_certificates(named.iter().cloned());
+        ensure!(
+            !roots.is_empty(),
+            "{} holds no certificate in PEM form, JKS or PKCS12",
+            self.path.display()
+        );
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let signed = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone());
+        Ok(ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Named { named, signed: signed.build()? }))
+            .with_no_client_auth())
+    }
 }
 
 /// The usual checks refuse what `openssl req -x509` makes, and a server reached at 127.0.0.1 under a
