@@ -172,17 +172,17 @@ enum Progress {
 }
 
 impl State {
-    /// Works on a copy for as long as one turn works on a snapshot.
+    /// Works on a copy for half as long as one turn works on a snapshot: an entry here costs more, and a slice overruns.
     fn copy_slice(&mut self, draft: Option<Box<CopyDraft>>) -> (Progress, Duration) {
         let started = Instant::now();
         let mut draft = draft.unwrap_or_else(|| Box::new(self.scheduler.begin_copy()));
         let progress = loop {
-            // The end takes the small tables too, so it needs most of a slice.
+            // The end takes the small tables too, so it needs a slice of its own.
             let is_whole = self.scheduler.extend_copy(&mut draft, ITEMS_BETWEEN_CLOCK_READINGS);
-            if is_whole && started.elapsed() < SLICE / 2 || draft.is_overdue() {
+            if is_whole && started.elapsed() < SLICE / 8 || draft.is_overdue() {
                 break Progress::Whole(Box::new(self.scheduler.finish_copy(self.now, *draft)));
             }
-            if is_whole || started.elapsed() >= SLICE {
+            if is_whole || started.elapsed() >= SLICE / 2 {
                 break Progress::Partial(draft);
             }
         };

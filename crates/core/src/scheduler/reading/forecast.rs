@@ -40,14 +40,23 @@ struct RunAhead<'a> {
 
 impl Scheduler {
     /// When each application that waits, or `only` one, would get its next container if nothing else arrived.
-    pub fn forecast(mut self, calendar: &mut dyn Calendar, only: Option<AppId>) -> Forecast {
+    pub fn forecast(self, calendar: &mut dyn Calendar, only: Option<AppId>) -> Forecast {
+        self.forecast_within(MAX_LOAN_TRIALS, calendar, only)
+    }
+
+    fn forecast_within(
+        mut self,
+        loan_trials: usize,
+        calendar: &mut dyn Calendar,
+        only: Option<AppId>,
+    ) -> Forecast {
         let state = &mut self.state;
         // Nobody reports to a copy, and it must not conclude that they have all died.
         let settings = &mut state.books.settings;
         (settings.master_expiry, settings.container_expiry) = (Millis::MAX, Millis::MAX);
         state.timers.retain(|(_, timer)| !matches!(timer, Timer::Silence(_) | Timer::RollBack(_)));
         (state.expiry_sweep, state.tracks_granted) = (None, true);
-        state.holds.loan_review.allowance = Some(MAX_LOAN_TRIALS);
+        state.holds.loan_review.allowance = Some(loan_trials);
 
         let (made, apps) = (state.now, || state.books.apps.iter().map(|(_, app)| app));
         let waits = |app: &&App| {
@@ -245,5 +254,35 @@ impl RunAhead<'_> {
             self.scheduler.preempt(now, analysis.run());
             self.grant();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{AppKind, AppSpec, ClusterSpec, Fifo, JobSpec, NodeSpec, User};
+
+    #[test]
+    fn past_its_allowance_a_forecast_lends_no_room_and_calls_later_starts_estimates() {
+        const MINUTE: Millis = 60_000;
+        let slots = |count| Resources::new(1024, 1).times(count);
+        let last_start = |loan_trials| {
+            let mut scheduler = Scheduler::new(ClusterSpec::default(), Box::new(Fifo), 0).unwrap();
+            scheduler.register_node(0, NodeSpec::new("n1", slots(4))).unwrap();
+            // The third holds the node until the first has ended, and the last two fit in before that.
+            for ((size, minutes), number) in
+                [(2, 10), (2, 1), (4, 5), (2, 2), (2, 2)].into_iter().zip(1..)
+            {
+                let job =
+                    JobSpec { time_limit: Some(minutes * MINUTE), ..JobSpec::new(1, slots(size)) };
+                let spec = AppSpec::new(User::new("ann"), AppKind::Job(job));
+                scheduler.submit(0, AppId::new(1, number), spec).unwrap();
+            }
+            scheduler.schedule(0, usize::MAX);
+            let forecast = scheduler.forecast_within(loan_trials, &mut (), None);
+            forecast.start_of(AppId::new(1, 5)).map(|start| (start.at / MINUTE, start.basis))
+        };
+        assert_eq!(last_start(MAX_LOAN_TRIALS), Ok((3, Basis::Limits)));
+        assert_eq!(last_start(1), Ok((15, Basis::Estimate)));
     }
 }
