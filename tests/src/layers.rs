@@ -8,11 +8,8 @@ const CRATES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates");
 const FOR_TESTS: [&str; 2] = ["crowd", "fuzz"];
 
 /// Some crates are kept from more than those above them: each with all that may depend on it.
-const GUARDED: [(&str, &[&str]); 3] = [
-    ("fair", &["config", "server"]),
-    ("capacity", &["config", "server"]),
-    ("engine", &["service", "server", "cli"]),
-];
+const GUARDED: [(&str, &[&str]); 3] =
+    [("fair", &["config"]), ("capacity", &["config"]), ("engine", &["service", "server", "cli"])];
 
 #[test]
 fn a_crate_depends_only_on_lower_layers() {

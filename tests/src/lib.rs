@@ -2,7 +2,6 @@
 
 #![cfg(test)]
 
-mod compose;
 mod full;
 mod fuzz;
 mod layers;

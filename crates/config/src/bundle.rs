@@ -70,6 +70,19 @@ pub struct Bundle {
     pub environment: BTreeMap<String, String>,
 }
 
+/// One of Hadoop's property files, with `prefix` before each name.
+pub fn property_file(
+    prefix: &str,
+    properties: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) -> String {
+    // One to a line, so that a diagnostic's line and a comparison of versions mean something.
+    let lines = properties.into_iter().map(|(name, value)| {
+        let [name, value] = [name.as_ref(), value.as_ref()].map(xml::escape::escape_str_pcdata);
+        format!("<property><name>{prefix}{name}</name><value>{value}</value></property>\n")
+    });
+    format!("<configuration>\n{}</configuration>\n", lines.collect::<String>())
+}
+
 impl Bundle {
     /// A bundle with no files yet; [`Bundle::with_file`] adds them.
     pub fn new(source: Source) -> Self {
@@ -85,13 +98,7 @@ impl Bundle {
 
     /// With these properties for the folder's `capacity-scheduler.xml`.
     pub fn with_capacity_file(&self, properties: &BTreeMap<String, String>) -> Self {
-        // One to a line, so that a diagnostic's line and a comparison of versions mean something.
-        let lines = properties.iter().map(|(name, value)| {
-            let [name, value] = [name, value].map(|text| xml::escape::escape_str_pcdata(text));
-            format!("<property><name>{name}</name><value>{value}</value></property>\n")
-        });
-        let text = format!("<configuration>\n{}</configuration>\n", lines.collect::<String>());
-        self.clone().with_file(self.capacity_path(), text)
+        self.clone().with_file(self.capacity_path(), property_file("", properties))
     }
 
     /// With `other`'s `capacity-scheduler.xml`, though that may be of another folder.

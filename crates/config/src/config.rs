@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use warpline_capacity::CapacitySettings;
-use warpline_core::{ClusterSpec, Dialect, ResourceTypes, Resources};
-use warpline_fair::FairSettings;
+use warpline_capacity::{Capacity, CapacitySettings};
+use warpline_core::{ClusterSpec, Dialect, Fifo, Policy, ResourceTypes, Resources};
+use warpline_fair::{Fair, FairSettings};
 
 use crate::bundle::{Bundle, Files, Source};
 use crate::diagnostic::{Diagnostic, Invalid, Origin, Report};
@@ -87,6 +87,15 @@ pub(crate) struct Overrides<'a> {
 }
 
 impl Config {
+    /// The policy that it names.
+    pub fn new_policy(&self) -> Box<dyn Policy> {
+        match &self.policy {
+            PolicyConfig::Fifo => Box::new(Fifo),
+            PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
+            PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
+        }
+    }
+
     /// What each queue gets of `total` when every queue is busy, by its full name. It is empty where the policy has no shares.
     pub fn steady_shares(&self, total: &Resources) -> HashMap<String, Resources> {
         match &self.policy {

@@ -16,7 +16,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 
-pub use bundle::{Bundle, Source};
+pub use bundle::{Bundle, Source, property_file};
 pub use config::{Config, PolicyConfig};
 pub use diagnostic::{Diagnostic, Invalid, Severity};
 pub use hadoop::keys::is_classed;

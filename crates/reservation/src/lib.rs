@@ -35,7 +35,7 @@ pub use recurrence::Zone;
 pub use refused::{Limit, NoRoom, Refused, Shortfall};
 pub use request::{Interpreter, MAX_STAGES, Request, Stage};
 pub use reservation::{Block, Dropped, Reservation, State};
-pub use settings::{Agent, OnExpiry, PlanSettings, Prefer, Sharing, make_reservable};
+pub use settings::{Agent, OnExpiry, PlanSettings, Prefer, Sharing, make_reservable, simple_name};
 pub use system::{Admission, Filter, Nodes, PlanView, Reservations};
 pub use terms::Booker;
 pub use timeline::{Interval, Timeline};

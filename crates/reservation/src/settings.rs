@@ -89,7 +89,8 @@ pub enum OnExpiry {
     Kill,
 }
 
-fn simple_name(class: &str) -> &str {
+/// A class's name without its package, or a queue's without its parents.
+pub fn simple_name(class: &str) -> &str {
     class.trim().rsplit('.').next().unwrap_or_default()
 }
 

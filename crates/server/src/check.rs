@@ -4,14 +4,12 @@ use warpline_config::{Config, Invalid};
 use warpline_core::Scheduler;
 use warpline_http::{Spnego, tls};
 
-use crate::policies::compose_policy;
-
 pub fn check(config: &Config) -> Result<(), Invalid> {
     let refused = |error: anyhow::Error| config.refused(format!("{error:#}"));
     config.server.tls.as_ref().map(tls::acceptor).transpose().map_err(refused)?;
     config.check_secure_mode().and_then(|()| Spnego::new(config)).map_err(refused)?;
     let failover = config.failover.as_ref().map(warpline_service::zookeeper_settings);
     failover.map(|it| it.check()).transpose().map_err(|error| config.refused(error))?;
-    let scheduler = Scheduler::new(config.cluster.clone(), compose_policy(config), 0);
+    let scheduler = Scheduler::new(config.cluster.clone(), config.new_policy(), 0);
     scheduler.map(drop).map_err(|refusal| config.refused(refusal))
 }

@@ -4,14 +4,12 @@ mod check;
 mod export;
 mod first_token;
 mod pair;
-mod policies;
 mod role;
 mod routes;
 mod serve;
 
 pub use check::check;
 pub use ipnet::IpNet;
-pub use policies::compose_policy;
 pub use serve::{Options, Server};
 pub use warpline_hadoop::{Figure, Preflight, preflight};
 pub use warpline_metrics::{LogFormat, Telemetry};

@@ -29,7 +29,6 @@ use warpline_service::Service;
 
 use crate::first_token::FirstToken;
 use crate::pair::{self, Membership};
-use crate::policies::compose_policy;
 use crate::role::Host;
 use crate::{export, routes};
 
@@ -58,7 +57,7 @@ impl Options {
             data_dir: data_dir.into(),
             listen: None,
             trust_networks: Vec::new(),
-            policy: compose_policy,
+            policy: Config::new_policy,
             replace_log: false,
         }
     }

@@ -8,8 +8,6 @@ use warpline_core::{
     Rejected, Resources, Scheduler, User,
 };
 
-use crate::compose::policy_of;
-
 pub(super) const SECOND: Millis = 1000;
 pub(super) const FOR_EVER: Millis = 1 << 40;
 pub(super) const GPU: usize = 2;
@@ -62,7 +60,7 @@ pub(super) fn spec(who: &str, job: JobSpec) -> AppSpec {
 
 impl Lab {
     pub(crate) fn new(config: Config) -> Self {
-        let scheduler = Scheduler::new(config.cluster.clone(), policy_of(&config), 0).unwrap();
+        let scheduler = Scheduler::new(config.cluster.clone(), config.new_policy(), 0).unwrap();
         let (starts, past_use, durations, ends) = Default::default();
         Self { scheduler, now: 0, starts, preempted: 0, past_use, durations, ends, nodes: 0 }
     }

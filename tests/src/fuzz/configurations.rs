@@ -6,8 +6,6 @@ use warpline_config::{Bundle, Config, Source};
 use warpline_core::{AppId, AppKind, AppSpec, JobSpec, NodeSpec, Resources, Scheduler, User};
 use warpline_fuzz::fuzz;
 
-use crate::compose::policy_of;
-
 const TOML: &str = r#"policy = "capacity"
 resources.disk.unit = "Gi"
 labels.ssd.exclusive = false
@@ -108,10 +106,7 @@ admin.acl = ann ops";
 
 /// A property file, from a `key = value` on each line.
 fn properties(prefix: &str, lines: &str) -> String {
-    let each = lines.lines().filter_map(|line| line.split_once(" = ")).map(|(key, value)| {
-        format!("<property><name>{prefix}{key}</name><value>{value}</value></property>\n")
-    });
-    format!("<configuration>\n{}</configuration>", each.collect::<String>())
+    warpline_config::property_file(prefix, lines.lines().filter_map(|line| line.split_once(" = ")))
 }
 
 /// Reads from memory alone, so no path in a damaged file is ever opened.
@@ -140,7 +135,7 @@ fn loads(files: &[(&str, &[u8])]) -> bool {
 
 fn schedule_under(config: &Config) {
     const START: u64 = 1_700_000_000_000;
-    let mut scheduler = Scheduler::new(config.cluster.clone(), policy_of(config), 0).unwrap();
+    let mut scheduler = Scheduler::new(config.cluster.clone(), config.new_policy(), 0).unwrap();
     // The configuration may well turn the node or a job away.
     let _ = scheduler.register_node(START, NodeSpec::new("n1", Resources::new(8192, 8)));
     let queues = [("ann", "a"), ("bob", "default"), ("ann", "etl")];

@@ -7,8 +7,6 @@ use warpline_config::Config;
 use warpline_fuzz::fuzz;
 use warpline_sim::{Cluster, Model, Setup, Simulation, Trace};
 
-use crate::compose::policy_of;
-
 const SWIM: &str = "a\t10\t10\t402653184\t2147483648\t0\nb\t12\t2\t0\t0\t4194304\n";
 
 const TRACES: [&str; 8] = [
@@ -48,7 +46,7 @@ const MAX_REPLAYED: u64 = 300;
 
 fn replay(trace: &Trace, cluster: Option<&Cluster>) {
     let config = Config::default();
-    let setup = Setup::new("default", config.cluster.clone(), move || policy_of(&config));
+    let setup = Setup::new("default", config.cluster.clone(), move || config.new_policy());
     let mut simulation = Simulation::new(trace);
     simulation.cluster = cluster;
     if let Ok(report) = simulation.run(&[setup]) {

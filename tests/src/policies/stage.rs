@@ -5,14 +5,12 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use warpline_config::{Bundle, Config, Source};
+use warpline_config::{Bundle, Config, Source, property_file};
 use warpline_core::{
     AllocateRequest, AppId, AppKind, AppSpec, AskUpdate, ContainerId, Effect, Exit, ExitReason,
     Label, Millis, NodeSpec, NodeState, QueuePartitionView, Registration, Resources, Scheduler,
     User,
 };
-
-use crate::compose::policy_of;
 
 const TICK: Millis = 100;
 const QUIET_TICKS: u32 = 8;
@@ -72,24 +70,19 @@ pub(super) fn toml(text: &str) -> Config {
 
 /// A folder of Hadoop's files, from `site`, `set` and `<...>` lines.
 pub(super) fn hadoop<'a>(lines: impl IntoIterator<Item = &'a str>) -> Config {
-    let [mut site, mut capacity, mut allocations] = [const { String::new() }; 3];
-    let property = |key: &str, value: &str| {
-        format!("<property><name>{key}</name><value>{value}</value></property>\n")
-    };
+    let (mut site, mut capacity, mut allocations) = (Vec::new(), Vec::new(), String::new());
     for line in lines.into_iter().map(str::trim).filter(|line| !line.is_empty()) {
         match line.splitn(3, ' ').collect::<Vec<_>>()[..] {
-            ["site", key, value] => site += &property(key, value),
-            ["set", key, value] => {
-                capacity += &property(&format!("yarn.scheduler.capacity.{key}"), value)
-            }
+            ["site", key, value] => site.push((key, value)),
+            ["set", key, value] => capacity.push((key, value)),
             _ => allocations += line,
         }
     }
     let bundle = Bundle::new(Source::HadoopDir("conf".into()))
-        .with_file("conf/yarn-site.xml", format!("<configuration>{site}</configuration>"))
+        .with_file("conf/yarn-site.xml", property_file("", site))
         .with_file(
             "conf/capacity-scheduler.xml",
-            format!("<configuration>{capacity}</configuration>"),
+            property_file("yarn.scheduler.capacity.", capacity),
         )
         .with_file("conf/fair-scheduler.xml", format!("<allocations>{allocations}</allocations>"));
     Config::from_bundle(&bundle).unwrap_or_else(|invalid| panic!("{invalid}"))
@@ -111,7 +104,7 @@ fn size(text: &str) -> Resources {
 
 impl Stage {
     pub(super) fn new(config: Config) -> Self {
-        let scheduler = Scheduler::new(config.cluster.clone(), policy_of(&config), 0).unwrap();
+        let scheduler = Scheduler::new(config.cluster.clone(), config.new_policy(), 0).unwrap();
         Self {
             scheduler,
             now: 0,
@@ -130,7 +123,7 @@ impl Stage {
 
     /// Reloads, and lets no time pass.
     pub(super) fn reload_only(&mut self, config: Config) {
-        self.scheduler.reload(self.now, config.cluster.clone(), policy_of(&config)).unwrap();
+        self.scheduler.reload(self.now, config.cluster.clone(), config.new_policy()).unwrap();
         self.config = config;
     }
 

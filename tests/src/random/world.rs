@@ -11,7 +11,6 @@ use warpline_core::{
 };
 
 use super::configuration::{self, LABELS};
-use crate::compose::policy_of;
 
 pub(super) struct World {
     pub(super) random: Rng,
@@ -41,7 +40,7 @@ impl World {
         let mut random = Rng::with_seed(seed);
         let config = configuration::random(policy, &mut random);
         Self {
-            scheduler: Scheduler::new(config.cluster.clone(), policy_of(&config), 0).unwrap(),
+            scheduler: Scheduler::new(config.cluster.clone(), config.new_policy(), 0).unwrap(),
             counts_only_memory: config.cluster.settings.memory_only,
             random,
             now: 0,
@@ -60,7 +59,7 @@ impl World {
     }
 
     pub(super) fn reload(&mut self, config: Config) {
-        self.scheduler.reload(self.now, config.cluster.clone(), policy_of(&config)).unwrap();
+        self.scheduler.reload(self.now, config.cluster.clone(), config.new_policy()).unwrap();
         self.counts_only_memory |= config.cluster.settings.memory_only;
         self.config = config;
     }
@@ -178,7 +177,7 @@ impl World {
     /// A new scheduler from what was stored. Most nodes come back at once.
     pub(super) fn restart(&mut self) {
         self.epoch += 1;
-        let (spec, policy) = (self.config.cluster.clone(), policy_of(&self.config));
+        let (spec, policy) = (self.config.cluster.clone(), self.config.new_policy());
         self.scheduler = Scheduler::new(spec, policy, self.epoch).unwrap();
         for (record, runs) in self.apps.values() {
             let runs = runs.values().cloned().collect();

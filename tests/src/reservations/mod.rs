@@ -14,8 +14,6 @@ use warpline_core::{
 };
 use warpline_reservation::{Instruction, Nodes, Request, ReservationId, Reservations, Stage};
 
-use crate::compose::policy_of;
-
 const SLOT: Resources = Resources::new(1024, 1);
 /// The plans' step.
 const SECOND: Millis = 1000;
@@ -50,7 +48,7 @@ fn request(count: u32, from: u64, to: u64) -> Request {
 impl Cluster {
     fn new(policy: &'static str, queues: &str, nodes: u64, slots: u64) -> Self {
         let config = config(policy, queues);
-        let mut scheduler = Scheduler::new(config.cluster.clone(), policy_of(&config), 0).unwrap();
+        let mut scheduler = Scheduler::new(config.cluster.clone(), config.new_policy(), 0).unwrap();
         for node in 0..nodes {
             scheduler
                 .register_node(T0, NodeSpec::new(format!("n{node}"), SLOT.times(slots)))
@@ -65,7 +63,7 @@ impl Cluster {
 
     fn reload(&mut self, policy: &'static str, queues: &str) {
         let config = config(policy, queues);
-        self.scheduler.reload(self.now, config.cluster.clone(), policy_of(&config)).unwrap();
+        self.scheduler.reload(self.now, config.cluster.clone(), config.new_policy()).unwrap();
         self.plans.reload(&config.cluster);
         self.policy = policy;
         self.follow();

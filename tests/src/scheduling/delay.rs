@@ -3,7 +3,6 @@
 use warpline_core::{AppKind, Exit, JobSpec, Millis, NodeSpec, ReportedContainer, Scheduler};
 
 use super::rig::{Rig, ask, managed, slots, spec, under_each_policy};
-use crate::compose::policy_of;
 
 /// The count and the sum of a queue's samples.
 fn samples(rig: &mut Rig, queue: &str) -> (u64, Millis) {
@@ -82,7 +81,7 @@ fn a_restart_does_not_time_an_attempt_again() {
         let record = rig.record(attempt.app).clone();
 
         rig.scheduler =
-            Scheduler::new(rig.config.cluster.clone(), policy_of(&rig.config), 1).unwrap();
+            Scheduler::new(rig.config.cluster.clone(), rig.config.new_policy(), 1).unwrap();
         rig.scheduler.restore_app(5000, record, Vec::new()).unwrap();
         let mut node = NodeSpec::new("n1", slots(4));
         node.containers.push(ReportedContainer::new(master, slots(1)));

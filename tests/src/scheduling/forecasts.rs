@@ -8,8 +8,6 @@ use warpline_core::{
     Resources, Scheduler, Unforeseen, User,
 };
 
-use crate::compose::policy_of;
-
 const SLOT: Resources = Resources::new(1024, 1);
 const MINUTE: Millis = 60_000;
 
@@ -27,7 +25,7 @@ struct Cluster {
 impl Cluster {
     fn new(toml: &str, nodes: u64, slots: u64) -> Self {
         let config = Config::from_toml(toml).unwrap();
-        let mut scheduler = Scheduler::new(config.cluster.clone(), policy_of(&config), 0).unwrap();
+        let mut scheduler = Scheduler::new(config.cluster.clone(), config.new_policy(), 0).unwrap();
         for node in 0..nodes {
             scheduler
                 .register_node(0, NodeSpec::new(format!("n{node}"), SLOT.times(slots)))
@@ -84,7 +82,7 @@ impl Cluster {
 
     fn forecast(&mut self) -> Forecast {
         self.step();
-        self.scheduler.copy().resume(policy_of(&self.config)).forecast(&mut (), None)
+        self.scheduler.copy().resume(self.config.new_policy()).forecast(&mut (), None)
     }
 }
 
@@ -115,7 +113,7 @@ fn forecasts_are_exact_when_runs_last_their_limit_and_nothing_arrives() {
         }
         cluster.step();
         let copy =
-            cluster.scheduler.finish_copy(cluster.now, draft).resume(policy_of(&cluster.config));
+            cluster.scheduler.finish_copy(cluster.now, draft).resume(cluster.config.new_policy());
         let forecast = copy.forecast(&mut (), None);
         cluster.starts.clear();
         cluster.run_until(120 * MINUTE);

@@ -76,7 +76,7 @@ fn a_dependency_survives_a_restart_and_counts_in_the_forecast() {
         rig.scheduler
             .ended_earlier(0, Ending { app: gone.app, outcome: Outcome::Succeeded, at: 0 });
         assert_eq!(rig.settle(), []);
-        let policy = crate::compose::policy_of(&rig.config);
+        let policy = rig.config.new_policy();
         let forecast = rig.scheduler.copy().resume(policy).forecast(&mut (), None);
         let starts = [second, third].map(|it| forecast.start_of(it.app).unwrap().at);
         assert_eq!(starts, [60_000, 120_000]);

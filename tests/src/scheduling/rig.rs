@@ -9,8 +9,6 @@ use warpline_core::{
     Registration, Rejected, ReportedContainer, Resources, RunRecord, Scheduler, User,
 };
 
-use crate::compose::policy_of;
-
 pub(super) struct Rig {
     pub(super) scheduler: Scheduler,
     pub(super) now: Millis,
@@ -23,7 +21,7 @@ pub(super) fn under_each_policy(settings: &str, test: impl Fn(&mut Rig)) {
     for policy in ["fifo", "fair", "capacity"] {
         println!("under {policy}");
         let config = Config::from_toml(&format!("policy = '{policy}'\n{settings}")).unwrap();
-        let scheduler = Scheduler::new(config.cluster.clone(), policy_of(&config), 0).unwrap();
+        let scheduler = Scheduler::new(config.cluster.clone(), config.new_policy(), 0).unwrap();
         test(&mut Rig { scheduler, now: 0, config, effects: Vec::new(), submitted: 0 });
     }
 }
@@ -75,7 +73,7 @@ impl Rig {
             |it: &AttemptId| (self.record(it.app).clone(), self.scheduler.runs(it.app).to_vec());
         let stored: Vec<(AppRecord, Vec<RunRecord>)> = apps.iter().map(stored).collect();
         self.scheduler =
-            Scheduler::new(self.config.cluster.clone(), policy_of(&self.config), 1).unwrap();
+            Scheduler::new(self.config.cluster.clone(), self.config.new_policy(), 1).unwrap();
         for (record, runs) in stored {
             self.scheduler.restore_app(self.now, record, runs).unwrap();
         }

@@ -180,10 +180,5 @@ impl Setup {
 
 /// One of Hadoop's property files.
 pub(crate) fn xml<'a>(properties: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let mut text = String::from("<configuration>\n");
-    for (name, value) in properties {
-        let value = value.replace('&', "&amp;").replace('<', "&lt;");
-        text += &format!("  <property><name>{name}</name><value>{value}</value></property>\n");
-    }
-    text + "</configuration>\n"
+    warpline_config::property_file("", properties)
 }

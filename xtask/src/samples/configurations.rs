@@ -63,16 +63,11 @@ fn loads(config: anyhow::Result<Config>) -> anyhow::Result<String> {
 /// A saved `scheduler-conf` reply, as the file that it came from.
 fn from_scheduler_conf(path: &Path) -> anyhow::Result<Config> {
     let reply: Value = serde_json::from_slice(&fs::read(path)?)?;
-    let mut xml = String::from("<configuration>\n");
-    for property in reply["property"].as_array().context("no properties")? {
-        let [name, value] =
-            ["name", "value"].map(|field| property[field].as_str().unwrap_or_default());
-        xml += &format!(
-            "<property><name>{name}</name><value><![CDATA[{value}]]></value></property>\n"
-        );
-    }
-    let bundle =
-        Bundle::new(Source::HadoopFile(path.into())).with_file(path, xml + "</configuration>");
+    let properties = reply["property"].as_array().context("no properties")?.iter();
+    let pairs =
+        properties.map(|it| ["name", "value"].map(|field| it[field].as_str().unwrap_or_default()));
+    let xml = warpline_config::property_file("", pairs.map(|[name, value]| (name, value)));
+    let bundle = Bundle::new(Source::HadoopFile(path.into())).with_file(path, xml);
     Ok(Config::from_bundle(&bundle)?)
 }
 

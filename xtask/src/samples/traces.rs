@@ -3,10 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use warpline_capacity::Capacity;
-use warpline_config::{Config, PolicyConfig, Source};
-use warpline_core::Fifo;
-use warpline_fair::Fair;
+use warpline_config::{Config, Source};
 use warpline_sim::{Cluster, Model, Setup, Simulation, Trace};
 
 use super::Tally;
@@ -109,14 +106,5 @@ fn book(dir: &Path, config: &str) -> Result<String> {
 }
 
 fn setup(config: Config) -> Setup {
-    let (name, spec) = (config.policy.name(), config.cluster);
-    match config.policy {
-        PolicyConfig::Fifo => Setup::new(name, spec, || Box::new(Fifo)),
-        PolicyConfig::Fair(settings) => {
-            Setup::new(name, spec, move || Box::new(Fair::new(settings.clone())))
-        }
-        PolicyConfig::Capacity(settings) => {
-            Setup::new(name, spec, move || Box::new(Capacity::new(settings.clone())))
-        }
-    }
+    Setup::new(config.policy.name(), config.cluster.clone(), move || config.new_policy())
 }

@@ -136,7 +136,7 @@ fn setups(paths: &[PathBuf], policies: &[String]) -> Result<Vec<Setup>> {
         configs.push(("default".into(), Config::default()));
     }
     let setup = |name: String, config: Config| {
-        Setup::new(name, config.cluster.clone(), move || warpline_server::compose_policy(&config))
+        Setup::new(name, config.cluster.clone(), move || config.new_policy())
     };
     if policies.is_empty() {
         return Ok(configs.into_iter().map(|(name, config)| setup(name, config)).collect());

@@ -11,14 +11,9 @@ fn configured(properties: &[(&str, &str)]) -> Server {
         .map(|key| format!("yarn.resourcemanager.{key}"));
     let all =
         ports.iter().map(|key| (key.as_str(), "127.0.0.1:0")).chain(properties.iter().copied());
-    let site: String = all
-        .map(|(key, value)| {
-            format!("<property><name>{key}</name><value>{value}</value></property>")
-        })
-        .collect();
     let server = Server::stopped();
     fs::create_dir(server.path("conf")).unwrap();
-    server.write("conf/yarn-site.xml", &format!("<configuration>{site}</configuration>"));
+    server.write("conf/yarn-site.xml", &warpline_config::property_file("", all));
     server
 }
 

@@ -4,26 +4,20 @@ use std::process::Command;
 
 use reqwest::Method;
 use serde_json::json;
+use warpline_config::property_file;
 
 use crate::harness::{Process, Server, WARPLINE, assert_has, node_of};
-
-fn properties(pairs: impl IntoIterator<Item = (String, String)>) -> String {
-    let property =
-        |(name, value)| format!("<property><name>{name}</name><value>{value}</value></property>");
-    format!(
-        "<configuration>{}</configuration>",
-        pairs.into_iter().map(property).collect::<String>()
-    )
-}
 
 #[test]
 fn a_configuration_past_a_limit_is_refused_within_a_gigabyte_and_a_minute_of_work() {
     let key = || "yarn.scheduler.maximum-allocation-mb".to_owned();
-    let circle = properties([(key(), "${a}".into()), ("a".into(), format!("${{{}}}", key()))]);
-    let growth = properties([(key(), "${a}${a}${a}".into()), ("a".into(), "1".repeat(1 << 19))]);
+    let circle =
+        property_file("", [(key(), "${a}".into()), ("a".into(), format!("${{{}}}", key()))]);
+    let growth =
+        property_file("", [(key(), "${a}${a}${a}".into()), ("a".into(), "1".repeat(1 << 19))]);
     let users = (0..200).map(|at| format!("yarn.scheduler.capacity.user.u{at}.max-parallel-apps"));
     let copies = users.map(|key| (key, "${a}".to_owned()));
-    let copies = properties(copies.chain([("a".into(), " ".repeat(1 << 19))]));
+    let copies = property_file("", copies.chain([("a".into(), " ".repeat(1 << 19))]));
     let entities: String = (1..12)
         .map(|at| format!("<!ENTITY e{at} \"{}\">", format!("&e{};", at - 1).repeat(10)))
         .collect();

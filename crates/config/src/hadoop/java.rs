@@ -1,5 +1,7 @@
 //! Java's spellings of values.
 
+pub(crate) use warpline_reservation::simple_name;
+
 /// Decimal, or hexadecimal after `0x`.
 pub(crate) fn integer(text: &str) -> Result<i64, String> {
     let text = text.trim();
@@ -39,11 +41,6 @@ pub(crate) fn float(text: &str) -> Result<f64, String> {
 
 pub(crate) fn boolean(text: &str) -> Option<bool> {
     text.trim().to_ascii_lowercase().parse().ok()
-}
-
-/// A class's name without its package.
-pub(crate) fn simple_name(class: &str) -> &str {
-    class.trim().rsplit('.').next().unwrap_or_default()
 }
 
 fn not_a(what: &str, text: &str) -> String {

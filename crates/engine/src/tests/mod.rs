@@ -17,13 +17,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use warpline_capacity::Capacity;
-use warpline_config::{Config, PolicyConfig, Source};
+use warpline_config::{Config, Source};
 use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, ContainerId, Exit, Fifo, JobSpec, NodeSpec, Policy,
     ReportedContainer, Resources, User,
 };
-use warpline_fair::Fair;
 
 use crate::{Engine, Heartbeat, HeartbeatReply, LaunchSpec, NodeOrder, NodeRegistration, Options};
 
@@ -51,14 +49,6 @@ impl Drop for Rig {
     }
 }
 
-fn compose(config: &Config) -> Box<dyn Policy> {
-    match &config.policy {
-        PolicyConfig::Fair(settings) => Box::new(Fair::new(settings.clone())),
-        PolicyConfig::Capacity(settings) => Box::new(Capacity::new(settings.clone())),
-        PolicyConfig::Fifo => Box::new(Fifo),
-    }
-}
-
 fn fifo(_: &Config) -> Box<dyn Policy> {
     Box::new(Fifo)
 }
@@ -75,7 +65,7 @@ fn start_in(folder: &TempDir, adjust: fn(&mut Config)) -> Engine {
     adjust(&mut config);
     Engine::start(
         crate::open_store(&folder.path().join("data")).unwrap(),
-        Options::new(config, folder.path().join("data"), compose),
+        Options::new(config, folder.path().join("data"), Config::new_policy),
     )
     .unwrap()
 }

@@ -6,7 +6,7 @@ mod shortest_first;
 use prost::Message;
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use warpline_config::{Config, Source};
+use warpline_config::{Config, Source, property_file};
 use warpline_core::AppId;
 use warpline_hadoop::messages::CLIENT_PROTOCOL;
 use warpline_hadoop::{Addresses, CallError, Client};
@@ -36,12 +36,7 @@ impl Rig {
             ("capacity-scheduler.xml", "yarn.scheduler.capacity.root.", QUEUES),
         ] {
             let pairs = properties.split_whitespace().filter_map(|pair| pair.split_once('='));
-            let spell = |(key, value)| {
-                format!("<property><name>{prefix}{key}</name><value>{value}</value></property>")
-            };
-            let text =
-                format!("<configuration>{}</configuration>", String::from_iter(pairs.map(spell)));
-            std::fs::write(folder.path().join(file), text).unwrap();
+            std::fs::write(folder.path().join(file), property_file(prefix, pairs)).unwrap();
         }
         let config = Config::load(&Source::HadoopDir(folder.path().into())).unwrap();
         let mut options = Options::new(config, folder.path().join("data"));

@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
+use warpline_config::property_file;
 
 use crate::conformance::process::{Process, wait_until};
 use crate::conformance::{Suite, tools};
@@ -57,15 +58,9 @@ pub(super) fn rest_client(suite: &Suite) -> Result<()> {
         ("booked.capacity", "50"),
         ("booked.reservable", "true"),
     ];
-    let file = |prefix: &str, properties: &[(&str, &str)]| {
-        let each = properties.iter().map(|(key, value)| {
-            format!("<property><name>{prefix}{key}</name><value>{value}</value></property>")
-        });
-        format!("<configuration>{}</configuration>", each.collect::<String>())
-    };
     let files = [
-        ("yarn-site.xml", &*file("yarn.", &site)),
-        ("capacity-scheduler.xml", &file("yarn.scheduler.capacity.root.", &queues)),
+        ("yarn-site.xml", &*property_file("yarn.", site)),
+        ("capacity-scheduler.xml", &property_file("yarn.scheduler.capacity.root.", queues)),
     ];
     let warpline = suite.warpline.as_deref().context("this case is for Warpline")?;
     let server = Server::start_with(warpline, &files, &["--hadoop-conf", "."])?;

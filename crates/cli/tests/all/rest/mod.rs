@@ -18,6 +18,7 @@ use std::sync::{Arc, Mutex};
 use reqwest::Method;
 use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
+use warpline_config::property_file;
 
 use crate::harness::{Server, http};
 
@@ -33,25 +34,18 @@ fn from_hadoop_files(capacity: &[(&str, &str)]) -> Server {
 
 /// The same, with these further keys in `yarn-site.xml`.
 fn from_hadoop_site(more: &[(&str, &str)], capacity: &[(&str, &str)]) -> Server {
-    let file = |prefix: &str, properties: &[(&str, &str)]| {
-        let each = properties.iter().map(|(key, value)| {
-            format!("<property><name>{prefix}{key}</name><value>{value}</value></property>")
-        });
-        format!("<configuration>{}</configuration>", each.collect::<String>())
-    };
     let mut site = ["address", "scheduler.address", "resource-tracker.address", "admin.address"]
         .map(|key| (format!("yarn.resourcemanager.{key}"), "127.0.0.1:0"))
         .to_vec();
     site.extend([("yarn.acl.enable".into(), "true"), ("yarn.admin.acl".into(), "admin")]);
-    let site: Vec<_> = site
-        .iter()
-        .map(|(key, value)| (key.as_str(), *value))
-        .chain(more.iter().copied())
-        .collect();
+    site.extend(more.iter().map(|&(key, value)| (key.into(), value)));
     let mut server = Server::stopped();
     std::fs::create_dir(server.path("conf")).unwrap();
-    server.write("conf/yarn-site.xml", &file("", &site));
-    server.write("conf/capacity-scheduler.xml", &file("yarn.scheduler.capacity.", capacity));
+    server.write("conf/yarn-site.xml", &property_file("", site));
+    server.write(
+        "conf/capacity-scheduler.xml",
+        &property_file("yarn.scheduler.capacity.", capacity.to_vec()),
+    );
     server.serve(&["--hadoop-conf", "conf"]);
     server
 }

@@ -14,7 +14,6 @@ use warpline_store::SimulatedDisk;
 use crate::clock::Clock;
 use crate::error::Result;
 use crate::state::{Command, State};
-use crate::tests::compose;
 use crate::{Candidate, Engine, Event, Options, configuration, history, recovery};
 
 pub(super) struct ManualClock {
@@ -74,7 +73,7 @@ pub(super) struct Manager {
 
 impl Manager {
     pub(super) fn start(config: &Config, disk: &SimulatedDisk, clock: &Arc<ManualClock>) -> Self {
-        let mut options = Options::new(config.clone(), "", compose);
+        let mut options = Options::new(config.clone(), "", Config::new_policy);
         options.clock = clock.clone();
         let (mut state, commands, planner) = recovery::recover(disk.open(), options).unwrap();
         let (analyst, analyses) = crossbeam_channel::unbounded();
