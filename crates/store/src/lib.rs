@@ -18,6 +18,7 @@ mod on_disk;
 mod record;
 mod replicated;
 mod secrets;
+mod shared;
 #[cfg(feature = "simulated")]
 mod simulated;
 mod spare;
@@ -25,7 +26,6 @@ mod stamp;
 mod store;
 #[cfg(test)]
 mod tests;
-mod walk;
 mod writer;
 
 pub use backend::Records;

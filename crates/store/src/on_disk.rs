@@ -1,62 +1,18 @@
 //! The real backend: a checked sled database in a locked folder, and the thread that writes it.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::Sender;
 
 use crate::backend::{Addresses, Backend, Done, Record, Records, Visitor};
-use crate::database::{Database, without_panic};
+use crate::database::Database;
 use crate::gathering::{self, QUEUED_BATCHES};
-use crate::inventory::Inventory;
 use crate::record::Header;
-use crate::walk::{Walks, walk};
+use crate::shared::{SharedDatabase, lock, walk};
 use crate::writer::Writer;
 use crate::{Batch, Store, StoreError, Summary, folder, migration};
-
-/// What readers and the writer share.
-pub(crate) struct SharedDatabase {
-    pub(crate) dir: PathBuf,
-    pub(crate) format: u8,
-    /// Taken exclusively while a batch is applied, so that a reader sees a value's parts agree.
-    database: RwLock<Option<Database>>,
-    summary: Mutex<Summary>,
-    pub(crate) walks: Walks,
-}
-
-/// Nothing that a mutex here guards is left half changed by a panic.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl SharedDatabase {
-    pub(crate) fn new(database: Database, inventory: &Inventory) -> Arc<Self> {
-        Arc::new(Self {
-            dir: database.dir.clone(),
-            format: database.format,
-            database: RwLock::new(Some(database)),
-            summary: Mutex::new(inventory.summary.clone()),
-            walks: Walks::default(),
-        })
-    }
-
-    pub(crate) fn read<T>(
-        &self,
-        read: impl FnOnce(&Database) -> Result<T, StoreError>,
-    ) -> Result<T, StoreError> {
-        let database = self.database.read().unwrap_or_else(PoisonError::into_inner);
-        without_panic(&self.dir, || read(database.as_ref().ok_or(StoreError::Closed)?))
-    }
-
-    pub(crate) fn exclusive(&self) -> RwLockWriteGuard<'_, Option<Database>> {
-        self.database.write().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub(crate) fn publish(&self, summary: &Summary) {
-        lock(&self.summary).clone_from(summary);
-    }
-}
 
 /// The way to the writer. Dropping it waits for what was submitted, then unlocks the store.
 #[derive(Debug)]

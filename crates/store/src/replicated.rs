@@ -13,7 +13,7 @@ use crossbeam_channel::{Receiver, Sender};
 
 use crate::backend::{Addresses, Backend, Done, Records, Visitor};
 use crate::gathering::{self, Gathering, QUEUED_BATCHES};
-use crate::on_disk::lock;
+use crate::shared::lock;
 use crate::{Batch, Store, StoreError, Summary, Table};
 
 /// Where a log notes how much of it a store has. It is no part of what is replicated.

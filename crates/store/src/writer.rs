@@ -11,8 +11,8 @@ use crate::batch::{is_secret, split_address};
 use crate::database::{self, Database, without_panic};
 use crate::gathering::Gathering;
 use crate::inventory::{INVENTORY_ADDRESS, Inventory};
-use crate::on_disk::SharedDatabase;
 use crate::secrets::{Key, KeyFile, Slot};
+use crate::shared::SharedDatabase;
 use crate::stamp::{Stamp, StampFile};
 use crate::{Batch, StoreError, record};
 

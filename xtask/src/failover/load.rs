@@ -23,7 +23,7 @@ const LARGE_BYTES: usize = 700_000;
 const SURELY_KEPT: usize = 50;
 
 #[derive(Default)]
-struct Shared {
+struct Progress {
     /// Raised to have every client check its promises.
     round: AtomicU64,
     checked: [AtomicU64; CLIENTS],
@@ -37,7 +37,7 @@ struct Shared {
     runs: Mutex<BTreeSet<String>>,
 }
 
-impl Shared {
+impl Progress {
     fn note_id(&self, id: &str) -> Result<()> {
         ensure!(
             self.ids.lock().expect("none panics").insert(id.into()),
@@ -48,64 +48,64 @@ impl Shared {
 }
 
 pub(super) struct Load {
-    shared: Arc<Shared>,
+    progress: Arc<Progress>,
     /// The node is the last.
     threads: Vec<JoinHandle<Result<()>>>,
 }
 
 impl Load {
     pub(super) fn start(api: &Api) -> Self {
-        let shared = Arc::<Shared>::default();
+        let progress = Arc::<Progress>::default();
         let client = |number| {
-            let (api, shared, random) =
-                (api.clone(), Arc::clone(&shared), Rng::with_seed(number as u64));
+            let (api, progress, random) =
+                (api.clone(), Arc::clone(&progress), Rng::with_seed(number as u64));
             let (live, lately_ended, ended) = Default::default();
             thread::spawn(move || {
-                Client { number, api, shared, random, live, lately_ended, ended }.run()
+                Client { number, api, progress, random, live, lately_ended, ended }.run()
             })
         };
         let mut threads: Vec<_> = (0..CLIENTS).map(client).collect();
-        let (api, for_node) = (api.clone(), Arc::clone(&shared));
+        let (api, for_node) = (api.clone(), Arc::clone(&progress));
         threads.push(thread::spawn(move || play_node(&api, &for_node)));
-        Self { shared, threads }
+        Self { progress, threads }
     }
 
     pub(super) fn acknowledged(&self) -> u64 {
-        self.shared.acknowledged.load(SeqCst)
+        self.progress.acknowledged.load(SeqCst)
     }
 
     /// From now until the next check, only the latest of the ended applications need be there.
     pub(super) fn forgo_history(&self) {
-        self.shared.loses_history.store(true, SeqCst);
+        self.progress.loses_history.store(true, SeqCst);
     }
 
     /// Returns once every client has found its promises kept, and has been given a new one.
     pub(super) fn check(&mut self) -> Result<()> {
-        let round = self.shared.round.fetch_add(1, SeqCst) + 1;
+        let round = self.progress.round.fetch_add(1, SeqCst) + 1;
         until("the clients to check their promises", || {
             if let Some(ended) = self.threads.iter().position(JoinHandle::is_finished) {
                 join(self.threads.remove(ended))?;
                 bail!("a client has stopped");
             }
             Ok(self
-                .shared
+                .progress
                 .checked
                 .iter()
                 .all(|checked| checked.load(SeqCst) == round)
                 .then_some(()))
         })?;
-        self.shared.loses_history.store(false, SeqCst);
+        self.progress.loses_history.store(false, SeqCst);
         Ok(())
     }
 
     /// Checks every promise that was ever made, and says how many there were.
     pub(super) fn finish(mut self) -> Result<String> {
         self.check()?;
-        self.shared.clients_stop.store(true, SeqCst);
+        self.progress.clients_stop.store(true, SeqCst);
         self.threads.drain(..CLIENTS).try_for_each(join)?;
-        self.shared.node_stops.store(true, SeqCst);
+        self.progress.node_stops.store(true, SeqCst);
         self.threads.drain(..).try_for_each(join)?;
-        let runs = self.shared.runs.lock().expect("none panics").len();
+        let runs = self.progress.runs.lock().expect("none panics").len();
         Ok(format!(
             "{} changes acknowledged and kept, {runs} jobs run once each",
             self.acknowledged()
@@ -115,8 +115,8 @@ impl Load {
 
 impl Drop for Load {
     fn drop(&mut self) {
-        self.shared.clients_stop.store(true, SeqCst);
-        self.shared.node_stops.store(true, SeqCst);
+        self.progress.clients_stop.store(true, SeqCst);
+        self.progress.node_stops.store(true, SeqCst);
     }
 }
 
@@ -135,7 +135,7 @@ struct Promise {
 struct Client {
     number: usize,
     api: Api,
-    shared: Arc<Shared>,
+    progress: Arc<Progress>,
     random: Rng,
     live: Vec<Promise>,
     /// Jobs, and killed applications: since the last check, and before it.
@@ -145,11 +145,11 @@ struct Client {
 
 impl Client {
     fn run(mut self) -> Result<()> {
-        while !self.shared.clients_stop.load(SeqCst) {
-            let round = self.shared.round.load(SeqCst);
-            let is_due = self.shared.checked[self.number].load(SeqCst) != round;
+        while !self.progress.clients_stop.load(SeqCst) {
+            let round = self.progress.round.load(SeqCst);
+            let is_due = self.progress.checked[self.number].load(SeqCst) != round;
             if is_due {
-                if self.shared.loses_history.load(SeqCst) {
+                if self.progress.loses_history.load(SeqCst) {
                     self.ended.clear();
                     self.lately_ended.drain(..self.lately_ended.len().saturating_sub(SURELY_KEPT));
                 }
@@ -160,13 +160,13 @@ impl Client {
                 self.ended.append(&mut self.lately_ended);
             }
             self.step()?;
-            self.shared.acknowledged.fetch_add(1, SeqCst);
-            self.shared.checked[self.number].store(round, SeqCst);
+            self.progress.acknowledged.fetch_add(1, SeqCst);
+            self.progress.checked[self.number].store(round, SeqCst);
             thread::sleep(PAUSE);
         }
         for promise in self.live.iter().chain(&self.lately_ended).chain(&self.ended) {
             until("a job to end", || Ok(self.look_up(promise)?.then_some(())))?;
-            let has_run = self.shared.runs.lock().expect("none panics").contains(&promise.name);
+            let has_run = self.progress.runs.lock().expect("none panics").contains(&promise.name);
             ensure!(
                 has_run == (promise.state == "FINISHED"),
                 "{} has not run as it should",
@@ -206,7 +206,7 @@ impl Client {
 
     fn submit(&mut self, queue: &'static str) -> Result<()> {
         let id = self.api.new_id()?;
-        self.shared.note_id(&id)?;
+        self.progress.note_id(&id)?;
         let name = id.replace("application", "named");
         if self.random.bool() {
             let app = json!({ "application-id": id, "application-name": name, "queue": queue, "unmanaged-AM": true });
@@ -229,9 +229,9 @@ pub(super) fn environment(bytes: usize) -> BTreeMap<String, String> {
 }
 
 /// Each run ends at once, and is reported until a heartbeat has been taken.
-fn play_node(api: &Api, shared: &Shared) -> Result<()> {
+fn play_node(api: &Api, progress: &Progress) -> Result<()> {
     let (mut ran, mut response_id) = (Vec::<Value>::new(), None);
-    while !shared.node_stops.load(SeqCst) {
+    while !progress.node_stops.load(SeqCst) {
         if response_id.is_none() {
             let containers =
                 ran.iter().map(|it| json!({ "id": it["id"], "resources": it["resources"] }));
@@ -250,12 +250,12 @@ fn play_node(api: &Api, shared: &Shared) -> Result<()> {
         if let Some(launches) = order["start"].as_array() {
             ran.clear();
             for launch in launches {
-                shared.note_id(
+                progress.note_id(
                     launch["container"]["id"].as_str().context("a container without an id")?,
                 )?;
                 let name = launch["command"][0].as_str().context("a run without a command")?;
                 ensure!(
-                    shared.runs.lock().expect("none panics").insert(name.into()),
+                    progress.runs.lock().expect("none panics").insert(name.into()),
                     "{name} ran twice"
                 );
                 ran.push(launch["container"].clone());

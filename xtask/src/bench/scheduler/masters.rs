@@ -43,11 +43,11 @@ struct Master {
     target: usize,
     running: VecDeque<ContainerId>,
     /// Set if each container that it waits for has a preferred node.
-    wishes: Option<Wishes>,
+    preferred: Option<PreferredNodes>,
 }
 
 #[derive(Default)]
-struct Wishes {
+struct PreferredNodes {
     nodes: Vec<u32>,
     /// Nodes whose count the scheduler has yet to be told.
     changed: Vec<u32>,
@@ -107,7 +107,7 @@ impl Driver {
                 size: Resources::new(gib << 10, vcores).with(GPU, gpus),
                 target: (cores / u64::from(load.apps)).div_ceil(vcores).max(1) as usize,
                 running: VecDeque::new(),
-                wishes: (load.mixed && gpus == 0 && rng.bool()).then(Wishes::default),
+                preferred: (load.mixed && gpus == 0 && rng.bool()).then(PreferredNodes::default),
             });
         }
         let place = |node| (Location::Host(setup::host(node)), Location::Rack(setup::rack(node)));
@@ -145,8 +145,8 @@ impl Driver {
                 for container in &self.scheduler.allocate_reply(now, master.attempt)?.granted {
                     self.scheduler.container_launched(now, container.id)?;
                     master.running.push_back(container.id);
-                    if let Some(wishes) = &mut master.wishes {
-                        wishes.fulfil(container.node.host["node".len()..].parse()?);
+                    if let Some(preferred) = &mut master.preferred {
+                        preferred.fulfil(container.node.host["node".len()..].parse()?);
                     }
                     placed += 1;
                 }
@@ -165,26 +165,27 @@ impl Master {
         let ask = |count: usize| AskUpdate::new(1, self.size.clone(), count as u32);
         let mut request = AllocateRequest::default();
         request.asks.push(ask(wanted));
-        let Some(Wishes { nodes, changed }) = &mut self.wishes else { return request };
+        let Some(PreferredNodes { nodes, changed }) = &mut self.preferred else { return request };
         while nodes.len() < wanted {
             nodes.push(rng.u32(..places.len() as u32));
             changed.extend(nodes.last());
         }
         for node in changed.drain(..) {
             let (host, rack) = places[node as usize].clone();
-            let on_host = nodes.iter().filter(|&&wish| wish == node).count();
-            let in_rack = nodes.iter().filter(|&&wish| same_rack(wish, node)).count();
+            let on_host = nodes.iter().filter(|&&wanted| wanted == node).count();
+            let in_rack = nodes.iter().filter(|&&wanted| same_rack(wanted, node)).count();
             request.asks.extend([ask(on_host).at(host), ask(in_rack).at(rack)]);
         }
         request
     }
 }
 
-impl Wishes {
-    /// Gives a container on `node` to the wish that it suits best.
+impl PreferredNodes {
+    /// Gives a container on `node` to the preference that it suits best.
     fn fulfil(&mut self, node: u32) {
-        let on_host = self.nodes.iter().position(|&wish| wish == node);
-        let best = on_host.or_else(|| self.nodes.iter().position(|&wish| same_rack(wish, node)));
+        let on_host = self.nodes.iter().position(|&wanted| wanted == node);
+        let best =
+            on_host.or_else(|| self.nodes.iter().position(|&wanted| same_rack(wanted, node)));
         if !self.nodes.is_empty() {
             self.changed.push(self.nodes.swap_remove(best.unwrap_or(0)));
         }

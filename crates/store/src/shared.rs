@@ -1,21 +1,63 @@
-//! Reading every record as of one commit, while later commits go on.
+//! The database as readers and the writer share it, and walks: reading every record as of one commit, while later ones go on.
 //!
 //! Sled has no snapshots. During a walk the writer keeps what each record that it changes held before.
 
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included};
-use std::sync::Mutex;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, RwLockWriteGuard};
 
 use crate::backend::Visitor;
 use crate::batch::{all_addresses, split_address};
-use crate::database::Database;
+use crate::database::{Database, without_panic};
 use crate::inventory::Inventory;
-use crate::on_disk::{SharedDatabase, lock};
 use crate::record::Header;
 use crate::{Batch, StoreError, Summary};
 
 /// A commit waits for the reading of at most this many records.
 const RECORDS_PER_STEP: usize = 128;
+
+pub(crate) struct SharedDatabase {
+    pub(crate) dir: PathBuf,
+    pub(crate) format: u8,
+    /// Taken exclusively while a batch is applied, so that a reader sees a value's parts agree.
+    database: RwLock<Option<Database>>,
+    pub(crate) summary: Mutex<Summary>,
+    pub(crate) walks: Walks,
+}
+
+/// Nothing that a mutex here guards is left half changed by a panic.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl SharedDatabase {
+    pub(crate) fn new(database: Database, inventory: &Inventory) -> Arc<Self> {
+        Arc::new(Self {
+            dir: database.dir.clone(),
+            format: database.format,
+            database: RwLock::new(Some(database)),
+            summary: Mutex::new(inventory.summary.clone()),
+            walks: Walks::default(),
+        })
+    }
+
+    pub(crate) fn read<T>(
+        &self,
+        read: impl FnOnce(&Database) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        let database = self.database.read().unwrap_or_else(PoisonError::into_inner);
+        without_panic(&self.dir, || read(database.as_ref().ok_or(StoreError::Closed)?))
+    }
+
+    pub(crate) fn exclusive(&self) -> RwLockWriteGuard<'_, Option<Database>> {
+        self.database.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn publish(&self, summary: &Summary) {
+        lock(&self.summary).clone_from(summary);
+    }
+}
 
 /// By address; `None` where there was no record.
 type Values = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
