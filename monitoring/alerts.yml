@@ -70,12 +70,12 @@ groups:
       - alert: WarplineQueueBelowGuarantee
         expr: >-
           warpline_queue_used_resources{resource="memory", queue!="root"}
-            < 0.5 * warpline_queue_guaranteed_resources
+            < 0.5 * warpline_queue_steady_share_resources
           and on (instance, queue) warpline_queue_waiting_apps{reason=~"no_room|room_held|holding"} > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.queue }} waits for room with less than half its guarantee. Preemption would win it back."
+          summary: "{{ $labels.queue }} waits for room with less than half of what it is due when all are busy. Preemption would win it back."
       - alert: WarplineNothingFits
         expr: warpline_queue_waiting_apps{queue="root", reason=~"no_nodes|nodes_too_small"} > 0
         for: 15m

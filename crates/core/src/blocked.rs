@@ -278,7 +278,7 @@ impl Wait {
         let figures = |limit: Limit| {
             let [asked, used, allowed] = [limit.asked, limit.used, limit.limit]
                 .map(|amount| self.types.describe_amount(limit.resource, amount));
-            format!("{asked} asked for, {used} in use, limit {allowed}")
+            format!("{used} of {allowed} in use, and {asked} more asked for")
         };
         match self.reason {
             Blocked::NextInLine => write!(f, "next in line"),

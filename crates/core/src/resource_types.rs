@@ -1,6 +1,6 @@
 //! The names and units of resource types.
 
-use crate::{MEMORY, Rejected, Resources, VCORES};
+use crate::{MEMORY, Megabytes, Rejected, Resources, VCORES};
 
 /// One kind of resource, such as `yarn.io/gpu`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,10 +87,10 @@ impl ResourceTypes {
         (scaled / (from_divisor * to)).try_into().ok()
     }
 
-    /// An amount in words: `2048 MB`, `1 vcore`, `3 yarn.io/gpu`.
+    /// An amount in words: `2 GB`, `1 vcore`, `3 yarn.io/gpu`.
     pub fn describe_amount(&self, index: usize, amount: u64) -> String {
         match (index, self.0.get(index)) {
-            (MEMORY, _) => format!("{amount} MB"),
+            (MEMORY, _) => Megabytes(amount).precise(),
             (VCORES, _) if amount == 1 => "1 vcore".into(),
             (_, known) => {
                 format!("{amount}{} {}", known.map_or("", |known| &known.unit), self.name(index))
@@ -98,7 +98,7 @@ impl ResourceTypes {
         }
     }
 
-    /// A vector in words: `2048 MB, 2 vcores`. Custom types appear where they are not zero.
+    /// A vector in words: `2 GB, 2 vcores`. Custom types appear where they are not zero.
     pub fn describe(&self, resources: &Resources) -> String {
         let shown = (0..self.count()).filter(|&index| index <= VCORES || resources.get(index) > 0);
         shown

@@ -35,6 +35,16 @@ impl Megabytes {
             other => format!("{other}M"),
         }
     }
+
+    /// In prose, with the digits that tell an amount from a limit just below it: `32 GB`, `4.001 GB`.
+    pub fn precise(&self) -> String {
+        let (unit, scale) = match self.0 {
+            ..1024 => ('M', 1),
+            1_048_576.. if self.0.is_multiple_of(1 << 17) => ('T', 1 << 20),
+            _ => ('G', 1 << 10),
+        };
+        format!("{} {unit}B", (self.0 as f64 * 1000.0 / f64::from(scale)).round() / 1000.0)
+    }
 }
 
 impl fmt::Display for Megabytes {
@@ -130,6 +140,9 @@ mod tests {
     fn figures_are_short() {
         let sizes = [0, 1023, 1024, 1536, 3 << 20].map(|size| Megabytes(size).to_string());
         assert_eq!(sizes, ["0", "1023M", "1G", "1.5G", "3T"]);
+        let sizes =
+            [1023, 1536, 4097, 32_768, 3 << 19, 1025 << 10].map(|it| Megabytes(it).precise());
+        assert_eq!(sizes, ["1023 MB", "1.5 GB", "4.001 GB", "32 GB", "1.5 TB", "1025 GB"]);
         let times = [750, 59_999, 185_000, 7_800_000, 273_600_000].map(|it| Span(it).to_string());
         assert_eq!(times, ["750ms", "59.9s", "3m05s", "2h10m", "3d04h"]);
         let times = [750, 1500, 90_000, 9_000_000, 10_799_000].map(|it| format!("{:#}", Span(it)));

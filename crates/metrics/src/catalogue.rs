@@ -212,7 +212,7 @@ impl<'a> Catalogue<'a> {
 
     fn queue_resources(&mut self) {
         type Figure = fn(&QueueTotals) -> Option<Resources>;
-        let figures: [(_, _, Figure); 8] = [
+        let figures: [(_, _, Figure); 9] = [
             ("warpline_queue_used_resources", "What the queue's containers have.", |q| {
                 Some(q.usage.allocated())
             }),
@@ -222,13 +222,16 @@ impl<'a> Catalogue<'a> {
             ("warpline_queue_held_resources", "Room held on nodes for large asks.", |q| {
                 Some(q.usage.held.clone())
             }),
-            ("warpline_queue_guaranteed_resources", "The queue's due while all are busy.", |q| {
-                Some(q.guarantee.clone())
+            ("warpline_queue_guaranteed_resources", "The queue's guarantee.", |q| {
+                Some(q.due.guarantee.clone())
+            }),
+            ("warpline_queue_steady_share_resources", "The queue's due while all are busy.", |q| {
+                Some(q.due.steady_share.clone())
             }),
             ("warpline_queue_share_resources", "The queue's due at this moment.", |q| {
-                Some(q.share.clone())
+                Some(q.due.share.clone())
             }),
-            ("warpline_queue_max_resources", "The queue's maximum.", |q| Some(q.max.clone())),
+            ("warpline_queue_max_resources", "The queue's maximum.", |q| Some(q.due.max.clone())),
             ("warpline_queue_master_used_resources", "What application masters have.", |q| {
                 Some(q.usage.masters.clone())
             }),

@@ -27,5 +27,5 @@ pub use renewals::RenewalFigures;
 pub use reservations::{Latency, ReservationFigures};
 pub use telemetry::{LogFormat, SetupError, Telemetry};
 pub use timings::{Histogram, Timing, Timings};
-pub use totals::{QueueTotals, fair_order};
+pub use totals::{Entitlement, QueueTotals, fair_order};
 pub use trace::trace_first_container;

@@ -1,20 +1,57 @@
-//! A queue's figures, summed over the partitions.
+//! A queue's figures, in one partition and summed over all.
 
 use std::collections::{BTreeMap, HashMap};
 
-use warpline_core::{AppKind, AppOrder, AppState, Millis, QueueView, Resources, Snapshot, Usage};
+use warpline_core::{
+    AppKind, AppOrder, AppState, Millis, QueuePartitionView, QueueView, Resources, Snapshot, Usage,
+};
 
 /// The lower bounds, in minutes, of Hadoop's bands of running time.
 pub(crate) const AGE_BANDS: [Millis; 4] = [0, 60, 300, 1440];
 
-#[derive(Clone, Debug, Default)]
-pub struct QueueTotals {
-    pub usage: Usage,
-    /// What the queue can count on while every queue is busy.
+/// What a queue may have of a partition. It has no part of a label that it may not use.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Entitlement {
+    /// As it is configured, if the policy honours that.
     pub guarantee: Resources,
     /// Its due at this moment.
     pub share: Resources,
+    /// Its due while every queue is busy, rounded up as YARN's is.
+    pub steady_share: Resources,
     pub max: Resources,
+}
+
+impl Entitlement {
+    /// `partition` is a position among the snapshot's.
+    pub fn of(snapshot: &Snapshot, queue: &QueueView, partition: usize) -> Self {
+        if !queue.spec.may_use_label(&snapshot.cluster.partitions[partition].label.name) {
+            return Self::default();
+        }
+        let QueuePartitionView { shares, max, .. } = &queue.partitions[partition];
+        Self {
+            guarantee: shares.guarantee.min(max),
+            share: shares.fair_share.clone(),
+            steady_share: shares.steady_share.max(&shares.guarantee).min(max),
+            max: max.clone(),
+        }
+    }
+
+    pub fn in_all_partitions(snapshot: &Snapshot, queue: &QueueView) -> Self {
+        let mut sum = Self::default();
+        for own in (0..queue.partitions.len()).map(|at| Self::of(snapshot, queue, at)) {
+            sum.guarantee += &own.guarantee;
+            sum.share += &own.share;
+            sum.steady_share += &own.steady_share;
+            sum.max += &own.max;
+        }
+        sum
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct QueueTotals {
+    pub usage: Usage,
+    pub due: Entitlement,
     pub master_limit: Option<Resources>,
     /// Applications here and below, by why their first ask waits.
     pub waits: BTreeMap<&'static str, u64>,
@@ -28,7 +65,8 @@ pub struct QueueTotals {
 impl QueueTotals {
     /// In the order of the snapshot's queues.
     pub fn of_all(snapshot: &Snapshot) -> Vec<Self> {
-        let mut totals: Vec<_> = snapshot.queues.iter().map(Self::over_partitions).collect();
+        let mut totals: Vec<_> =
+            snapshot.queues.iter().map(|queue| Self::over_partitions(snapshot, queue)).collect();
         let positions: HashMap<&str, usize> =
             snapshot.queues.iter().enumerate().map(|(at, queue)| (&*queue.name, at)).collect();
         for app in &snapshot.apps {
@@ -53,15 +91,12 @@ impl QueueTotals {
         totals
     }
 
-    fn over_partitions(queue: &QueueView) -> Self {
-        let mut totals = Self::default();
+    fn over_partitions(snapshot: &Snapshot, queue: &QueueView) -> Self {
+        let mut totals =
+            Self { due: Entitlement::in_all_partitions(snapshot, queue), ..Self::default() };
         for partition in &queue.partitions {
-            let shares = &partition.shares;
             totals.usage.add(&partition.usage);
-            totals.guarantee += &shares.guarantee.max(&shares.steady_share).min(&partition.max);
-            totals.share += &shares.fair_share;
-            totals.max += &partition.max;
-            if let Some(limit) = &shares.master_limit {
+            if let Some(limit) = &partition.shares.master_limit {
                 *totals.master_limit.get_or_insert_default() += limit;
             }
         }

@@ -42,7 +42,7 @@ fn tree(viewer: &Viewer) -> Table {
         let used = totals.usage.allocated();
         let bars = shown.iter().map(|&index| {
             let [used, guarantee, max] =
-                [&used, &totals.guarantee, &totals.max].map(|all| all.get(index));
+                [&used, &totals.due.guarantee, &totals.due.max].map(|all| all.get(index));
             let text = |amount| words::amount(types, index, amount);
             Cell::bar(text(used), used, total.get(index), [Some(guarantee), Some(max)])
                 .note(format!("guarantee {} · max {}", text(guarantee), text(max)))

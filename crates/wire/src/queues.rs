@@ -28,12 +28,16 @@ pub struct Queue {
     /// `RUNNING`, `STOPPED` or `DRAINING`.
     pub state: String,
     pub weight: Option<f64>,
-    /// What it can count on while every queue is busy.
+    /// As it is configured. Under the capacity policy, what its capacity comes to.
     #[schema(value_type = BTreeMap<String, u64>)]
     pub guarantee: Amounts,
     /// What it is due at this moment.
     #[schema(value_type = BTreeMap<String, u64>)]
     pub share: Amounts,
+    /// What it is due while every queue is busy, rounded up.
+    #[serde(default)]
+    #[schema(value_type = BTreeMap<String, u64>)]
+    pub steady_share: Amounts,
     #[schema(value_type = BTreeMap<String, u64>)]
     pub max: Amounts,
     #[schema(value_type = BTreeMap<String, u64>)]

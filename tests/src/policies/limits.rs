@@ -18,11 +18,11 @@ fn a_lone_user_stops_at_the_user_limit_factor_and_is_told_so() {
     let mut stage = Stage::new(config(1));
     stage.play("node 102400,100; submit a alice a master=none; want a 99 1024,1");
     assert_eq!(stage.tasks(), [11]);
-    stage.expect_told("a", &["11264 MB in use", "limit 10240 MB", "user-limit-factor"]);
+    stage.expect_told("a", &["11 GB of 10 GB in use", "user-limit-factor"]);
 
     stage.reload(config(2));
     assert_eq!(stage.tasks(), [20]);
-    stage.expect_told("a", &["root.a is at its maximum", "limit 20480 MB", "maximum-capacity"]);
+    stage.expect_told("a", &["root.a is at its maximum", "of 20 GB in use", "maximum-capacity"]);
 }
 
 #[test]

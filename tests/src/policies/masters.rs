@@ -32,7 +32,7 @@ fn a_master_over_the_fair_limit_in_one_type_is_told_which() {
     let mut stage = fair_queue_with_a_custom_type();
     stage.play("submit large alice q master=2048,2,6");
     assert!(stage.running().is_empty());
-    stage.expect_told("large", &["6 test1 asked for", "limit 5 test1", "master_share"]);
+    stage.expect_told("large", &["6 test1 more asked for", "of 5 test1 in use", "master_share"]);
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn room_freed_in_another_queue_starts_a_master_that_has_no_share() {
     stage.play("node 8192,8; submit a1 alice a; submit a2 alice a; want a2 4 1024,1");
     stage
         .play("submit s bob spare master=2048,1")
-        .expect_told("s", &["limit 1024 MB", "maxAMShare"]);
+        .expect_told("s", &["of 1 GB in use", "maxAMShare"]);
     assert_eq!(stage.play("kill a2").running(), ["a1", "s"]);
 }
 
@@ -76,7 +76,10 @@ fn the_first_master_of_a_small_capacity_queue_starts_and_the_next_is_told_why_no
         "node 102400,100; submit a alice small master=2048,1; submit b alice small master=2048,1",
     );
     assert_eq!(stage.running(), ["a"]);
-    stage.expect_told("b", &["2048 MB asked for", "limit 1024 MB", "maximum-am-resource-percent"]);
+    stage.expect_told(
+        "b",
+        &["2 GB more asked for", "of 1 GB in use", "maximum-am-resource-percent"],
+    );
 
     stage.reload(config("set root.small.maximum-am-resource-percent 1.0"));
     assert_eq!(stage.running(), ["a", "b"]);

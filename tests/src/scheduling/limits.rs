@@ -81,10 +81,7 @@ fn a_job_that_could_never_start_is_refused_and_so_is_a_move_to_where_it_could_no
             rig.scheduler.register_node(0, NodeSpec::new(id, slots(4).with(2, 4))).unwrap();
         }
         assert_refused(submit(rig, "capped", gpus(4)), over);
-        assert_refused(
-            submit(rig, "half.new", gang(5)),
-            "queue root.half has a maximum of 4096 MB",
-        );
+        assert_refused(submit(rig, "half.new", gang(5)), "queue root.half has a maximum of 4 GB");
         assert_refused(submit(rig, "open", gang(9)), "all nodes together hold 8");
 
         let waiting = submit(rig, "open", gpus(4)).unwrap();

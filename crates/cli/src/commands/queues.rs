@@ -31,7 +31,17 @@ fn print(Queues { policy, cluster, queues, .. }: &Queues) {
         .zip(branches(&depths))
         .map(|(queue, branch)| row(queue, &branch, policy, cluster));
     output::table(
-        &["QUEUE", "USE", "SHARE", "GUARANTEE", "MAX", "RUNNING", "WAITING", "FIRST CONTAINER"],
+        &[
+            "QUEUE",
+            "USE",
+            "SHARE",
+            "ALL BUSY",
+            "GUARANTEE",
+            "MAX",
+            "RUNNING",
+            "WAITING",
+            "FIRST CONTAINER",
+        ],
         rows,
     );
     let mut holds =
@@ -51,7 +61,7 @@ fn hold_row((queue, hold): (&Queue, &Hold)) -> [String; 5] {
     [hold.app.clone(), queue.name.clone(), count, size, within.unwrap_or("no limit".into())]
 }
 
-fn row(queue: &Queue, branch: &str, policy: &str, cluster: &Amounts) -> [String; 8] {
+fn row(queue: &Queue, branch: &str, policy: &str, cluster: &Amounts) -> [String; 9] {
     let name = queue.name.rsplit('.').next().unwrap_or_default();
     let state = if queue.state == "RUNNING" {
         String::new()
@@ -59,12 +69,13 @@ fn row(queue: &Queue, branch: &str, policy: &str, cluster: &Amounts) -> [String;
         format!(" ({})", queue.state.to_lowercase())
     };
     let used = largest_part(&queue.used, cluster);
-    let [share, guarantee, max] = entitlements(queue, policy, cluster);
+    let [share, steady_share, guarantee, max] = entitlements(queue, policy, cluster);
     let delay = &queue.first_container_delay;
     [
         format!("{branch}{name}{state}"),
         format!("{} {:>4}", bar(used), percent(used)),
         share,
+        steady_share,
         guarantee,
         max,
         queue.containers.to_string(),
@@ -73,13 +84,15 @@ fn row(queue: &Queue, branch: &str, policy: &str, cluster: &Amounts) -> [String;
     ]
 }
 
-/// A queue's share, guarantee and maximum, as percentages of the cluster. Of a maximum, the tightest part counts.
-pub(super) fn entitlements(queue: &Queue, policy: &str, cluster: &Amounts) -> [String; 3] {
+/// A queue's share, steady share, guarantee and maximum, as percentages of the cluster. Of a maximum, the tightest part counts.
+pub(super) fn entitlements(queue: &Queue, policy: &str, cluster: &Amounts) -> [String; 4] {
     let max = parts(&queue.max, cluster).filter(|&part| part > 0.0).reduce(f64::min).unwrap_or(0.0);
     if policy == "fifo" {
-        return ["-".into(), "-".into(), percent(max)];
+        return ["-".into(), "-".into(), "-".into(), percent(max)];
     }
-    [due_part(&queue.share, cluster), due_part(&queue.guarantee, cluster), max].map(percent)
+    let [share, steady_share, guarantee] =
+        [&queue.share, &queue.steady_share, &queue.guarantee].map(|due| due_part(due, cluster));
+    [share, steady_share, guarantee, max].map(percent)
 }
 
 /// As [`largest_part`], but not in a type where only rounding up makes it so: three quarters of two GPUs are both.

@@ -66,7 +66,7 @@ pub(super) fn put_in_force(earlier: Option<u64>, args: &Args, global: &Global) -
 
 fn print_forecast(reload: &Reload, now: &Queues) {
     output::table(
-        &["QUEUE", "SHARE", "GUARANTEE", "MAX", "RUNNING"],
+        &["QUEUE", "SHARE", "ALL BUSY", "GUARANTEE", "MAX", "RUNNING"],
         reload.queues.iter().map(|queue| queue_row(queue, now, &reload.policy)),
     );
     say!();
@@ -82,9 +82,9 @@ fn print_forecast(reload: &Reload, now: &Queues) {
 
 fn queue_row(queue: &QueueForecast, now: &Queues, new_policy: &str) -> Vec<String> {
     let figures = |queue: &Option<Queue>, policy| {
-        let Some(queue) = queue else { return ["-"; 4].map(String::from) };
-        let [share, guarantee, max] = entitlements(queue, policy, &now.cluster);
-        [share, guarantee, max, queue.containers.to_string()]
+        let Some(queue) = queue else { return ["-"; 5].map(String::from) };
+        let [share, steady_share, guarantee, max] = entitlements(queue, policy, &now.cluster);
+        [share, steady_share, guarantee, max, queue.containers.to_string()]
     };
     let name = match (&queue.before, &queue.after) {
         (None, _) => format!("{} (new)", queue.name),

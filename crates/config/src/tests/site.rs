@@ -84,7 +84,7 @@ fn container_sizes_follow_each_schedulers_rule() {
     assert_eq!((custom[1].get(3), custom[2].get(2)), (2000, 4));
     assert_says(
         &site("yarn.scheduler.minimum-allocation-mb = 16384"),
-        &["error: …8192 MB, is smaller than the smallest, 16384 MB"],
+        &["error: …8 GB, is smaller than the smallest, 16 GB"],
     );
 }
 

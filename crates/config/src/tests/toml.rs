@@ -232,8 +232,7 @@ fn a_master_share_too_small_for_one_master_shows_once_the_size_is_known() {
     )
     .unwrap();
     assert_eq!(config.warnings, []);
-    let warning =
-        ":5: warning: …masters in root.a may use…less than the smallest container, 1024 MB";
+    let warning = ":5: warning: …masters in root.a may use…less than the smallest container, 1 GB";
     assert_says(&config.for_cluster_of(&Resources::new(65_536, 160)), &[warning]);
 }
 

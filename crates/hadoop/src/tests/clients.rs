@@ -124,7 +124,7 @@ async fn a_bad_submission_is_refused_with_its_cause() {
         (
             |it| it.master_size = Some(fake_node::slots(9)),
             "InvalidResourceRequestException",
-            "8192 MB",
+            "8 GB",
         ),
         (
             |it| it.master_size.as_mut().unwrap().memory = -1,

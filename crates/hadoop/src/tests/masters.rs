@@ -105,7 +105,7 @@ async fn what_is_unsupported_or_invalid_is_named_and_the_master_goes_on() {
         ),
         (|it| it.scheduling_requests.push(Default::default()), INVALID, "no size"),
         (|it| it.asks[0].size = None, INVALID, "no size"),
-        (|it| it.asks[0].size = Some(slots(100)), INVALID, "2048 MB"),
+        (|it| it.asks[0].size = Some(slots(100)), INVALID, "2 GB"),
         (|it| it.asks[0].size.as_mut().unwrap().memory = -1, INVALID, "-1 MB"),
         (|it| it.asks[0].label = Some("gpu".into()), "InvalidLabelResourceRequestException", "gpu"),
     ];

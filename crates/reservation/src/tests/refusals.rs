@@ -16,9 +16,9 @@ fn over_booking_gives_the_shortfall_and_the_earliest_start() {
     desk.book(request(0, 5, [stage(7, 5)])).unwrap();
     assert_eq!(
         desk.book(request(1, 4, [stage(8, 2)])).unwrap_err().to_string(),
-        "the request does not fit: the plan of root.data.etl has 10240 MB, 10 vcores, the queue's due when all are busy \
+        "the request does not fit: the plan of root.data.etl has 10 GB, 10 vcores, the queue's due when all are busy \
          (set by weight and guarantee); \
-         the shortfall is 5120 MB, 5 vcores at 2024-10-04T01:00:00Z; \
+         the shortfall is 5 GB, 5 vcores at 2024-10-04T01:00:00Z; \
          the earliest start that fits is 2024-10-04T05:00:00Z, ending 2024-10-04T07:00:00Z"
     );
 }

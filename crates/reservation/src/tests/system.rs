@@ -169,8 +169,7 @@ fn when_the_plan_shrinks_the_newest_bookings_of_the_lowest_priority_go_in_time()
         .admit(T0 + 5 * HOUR, ReservationId::new(1, 6), &User::new("alice"), None)
         .unwrap_err();
     assert!(
-        why.to_string()
-            .contains("shrank to 8192 MB, 8 vcores, which left it short of 4096 MB, 4 vcores"),
+        why.to_string().contains("shrank to 8 GB, 8 vcores, which left it short of 4 GB, 4 vcores"),
         "{why}"
     );
 }

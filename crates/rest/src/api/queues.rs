@@ -11,7 +11,7 @@ use warpline_wire::{Delay, Hold, MasterShare, Queue, Queues};
 
 use super::apps::locality;
 
-/// Every queue with its shares, use and metrics, summed over the node labels.
+/// Every queue with its shares, use and metrics, summed over the node labels that it may use.
 #[utoipa::path(get, path = "/api/v1/queues", tag = "queues",
     responses((status = OK, description = "The queue tree", body = Queues)))]
 pub(super) async fn list_queues(Serving(active): Serving) -> Result<Json<Queues>> {
@@ -63,9 +63,10 @@ fn describe(snapshot: &Snapshot, at: usize, totals: &QueueTotals) -> Queue {
         leaf: queue.is_leaf,
         state: queue.state.name().into(),
         weight: Some(queue.spec.weight),
-        guarantee: amounts(&totals.guarantee),
-        share: amounts(&totals.share),
-        max: amounts(&totals.max),
+        guarantee: amounts(&totals.due.guarantee),
+        share: amounts(&totals.due.share),
+        steady_share: amounts(&totals.due.steady_share),
+        max: amounts(&totals.due.max),
         used: amounts(&totals.usage.allocated()),
         pending: amounts(&totals.usage.waiting()),
         containers: totals.usage.containers,

@@ -144,7 +144,7 @@ fn jobs_that_can_never_run_are_listed_with_the_cause() {
     let run = first_run(&simulate(json!(jobs), 4, &[fifo("capped", [capped("a", 0.5)])]));
     assert_figures(&run["all"], json!({"jobs": 3, "unfinished": 2, "refused": 1, "duration": 5.0}));
     let cause = |job: usize| run["unfinished"][job]["cause"].as_str().unwrap();
-    assert!(cause(0).starts_with("refused: a container of 9000 MB"), "{run:#}");
+    assert!(cause(0).starts_with("refused: a container of 8.789 GB"), "{run:#}");
     assert!(
         cause(1).starts_with("waits for ever: it cannot start as things are configured"),
         "{run:#}"

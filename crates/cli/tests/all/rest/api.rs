@@ -28,7 +28,7 @@ fn a_careless_request_is_refused_with_its_cause() {
         (json!({ "command": ["ls"], "id": "7" }), "application_"),
         (json!({ "command": ["ls"], "queue": " " }), "queue"),
         (json!({ "command": ["ls"], "resources": { "gpus": 1 } }), "gpus"),
-        (json!({ "command": ["ls"], "resources": size(5) }), "4096 MB"),
+        (json!({ "command": ["ls"], "resources": size(5) }), "4 GB"),
     ] {
         assert_has(&server.refusal(400, Method::POST, "/api/v1/jobs", body), cause);
     }

@@ -25,7 +25,7 @@ fn a_bad_submission_or_move_gets_400_with_the_field_or_cause() {
         for (field, value, cause) in [
             ("priority", json!("high"), "priority: invalid type"),
             ("resource", json!({ "memory": "lots" }), "resource.memory"),
-            ("resource", json!({ "memory": 8192, "vCores": 1 }), "4096 MB"),
+            ("resource", json!({ "memory": 8192, "vCores": 1 }), "4 GB"),
             ("resource", Value::Null, "resource"),
             ("am-container-spec", Value::Null, "commands"),
             (
