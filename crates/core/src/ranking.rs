@@ -134,7 +134,8 @@ const CHUNK: usize = 48;
 
 #[derive(Clone, Debug, Default)]
 struct Chunk {
-    entries: Vec<Entry>,
+    /// The few asks of an application, or users of a leaf, cost no second cache miss.
+    entries: SmallVec<[Entry; 4]>,
     mask: Mask,
 }
 
@@ -226,7 +227,7 @@ impl Ranking {
 
     fn insert(&mut self, entry: Entry) {
         if self.chunks.is_empty() {
-            self.chunks.push(Chunk { entries: Vec::with_capacity(1), mask: Mask::default() });
+            self.chunks.push(Chunk::default());
         }
         let at = self.chunk_of(&entry.position);
         let chunk = &mut self.chunks[at];
@@ -234,8 +235,10 @@ impl Ranking {
         chunk.mask |= entry.mask;
         self.mask |= entry.mask;
         if chunk.entries.len() > CHUNK {
-            let mut upper =
-                Chunk { entries: chunk.entries.split_off(CHUNK / 2), mask: Mask::default() };
+            let mut upper = Chunk {
+                entries: chunk.entries.drain(CHUNK / 2..).collect(),
+                mask: Mask::default(),
+            };
             chunk.recount();
             upper.recount();
             self.chunks.insert(at + 1, upper);

@@ -9,24 +9,27 @@ pub(crate) trait Key: Copy {
 
 /// Keys are bare indexes, without a generation, so that policies can keep plain vectors beside the books.
 #[derive(Clone, Debug)]
-pub(crate) struct Slab<K, T> {
+pub(crate) struct Slab<K, T, const SLICED: bool = false> {
     slots: Vec<Option<T>>,
     vacant: Vec<K>,
     /// While a copy is under way, a bit for each slot that has changed since it was copied.
     changed: Vec<u64>,
 }
 
-impl<K, T> Default for Slab<K, T> {
+/// One that can be copied a slice at a time. It alone pays for noting what changes.
+pub(crate) type LargeSlab<K, T> = Slab<K, T, true>;
+
+impl<K, T, const SLICED: bool> Default for Slab<K, T, SLICED> {
     fn default() -> Self {
         Self { slots: Vec::new(), vacant: Vec::new(), changed: Vec::new() }
     }
 }
 
-impl<K: Key, T> Slab<K, T> {
+impl<K: Key, T, const SLICED: bool> Slab<K, T, SLICED> {
     #[inline]
     #[track_caller]
     fn slot_mut(&mut self, key: K) -> &mut Option<T> {
-        if let Some(word) = self.changed.get_mut(key.to_index() / 64) {
+        if SLICED && let Some(word) = self.changed.get_mut(key.to_index() / 64) {
             *word |= 1 << (key.to_index() % 64);
         }
         &mut self.slots[key.to_index()]
@@ -85,7 +88,7 @@ impl<K: Key, T> Slab<K, T> {
     }
 }
 
-impl<K: Key, T: Clone> Slab<K, T> {
+impl<K: Key, T: Clone> LargeSlab<K, T> {
     pub(crate) fn begin_copy(&mut self) -> Self {
         self.changed.clear();
         Self {
@@ -119,7 +122,7 @@ impl<K: Key, T: Clone> Slab<K, T> {
     }
 }
 
-impl<K: Key, T> Index<K> for Slab<K, T> {
+impl<K: Key, T, const SLICED: bool> Index<K> for Slab<K, T, SLICED> {
     type Output = T;
 
     #[inline]
@@ -129,7 +132,7 @@ impl<K: Key, T> Index<K> for Slab<K, T> {
     }
 }
 
-impl<K: Key, T> IndexMut<K> for Slab<K, T> {
+impl<K: Key, T, const SLICED: bool> IndexMut<K> for Slab<K, T, SLICED> {
     #[inline]
     #[track_caller]
     fn index_mut(&mut self, key: K) -> &mut T {

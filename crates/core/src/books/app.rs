@@ -20,7 +20,9 @@ use crate::{
     RunRecord, RunState, Usage,
 };
 
+/// In this order, what a grant or a release touches lies together.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct App {
     pub(crate) queue: QueueId,
     pub(crate) queue_user: QueueUserId,

@@ -145,12 +145,21 @@ impl Books {
         now: Millis,
     ) {
         self.count_time(key, now);
-        self.change_usage(key, partition, |usage| {
+        #[inline(always)]
+        fn refund(usage: &mut Usage, size: &Resources, is_master: bool) {
             usage.charged -= size;
             usage.containers -= 1;
             if is_master {
                 usage.masters -= size;
             }
+        }
+        let (App { queue_user, queue, usage, .. }, at) = (&mut self.apps[key], partition.index());
+        refund(&mut usage[at], size, is_master);
+        refund(&mut self.queue_users[*queue_user].slices[at].usage, size, is_master);
+        let queue = *queue;
+        self.along_path(queue, |queue| {
+            refund(&mut queue.slices[at].usage, size, is_master);
+            queue.metrics.containers_released += 1;
         });
     }
 

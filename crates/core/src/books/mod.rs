@@ -18,7 +18,7 @@ pub use queue::Queue;
 pub(crate) use queue_user::PriorityGroup;
 pub use queue_user::QueueUser;
 
-use crate::slab::Slab;
+use crate::slab::{LargeSlab, Slab};
 use crate::{
     AppKey, AppKind, AppState, Label, Millis, PartitionId, PriorityGroupKey, QueueId, QueueUserId,
     ResourceTypes, Resources, Settings, Usage,
@@ -60,7 +60,7 @@ pub struct Books {
     pub(crate) partitions: Vec<Partition>,
     pub(crate) queues: Slab<QueueId, Queue>,
     pub(crate) queue_users: Slab<QueueUserId, QueueUser>,
-    pub(crate) apps: Slab<AppKey, App>,
+    pub(crate) apps: LargeSlab<AppKey, App>,
     pub(crate) priority_groups: Slab<PriorityGroupKey, PriorityGroup>,
     /// Each user's presences, over all leaves.
     pub(crate) queue_users_of: HashMap<Arc<str>, Vec<QueueUserId>>,

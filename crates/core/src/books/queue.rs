@@ -23,7 +23,9 @@ pub(crate) struct Slice {
     pub(crate) asking_queue_users: u32,
 }
 
+/// In this order, what a grant or a release touches lies together.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct Queue {
     pub(crate) parent: Option<QueueId>,
     pub(crate) is_leaf: bool,

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 pub(crate) use free_index::FreeIndex;
 pub(crate) use places::Places;
 
-use crate::slab::Slab;
+use crate::slab::LargeSlab;
 use crate::tags::Site;
 use crate::{
     Attributes, ContainerKey, HoldKey, Millis, NodeInfo, NodeKey, NodeKind, NodeState, NodeView,
@@ -169,7 +169,7 @@ impl Node {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Nodes {
-    pub(crate) all: Slab<NodeKey, Node>,
+    pub(crate) all: LargeSlab<NodeKey, Node>,
     pub(crate) by_id: BTreeMap<String, NodeKey>,
     pub(crate) places: Places,
     /// By partition.

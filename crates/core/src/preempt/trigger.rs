@@ -169,7 +169,10 @@ impl Scheduler {
     }
 }
 
-fn table<K: Key, T, R>(slab: &Slab<K, T>, row: impl Fn(K, &T) -> Option<R>) -> Vec<Option<R>> {
+fn table<K: Key, T, R, const SLICED: bool>(
+    slab: &Slab<K, T, SLICED>,
+    row: impl Fn(K, &T) -> Option<R>,
+) -> Vec<Option<R>> {
     (0..slab.bound()).map(K::from_index).map(|key| row(key, slab.get(key)?)).collect()
 }
 

@@ -32,7 +32,7 @@ use crate::nodes::{FreeIndex, Nodes};
 use crate::preempt::Preemption;
 use crate::ranking::Lane;
 use crate::shapes::Shapes;
-use crate::slab::Slab;
+use crate::slab::LargeSlab;
 use crate::tags::TagIndex;
 use crate::{
     AppId, AppKey, AskKey, AttemptId, Books, ClusterSpec, ContainerKey, Dirty, EPOCH_SHIFT, Effect,
@@ -69,8 +69,8 @@ pub(crate) struct State {
     pub(crate) placement: Vec<PlacementRule>,
     pub(crate) nodes: Nodes,
     pub(crate) shapes: Shapes,
-    pub(crate) asks: Slab<AskKey, Ask>,
-    pub(crate) containers: Slab<ContainerKey, Live>,
+    pub(crate) asks: LargeSlab<AskKey, Ask>,
+    pub(crate) containers: LargeSlab<ContainerKey, Live>,
     pub(crate) holds: Holds,
     pub(crate) tags: TagIndex,
     /// Nodes whose containers must fit on them by a time.

@@ -335,13 +335,11 @@ impl Scheduler {
                 });
             }
         }
-        let leaf = app.queue;
         if !matches!(live.phase, Phase::Granted { .. }) {
             let was_preempted = exit.reason == ExitReason::Preempted;
             let item = || ChargeItem::Container { size: size.clone(), was_preempted };
             state.charge(live.app, live.granted, item);
         }
-        state.books.along_path(leaf, |queue| queue.metrics.containers_released += 1);
         state.nodes.grew(live.node);
         if is_draining {
             state.recount_node(live.node);

@@ -7,7 +7,7 @@ use std::mem::take;
 use crate::ask::Ask;
 use crate::nodes::Node;
 use crate::scheduler::{Live, State};
-use crate::slab::Slab;
+use crate::slab::LargeSlab;
 use crate::{App, AppKey, AskKey, ContainerKey, Millis, NodeKey, Policy, Preemptor, Scheduler};
 
 /// Only one can be under way at a time.
@@ -26,10 +26,10 @@ impl CopyDraft {
 
 #[derive(Default)]
 struct Tables {
-    apps: Slab<AppKey, App>,
-    asks: Slab<AskKey, Ask>,
-    containers: Slab<ContainerKey, Live>,
-    nodes: Slab<NodeKey, Node>,
+    apps: LargeSlab<AppKey, App>,
+    asks: LargeSlab<AskKey, Ask>,
+    containers: LargeSlab<ContainerKey, Live>,
+    nodes: LargeSlab<NodeKey, Node>,
 }
 
 /// The state as of one moment. It shares nothing with the scheduler that can change.
