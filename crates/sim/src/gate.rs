@@ -97,10 +97,46 @@ fn amount(text: &str, unit: Unit) -> Result<f64, String> {
 }
 
 impl Gate {
-    /// A sentence for each run and queue that meets the condition.
+    /// A sentence for each run and queue that meets a condition.
     ///
+    /// No figure has the jobs that never finished, so they meet any condition on their queue, unless one says how many may not.
     /// A condition that nothing in the report can be held against is an error: it must not pass unnoticed.
-    pub fn breaches(&self, report: &Report) -> Result<Vec<String>, String> {
+    pub fn judge(gates: &[Self], report: &Report) -> Result<Vec<String>, String> {
+        let is_told =
+            gates.iter().any(|gate| ["unfinished", "refused"].contains(&gate.figure.name));
+        let mut all = Vec::new();
+        for gate in gates {
+            let undone = if is_told { Vec::new() } else { gate.undone(report) };
+            // A queue whose every job was refused has no figures.
+            all.extend(
+                gate.breaches(report)
+                    .or_else(|cause| if undone.is_empty() { Err(cause) } else { Ok(Vec::new()) })?,
+            );
+            all.extend(undone);
+        }
+        Ok(all)
+    }
+
+    /// A change from the first run is held against only what that run did finish.
+    fn undone(&self, report: &Report) -> Vec<String> {
+        let is_change = !matches!(self.limit, Limit::Absolute(_));
+        let results = report
+            .runs
+            .iter()
+            .flat_map(|run| self.queues_of(run).into_iter().map(move |it| (run, it)));
+        let sentence =
+            |(run, result): (&Run, &QueueResult)| {
+                let first = report.runs[0].queue(&result.queue).filter(|_| is_change);
+                let undone = result.count("unfinished");
+                (undone > first.map_or(0, |it| it.count("unfinished"))).then(|| format!(
+                "{} holds for {}: {undone} of the {} jobs of {} are refused or never finish",
+                self.text, run.name, result.count("jobs"), result.queue
+            ))
+            };
+        results.filter_map(sentence).collect()
+    }
+
+    pub(crate) fn breaches(&self, report: &Report) -> Result<Vec<String>, String> {
         let is_change = !matches!(self.limit, Limit::Absolute(_));
         let (mut breaches, mut has_judged) = (Vec::new(), false);
         for run in report.runs.iter().skip(usize::from(is_change)) {

@@ -19,7 +19,7 @@ const GATE_FAILED: u8 = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The workload: exported history, a saved YARN apps reply, SLS, SYNTH, Rumen, SWIM, SWF or openb
+    /// The workload: exported history, a saved YARN apps reply, SLS, SYNTH, Rumen, SWIM, SWF, openb or sacct -P
     trace: PathBuf,
     /// A configuration to try: a TOML file, a Hadoop XML file or a folder; repeat it to compare
     #[arg(long, value_name = "PATH")]
@@ -39,7 +39,7 @@ pub(crate) struct Args {
     /// Exit with 3 if this holds: 'wait_p95>30s', 'prod:node_local<90%', or against the first configuration '*:wait_mean>+10%'
     #[arg(long, value_name = "CONDITION")]
     fail_if: Vec<Gate>,
-    /// The trace's format: history, apps, sls, synth, rumen, swim, swf or openb [default: told from the file]
+    /// The trace's format: history, apps, sls, synth, rumen, swim, swf, openb or sacct [default: told from the file]
     #[arg(long)]
     format: Option<Format>,
     #[command(flatten, next_help_heading = "Where the trace is silent")]
@@ -113,14 +113,10 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     } else {
         output::bytes(report.to_string().as_bytes());
     }
-    let mut code = ExitCode::SUCCESS;
-    for gate in &args.fail_if {
-        for breach in gate.breaches(&report).map_err(|cause| anyhow!("--fail-if {cause}"))? {
-            remark!("--fail-if {breach}");
-            code = ExitCode::from(GATE_FAILED);
-        }
-    }
-    Ok(code)
+    let breaches =
+        Gate::judge(&args.fail_if, &report).map_err(|cause| anyhow!("--fail-if {cause}"))?;
+    breaches.iter().for_each(|breach| remark!("--fail-if {breach}"));
+    Ok(if breaches.is_empty() { ExitCode::SUCCESS } else { ExitCode::from(GATE_FAILED) })
 }
 
 fn setups(paths: &[PathBuf], policies: &[String]) -> Result<Vec<Setup>> {

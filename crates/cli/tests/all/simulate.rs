@@ -136,3 +136,14 @@ fn a_condition_that_holds_sets_the_exit_code() {
         "is an input",
     );
 }
+
+#[test]
+fn runs_that_never_started_are_exported_as_demand() {
+    let server = Server::start("node.enabled = false");
+    let id = server.submit(&["--count", "5"], "true");
+    server.ok(&["kill", &id]);
+    server.ok(&["history", "export", "--output", "history.jsonl"]);
+    let report = server.json(&["simulate", "history.jsonl"]);
+    assert_eq!([&report["trace"]["tasks"], &report["runs"][0]["all"]["containers"]], [5, 5]);
+    assert_has(&report["assumptions"].to_string(), "Work that never ran");
+}

@@ -1,6 +1,7 @@
 //! Text tables: one row a line, with cells apart by a separator or by white space.
 
 use std::io::Read;
+use std::ops::Range;
 
 use super::{Fault, Input, number};
 
@@ -46,9 +47,17 @@ impl Row {
         }
     }
 
+    pub(crate) fn has_digits(&self) -> bool {
+        self.cells.iter().any(|cell| cell.contains(|c: char| c.is_ascii_digit()))
+    }
+
     /// Whether every cell from `first` on is made of digits and their punctuation.
     pub(crate) fn is_numeric_from(&self, first: usize) -> bool {
-        self.cells.iter().skip(first).all(|cell| {
+        self.is_numeric(first..self.cells.len())
+    }
+
+    pub(crate) fn is_numeric(&self, columns: Range<usize>) -> bool {
+        columns.map(|column| self.text(column)).all(|cell| {
             cell.contains(|c: char| c.is_ascii_digit())
                 && cell.chars().all(|c| {
                     c.is_ascii_digit() || "+-−.()eE".contains(c) || number::GROUPERS.contains(&c)
@@ -109,6 +118,10 @@ impl Header {
         (!self.text(row, name).is_empty()).then(|| self.whole(row, name)).transpose()
     }
 
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.column(name).is_some()
+    }
+
     fn column(&self, name: &str) -> Option<usize> {
         self.names.iter().position(|known| known == name)
     }
@@ -138,6 +151,8 @@ fn rows(text: impl Read, separator: Separator) -> impl Iterator<Item = Result<Ro
     let mut builder = csv::ReaderBuilder::new();
     builder.has_headers(false).flexible(true);
     match separator {
+        // Slurm quotes nothing, and a job's name may hold a quote.
+        Separator::Byte(b'|') => builder.delimiter(b'|').quoting(false),
         Separator::Byte(byte) => builder.delimiter(byte),
         Separator::Blanks => builder.delimiter(b'\t').quoting(false),
     };

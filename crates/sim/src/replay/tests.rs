@@ -336,3 +336,57 @@ fn in_the_example_backfill_halves_the_mean_wait_and_keeps_every_promise() {
     assert!(of(&with, "promises") > 10.0);
     assert_figures(&with["all"], json!({"promises_broken": 0, "unfinished": 0}));
 }
+
+#[test]
+fn a_configuration_that_refuses_jobs_is_never_the_winner() {
+    let sized = |megabytes: u64| json!({"submitted_ms": 0, "tasks": [{"size": {"memory-mb": megabytes, "vcores": 1}, "duration_ms": 10_000}]});
+    let mut strict = QueueSpec::new("a");
+    strict.max_allocation = Some(warpline_core::Resources::new(1024, 1));
+    let setups = [fifo("open", [QueueSpec::new("a")]), fifo("strict", [strict])];
+    let report = simulate(json!([2048, 2048, 1024, 1024].map(sized)), 2, &setups);
+    let text = report.to_string();
+    let lead = "Verdict on strict:\n- Refuses 2 of 4 jobs (2 of 4 in root.a). The first is a job (line 1) refused: ";
+    assert!(text.find(lead).is_some_and(|at| Some(at) < text.find("==")), "{text}");
+    assert!(text.contains("- Worse than open") && text.contains("2 (+2, worse)"), "{text}");
+    assert!(!text.contains("better") && !text.contains("Nothing waits"), "{text}");
+    assert!(report.to_html("jobs").contains("Refuses 2 of 4 jobs"));
+
+    let breaches = |conditions: &[&str]| {
+        let gates: Vec<Gate> = conditions.iter().map(|it| it.parse().unwrap()).collect();
+        Gate::judge(&gates, &report).unwrap()
+    };
+    for condition in ["wait_mean>+10%", "*:wait_p95>1h"] {
+        let [breach] = &breaches(&[condition])[..] else { panic!("{condition}") };
+        assert!(breach.contains("holds for strict: 2 of the 4 jobs"), "{breach}");
+    }
+    assert_eq!(breaches(&["wait_mean>+10%", "unfinished>2"]), [""; 0]);
+}
+
+#[test]
+fn the_report_plots_the_queues_that_changed_most_under_their_whole_names_and_marks_each_change() {
+    let names = (0..9).map(|number| format!("department_{number}_of_the_same_long_ending"));
+    let jobs = names.clone().zip(0..).map(|(name, number)| {
+        // The last is the least busy, and the only one that the cap holds back.
+        let mut job =
+            job(0, if number < 8 { 1 } else { 4 }, if number < 8 { 90_000 } else { 1000 });
+        job["queue"] = json!(name);
+        job
+    });
+    let setups = [("capped", 1.0 / 12.0), ("free", 1.0)]
+        .map(|(name, max)| fifo(name, names.clone().map(|it| capped(&it, max))));
+    let report = simulate(json!(jobs.collect::<Vec<_>>()), 12, &setups);
+    let page = report.to_html("jobs");
+    assert!(page.contains("The 7 of 9 queues that changed most"), "{page}");
+    let first_label = page.split("text-anchor=\"start\">").nth(1).unwrap();
+    assert!(first_label.starts_with("root.department_8_of_the_same_long_endin<"), "{first_label}");
+    assert!(page.contains("<td class=\"better\">0 (was 3.0s, better)"), "{page}");
+}
+
+#[test]
+fn a_setting_that_costs_next_to_nothing_is_not_called_the_costliest() {
+    let mut jobs = [job(0, 2, 100), job(1000, 8, 1_000_000)];
+    (jobs[0]["queue"], jobs[1]["queue"]) = (json!("a"), json!("b"));
+    let text = simulate(json!(jobs), 4, &[fifo("two", [capped("a", 0.25), QueueSpec::new("b")])])
+        .to_string();
+    assert!(text.contains("max of root.a") && !text.contains("costs most"), "{text}");
+}

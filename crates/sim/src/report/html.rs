@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use super::svg::{Escaped, Plot, colour};
-use super::tables::Table;
+use super::tables::{BETTER, Table, WORSE};
 use super::{Report, Unfinished, first_of};
 
 const MOST_LISTED: usize = 100;
@@ -26,15 +26,25 @@ impl fmt::Display for Page<'_> {
         )?;
         writeln!(f, "<h1>Simulation of {title}</h1>\n<p>{}</p>", Escaped(&report.summary()))?;
         for run in &report.runs {
-            writeln!(f, "<p><b>{}</b>: {}</p>", Escaped(&run.name), Escaped(&run.verdict()))?;
+            let class = if run.unfinished.is_empty() { "verdict" } else { "verdict undone" };
+            writeln!(f, "<div class=\"{class}\">")?;
+            list(f, "h2", &format!("Verdict on {}", Escaped(&run.name)), &run.verdict)?;
+            writeln!(f, "</div>")?;
         }
+        let (plotted, busiest) = (report.choice_of_plotted(), report.choice_of_busiest());
         if let Some(comparison) = report.comparison() {
-            plots(f, "Side by side", &run_names, &report.difference_plots())?;
+            plots(f, "Side by side", &plotted, &run_names, &report.difference_plots())?;
             table(f, &comparison)?;
         }
         let usage = format!("Use of the cluster's {} over time", report.cluster.scarcest);
-        plots(f, &usage, &report.usage_bands(), &report.usage_plots())?;
-        plots(f, "Containers that waited at most so long", &run_names, &report.wait_plots())?;
+        plots(f, &usage, &busiest, &report.usage_bands(), &report.usage_plots())?;
+        plots(
+            f,
+            "Containers that waited at most so long",
+            &plotted,
+            &run_names,
+            &report.wait_plots(),
+        )?;
         for run in &report.runs {
             writeln!(f, "<h2>{}</h2>", Escaped(&run.heading()))?;
             run.tables().iter().try_for_each(|cells| table(f, cells))?;
@@ -51,8 +61,14 @@ impl fmt::Display for Page<'_> {
     }
 }
 
-fn plots(f: &mut Formatter<'_>, heading: &str, series: &[&str], plots: &[Plot]) -> fmt::Result {
-    write!(f, "<h2>{}</h2>\n<p class=\"legend\">", Escaped(heading))?;
+fn plots(
+    f: &mut Formatter<'_>,
+    heading: &str,
+    choice: &str,
+    series: &[&str],
+    plots: &[Plot],
+) -> fmt::Result {
+    write!(f, "<h2>{}</h2>\n<p>{choice}</p>\n<p class=\"legend\">", Escaped(heading))?;
     for (index, name) in series.iter().enumerate() {
         write!(f, "<span><i style=\"background:{}\"></i>{}</span> ", colour(index), Escaped(name))?;
     }
@@ -62,13 +78,18 @@ fn plots(f: &mut Formatter<'_>, heading: &str, series: &[&str], plots: &[Plot]) 
 }
 
 fn table(f: &mut Formatter<'_>, table: &Table) -> fmt::Result {
-    writeln!(f, "<div class=\"table\"><table>")?;
+    writeln!(f, "<div class=\"table\" tabindex=\"0\"><table>")?;
     for (tag, cells) in
         [("th", &table.header)].into_iter().chain(table.rows.iter().map(|row| ("td", row)))
     {
         write!(f, "<tr>")?;
         for (index, cell) in cells.iter().enumerate() {
-            let class = if index < table.name_columns { " class=\"name\"" } else { "" };
+            let class = match cell {
+                _ if index < table.name_columns => " class=\"name\"",
+                _ if cell.ends_with(BETTER) => " class=\"better\"",
+                _ if cell.ends_with(WORSE) => " class=\"worse\"",
+                _ => "",
+            };
             write!(f, "<{tag}{class}>{}</{tag}>", Escaped(cell.trim_start()))?;
         }
         writeln!(f, "</tr>")?;

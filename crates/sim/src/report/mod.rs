@@ -6,6 +6,7 @@ mod plots;
 mod svg;
 mod tables;
 mod text;
+mod verdict;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -60,6 +61,8 @@ struct ClusterSummary {
 pub(crate) struct Run {
     pub(crate) name: String,
     policy: &'static str,
+    /// Sentences, the gravest first.
+    verdict: Vec<String>,
     assumptions: Vec<String>,
     pub(crate) all: QueueResult,
     /// The leaves that had jobs, by name.
@@ -113,7 +116,7 @@ impl Report {
         layout: &Layout,
         runs: Vec<Run>,
     ) -> Self {
-        Self {
+        let mut report = Self {
             version: 1,
             trace: TraceSummary {
                 format: trace.format,
@@ -131,7 +134,9 @@ impl Report {
             seed: trace.seed,
             assumptions: [&layout.assumptions[..], &trace.assumptions].concat(),
             runs,
-        }
+        };
+        report.judge();
+        report
     }
 
     /// One page that needs no other file, script or network.
@@ -191,6 +196,7 @@ impl Run {
         Self {
             name: name.to_owned(),
             policy,
+            verdict: Vec::new(),
             assumptions,
             costliest_setting: all.waiting.iter().find(|cost| cost.setting.is_some()).cloned(),
             all,
@@ -213,23 +219,6 @@ impl Run {
             self.policy,
             show_seconds(self.end as f64 / 1000.0)
         )
-    }
-
-    /// The share of all waiting that `cost` has, by the time of jobs.
-    fn share_of_waiting(&self, cost: &WaitCost) -> f64 {
-        cost.job_seconds / self.all.waiting.iter().map(|cost| cost.job_seconds).sum::<f64>()
-    }
-
-    fn verdict(&self) -> String {
-        match &self.costliest_setting {
-            Some(cost) => format!(
-                "The setting that costs most is {}: {} of the time that jobs wait.",
-                cost.setting_in_words(),
-                Unit::Fraction.show(self.share_of_waiting(cost))
-            ),
-            None if self.all.waiting.is_empty() => "Nothing waits.".into(),
-            None => "No setting holds jobs back: they wait only for room or for their turn.".into(),
-        }
     }
 }
 

@@ -1,12 +1,16 @@
 //! The report's plots.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
 
 use super::figure::show_seconds;
 use super::svg::{COLOUR_COUNT, Plot};
 use super::{ALL, QueueResult, Report, Run};
 
 const OTHERS: &str = "other queues";
+/// The last colour is for all others.
+const MOST_QUEUES: usize = COLOUR_COUNT - 1;
+/// Of a queue's name, so many characters fit across a narrow plot.
+const LABEL_CHARS: usize = 40;
 const WIDE: f64 = 1040.0;
 const THIRD: f64 = 336.0;
 /// Round spans of time, in seconds, with their labels.
@@ -22,23 +26,56 @@ const WAIT_TICKS: [(f64, &str); 7] = [
 ];
 
 impl Report {
-    /// The queues that get a colour and a plot of their own: the busiest, by name.
-    pub(super) fn plotted_queues(&self) -> Vec<&str> {
-        let mut usage: BTreeMap<&str, f64> = BTreeMap::new();
-        for result in self.runs.iter().flat_map(|run| &run.queues) {
-            *usage.entry(&result.queue).or_default() +=
-                result.figures.get("utilisation").unwrap_or(0.0);
+    /// The queues with the most of a measure, the first by name among equals, as many as there are colours for.
+    fn foremost<M: PartialOrd>(&self, measure: impl Fn(&str) -> M) -> Vec<&str> {
+        let names = self.queue_names().into_iter().filter(|&name| name != ALL);
+        let mut measured: Vec<_> = names.map(|name| (name, measure(name))).collect();
+        measured.sort_by(|a, b| b.1.partial_cmp(&a.1).unwrap_or(Ordering::Equal));
+        measured.into_iter().take(MOST_QUEUES).map(|(name, _)| name).collect()
+    }
+
+    /// A figure of one queue under each configuration, or zero.
+    fn figures_of(&self, queue: &str, figure: &str) -> impl Iterator<Item = f64> {
+        self.runs
+            .iter()
+            .map(move |run| run.queue(queue).and_then(|it| it.figures.get(figure)).unwrap_or(0.0))
+    }
+
+    fn busiest_queues(&self) -> Vec<&str> {
+        self.foremost(|queue| self.figures_of(queue, "utilisation").sum::<f64>())
+    }
+
+    /// Those that changed most: first in what they leave undone, then in their times. With one configuration, the busiest.
+    fn plotted_queues(&self) -> Vec<&str> {
+        self.foremost(|queue| {
+            let range = |figure| {
+                let all = || self.figures_of(queue, figure);
+                all().fold(0.0, f64::max) - all().fold(f64::INFINITY, f64::min)
+            };
+            let used: f64 = self.figures_of(queue, "utilisation").sum();
+            (range("unfinished"), range("wait_p95") + range("completion_p95"), used)
+        })
+    }
+
+    /// Which queues have plots, unless all have.
+    pub(super) fn choice_of_plotted(&self) -> String {
+        self.choice(if self.runs.len() > 1 { "that changed most" } else { "that are busiest" })
+    }
+
+    pub(super) fn choice_of_busiest(&self) -> String {
+        self.choice("that are busiest")
+    }
+
+    fn choice(&self, which: &str) -> String {
+        match self.queue_names().iter().filter(|&&name| name != ALL).count() {
+            ..=MOST_QUEUES => String::new(),
+            all => format!("The {MOST_QUEUES} of {all} queues {which}. The tables have them all."),
         }
-        let mut names: Vec<&str> = usage.keys().copied().collect();
-        names.sort_by(|a, b| usage[b].total_cmp(&usage[a]));
-        names.truncate(COLOUR_COUNT - 1);
-        names.sort_unstable();
-        names
     }
 
     /// The bands of a usage plot, from the bottom.
     pub(super) fn usage_bands(&self) -> Vec<&str> {
-        let mut bands = self.plotted_queues();
+        let mut bands = self.busiest_queues();
         if self
             .runs
             .iter()
@@ -110,27 +147,35 @@ impl Report {
     /// Bars that set the runs against each other, queue by queue.
     pub(super) fn difference_plots(&self) -> Vec<Plot> {
         let queues = self.plotted_with_sum();
-        let rows = (queues.len() * (self.runs.len() + 1)) as f64;
+        let labels: Vec<_> = queues.iter().map(|queue| lines_of(queue)).collect();
+        let rows = labels.iter().map(|lines| lines.len() + self.runs.len()).sum::<usize>() as f64;
         let plot = |(name, title): (&str, &str)| {
             let value = |run: &Run, queue: &str| run.queue(queue)?.figures.get(name);
             let values = queues
                 .iter()
                 .flat_map(|queue| self.runs.iter().filter_map(|run| value(run, queue)));
             let longest = values.fold(0.001, f64::max);
-            let mut plot = Plot::new(title, THIRD, 34.0 + rows * 15.0, 100.0);
-            for (group, queue) in queues.iter().enumerate() {
-                let top = 1.0 - (group * (self.runs.len() + 1)) as f64 / rows;
-                plot.y_label(top - self.runs.len() as f64 / 2.0 / rows, &shortened(queue));
+            let mut plot = Plot::new(title, THIRD, 34.0 + rows * 16.0, 2.0);
+            let mut top = 1.0;
+            for (queue, lines) in queues.iter().zip(&labels) {
+                for line in lines {
+                    plot.caption(top - 0.5 / rows, line);
+                    top -= 1.0 / rows;
+                }
                 for (series, run) in self.runs.iter().enumerate() {
-                    let Some(seconds) = value(run, queue) else { continue };
-                    let high = top - series as f64 / rows;
+                    let undone = run.queue(queue).map_or(0, |it| it.count("unfinished"));
+                    let mut label = value(run, queue).map_or("-".into(), show_seconds);
+                    if undone > 0 {
+                        label += &format!(", {undone} unfinished");
+                    }
                     plot.bar(
                         series,
                         &run.name,
-                        [high - 0.85 / rows, high],
-                        seconds / longest * 0.85,
-                        &show_seconds(seconds),
+                        [top - 0.85 / rows, top],
+                        value(run, queue).unwrap_or(0.0) / longest * 0.6,
+                        &label,
                     );
+                    top -= 1.0 / rows;
                 }
             }
             plot
@@ -181,11 +226,8 @@ fn time_ticks(plot: &mut Plot, seconds: f64) {
     }
 }
 
-/// The end of a queue's name, short enough for an axis.
-fn shortened(queue: &str) -> String {
-    let name = queue.strip_prefix("root.").unwrap_or(queue);
-    match name.char_indices().nth_back(12) {
-        Some((start, _)) if start > 1 => format!("…{}", &name[start..]),
-        _ => name.to_owned(),
-    }
+/// A queue's whole name, since names may differ in any part.
+fn lines_of(queue: &str) -> Vec<String> {
+    let characters: Vec<char> = queue.chars().collect();
+    characters.chunks(LABEL_CHARS).map(String::from_iter).collect()
 }

@@ -73,7 +73,12 @@ impl Plot {
         self.text(self.x(x), self.height - 7.0, "middle", label);
     }
 
-    pub(super) fn y_label(&mut self, y: f64, label: &str) {
+    /// A line of text inside the plot, from its left edge.
+    pub(super) fn caption(&mut self, y: f64, text: &str) {
+        self.text(self.left, self.y(y) + 4.0, "start", text);
+    }
+
+    fn y_label(&mut self, y: f64, label: &str) {
         self.text(self.left - 6.0, self.y(y) + 4.0, "end", label);
     }
 

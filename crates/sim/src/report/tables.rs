@@ -2,8 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::figure::{Figure, Unit, show_seconds};
+use super::figure::{Unit, show_seconds};
+use super::verdict::Change;
 use super::{ALL, QueueResult, Report, Run};
+
+/// How a compared figure ends.
+pub(super) const BETTER: &str = "better)";
+pub(super) const WORSE: &str = "worse)";
+const LIGHTER_LOAD: &str = "less ran)";
 
 pub(super) struct Table {
     /// A heading may have two lines.
@@ -16,8 +22,10 @@ pub(super) struct Table {
 /// A figure's name, its heading, and whether its column is left out when it holds only zeros.
 type Column = (&'static str, &'static str, bool);
 
-const TIMES: [Column; 11] = [
+const TIMES: [Column; 13] = [
     ("jobs", "\njobs", false),
+    ("unfinished", "\nunfinished", true),
+    ("refused", "of those,\nrefused", true),
     ("wait_mean", "wait\nmean", false),
     ("wait_p50", "\nmedian", false),
     ("wait_p95", "\np95", false),
@@ -30,7 +38,7 @@ const TIMES: [Column; 11] = [
     ("completion_p99", "\np99", false),
 ];
 
-const SHARES: [Column; 15] = [
+const SHARES: [Column; 14] = [
     ("utilisation", "\nutilisation", false),
     ("below_guarantee", "below\nguarantee", false),
     ("fairness", "\nfairness", false),
@@ -44,11 +52,11 @@ const SHARES: [Column; 15] = [
     ("promises", "starts\npromised", true),
     ("promises_broken", "promises\nbroken", true),
     ("forecast_error_p50", "forecast error\nmedian", false),
-    ("unfinished", "\nunfinished", true),
     ("recorded_wait_mean", "mean wait\nin trace", true),
 ];
 
-const COMPARED: [Column; 7] = [
+const COMPARED: [Column; 8] = [
+    ("unfinished", "\nunfinished", true),
     ("wait_mean", "wait\nmean", false),
     ("wait_p95", "wait\np95", false),
     ("first_container_p95", "first container\np95", false),
@@ -132,15 +140,24 @@ impl Report {
     pub(super) fn comparison(&self) -> Option<Table> {
         let [first, _, ..] = &self.runs[..] else { return None };
         let columns = shown(&COMPARED, self.runs.iter().map(|run| &run.all));
+        let does_less: Vec<_> = self.runs.iter().map(|run| run.does_less_than(first)).collect();
         let mut rows = Vec::new();
         for queue in self.queue_names() {
             for (position, run) in self.runs.iter().enumerate() {
                 let Some(result) = run.queue(queue) else { continue };
                 let before = first.queue(queue).filter(|_| position > 0);
                 let cell = |&(name, ..): &Column| {
-                    let change = before.and_then(|before| change(name, before, result));
-                    result.figures.show(name)
-                        + &change.map(|change| format!(" ({change})")).unwrap_or_default()
+                    let shown = result.figures.show(name);
+                    let Some(change) = before.and_then(|before| Change::of(name, before, result))
+                    else {
+                        return shown;
+                    };
+                    let mark = match change.is_better {
+                        true if does_less[position] && name != "unfinished" => LIGHTER_LOAD,
+                        true => BETTER,
+                        false => WORSE,
+                    };
+                    format!("{shown} ({}, {mark}", change.amount)
                 };
                 rows.push(
                     [queue.to_owned(), run.name.clone()]
@@ -154,20 +171,5 @@ impl Report {
         let header =
             ["\nqueue", "\nconfiguration"].into_iter().chain(headings).map(str::to_owned).collect();
         Some(Table { header, rows, name_columns: 2 })
-    }
-}
-
-fn change(name: &str, before: &QueueResult, after: &QueueResult) -> Option<String> {
-    let (before, after) = (before.figures.get(name)?, after.figures.get(name)?);
-    if Figure::named(name)?.unit == Unit::Fraction {
-        let points = (after - before) * 100.0;
-        return (points.abs() >= 0.05).then(|| format!("{points:+.1} points"));
-    }
-    match after / before {
-        _ if before == 0.0 || after == 0.0 => None,
-        0.995..=1.005 => None,
-        times @ 10.0.. => Some(format!("{times:.0}x")),
-        part @ ..=0.1 => Some(format!("1/{:.0}", 1.0 / part)),
-        times => Some(format!("{:+.0}%", (times - 1.0) * 100.0)),
     }
 }

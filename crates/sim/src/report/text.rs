@@ -12,12 +12,14 @@ const MOST_LISTED: usize = 10;
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", plain(&self.summary()))?;
+        for run in &self.runs {
+            list(f, &format!("Verdict on {}", plain(&run.name)), &run.verdict)?;
+        }
         list(f, "Assumed", &self.all_assumptions())?;
         list(f, "Left out", &first_of(MOST_LISTED, self.left_out().into_iter()))?;
         for run in &self.runs {
             writeln!(f, "\n== {} ==", plain(&run.heading()))?;
             run.tables().iter().try_for_each(|table| writeln!(f, "\n{table}"))?;
-            writeln!(f, "\n{}", plain(&run.verdict()))?;
             list(
                 f,
                 "Unfinished",

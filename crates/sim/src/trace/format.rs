@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde::Serialize;
 
 use super::builder::Builder;
-use super::{Model, Trace, apps, history, openb, rumen, sls, swf, swim, synth};
+use super::{Model, Trace, apps, history, openb, rumen, sacct, sls, swf, swim, synth};
 use crate::input::{Fault, Input, Object, Row, for_each_record, for_each_row};
 
 /// A kind of trace file.
@@ -29,10 +29,12 @@ pub enum Format {
     Swf,
     /// The pod list of Alibaba's 2023 GPU cluster trace.
     Openb,
+    /// Slurm's accounting, from `sacct -P`.
+    Sacct,
 }
 
 impl Format {
-    const NAMES: [(Self, &'static str); 8] = [
+    const NAMES: [(Self, &'static str); 9] = [
         (Self::History, "history"),
         (Self::Apps, "apps"),
         (Self::Sls, "sls"),
@@ -41,6 +43,7 @@ impl Format {
         (Self::Swim, "swim"),
         (Self::Swf, "swf"),
         (Self::Openb, "openb"),
+        (Self::Sacct, "sacct"),
     ];
 
     fn all_names() -> String {
@@ -67,6 +70,8 @@ impl Format {
     fn of_row(row: &Row) -> Option<Self> {
         if openb::header(row).is_some() {
             Some(Self::Openb)
+        } else if sacct::header(row).is_some() {
+            Some(Self::Sacct)
         } else if swf::is_job(row) {
             Some(Self::Swf)
         } else {
@@ -75,7 +80,7 @@ impl Format {
     }
 
     fn is_json(self) -> bool {
-        !matches!(self, Self::Swim | Self::Swf | Self::Openb)
+        !matches!(self, Self::Swim | Self::Swf | Self::Openb | Self::Sacct)
     }
 }
 
@@ -140,6 +145,9 @@ fn read_table(input: Input, wanted: Option<Format>, out: &mut Builder) -> Result
     let Some((separator, format)) = input.find_row(recognise) else {
         return Err(match wanted {
             Some(Format::Openb) => "no header with creation_time and cpu_milli was found".into(),
+            Some(Format::Sacct) => {
+                "no header with Slurm's names for columns was found; leave out -n".into()
+            }
             Some(Format::Swf) => "no row of 18 numbers was found".into(),
             Some(_) => "no row of a job's name and five numbers was found".into(),
             None if input.find_row(crate::cluster::openb_header).is_some() => NODES_NOT_JOBS.into(),
@@ -147,7 +155,9 @@ fn read_table(input: Input, wanted: Option<Format>, out: &mut Builder) -> Result
         });
     };
     let (mut pods, mut log) = (openb::Reader::default(), swf::Reader::default());
+    let mut accounting = sacct::Reader::default();
     for_each_row(input, separator, |row| match format {
+        Format::Sacct => accounting.read(row, out),
         Format::Openb => pods.read(row, out),
         Format::Swf => log.read(row, out),
         _ if row.text(0).starts_with('#') => out.pass_comment(row, swim::is_job(row)),

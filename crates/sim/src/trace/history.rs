@@ -71,6 +71,9 @@ fn read_tasks(group: Object<'_>, out: &mut Builder) -> Result<Vec<Tasks>, String
         },
         ..Tasks::new(out.size(size)?, count, 0)
     };
+    if group.is_true("never_ran") {
+        out.assume("Work that never ran lasts as long as the rest of its job did on average, or else for its time limit or as long as the job existed, whichever is less.");
+    }
     let durations = group.wholes("duration_ms")?;
     if durations.is_empty() {
         return Err("duration_ms is missing".into());

@@ -7,6 +7,7 @@ mod history;
 mod model;
 mod openb;
 mod rumen;
+mod sacct;
 mod sls;
 mod swf;
 mod swim;

@@ -11,12 +11,14 @@ use crate::size::{MEMORY, Size, VCORES};
 const COLUMNS: usize = 18;
 
 pub(super) fn is_job(row: &Row) -> bool {
-    row.cells.len() == COLUMNS && row.is_numeric_from(0)
+    row.is_numeric(0..COLUMNS)
 }
 
 /// What the header's comments, and the spelling of the numbers, have said so far.
 #[derive(Default)]
 pub(super) struct Reader {
+    /// The cells of the first job.
+    width: Option<usize>,
     nodes: Option<u64>,
     processors: Option<u64>,
     kb_per_node: Option<u64>,
@@ -32,7 +34,7 @@ impl Reader {
         // In a file saved with semicolons, a comment's own mark leaves an empty first cell.
         if row.text(0).is_empty() || row.text(0).starts_with([';', '#']) {
             self.comment(row.cells.join(" ").trim_start_matches([';', '#', ' ']));
-            return out.pass_comment(row, row.cells.len() == COLUMNS && row.is_numeric_from(1));
+            return out.pass_comment(row, row.is_numeric(1..COLUMNS));
         }
         let outcome = self.job(row, out);
         if outcome.is_ok() && !self.points_are_decimal {
@@ -43,7 +45,7 @@ impl Reader {
 
     /// The format allows fractions, so `27.968` can be told from 27968 only by the rest of the file.
     fn note_points(&mut self, row: &Row) {
-        for cell in &row.cells[1..] {
+        for cell in &row.cells[1..COLUMNS] {
             if may_be_grouped(cell) {
                 self.doubtful.get_or_insert_with(|| (row.line, cell.clone()));
             } else if let Ok(value) = cell.parse::<f64>() {
@@ -78,8 +80,13 @@ impl Reader {
 
     fn job(&mut self, row: &Row, out: &mut Builder) -> Result<(), Fault> {
         row.refuse_total()?;
-        if row.cells.len() != COLUMNS {
-            return Err(format!("{} cells where a job has {COLUMNS}", row.cells.len()).into());
+        // One number more than the other rows have may be a number that was split, which shifts the rest.
+        let (cells, width) = (row.cells.len(), self.width.unwrap_or(row.cells.len().max(COLUMNS)));
+        if cells < COLUMNS || cells > width && row.is_numeric_from(0) {
+            return Err(format!("{cells} cells where a job has {width}").into());
+        }
+        if *self.width.insert(width) > COLUMNS || cells > COLUMNS {
+            out.assume("Columns after the eighteenth are not used.");
         }
         if let Some(processors) = self.processors.take().or(self.nodes) {
             out.cluster = self.cluster(processors, &out.model.task_size);

@@ -68,6 +68,80 @@ fn openb_pods_keep_their_gpu_shares_and_models() {
     );
 }
 
+const SACCT: &str = "\
+JobID|JobName|User|Partition|Submit|Start|End|Timelimit|State|AllocTRES|ReqTRES
+7|\"sum|ann|gpu|2025-03-01T10:00:00|2025-03-01T10:00:30|2025-03-01T11:00:30|1-00:00:00|COMPLETED|cpu=16,gres/gpu=4,mem=64G,node=2|cpu=16
+7.batch|batch|||2025-03-01T10:00:30|2025-03-01T10:00:30|2025-03-01T11:00:30||COMPLETED|cpu=8,mem=32G,node=1|
+8_[0-9:3,20%2]|sweep|bo|short,gpu|2025-03-01T10:01:00|Unknown|Unknown|30:00|PENDING||cpu=2,mem=500M,node=1
+9|oops|bo|short|2025-03-01T10:02:00|None|2025-03-01T10:02:05|UNLIMITED|CANCELLED by 5||cpu=1,mem=1G,node=1
+9|oops|bo|short|2025-03-01T10:02:00|None|2025-03-01T10:02:05|UNLIMITED|CANCELLED by 5||cpu=1,mem=1G,node=1
+";
+
+#[test]
+fn slurms_jobs_are_gangs_of_nodes_and_those_that_never_started_are_demand_too() {
+    let trace = parse(SACCT).unwrap();
+    assert_eq!(
+        jobs(&trace),
+        [
+            "0 ann gpu; 0: 2 x (32G, 8 vcores, 2 gpu) for 3600000",
+            "60000 bo short; 0: 5 x (500M, 2 vcores) for 1800000",
+            "120000 bo short; 0: 1 x (1G, 1 vcore) for 5000",
+        ]
+    );
+    let (first, array) = (&trace.jobs[0], &trace.jobs[1]);
+    assert_eq!(
+        (first.gang, first.time_limit, first.recorded_wait, array.gang),
+        (true, Some(86_400_000), Some(30_000.0), false)
+    );
+    assert_eq!(left_out(&trace), ["6: job 9 is listed twice"]);
+}
+
+#[test]
+fn sacct_is_read_with_whichever_columns_it_has() {
+    for (text, job) in [
+        ("Elapsed|NCPUS|\n1-01:00:00|3|\n", "user1 -; 0: 3 x (1G, 1 vcore) for 90000000"),
+        (
+            "Start|End|Account|AllocCPUS|NNodes|ReqMem\n100|160|lab|8|2|1000Mc\n",
+            "user1 lab; 0: 2 x (4000M, 4 vcores) for 60000",
+        ),
+        (
+            "USER,ElapsedRaw,NNodes,NCPUS,ReqMem,ReqGRES\nann,9,16,1.50K,2Gn,gpu:a100:16\n,9,1,1,,\n",
+            "ann -; 0: 16 x (2G, 96 vcores, 1 gpu) for 9000",
+        ),
+        (
+            "Submit|TimelimitRaw|ReqMem\n2025-03-01T10:00:00+0100|2|0?\n",
+            "user1 -; 0: 1 x (1G, 1 vcore) for 120000",
+        ),
+    ] {
+        assert_eq!(jobs(&parse(text).unwrap()), [format!("0 {job}")], "{text}");
+    }
+    for (text, cause) in [
+        (
+            "JobID|JobName|Partition|Account|AllocCPUS|State|ExitCode\n1|a|b|c|1|COMPLETED|0:0\n",
+            "no column says how long jobs ran; make the file with: sacct",
+        ),
+        ("JobID Elapsed\n----- -------\n1 00:01:00\n", "without -P"),
+        (
+            "JobID|Submit|Elapsed\n1|Ystday 10:00|00:01:00\n",
+            "line 2: submit cannot be read: Ystday",
+        ),
+    ] {
+        let refusal = parse(text).unwrap_err();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
+fn columns_after_the_eighteenth_of_swf_are_passed_over_but_a_split_number_is_not() {
+    let job = |extra: &str| format!("1 0 5 60 2 -1 -1 2 100 -1 1 7 1 1 3 1 -1 -1{extra}\n");
+    let plain = jobs(&parse(job("").repeat(2)).unwrap());
+    for extras in [[" 4 0.5", " 9 1.500"], [" node-1", ""], ["", " a note"]] {
+        assert_eq!(jobs(&parse(extras.map(job).concat()).unwrap()), plain, "{extras:?}");
+    }
+    let split = parse(["", "", " 000"].map(job).concat()).unwrap();
+    assert_eq!(left_out(&split), ["3: 19 cells where a job has 18"]);
+}
+
 #[test]
 fn tables_read_the_same_however_they_were_saved() {
     for (clean, separator) in [(SWIM, "\t"), (PODS, ",")] {

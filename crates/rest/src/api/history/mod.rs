@@ -77,7 +77,8 @@ async fn tries(active: &Active, app: &AppRecord) -> Result<Vec<RunRecord>> {
     while from < job.index_bound() {
         let page = active.runs(app.id, from, RUNS_IN_READ).await?;
         from = page.last().map_or(u32::MAX, |run| run.index + 1);
-        all.extend(page);
+        // A run that was killed before it started has a record, but no try.
+        all.extend(page.into_iter().filter(|run| run.tries > 0));
     }
     Ok(all)
 }

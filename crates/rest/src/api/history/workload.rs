@@ -61,6 +61,9 @@ struct Tasks {
     delay_ms: Millis,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     wants_nodes: bool,
+    /// Their duration is a guess.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    never_ran: bool,
     duration_ms: Vec<Millis>,
 }
 
@@ -94,17 +97,17 @@ impl App {
             priority: app.priority,
             label: app.spec.label.clone(),
             work: match &app.spec.kind {
-                AppKind::Job(job) => runs(types, job, app.submitted, tries),
+                AppKind::Job(job) => runs(types, job, app, tries),
                 AppKind::Managed { .. } | AppKind::Unmanaged => containers(types, app),
             },
         }
     }
 }
 
-fn runs(types: &ResourceTypes, job: &JobSpec, submitted: Millis, tries: &[RunRecord]) -> Work {
+fn runs(types: &ResourceTypes, job: &JobSpec, app: &AppRecord, tries: &[RunRecord]) -> Work {
     let mut waited = 0.0;
     for of_one_run in tries.chunk_by(|one, other| one.index == other.index) {
-        of_one_run.iter().fold(submitted, |asked, run| {
+        of_one_run.iter().fold(app.submitted, |asked, run| {
             waited += run.started.saturating_sub(asked) as f64;
             run.finished.unwrap_or(run.started)
         });
@@ -114,21 +117,35 @@ fn runs(types: &ResourceTypes, job: &JobSpec, submitted: Millis, tries: &[RunRec
         |run: &&RunRecord| !run.exit.as_ref().is_some_and(|exit| exit.reason.is_blameless());
     let lasted = |run: &RunRecord| Some(run.finished?.saturating_sub(run.started));
     let duration_ms: Vec<Millis> = tries.iter().filter(is_own).filter_map(lasted).collect();
+    let by_run = tries.chunk_by(|one, other| one.index == other.index);
+    let ran = by_run.filter(|tries| tries.iter().filter(is_own).any(|run| lasted(run).is_some()));
+    let never_ran = u64::from(job.runs).saturating_sub(ran.count() as u64);
     // A gang that was tried again would be replayed as a wider one.
-    let gang = job.gang && duration_ms.len() <= job.runs as usize;
-    let tasks = (!duration_ms.is_empty()).then(|| Tasks {
-        size: amounts(types, &job.size),
-        count: 1,
-        duration_ms,
-        ..Tasks::default()
-    });
+    let gang = job.gang && duration_ms.len() as u64 + never_ran <= job.runs.into();
+    let mean = duration_ms.iter().sum::<Millis>().checked_div(duration_ms.len() as u64);
+    let guess = mean.unwrap_or(existed(app).min(job.time_limit.unwrap_or(Millis::MAX)));
+    let size = || amounts(types, &job.size);
+    let tasks = [
+        Tasks { size: size(), count: 1, duration_ms, ..Tasks::default() },
+        Tasks {
+            size: size(),
+            count: never_ran,
+            never_ran: true,
+            duration_ms: vec![guess],
+            ..Tasks::default()
+        },
+    ];
     Work {
         gang,
         time_limit_ms: job.time_limit,
         mean_wait_ms: (!tries.is_empty()).then(|| waited / tries.len() as f64),
-        tasks: tasks.into_iter().collect(),
+        tasks: tasks.into_iter().filter(|it| it.count > 0 && !it.duration_ms.is_empty()).collect(),
         master: None,
     }
+}
+
+fn existed(app: &AppRecord) -> Millis {
+    app.finished.unwrap_or(0).saturating_sub(app.submitted)
 }
 
 /// Containers that are taken to have been asked for together.
@@ -153,6 +170,11 @@ fn containers(types: &ResourceTypes, app: &AppRecord) -> Work {
     };
     groups.sort_by_key(|group| group.first_start);
     let Some(first) = groups.first() else {
+        if let (AppKind::Managed { master, .. }, []) = (&app.spec.kind, &masters[..]) {
+            let (size, duration_ms) = (amounts(types, master), vec![existed(app)]);
+            let own = Tasks { size, count: 1, never_ran: true, duration_ms, ..Tasks::default() };
+            return Work { tasks: vec![own], ..Work::default() };
+        }
         let in_turn =
             masters.iter().zip(0..).map(|(group, stage)| Tasks { stage, ..tasks_of(group) });
         return Work { tasks: in_turn.collect(), ..Work::default() };
@@ -256,8 +278,12 @@ mod tests {
                 (index, started, Some(finished), Some(Exit::because(reason)));
             run
         });
-        let work =
-            runs(&ResourceTypes::default(), &JobSpec::new(2, Resources::new(1024, 1)), 0, &tries);
+        let work = runs(
+            &ResourceTypes::default(),
+            &JobSpec::new(2, Resources::new(1024, 1)),
+            &AppRecord::default(),
+            &tries,
+        );
         assert_eq!(
             (&work.tasks[0].duration_ms[..], work.mean_wait_ms),
             (&[1000, 500][..], Some(200.0))
