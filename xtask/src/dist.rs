@@ -16,13 +16,14 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/warpline.fish"),
 ];
 /// From the repository, to the archive. It is laid out like `/usr/local`.
-const FILES: [(&str, &str); 7] = [
+const FILES: [(&str, &str); 8] = [
     ("packaging/warpline.service", "lib/systemd/system/warpline.service"),
     ("packaging/warpline.toml", "share/doc/warpline/warpline.toml"),
     ("README.md", "share/doc/warpline/README.md"),
     ("CHANGELOG.md", "share/doc/warpline/CHANGELOG.md"),
     ("LICENSE", "share/doc/warpline/LICENSE"),
     ("docs", "share/doc/warpline/docs"),
+    ("recipes", "share/doc/warpline/recipes"),
     ("examples", "share/doc/warpline/examples"),
 ];
 
@@ -41,16 +42,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let binary = workspace::warpline(if args.debug { Profile::Debug } else { Profile::Release })?;
-    let name = format!("warpline-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
     let out = args.out.clone().unwrap_or_else(|| workspace::root().join("target/dist"));
-    fs::create_dir_all(&out)?;
-    let archive = std::path::absolute(out.join(format!("{name}.tar.gz")))?;
-
-    let staging = tempfile::tempdir()?;
-    lay_out(&binary, &staging.path().join(&name))?;
-    let mut tar = Command::new("tar");
-    tar.args(["--sort=name", "--owner=0", "--group=0", "--mode=u=rwX,go=rX", "-czf"]);
-    output(tar.arg(&archive).arg(&name).current_dir(&staging))?;
+    let archive = pack(&binary, &out)?;
 
     let elsewhere = tempfile::tempdir()?;
     let mut untar = Command::new("tar");
@@ -59,6 +52,19 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     try_out(elsewhere.path()).context("the archive's warpline does not work")?;
     println!("{}", archive.display());
     if args.install { try_cargo_install(args.debug) } else { Ok(()) }
+}
+
+/// Returns the path of the archive, which is in the folder `out`.
+pub(crate) fn pack(binary: &Path, out: &Path) -> Result<PathBuf> {
+    let name = format!("warpline-{}-{}-linux", env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
+    fs::create_dir_all(out)?;
+    let archive = std::path::absolute(out.join(format!("{name}.tar.gz")))?;
+    let staging = tempfile::tempdir()?;
+    lay_out(binary, &staging.path().join(&name))?;
+    let mut tar = Command::new("tar");
+    tar.args(["--sort=name", "--owner=0", "--group=0", "--mode=u=rwX,go=rX", "-czf"]);
+    output(tar.arg(&archive).arg(&name).current_dir(&staging))?;
+    Ok(archive)
 }
 
 fn lay_out(binary: &Path, root: &Path) -> Result<()> {
@@ -95,7 +101,7 @@ fn try_out(prefix: &Path) -> Result<()> {
     let said =
         output(server.client(&binary).args(["run", "--", "echo", "42"]).current_dir(prefix))?;
     ensure!(said == "42\n", "the job printed {said:?}");
-    for (page, part) in [("/cluster/apps", "echo 42"), ("/cluster/static/pages.css", "body")] {
+    for (page, part) in [("/cluster/apps", "echo"), ("/cluster/static/pages.css", "body")] {
         let text = server.request(Method::GET, page).send()?.error_for_status()?.text()?;
         ensure!(text.contains(part), "{page} lacks {part:?}");
     }

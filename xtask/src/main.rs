@@ -8,6 +8,7 @@ mod rest;
 mod samples;
 mod seeded;
 mod soak;
+mod vm;
 mod workspace;
 mod zookeeper;
 
@@ -46,12 +47,15 @@ enum Task {
     Soak(soak::Args),
     /// Build the release archive, and try what is in it
     Dist(dist::Args),
+    /// Install the archive in a virtual machine with systemd, and check cgroups, restarts and accounts
+    Vm(vm::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Cli::parse().task {
         Task::Bench(args) => bench::run(&args),
         Task::Dist(args) => dist::run(&args),
+        Task::Vm(args) => vm::check(&args),
         Task::Samples(args) => samples::run(&args),
         Task::Conformance(args) => conformance::run(&args),
         Task::Crash(args) => seeded::crash(&args),

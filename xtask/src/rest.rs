@@ -177,6 +177,7 @@ impl Drop for Server {
     fn drop(&mut self) {
         let _ = self.process.kill();
         let _ = self.process.wait();
+        let _ = fs::read_link(self.path("data/socket")).map(fs::remove_file);
     }
 }
 

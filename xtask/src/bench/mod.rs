@@ -4,6 +4,7 @@ mod against_yarn;
 mod durable;
 mod forecast;
 mod node;
+mod pipelines;
 mod reads;
 mod reservations;
 mod scheduler;
@@ -50,6 +51,8 @@ enum Section {
     Trace,
     /// The embedded node: 10,000 runs of `true` beside xargs, and a flood of output beside a file
     Node,
+    /// The embedded node: a chain of 10,000 jobs and a sweep of 100,000 lines, beside a tenth of each
+    Pipelines,
     /// A server with 1,000 queues and 10,000 applications: listings, scrapes and pages
     Reads,
     /// A server with 10,000 waiting jobs: a forecast for the last of them, beside a snapshot
@@ -72,6 +75,7 @@ impl Section {
             Self::Scale => args.scheduler.scale(),
             Self::Blocked => args.scheduler.blocked(),
             Self::Node => node::measure(),
+            Self::Pipelines => pipelines::measure(),
             Self::Trace => args.scheduler.traces(),
             Self::Reads => reads::measure(),
             Self::Forecast => forecast::measure(),

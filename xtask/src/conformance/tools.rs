@@ -26,9 +26,13 @@ pub(super) fn sources() -> PathBuf {
     workspace::root().join("tests/hadoop")
 }
 
+pub(crate) fn cache() -> Result<PathBuf> {
+    Ok(dirs::cache_dir().context("this user has no cache folder")?.join("warpline"))
+}
+
 impl Tools {
     pub(crate) fn prepare() -> Result<Self> {
-        let cache = dirs::cache_dir().context("this user has no cache folder")?.join("warpline");
+        let cache = cache()?;
         let jars = fetch_jars(&cache.join("hadoop-3.5.0"), "pom.xml")?;
 
         let classes = workspace::root().join("target/conformance");
@@ -54,8 +58,16 @@ impl Tools {
 
     /// A program from the Python environment, which is made on first use.
     pub(super) fn python(&self, program: &str) -> Result<PathBuf> {
-        let home = self.cache.join("python");
-        let requirements = sources().join("requirements.txt");
+        self.environment("python", "requirements.txt", program)
+    }
+
+    /// Likewise from that of the recipes, whose tools pin what they depend on.
+    pub(super) fn for_recipes(&self, program: &str) -> Result<PathBuf> {
+        self.environment("recipes", "recipes.txt", program)
+    }
+
+    fn environment(&self, name: &str, requirements: &str, program: &str) -> Result<PathBuf> {
+        let (home, requirements) = (self.cache.join(name), sources().join(requirements));
         build_once(&home, &fs::read(&requirements)?, || {
             println!("Fetching the Python packages into {}", home.display());
             run(Command::new("python3").args(["-m", "venv"]).arg(&home))?;
@@ -77,7 +89,18 @@ impl Tools {
                 .arg("python")
                 .current_dir(sources()))?;
         }
-        Ok(())
+        let recipes = workspace::root().join("recipes");
+        for action in [&["format", "--check"][..], &["check"]] {
+            let mut ruff = Command::new(self.python("ruff")?);
+            ruff.args(action).args(["--no-cache", "--quiet", "--config", "pyproject.toml"]);
+            run(ruff.arg(&recipes).current_dir(sources()))?;
+        }
+        // Dask's own functions are not all typed.
+        run(Command::new(self.python("mypy")?)
+            .args([&format!("{mypy_cache}-recipes"), "--no-error-summary", "--allow-untyped-calls"])
+            .arg("--python-executable")
+            .args([self.for_recipes("python")?, recipes])
+            .current_dir(sources()))
     }
 }
 
@@ -96,7 +119,11 @@ fn fetch_jars(home: &Path, project: &str) -> Result<PathBuf> {
 }
 
 /// Runs `build` unless `folder` was already built from the same `recipe`.
-fn build_once(folder: &Path, recipe: &[u8], build: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn build_once(
+    folder: &Path,
+    recipe: &[u8],
+    build: impl FnOnce() -> Result<()>,
+) -> Result<()> {
     fs::create_dir_all(folder)?;
     let lock = File::create(folder.join(".lock"))?;
     lock.lock()?;
@@ -108,7 +135,7 @@ fn build_once(folder: &Path, recipe: &[u8], build: impl FnOnce() -> Result<()>) 
     Ok(())
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub(crate) fn run(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let status = command.status().with_context(|| format!("cannot run {program}; install it"))?;
     ensure!(status.success(), "{program} failed");

@@ -8,6 +8,7 @@ mod jobs;
 mod masters;
 mod openapi;
 mod outcomes;
+mod recipes;
 mod reservations;
 mod scheduling;
 mod switch;
@@ -25,6 +26,7 @@ pub(super) const ALL: &[Case] = &[
     on_both("scheduling-fair", scheduling::under_fair),
     on_both("yarn-commands-fair", commands::under_fair),
     on_both("yarn-commands-capacity", commands::under_capacity),
+    on_warpline("recipe-snakemake", recipes::snakemake),
     on_both("mapreduce", frameworks::mapreduce),
     on_both("distributed-shell", frameworks::distributed_shell),
     on_both("spark-client", frameworks::spark_client),
@@ -44,6 +46,9 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("reservation-fair", reservations::under_fair),
     on_warpline("reservation-capacity", reservations::under_capacity),
     on_warpline("reservation-fifo", reservations::under_fifo),
+    on_warpline("recipe-dask", recipes::dask),
+    on_warpline("recipe-second-machine", recipes::second_machine),
+    on_warpline("recipe-rest", recipes::rest),
     on_both("guards", guards::guards),
     on_both("key-table", guards::keys),
     on_both("python-checks", |suite| suite.tools.check_python()),
