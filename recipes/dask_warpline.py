@@ -2,27 +2,25 @@
 
 import math
 import shlex
-from typing import Any
 
-from dask_jobqueue import JobQueueCluster
-from dask_jobqueue.core import Job
+from dask_jobqueue.core import Job, JobQueueCluster
 from distributed import Client
 
 
 class WarplineJob(Job):
     config_name = "local"  # dask-jobqueue's defaults for a system that reads no directives
-    cancel_command = "warpline kill"
+    cancel_command = "warpline kill"  # type: ignore[assignment]
     job_id_regexp = r"(?P<job_id>application_\d+_\d+)"
 
-    def __init__(self, *args: Any, options: str = "", **kwargs: Any) -> None:
+    def __init__(self, *args: object, options: str = "", **kwargs: object) -> None:
         """`options` are more of those of `warpline run`, such as "--queue dev --gpus 1"."""
-        super().__init__(*args, shebang="#!/bin/sh", **kwargs)
-        megabytes = math.ceil(self.worker_memory / 2**20)
+        kwargs.setdefault("shebang", "#!/bin/sh")
+        super().__init__(*args, **kwargs)
+        megabytes = math.ceil((self.worker_memory or 0) / 2**20)
         self.job_header = ""
-        self.submit_command = (
-            f"warpline run --detach --name {shlex.quote(self.job_name)} "
-            f"--vcores {self.worker_cores} --memory {megabytes} {options} --script"
-        )
+        size = f"--vcores {self.worker_cores} --memory {megabytes}"
+        command = f"warpline run --detach --name {shlex.quote(self.job_name)} {size} {options}"
+        self.submit_command = f"{command} --script"  # type: ignore[assignment]
 
 
 class WarplineCluster(JobQueueCluster):

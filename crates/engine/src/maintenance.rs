@@ -11,8 +11,8 @@ use crate::commands::unblock;
 use crate::error::Result;
 use crate::reservations::Planner;
 use crate::stored::{
-    APPS, ATTRIBUTES, COMMANDS, CONFIGS, DEPARTED_NODES, DepartedNode, ENDED, HISTORY, LAUNCHES,
-    NODES, PAST_USE, RUNS, Record, Start, StoredNode,
+    ACCOUNTS, APPS, ATTRIBUTES, COMMANDS, CONFIGS, DEPARTED_NODES, DepartedNode, ENDED, HISTORY,
+    JOB_TEXTS, LAUNCHES, NODES, PAST_USE, RUNS, Record, Start, StoredNode,
 };
 use crate::{ConfigVersion, Engine, EngineError, LaunchSpec, stored};
 
@@ -65,6 +65,8 @@ fn read_all(store: &Store) -> Result<()> {
     read::<PastUse>(store, PAST_USE)?;
     read::<(AppRecord, LaunchSpec)>(store, HISTORY)?;
     read::<Vec<String>>(store, COMMANDS)?;
+    read::<crate::JobTexts>(store, JOB_TEXTS)?;
+    read::<crate::DayTotals>(store, ACCOUNTS)?;
     read::<Millis>(store, ENDED)?;
     read::<StoredNode>(store, NODES)?;
     read::<DepartedNode>(store, DEPARTED_NODES)?;

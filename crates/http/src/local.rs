@@ -75,8 +75,9 @@ fn bind(link: &Path) -> io::Result<(UnixListener, PathBuf)> {
     let is_ours = |path: &PathBuf| {
         path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(SOCKET_PREFIX))
     };
-    // A server that was killed has left its own.
-    let _ = fs::read_link(link).ok().filter(is_ours).map(fs::remove_file);
+    // A server that was killed has left its own. In a copy of a folder, the link may lead to one that lives.
+    let is_dead = |path: &PathBuf| std::os::unix::net::UnixStream::connect(path).is_err();
+    let _ = fs::read_link(link).ok().filter(is_ours).filter(is_dead).map(fs::remove_file);
     let _ = fs::remove_file(link);
     // `TMPDIR` may be closed to other accounts. The variable is systemd's.
     let folder = env::var_os("RUNTIME_DIRECTORY").map_or("/tmp".into(), PathBuf::from);

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use warpline_core::{AppId, AppKind, AppSpec, JobSpec, OffEmbedded, Rejected, RunState, Subset};
 use warpline_node::raw;
 
+use crate::reports::RUNS_IN_READ;
 use crate::{AppDetail, Caller, JobTexts, LaunchSpec, Result};
 
 /// The kernel takes 128 KiB for a variable with its name.
 const MAX_LINE_BYTES: usize = 100 << 10;
 const MAX_SCRIPT_BYTES: usize = 4 << 20;
 const MAX_PATTERN_BYTES: usize = 4096;
-const RUNS_IN_READ: usize = 10_000;
 
 /// A job that has ended, made ready to be submitted again. It has no environment yet.
 pub struct Repeat {

@@ -88,6 +88,9 @@ pub struct RerunRequest {
     pub id: Option<String>,
     /// Only the runs that did not succeed, each with its index and line.
     pub failed: bool,
+    /// As in a submission. Of its earlier dependencies, it keeps those that have not ended.
+    pub after: Vec<String>,
+    pub after_any: Vec<String>,
     /// Naming one also takes the job out of its reservation.
     pub queue: Option<String>,
     #[schema(value_type = BTreeMap<String, u64>)]

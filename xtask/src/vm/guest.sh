@@ -27,18 +27,18 @@ eventually() {
     check "in time: $*" yes no
 }
 
-ready() { eventually warpline --data-dir /var/lib/warpline nodes; }
+has_no_runs() { ! compgen -G "$unit/run-*"; }
 
 echo "Linux $(uname -r), $(systemctl --version | head -n 1)"
-groupadd lab
-useradd --create-home --groups lab ada
-useradd --create-home --groups lab bob
-useradd --create-home eve
+for name in ada bob eve; do
+    systemd-sysusers --inline "u $name - - /home/$name /bin/bash" 2>/dev/null
+    install -d -o $name /home/$name
+done
+systemd-sysusers --inline 'g lab -' 'm ada lab' 'm bob lab' 2>/dev/null
 cd /mnt || exit
 
 token=$(bash -e install.sh 2>/tmp/installing | tail -n 1)
 check "the manual's steps give a token" 'wl*' "$token$(grep -v symlink /tmp/installing)"
-ready
 check "a job runs under its submitter's account" ada "$(as ada "WARPLINE_TOKEN=$token warpline run -m 100M -- id -un")"
 check 'an account that is not listed is refused' '*not in server.local_users*' "$(as ada 'warpline apps')"
 
@@ -54,7 +54,7 @@ check "a group's member needs no token, nor does their job" bob "$(as bob 'warpl
 check 'others still do' '*not in server.local_users*' "$(as eve 'warpline apps')"
 check 'a job cannot read the data folder' '*Permission denied' "$(as ada 'warpline run -m 100M -- cat /var/lib/warpline/token')"
 check "its output is its account's file" 'ada x' "$(as ada 'warpline run -m 100M -o new/out -- echo x; echo $(stat -c %U new/out) $(cat new/out)')"
-check "and cannot be another's" '*Permission denied' "$(as ada 'warpline run -m 100M -o /home/bob/.profile -- true')"
+check "and cannot be another's" '*Permission denied*' "$(as ada 'warpline run -m 100M -o /home/bob/.profile -- true')"
 
 limits() {
     local own='cd /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup); echo $(cat memory.max cpu.weight pids.max)'
@@ -84,24 +84,22 @@ next=$(as ada "warpline run -d -m 64M --after-any $lasting -- echo next")
 hog=$(as bob "warpline run -d -m 64M -- sh -c 'touch begun; until test -e go; do sleep 0.2; done; dd if=/dev/zero of=/dev/null bs=200M count=1'")
 eventually ls /home/ada/begun /home/bob/begun
 systemctl restart warpline
-ready
 limits 'after a restart'
 systemctl daemon-reload
 systemctl kill --kill-whom=main --signal=KILL warpline
 sleep 1
-ready
+eventually warpline --data-dir /var/lib/warpline nodes
 limits 'after a crash'
 check 'running jobs outlast both' '*1 running*' "$(as ada "warpline status $lasting")"
 systemctl stop warpline
 touch /home/ada/go /home/bob/go
-eventually sh -c "! ls -d $unit/run-*"
+eventually has_no_runs
 systemctl start warpline
-ready
 check 'one that ends while the service is stopped keeps its output and its code' $'before\nafter\n*7' "$(as ada "warpline logs $lasting; warpline wait $lasting; echo \$?")"
 check 'its limit holds meanwhile' '*lack of memory*' "$(as bob "warpline wait $hog")"
 check 'what waited for it runs' next "$(as ada "warpline logs -f $next" | tail -n 1)"
 limits 'after a stop'
-eventually sh -c "! ls -d $unit/run-*"
+eventually has_no_runs
 check 'the accounts have both users' $'user,*\nada,0.*\nbob,0.*' "$(as ada 'warpline usage --csv')"
 
 if ((failures)); then

@@ -50,7 +50,10 @@ pub(crate) fn check(args: &Args) -> Result<()> {
     ]);
     qemu.args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot", "-snapshot"]);
     qemu.arg("-kernel").arg(machine.join("vmlinuz")).arg("-initrd").arg(machine.join("initrd.img"));
-    qemu.args(["-append", "root=/dev/vda rw console=ttyS0 panic=-1 quiet"]);
+    qemu.args([
+        "-append",
+        "root=/dev/vda rw console=ttyS0 panic=-1 loglevel=2 systemd.show_status=error",
+    ]);
     for disk in [machine.join("root.img"), "files.img".into()] {
         let file = disk.display().to_string().replace(',', ",,");
         qemu.args(["-drive", &format!("file={file},format=raw,if=virtio")]);

@@ -1,5 +1,8 @@
 //! `warpline serve`
 
+use std::io;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -71,6 +74,9 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let server = runtime.block_on(Server::start(options))?;
     let _signpost = Signpost::put_up(&data_dir, &server.url(), identity)?;
     announce(&server, &data_dir, &suggestion, global.json);
+    if let Err(error) = tell_systemd() {
+        remark!("cannot tell systemd that the server is ready: {error}");
+    }
     runtime.block_on(server.run())?;
     Ok(ExitCode::SUCCESS)
 }
@@ -112,6 +118,15 @@ fn announce(server: &Server, data_dir: &Path, suggestion: &str, as_json: bool) {
         env!("CARGO_PKG_VERSION"),
         data_dir.display(),
     );
+}
+
+fn tell_systemd() -> io::Result<()> {
+    let Ok(socket) = std::env::var("NOTIFY_SOCKET") else { return Ok(()) };
+    let address = match socket.strip_prefix('@') {
+        Some(name) => SocketAddr::from_abstract_name(name)?,
+        None => SocketAddr::from_pathname(socket)?,
+    };
+    UnixDatagram::unbound()?.send_to_addr(b"READY=1", &address).map(drop)
 }
 
 /// A command that runs a job on this server.

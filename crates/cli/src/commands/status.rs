@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::Value;
-use warpline_wire::{App, Job, Lines, Run, RunState};
+use warpline_wire::{App, Job, Lines, Run, Runs};
 
 use crate::app::{self, AppArg};
 use crate::client::{Client, Refusal};
@@ -39,12 +39,15 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
         job => job.transpose()?,
     };
     if let Some(job) = job {
-        let tries = app::tries(&client, &id)?;
         if global.json {
-            output::json(&with_tries(&client, &job, &tries)?)?;
+            output::json(&with_tries(&client, &job, &app::tries(&client, &id)?)?)?;
         } else {
             print_facts(&job.app, Some(&job));
-            print_tries(&client, &id, &tries, args.all)?;
+            let (tries, are_all) = tries_to_show(&client, &job, args.all)?;
+            print_tries(&client, &id, &tries)?;
+            if !are_all {
+                say!("\nThe others are listed with --all.");
+            }
         }
     } else if global.json {
         output::json(&app)?;
@@ -135,19 +138,34 @@ fn print_facts(app: &App, job: Option<&Job>) {
     output::table(&[], facts.into_iter().filter_map(|(name, fact)| Some([name.to_owned(), fact?])));
 }
 
-fn print_tries(client: &Client, id: &str, tries: &[Run], all: bool) -> Result<()> {
-    let mut shown: Vec<&Run> = tries.iter().collect();
-    if !all && shown.len() > TRIES_SHOWN {
-        shown.retain(|run| !matches!(run.state, RunState::Succeeded));
-        shown.truncate(TRIES_SHOWN);
+/// Also returns whether those are all.
+fn tries_to_show(client: &Client, job: &Job, all: bool) -> Result<(Vec<Run>, bool)> {
+    let id = &job.app.id;
+    if all {
+        return Ok((app::tries(client, id)?, true));
     }
+    let page = |skip: bool| {
+        client.get::<Runs>(&format!(
+            "/api/v1/jobs/{id}/runs?limit={TRIES_SHOWN}&skip_succeeded={skip}"
+        ))
+    };
+    let first = page(false)?;
+    if first.next.is_none() && first.runs.len() <= TRIES_SHOWN {
+        return Ok((first.runs, true));
+    }
+    let mut tries = if job.runs.succeeded == job.count { Vec::new() } else { page(true)?.runs };
+    tries.truncate(TRIES_SHOWN);
+    Ok((tries, false))
+}
+
+fn print_tries(client: &Client, id: &str, shown: &[Run]) -> Result<()> {
     if !shown.is_empty() {
         say!();
-        let lines = lines_of(client, id, shown.iter().copied())?;
+        let lines = lines_of(client, id, shown.iter())?;
         let has_gpus = shown.iter().any(|run| !run.gpus.is_empty());
         let is_shown =
             |name: &&str| (*name != "GPUS" || has_gpus) && (*name != "LINE" || !lines.is_empty());
-        let cells = |run: &&Run| {
+        let cells = |run: &Run| {
             let cells = COLUMNS.into_iter().zip(row(run, lines.get(&run.index)));
             cells.filter(|(name, _)| is_shown(name)).map(|(_, cell)| cell).collect::<Vec<_>>()
         };
@@ -155,9 +173,6 @@ fn print_tries(client: &Client, id: &str, tries: &[Run], all: bool) -> Result<()
             &Vec::from_iter(COLUMNS.into_iter().filter(is_shown)),
             shown.iter().map(cells),
         );
-    }
-    if shown.len() < tries.len() {
-        say!("\n{} more are listed with --all.", tries.len() - shown.len());
     }
     Ok(())
 }

@@ -88,7 +88,9 @@ fn end_of(client: &Client, id: &str) -> Result<App> {
 fn first_failure(client: &Client, app: &App) -> Result<Option<i32>> {
     let mut from = (app.job && app.state == "FAILED").then_some(0);
     while let Some(index) = from {
-        let page: Runs = match client.get(&format!("/api/v1/jobs/{}/runs?from={index}", app.id)) {
+        let page: Runs = match client
+            .get(&format!("/api/v1/jobs/{}/runs?from={index}&skip_succeeded=true", app.id))
+        {
             Err(error) if error.is::<Refusal>() => break,
             page => page?,
         };

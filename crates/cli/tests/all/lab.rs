@@ -56,6 +56,7 @@ fn a_labs_day_with_a_crash_in_the_middle() {
     assert_eq!(waiting.finish().code, Some(7));
     let counts = json!({ "waiting": 0, "running": 0, "succeeded": 45, "failed": 5, "killed": 0 });
     assert_eq!(server.json(&["status", &sweep])["runs"], counts);
+    assert_has(&server.ok(&["status", &sweep]), &lines[46]);
     assert_eq!(server.ok(&["logs", &tidy]), "50\n");
     let never = server.run(&["wait", &too_soon]);
     assert_eq!(never.code, Some(143));
@@ -135,7 +136,8 @@ fn a_rerun_is_attached_and_names_the_variables_that_have_changed() {
     assert_eq!((other.code, &*other.stdout), (Some(0), "b\n"));
     assert_has(&other.stderr, "the first time: RATE\n");
     assert_has(&server.fails(&["rerun", "3", "--failed"]), "has succeeded");
-    assert_eq!(shell(&server, "warpline rerun 1 | sort").stdout, "a\nb\n");
+    assert_eq!(shell(&server, "warpline rerun 1 --after 3 | sort").stdout, "a\nb\n");
+    assert_has(&server.fails(&["rerun", "1", "--after", "2"]), "which failed");
 }
 
 #[test]
@@ -248,4 +250,17 @@ fn gpus_are_found_and_handed_out_and_their_jobs_outlast_a_broken_driver() {
     server.ok(&["wait", &first]);
     start(&mut server, three);
     assert_eq!(server.ok(&["logs", "--follow", &next]), "0,1,2 PCI_BUS_ID\n");
+}
+
+#[test]
+fn the_status_of_a_large_sweep_has_only_the_lines_that_failed() {
+    let server = Server::start(&node_of(4));
+    let sweep = "seq -f line%g 0 119 | warpline run --each-line - -- sh -c 'exit $((WARPLINE_INDEX % 59 == 58))'";
+    assert_eq!(shell(&server, sweep).code, Some(1));
+    let status = server.ok(&["status", "1"]);
+    assert_eq!(
+        Vec::from_iter(status.split_whitespace().filter(|word| word.starts_with("line"))),
+        ["line58", "line117"]
+    );
+    assert_eq!(server.ok(&["status", "1", "--all"]).matches(" line").count(), 120);
 }

@@ -63,6 +63,8 @@ pub(super) async fn rerun_job(
     if let AppKind::Job(job) = &mut spec.kind {
         job.size = resources(&caller.types(), &request.resources, job.size.clone())?;
         job.time_limit = request.time_limit_ms.or(job.time_limit);
+        job.after =
+            [&*job.after, &dependencies(&request.after, &request.after_any)?].concat().into();
     }
     if request.queue.is_some() {
         (spec.queue, spec.reservation) = (request.queue, None);
@@ -154,11 +156,7 @@ fn job_of(caller: &Caller, request: JobRequest) -> Result<(AppSpec, LaunchSpec)>
     job.on = request.on.iter().map(|test| test.parse()).collect::<Result<_, _>>()?;
     job.spread = request.spread.as_deref().map(str::parse).transpose()?;
     (job.time_limit, job.max_running) = (request.time_limit_ms, request.max_running);
-    let after = request.after.iter().map(|id| (id, true));
-    let after = after.chain(request.after_any.iter().map(|id| (id, false)));
-    let dependency =
-        |(id, needs_success): (&String, _)| Ok(Dependency { app: id.parse()?, needs_success });
-    job.after = after.map(dependency).collect::<Result<_>>()?;
+    job.after = dependencies(&request.after, &request.after_any)?.into();
 
     let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
     let program = || default_job_name(&raw::shown(&request.command[0]));
@@ -170,6 +168,11 @@ fn job_of(caller: &Caller, request: JobRequest) -> Result<(AppSpec, LaunchSpec)>
     spec.priority = request.priority;
     spec.label = request.label.clone();
     Ok((spec, launch))
+}
+
+fn dependencies(after: &[String], after_any: &[String]) -> Result<Vec<Dependency>> {
+    let all = after.iter().map(|id| (id, true)).chain(after_any.iter().map(|id| (id, false)));
+    all.map(|(id, needs_success)| Ok(Dependency { app: id.parse()?, needs_success })).collect()
 }
 
 /// Refuses now what no node could start later.

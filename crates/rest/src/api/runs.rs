@@ -18,16 +18,28 @@ pub(super) struct Page {
     limit: Option<usize>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Which {
+    /// Leave out the runs that have succeeded.
+    skip_succeeded: Option<bool>,
+}
+
 /// Every try of the runs that have begun.
-#[utoipa::path(get, path = "/api/v1/jobs/{id}/runs", tag = "jobs", params(("id" = String, Path), Page),
+#[utoipa::path(get, path = "/api/v1/jobs/{id}/runs", tag = "jobs", params(("id" = String, Path), Page, Which),
     responses((status = OK, description = "A page of runs", body = Runs)))]
 pub(super) async fn list_runs(
     By(caller): By,
     Id(id): Id<AppId>,
     Query(page): Query<Page>,
+    Query(which): Query<Which>,
 ) -> Result<Json<Runs>> {
     caller.require_view(id).await?;
-    Ok(Json(caller.page_of_runs(id, page.from.unwrap_or(0), page_size(page.limit, 1000)?).await?))
+    let (from, limit) = (page.from.unwrap_or(0), page_size(page.limit, 1000)?);
+    Ok(Json(match which.skip_succeeded {
+        Some(true) => caller.page_of_unsucceeded(id, from, limit).await?,
+        Some(false) | None => caller.page_of_runs(id, from, limit).await?,
+    }))
 }
 
 /// The line of each run, for a job that was submitted with `lines`.

@@ -10,6 +10,8 @@ use warpline_wire::{Run, RunState, Runs};
 
 use crate::{Active, Error, ErrorKind, Result, blocking};
 
+pub(crate) const RUNS_IN_READ: usize = 10_000;
+
 impl Active {
     /// Brings the output of those of these runs that are on NodeManagers up to date here.
     pub async fn fetch_output(&self, runs: &[RunRecord]) {
@@ -24,7 +26,34 @@ impl Active {
         from: u32,
         limit: usize,
     ) -> Result<Runs> {
-        let records = self.tries(id, from, limit + 1).await?;
+        self.page_of(self.tries(id, from, limit + 1).await?, limit).await
+    }
+
+    /// Likewise, of the runs that have not succeeded.
+    pub async fn page_of_unsucceeded(
+        self: &Arc<Self>,
+        id: AppId,
+        mut from: u32,
+        limit: usize,
+    ) -> Result<Runs> {
+        let (mut records, mut runs) = (Vec::new(), 0);
+        while runs <= limit {
+            let page = self.tries(id, from, RUNS_IN_READ).await?;
+            let Some(last) = page.last() else { break };
+            from = last.index + 1;
+            let by_index = page.chunk_by(|one, other| one.index == other.index);
+            let is_left = |tries: &&[RunRecord]| {
+                tries.iter().all(|it| it.state != warpline_core::RunState::Succeeded)
+            };
+            for tries in by_index.filter(is_left).take(limit + 1 - runs) {
+                records.extend_from_slice(tries);
+                runs += 1;
+            }
+        }
+        self.page_of(records, limit).await
+    }
+
+    async fn page_of(self: &Arc<Self>, records: Vec<RunRecord>, limit: usize) -> Result<Runs> {
         self.fetch_output(&records).await;
         let this = Arc::clone(self);
         blocking(move || {

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Method;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::conformance::Suite;
@@ -105,7 +106,9 @@ pub(super) fn snakemake(suite: &Suite) -> Result<()> {
     let (program, busy) = (suite.tools.for_recipes("snakemake")?, Busy::start(suite)?);
     fs::write(busy.server.path("Snakefile"), SNAKEFILE)?;
     let snakemake = |target: &str| {
-        let mut command = busy.command(program.clone())?;
+        // It may have been started in the background, where Ctrl-C is ignored.
+        let mut command = busy.command("env".into())?;
+        command.arg("--default-signal=INT").arg(&program);
         command.arg(target).arg("--profile").arg(recipe("snakemake"));
         command
             .args(["--seconds-between-status-checks", "1"])
@@ -116,13 +119,24 @@ pub(super) fn snakemake(suite: &Suite) -> Result<()> {
     let total = fs::read_to_string(busy.server.path("total"))?;
     ensure!(total == "1 7\n2 7\n", "it made {total:?}");
 
-    let mut doomed = Process::start(&mut snakemake("endless")?, &busy.server.path("endless.log"))?;
-    wait_until("the rule to begin", || {
-        doomed.ensure_running().map(|()| busy.server.path("begun").exists())
-    })?;
+    let begin = || {
+        let _ = fs::remove_file(busy.server.path("begun"));
+        let mut tool =
+            Process::start(&mut snakemake("endless")?, &busy.server.path("endless.log"))?;
+        wait_until("the rule to begin", || {
+            tool.ensure_running().map(|()| busy.server.path("begun").exists())
+        })?;
+        anyhow::Ok(tool)
+    };
+    let mut doomed = begin()?;
     busy.call(&["kill", busy.apps("RUNNING")?[0]["id"].as_str().context("no id")?])?;
     let has_failed = !doomed.wait()?.success() && doomed.output().contains("Error in rule endless");
     ensure!(has_failed, "a killed job did not fail its rule: {}", doomed.last_words());
+
+    let mut interrupted = begin()?;
+    interrupted.signal(Signal::INT)?;
+    interrupted.wait()?;
+    ensure!(busy.apps("RUNNING")?.len() == 1, "Ctrl-C left its job: {}", interrupted.last_words());
     Ok(())
 }
 

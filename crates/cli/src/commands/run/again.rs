@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use warpline_wire::{Job, Rerun, RerunRequest};
 
-use super::{Attendance, START_PATIENCE, attend, environment, for_up_to, process};
-use crate::app::AppArg;
+use super::{Attendance, Order, START_PATIENCE, attend, environment, for_up_to, process};
+use crate::app::{self, AppArg};
 use crate::global::Global;
 use crate::output::{one_line, remark};
 use crate::words;
@@ -46,6 +46,8 @@ pub(crate) struct Args {
     /// Only the runs that did not succeed, each with its index and line
     #[arg(long)]
     failed: bool,
+    #[command(flatten)]
+    order: Order,
     /// Another queue, outside any reservation
     #[arg(short, long)]
     queue: Option<String>,
@@ -71,6 +73,8 @@ fn rerun(args: Args, global: &Global) -> Result<u8> {
     let count = first.count - if args.failed { first.runs.succeeded } else { 0 };
     let mut request = RerunRequest {
         failed: args.failed,
+        after: args.order.after,
+        after_any: args.order.after_any,
         queue: args.queue,
         resources: args.memory.map(|memory| (words::MEMORY.into(), memory)).into_iter().collect(),
         time_limit_ms: args.time_limit.map(words::millis),
@@ -81,7 +85,10 @@ fn rerun(args: Args, global: &Global) -> Result<u8> {
     };
     let input = args.attendance.connect(&mut request.process, count, global)?;
     attend(&args.attendance, input, global, |client, id| {
-        let request = RerunRequest { id: Some(id.into()), ..request.clone() };
+        let mut request = RerunRequest { id: Some(id.into()), ..request.clone() };
+        for typed in request.after.iter_mut().chain(&mut request.after_any) {
+            *typed = app::resolve(client, typed)?;
+        }
         let Rerun { job, mut changed_variables } =
             client.post(&format!("/api/v1/jobs/{}/rerun", first.app.id), &request)?;
         let is_of_the_session = |name: &str| OF_THE_SESSION.iter().any(|it| name.starts_with(it));

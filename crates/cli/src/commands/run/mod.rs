@@ -59,12 +59,8 @@ pub(crate) struct Args {
     /// Have no more runs than this running at one time
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_running: Option<u32>,
-    /// Start only when this application has succeeded, and end if it does not; may be repeated
-    #[arg(long, value_name = "APP", value_delimiter = ',')]
-    after: Vec<String>,
-    /// Start only when this application has ended, in whatever way; may be repeated
-    #[arg(long, value_name = "APP", value_delimiter = ',')]
-    after_any: Vec<String>,
+    #[command(flatten)]
+    order: Order,
     /// The memory of each run; one that uses more is killed
     #[arg(short, long, value_name = "SIZE", default_value = "1G", value_parser = words::parse_memory)]
     memory: u64,
@@ -124,6 +120,17 @@ pub(crate) struct Args {
     /// The program and its arguments, after --
     #[arg(required_unless_present = "script", trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+/// What a job waits for.
+#[derive(clap::Args)]
+struct Order {
+    /// Start only when this application has succeeded, and end if it does not; may be repeated
+    #[arg(long, value_name = "APP", value_delimiter = ',')]
+    after: Vec<String>,
+    /// Start only when this application has ended, in whatever way; may be repeated
+    #[arg(long, value_name = "APP", value_delimiter = ',')]
+    after_any: Vec<String>,
 }
 
 /// Whether we stay with a job, and how we show it.
@@ -286,8 +293,8 @@ impl Args {
             script: self.script.as_deref().map(texts::script).transpose()?,
             output: self.output.as_ref().map(raw::escape),
             error: self.error.as_ref().map(raw::escape),
-            after: self.after.clone(),
-            after_any: self.after_any.clone(),
+            after: self.order.after.clone(),
+            after_any: self.order.after_any.clone(),
             max_running: self.max_running,
             cwd: Some(raw::escape(cwd)),
             process: process(),

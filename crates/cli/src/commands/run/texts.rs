@@ -55,7 +55,14 @@ fn lines_in(bytes: &[u8]) -> Result<Vec<String>> {
     // Files that were joined with `cat` keep their marks of byte order.
     let is_space = |c: char| c != '\t' && (c.is_whitespace() || matches!(c, '\u{feff}' | '\u{1a}'));
     let lines = text.split(['\r', '\n']).map(|line| line.trim_matches(is_space));
-    let lines = Vec::from_iter(lines.filter(|line| !line.trim().is_empty()).map(String::from));
+    let mut lines = Vec::from_iter(lines.filter(|line| !line.trim().is_empty()).map(String::from));
+    // A spreadsheet saves an empty row as its separators.
+    for separator in [',', ';'] {
+        let is_empty_row = |line: &String| line.chars().all(|c| c == separator);
+        if lines.iter().all(|line| line.contains(separator)) {
+            lines.retain(|line| !is_empty_row(line));
+        }
+    }
     ensure!(!lines.is_empty(), "all of them are blank");
     Ok(lines)
 }
@@ -81,6 +88,8 @@ mod tests {
         ] {
             assert_eq!(lines_of(bytes).unwrap(), ["é $(x)", "\tb"]);
         }
+        assert_eq!(lines_of(b"a,,1\n,,\n,b,\n").unwrap(), ["a,,1", ",b,"]);
+        assert_eq!(lines_of(b"a\n,\n;").unwrap(), ["a", ",", ";"]);
     }
 
     #[test]

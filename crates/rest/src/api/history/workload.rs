@@ -93,7 +93,7 @@ impl App {
             id: app.id.to_string(),
             user: app.spec.user.name.to_string(),
             queue: plan.map_or(&*app.queue, |(plan, _)| plan).to_owned(),
-            submitted_ms: app.submitted,
+            submitted_ms: arrival(app),
             priority: app.priority,
             label: app.spec.label.clone(),
             work: match &app.spec.kind {
@@ -107,7 +107,7 @@ impl App {
 fn runs(types: &ResourceTypes, job: &JobSpec, app: &AppRecord, tries: &[RunRecord]) -> Work {
     let mut waited = 0.0;
     for of_one_run in tries.chunk_by(|one, other| one.index == other.index) {
-        of_one_run.iter().fold(app.submitted, |asked, run| {
+        of_one_run.iter().fold(arrival(app), |asked, run| {
             waited += run.started.saturating_sub(asked) as f64;
             run.finished.unwrap_or(run.started)
         });
@@ -142,6 +142,12 @@ fn runs(types: &ResourceTypes, job: &JobSpec, app: &AppRecord, tries: &[RunRecor
         tasks: tasks.into_iter().filter(|it| it.count > 0 && !it.duration_ms.is_empty()).collect(),
         master: None,
     }
+}
+
+/// A replay knows no dependencies or holds, so a job arrives when it was ready to run.
+fn arrival(app: &AppRecord) -> Millis {
+    let ready = app.attempts.first().and_then(|attempt| attempt.first_ask);
+    ready.filter(|_| matches!(app.spec.kind, AppKind::Job(_))).unwrap_or(app.submitted)
 }
 
 fn existed(app: &AppRecord) -> Millis {
