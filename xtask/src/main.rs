@@ -4,6 +4,7 @@ mod bench;
 mod conformance;
 mod dist;
 mod failover;
+mod large_cluster;
 mod rest;
 mod samples;
 mod seeded;

@@ -168,6 +168,21 @@ impl Server {
         self.master_call(app, "allocate", &json!({ "asks": [ask] }))
     }
 
+    /// Books containers of 4 GB for two hours, within the three that begin so many `hours` after the server's start.
+    pub(crate) fn book(&self, user: &str, queue: &str, name: &str, hours: u64, containers: u64) -> Result<()> {
+        let now = self.get("info")?["clusterInfo"]["startedOn"].as_u64().context("no start time")?;
+        let stage = json!({ "capability": { "memory": 4096, "vCores": 1 }, "num-containers": containers, "min-concurrency": containers, "duration": 7_200_000 });
+        let definition = json!({
+            "reservation-name": name,
+            "arrival": now + hours * 3_600_000,
+            "deadline": now + (hours + 3) * 3_600_000,
+            "reservation-requests": { "reservation-request": [stage] },
+        });
+        let mut booking = self.post("reservation/new-reservation", &json!({}))?;
+        (booking["queue"], booking["reservation-definition"]) = (json!(queue), definition);
+        self.post(&format!("reservation/submit?user.name={user}"), &booking).map(drop)
+    }
+
     pub(crate) fn master_call(&self, app: &str, call: &str, body: &Value) -> Result<()> {
         self.post(&format!("/api/v1/attempts/{}/{call}", first_attempt(app)), body).map(drop)
     }
@@ -179,6 +194,16 @@ impl Drop for Server {
         let _ = self.process.wait();
         let _ = fs::read_link(self.path("data/socket")).map(fs::remove_file);
     }
+}
+
+/// Makes a call for each number below `count`, from several clients at once, so that they share commits.
+pub(crate) fn in_parallel(count: usize, call: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    const CLIENTS: usize = 8;
+    std::thread::scope(|scope| {
+        let call = &call;
+        let clients: [_; CLIENTS] = std::array::from_fn(|client| scope.spawn(move || (client..count).step_by(CLIENTS).try_for_each(call)));
+        clients.into_iter().try_for_each(|client| client.join().ok().context("a client panicked")?)
+    })
 }
 
 pub(crate) fn first_attempt(app: &str) -> String {

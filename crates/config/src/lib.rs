@@ -9,6 +9,7 @@ mod diagnostic;
 mod document;
 mod gpus;
 mod hadoop;
+mod provenance;
 mod read;
 mod restart;
 mod security;
@@ -21,6 +22,7 @@ pub use config::{Config, PolicyConfig};
 pub use diagnostic::{Diagnostic, Invalid, Severity};
 pub use hadoop::keys::is_classed;
 pub use hadoop::state::QUEUE_STORE;
+pub use provenance::{QueueSetting, SettingSource};
 pub use security::{
     DelegationConfig, GroupSource, HostList, KerberosConfig, Keytab, LdapConfig, Protection,
     RenewalConfig, SecurityConfig, Service, ServiceList, SpnegoConfig,

@@ -15,8 +15,8 @@ impl Config {
         Err(self.refused("Kerberos is turned on or off only by a restart"))
     }
 
-    /// Warns of each setting that a reload cannot change from what the server `started` with.
-    pub fn warn_of_restart(&mut self, started: &Self) {
+    /// The settings that a reload cannot change from what the server `started` with, and that differ from it.
+    pub fn awaiting_restart(&self, started: &Self) -> Vec<&'static str> {
         let name = |config: &Self| config.node.as_ref().and_then(|node| node.name.clone());
         let rpc = |config: &Self| {
             let it = config.hadoop.clone()?;
@@ -50,9 +50,13 @@ impl Config {
                 logins(started) != logins(self),
             ),
         ];
+        changes.into_iter().filter_map(|(key, changed)| changed.then_some(key)).collect()
+    }
+
+    pub fn warn_of_restart(&mut self, started: &Self) {
         let file =
             bundle::origin(self.bundle.source().path().unwrap_or(Path::new("defaults"))).file;
-        for (key, _) in changes.into_iter().filter(|&(_, changed)| changed) {
+        for key in self.awaiting_restart(started) {
             self.warnings.push(Diagnostic {
                 file: file.to_string(),
                 line: None,

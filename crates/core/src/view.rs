@@ -142,6 +142,15 @@ pub struct QueuePartitionView {
     pub settings: EffectiveSettings,
 }
 
+/// What a queue has and wants over all partitions, and the count and the sum of its first-container delays so far.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct QueueLoad {
+    pub used: Resources,
+    pub waiting: Resources,
+    pub delays: u64,
+    pub delay_sum: Millis,
+}
+
 /// A user in a leaf queue.
 #[derive(Clone, Debug)]
 pub struct QueueUserView {

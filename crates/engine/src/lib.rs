@@ -59,7 +59,7 @@ pub use maintenance::{StateReport, back_up_state, restore_state, verify_state};
 pub use nodes::{Decommission, Heartbeat, LabelChange, NodeRegistration};
 pub use parts::{AppDetail, ClusterSnapshot, DayTotals, Lookups, Submitted};
 pub use recovery::Options;
-pub use stats::Stats;
+pub use stats::{PendingSetting, RefusedReload, Stats};
 pub use stored::{ConfigVersion, essential_records, open_store};
 
 /// Ignores poison: what it guards is whole between any two statements, or a panic there ends the process.

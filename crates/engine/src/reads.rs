@@ -1,10 +1,11 @@
 //! Questions too small to be worth a snapshot. Each is one short trip to the scheduler thread.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use warpline_core::{
-    AppId, AttemptId, ClusterView, ContainerId, ContainerView, Explanation, Label, Millis,
-    NodeView, Rejected, RunRecord, RunState, Scheduler,
+    AppId, AttemptId, ClusterView, ContainerId, ContainerView, Explanation, HoldView, Label,
+    Millis, NodeView, QueueLoad, Rejected, RunRecord, RunState, Scheduler, User,
 };
 
 use crate::Engine;
@@ -60,6 +61,19 @@ impl Engine {
     pub async fn containers_on(&self, nodes: Vec<String>) -> Result<Vec<Vec<ContainerView>>> {
         self.read(move |core, _| nodes.iter().map(|node| core.node_containers(node)).collect())
             .await
+    }
+
+    /// A node's live containers, and the room that is held on it.
+    pub async fn node_work(&self, id: String) -> Result<(Vec<ContainerView>, Vec<HoldView>)> {
+        self.read(move |core, _| (core.node_containers(&id), core.node_holds(&id))).await
+    }
+
+    pub async fn queue_loads(&self) -> Result<Vec<(Arc<str>, QueueLoad)>> {
+        self.read(|core, _| core.queue_loads()).await
+    }
+
+    pub async fn move_targets(&self, id: AppId, by: Option<User>) -> Result<BTreeSet<Arc<str>>> {
+        Ok(self.read(move |core, _| core.move_targets(id, by.as_ref())).await??)
     }
 
     /// Those of these that are not the last attempt of a live application.

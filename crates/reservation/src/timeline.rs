@@ -81,7 +81,7 @@ impl Timeline {
     }
 
     /// All of `range`, in stretches of one amount each, zeros included.
-    pub(crate) fn cover(&self, range: Interval) -> impl Iterator<Item = (Interval, &Resources)> {
+    pub fn cover(&self, range: Interval) -> impl Iterator<Item = (Interval, &Resources)> {
         let (mut position, mut start) = (self.position_after(range.start), range.start);
         std::iter::from_fn(move || {
             (start < range.end).then(|| {

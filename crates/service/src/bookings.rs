@@ -1,5 +1,6 @@
 //! Reservations, with the caller's rights to them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use warpline_core::Millis;
@@ -50,7 +51,11 @@ impl Caller {
         self.read(move |plans, _, by| plans.list(by, &filter)).await
     }
 
-    /// The same without the dropped ones, as YARN lists them.
+    pub async fn changeable_bookings(&self) -> Result<BTreeSet<ReservationId>> {
+        Ok(self.read(|plans, _, by| Ok(plans.changeable(by).collect())).await?.0)
+    }
+
+    /// Those that they may see, without the dropped ones, as YARN lists them.
     pub async fn standing_bookings(&self, filter: Filter) -> Result<Vec<Booking>> {
         Ok(self.read(move |plans, _, by| plans.list_standing(by, &filter)).await?.0)
     }

@@ -1,6 +1,6 @@
 //! The engine's calls that are passed on as they are, by the right that they need.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -11,8 +11,9 @@ use tokio::sync::broadcast::Receiver;
 use warpline_config::Config;
 use warpline_core::{
     AllocateReply, AllocateRequest, AppId, AppRecord, AppView, AttemptId, AttributeChange,
-    Attributes, ClusterView, ContainerId, ContainerView, Exit, Explanation, Label, Millis,
-    NodeView, Outcome, RegisterReply, Registration, ResourceTypes, Resources, RunRecord, User,
+    Attributes, ClusterView, ContainerId, ContainerView, Exit, Explanation, Forecast, HoldView,
+    Label, Millis, NodeView, Outcome, RegisterReply, Registration, ResourceTypes, Resources,
+    RunRecord, User,
 };
 use warpline_engine::Stats;
 use warpline_node::{Attachment, Log, Stream};
@@ -83,6 +84,9 @@ pass_on! {
     async fn cluster() -> Result<ClusterView>;
     async fn node(id: String) -> Result<Arc<NodeView>>;
     async fn has_node_at(host: String, addresses: Vec<IpAddr>) -> Result<bool>;
+    async fn node_work(id: String) -> Result<(Vec<ContainerView>, Vec<HoldView>)>;
+    async fn endangered_bookings() -> Result<Vec<ReservationId>>;
+    async fn forecast(patience: Duration) -> Arc<Forecast>;
     async fn labels() -> Result<Vec<Label>>;
     async fn assigned_labels() -> Result<Vec<(String, String)>>;
     async fn app(id: AppId) -> Result<AppDetail>;
@@ -165,6 +169,12 @@ impl Caller {
     pub async fn move_app(&self, id: AppId, queue: String) -> Result<Arc<str>> {
         self.require_modify(id).await?;
         self.engine.move_app(id, (!self.admin).then(|| self.user.clone()), queue).await
+    }
+
+    /// The queues to which they could move it now.
+    pub async fn move_targets(&self, id: AppId) -> Result<BTreeSet<Arc<str>>> {
+        self.require_modify(id).await?;
+        self.engine.move_targets(id, (!self.admin).then(|| self.user.clone())).await
     }
 
     pub async fn reload(&self, candidate: Candidate) -> Result<Reloaded> {

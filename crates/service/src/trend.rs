@@ -1,11 +1,11 @@
-//! The last hour of the cluster's totals, for rates and for the overview's chart.
+//! The last hour of the cluster's totals and of each queue's, for rates and for charts.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::MissedTickBehavior;
-use warpline_core::{Millis, Resources};
+use warpline_core::{Millis, QueueLoad, Resources};
 use warpline_engine::Engine;
 use warpline_metrics::Timing;
 
@@ -14,6 +14,8 @@ use crate::lock;
 const INTERVAL: Duration = Duration::from_secs(5);
 pub const SPAN: Millis = 3_600_000;
 const RATE_SPAN: Millis = 60_000;
+/// There may be thousands of queues, so each keeps only changes, and no more than these.
+const MAX_QUEUE_SAMPLES: usize = 60;
 
 #[derive(Clone)]
 pub struct Sample {
@@ -35,7 +37,30 @@ pub struct Rates {
 }
 
 #[derive(Clone, Default)]
-pub struct Trend(Arc<Mutex<VecDeque<Sample>>>);
+pub struct Trend {
+    cluster: Arc<Mutex<VecDeque<Sample>>>,
+    queues: Arc<Mutex<HashMap<Arc<str>, Vec<QueueSample>>>>,
+}
+
+/// It holds until the next.
+#[derive(Clone)]
+pub struct QueueSample {
+    pub at: Millis,
+    pub load: QueueLoad,
+}
+
+fn note(samples: &mut Vec<QueueSample>, at: Millis, load: QueueLoad) {
+    if samples.last().is_none_or(|last| last.load != load) {
+        samples.push(QueueSample { at, load });
+    }
+    if samples.get(1).is_some_and(|second| second.at + SPAN <= at) {
+        samples.remove(0);
+    } else if samples.len() > MAX_QUEUE_SAMPLES {
+        // The one that held for the shortest time.
+        let briefest = (1..samples.len() - 1).min_by_key(|&it| samples[it + 1].at - samples[it].at);
+        samples.remove(briefest.unwrap_or(0));
+    }
+}
 
 impl Trend {
     pub(crate) async fn record(self, engine: Engine) {
@@ -43,9 +68,11 @@ impl Trend {
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
-            let Ok(cluster) = engine.cluster().await else {
+            let (Ok(cluster), Ok(loads)) = (engine.cluster().await, engine.queue_loads().await)
+            else {
                 continue;
             };
+            self.record_queues(cluster.now, loads);
             let sample = Sample {
                 at: cluster.now,
                 used: cluster.usage.allocated(),
@@ -61,7 +88,20 @@ impl Trend {
     }
 
     pub fn samples(&self) -> MutexGuard<'_, VecDeque<Sample>> {
-        lock(&self.0)
+        lock(&self.cluster)
+    }
+
+    fn record_queues(&self, at: Millis, loads: Vec<(Arc<str>, QueueLoad)>) {
+        let mut queues = lock(&self.queues);
+        let mut before = std::mem::take(&mut *queues);
+        for (name, load) in loads {
+            let samples = before.remove(&name).unwrap_or_default();
+            note(queues.entry(name).or_insert(samples), at, load);
+        }
+    }
+
+    pub fn of_queue(&self, name: &str) -> Vec<QueueSample> {
+        lock(&self.queues).get(name).cloned().unwrap_or_default()
     }
 
     pub fn rates(&self) -> Rates {
@@ -80,5 +120,24 @@ impl Trend {
             busy: busy(recent[0], last),
             peak_busy: recent.windows(2).map(|pair| busy(pair[0], pair[1])).fold(0.0, f64::max),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_that_always_changes_keeps_few_samples_spread_over_the_hour() {
+        let mut samples = Vec::new();
+        for tick in 0..3000 {
+            note(&mut samples, tick * 5000, QueueLoad { delays: tick, ..QueueLoad::default() });
+        }
+        let span = samples[samples.len() - 1].at - samples[0].at;
+        assert!(
+            samples.len() <= MAX_QUEUE_SAMPLES && (SPAN..SPAN * 11 / 10).contains(&span),
+            "{span}"
+        );
+        assert!(samples.windows(2).all(|pair| pair[1].at - pair[0].at < SPAN / 20));
     }
 }

@@ -1,112 +1,123 @@
-//! One application: why it waits, its attempts, locality, asks, containers and output; and its buttons.
+//! One application: why it waits, its runs or containers, asks, locality and attempts; and its buttons.
 
-use askama::Template;
-use axum::extract::Query;
+use std::time::Duration;
+
 use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use serde::Deserialize;
 use warpline_core::{
-    AppId, AppRecord, AppState, AppView, AttemptId, AttemptRecord, ContainerState, ContainerView,
-    Explanation, Locality, QueueState, ResourceTypes, Role,
+    AppId, AppKind, AppRecord, AppState, AppView, AttemptId, AttemptRecord, ContainerState,
+    ContainerView, Explanation, Locality, Outcome, QueueView, ResourceTypes, Role,
 };
 use warpline_http::{By, Id, Result};
-use warpline_service::Active;
-use warpline_service::FORECAST_PATIENCE;
-use warpline_service::reports::{find_attempt, own_pages, summary};
-use warpline_wire::{App, Expected, RunState, Runs};
+use warpline_metrics::Entitlement;
+use warpline_service::Caller;
+use warpline_service::reports::{find_attempt, own_pages};
 
-use crate::apps::{holdings, name_of, progress, state};
-use crate::parts::{Button, Cell, Facts, Notice, Table};
-use crate::{Page, has_actions, overview, words};
+use crate::address::Address;
+use crate::list::{Key, List};
+use crate::parts::{Button, Cell, Controls, Facts, Notice, Table};
+use crate::{Page, apps, has_actions, output, overview, runs, words};
 
-const MAX_ROWS: usize = 100;
+/// A later refresh has a forecast that takes longer.
+const PATIENCE: Duration = Duration::from_millis(20);
+const MAX_COMMAND_CHARS: usize = 20_000;
 
 pub(crate) fn routes() -> Router {
     Router::new()
         .route("/cluster/app/{id}", get(application))
         .route("/cluster/appattempt/{id}", get(attempt_link))
         .route("/cluster/app/{id}/kill", post(kill))
-        .route("/cluster/app/{id}/move", post(move_to))
+        .route("/cluster/app/{id}/move", get(destinations).post(move_to))
 }
 
-#[derive(Deserialize)]
-struct Shown {
-    attempt: Option<u32>,
-    /// The index of the first run.
-    from: Option<u32>,
-}
-
-#[derive(Template)]
-#[template(path = "actions.html")]
-struct Actions<'a> {
-    id: AppId,
-    queues: Vec<&'a str>,
-    kill: Cell,
-}
-
-async fn application(
-    By(caller): By,
-    Id(id): Id<AppId>,
-    Query(shown): Query<Shown>,
-) -> Result<Page> {
+async fn application(By(caller): By, Id(id): Id<AppId>, address: Address) -> Result<Page> {
     let detail = caller.listed_app(id).await?;
     let (command, mut view) = (caller.command(&detail).await?, detail.view);
-    caller.foresee(&mut view, FORECAST_PATIENCE).await;
+    if view.expected.is_none() {
+        caller.foresee(&mut view, PATIENCE).await;
+    }
     let snapshot = caller.snapshot().await?;
-    let (record, types) = (&view.record, &snapshot.cluster.types);
-    let (app, live) = (summary(types, &view), !record.state.is_final());
+    let (record, types) = (&*view.record, &*snapshot.cluster.types);
     let latest = record.attempts.last().map_or(1, |attempt| attempt.id.number);
-    let attempt = find_attempt(record, id.attempt(shown.attempt.unwrap_or(latest)))?;
+    let attempt = find_attempt(record, id.attempt(address.number("attempt")?.unwrap_or(latest)))?;
 
-    let open_queues =
-        snapshot.queues.iter().filter(|queue| queue.is_leaf && queue.state == QueueState::Running);
-    let may_act = live && has_actions(&caller) && caller.require_modify(id).await.is_ok();
-    let actions = may_act.then(|| Actions {
-        id,
-        queues: open_queues.map(|queue| &*queue.name).filter(|&name| name != app.queue).collect(),
-        kill: Cell::button(Button {
-            label: "Kill",
-            action: format!("/cluster/app/{id}/kill"),
-            fields: Vec::new(),
-            question: format!("Kill {id}?"),
-        }),
-    });
+    let may_act =
+        !record.state.is_final() && has_actions(&caller) && caller.require_modify(id).await.is_ok();
+    let actions = [
+        Cell::tab("Move…", format!("/cluster/app/{id}/move"), false),
+        Cell::button(kill_button(&view)),
+    ];
     let diagnostics = Some(&record.diagnostics).filter(|text| !text.is_empty());
-    let notice = if app.final_status == "FAILED" { Notice::trouble } else { Notice::plain };
-    let may_view = caller.require_view(id).await.is_ok();
-    let runs = match app.job && may_view {
-        true => Some(caller.page_of_runs(id, shown.from.unwrap_or(0), MAX_ROWS).await?),
-        false => None,
-    };
+    let has_failed = record.outcome == Some(Outcome::Failed);
+    let notice = if has_failed { Notice::trouble } else { Notice::plain };
+    let (may_view, is_job) =
+        (caller.require_view(id).await.is_ok(), matches!(record.spec.kind, AppKind::Job(_)));
+    let runs =
+        if may_view && is_job { Some(runs::table(&address, &caller, record).await?) } else { None };
     let command: Vec<_> = command.iter().map(|word| warpline_node::raw::shown(word)).collect();
-    let command = shlex::try_join(command.iter().map(String::as_str));
-    let command = command.ok().filter(|_| runs.is_some()).map(Notice::listing);
-    let containers = if app.job || !may_view {
-        None
-    } else {
-        container_table(&caller, types, &app.user, &caller.containers(id).await?)
-    };
+    let command =
+        shlex::try_join(command.iter().map(String::as_str)).ok().filter(|_| runs.is_some());
+    let containers = if may_view && !is_job { caller.containers(id).await? } else { Vec::new() };
+    let explanations = caller.explain(id).await?;
     let preemptions = snapshot.preemptions.iter().map(|record| &**record);
     let preemptions =
         preemptions.filter(|record| record.for_app == id || record.container.app() == id);
 
     Ok(Page::new("Applications", &caller)
-        .titled(name_of(&app.name))
-        .with("summary", "", facts(types, record, &app))
-        .with_some("actions", "", actions)
+        .titled(words::name_of(&record.spec.name))
+        .with("summary", "", facts(types, &view))
+        .with_some("actions", "", Controls::of(actions).filter(|_| may_act))
         .with_some("diagnostics", "", diagnostics.map(notice))
-        .with_some("why", "Why it waits", why(types, &caller.explain(id).await?))
-        .with_some("command", "Command", command)
-        .with_some("runs", "Runs", runs.map(|runs| run_table(id, shown.from, runs)))
-        .with_some("asks", "Outstanding asks", asks(types, &view))
+        .with_some("why", "Why it waits", why(&address, types, &explanations))
+        .with_some(
+            "command",
+            "Command",
+            command.map(|it| Notice::listing(words::cut(&it, MAX_COMMAND_CHARS))),
+        )
+        .with_some("runs", "Runs", runs)
+        .with_some(
+            "containers",
+            "Containers",
+            container_table(&address, &caller, record, &containers),
+        )
+        .with_some("asks", "Outstanding asks", asks(&address, types, &view))
         .with("locality", format!("Locality of attempt {}", attempt.id.number), locality(attempt))
-        .with("attempts", "Attempts", attempts(&caller, record))
-        .with_some("containers", "Containers", containers)
-        .with_some("preemptions", "Preemptions", overview::preemptions(types, preemptions)))
+        .with("attempts", "Attempts", attempts(&address, &caller, record))
+        .with_some(
+            "preemptions",
+            "Preemptions",
+            overview::preemptions(&address, types, preemptions),
+        ))
 }
 
-fn facts(types: &ResourceTypes, record: &AppRecord, app: &App) -> Facts {
+fn kill_button(app: &AppView) -> Button {
+    let (record, running) = (&app.record, app.usage.containers);
+    let loss = match (&record.spec.kind, record.runs.waiting) {
+        (AppKind::Job(_), waiting) => format!(
+            "{} will be stopped, and {} will never start.",
+            words::counted(running, "run"),
+            words::number(waiting.into())
+        ),
+        _ if running == 0 => "It loses its place in the queue.".into(),
+        _ => format!("The work in its {} is lost.", words::counted(running, "container")),
+    };
+    Button {
+        label: "Kill",
+        action: format!("/cluster/app/{}/kill", record.id),
+        question: format!(
+            "Kill “{}” of {} ({})? {loss}",
+            words::name_of(&record.spec.name),
+            record.spec.user.name,
+            record.id
+        ),
+        ..Button::default()
+    }
+}
+
+fn facts(types: &ResourceTypes, app: &AppView) -> Facts {
+    let record = &app.record;
     let tracking = record.attempts.last().and_then(own_pages);
     let tracking =
         tracking.filter(|_| matches!(record.state, AppState::Running | AppState::Finished));
@@ -115,26 +126,24 @@ fn facts(types: &ResourceTypes, record: &AppRecord, app: &App) -> Facts {
         ("succeeded", runs.succeeded),
         ("running", runs.running),
         ("waiting", runs.waiting),
-        ("failed", runs.failed),
         ("killed", runs.killed),
     ];
-    let runs: Vec<_> = runs
-        .into_iter()
-        .filter(|&(_, count)| count > 0)
-        .map(|(state, count)| format!("{count} {state}"))
-        .collect();
+    let runs = runs.into_iter().filter(|&(_, count)| count > 0);
+    let runs =
+        runs.map(|(state, count)| Cell::short(format!("{} {state}", words::number(count.into()))));
+    let is_asking = app.usage.containers + app.usage.waiting_containers() > 0;
     Facts::new([
-        ("State", Some(state(app))),
-        ("Id", Some(Cell::id(&app.id))),
-        ("User", Some(Cell::text(&app.user))),
-        ("Queue", Some(Cell::queue(&app.queue))),
-        ("Type", Some(Cell::text(&app.kind).note(record.spec.tags.join(", ")))),
+        ("State", Some(apps::state(app))),
+        ("Id", Some(Cell::id(record.id))),
+        ("User", Some(Cell::user(&record.spec.user.name))),
+        ("Queue", Some(Cell::queue(&record.queue))),
+        ("Type", Some(Cell::text(&record.spec.app_type).note(record.spec.tags.join(", ")))),
         ("Priority", Some(Cell::text(record.priority))),
-        ("Submitted", Some(Cell::time(app.submitted_at))),
-        ("Expected start", expected_start(&app.expected)),
-        ("Progress", Some(progress(app).note(runs.join(", ")))),
-        ("Resources", (app.containers + app.pending_containers > 0).then(|| holdings(types, app))),
-        ("Lifetime ends", record.expires.filter(|_| app.ended_at.is_none()).map(Cell::time)),
+        ("Submitted", Some(Cell::deadline(record.submitted))),
+        ("Expected start", apps::expected_start(app)),
+        ("Progress", Some(apps::progress(app).below(runs.chain(apps::failed_runs(app))))),
+        ("Resources", is_asking.then(|| apps::holdings(types, app))),
+        ("Lifetime ends", record.expires.filter(|_| record.finished.is_none()).map(Cell::deadline)),
         (
             "Its own pages",
             tracking.map(|_| Cell::text("Open").to(format!("/proxy/{}/", record.id))),
@@ -142,84 +151,38 @@ fn facts(types: &ResourceTypes, record: &AppRecord, app: &App) -> Facts {
     ])
 }
 
-fn expected_start(expected: &Expected) -> Option<Cell> {
-    let Some(at) = expected.expected_start else {
-        return expected
-            .no_expected_start_because
-            .as_ref()
-            .map(|why| Cell::text("Unknown").note(why));
-    };
-    let basis = match expected.expected_start_basis.as_deref() {
-        Some("limits") => "going by time limits",
-        _ => "an estimate",
-    };
-    let node = expected.expected_node.as_deref().unwrap_or_default();
-    Some(Cell::time(at).note(format!("on {node}; {basis}")))
+fn why(address: &Address, types: &ResourceTypes, explanations: &[Explanation]) -> Option<Table> {
+    List::new(address, "why", "ask", explanations)
+        .column("Ask", |it| {
+            Cell::short(format!("{} × {}", it.ask.count, words::size(types, &it.ask.size)))
+                .note(format!("priority {}", it.ask.priority))
+        })
+        .column("Why", |it| Cell::text(&it.wait))
+        .column("Nodes", |it| {
+            let wait = warpline_service::reports::wait(types, it);
+            let with_room =
+                Some(("with room".into(), wait.nodes_with_room)).filter(|&(_, count)| count > 0);
+            let nodes = wait.refused_nodes.into_iter().chain(with_room);
+            Cell::text(
+                nodes
+                    .map(|(cause, count)| format!("{cause}: {count}"))
+                    .collect::<Vec<_>>()
+                    .join("; "),
+            )
+        })
+        .table("")
+        .unless_empty()
 }
 
-fn why(types: &ResourceTypes, explanations: &[Explanation]) -> Option<Table> {
-    let rows = explanations.iter().take(MAX_ROWS).map(|explanation| {
-        let wait = warpline_service::reports::wait(types, explanation);
-        let with_room = Some((wait.nodes_with_room, "with room")).filter(|&(count, _)| count > 0);
-        let nodes = wait
-            .refused_nodes
-            .iter()
-            .map(|(cause, &count)| (count, cause.as_str()))
-            .chain(with_room);
-        let nodes: Vec<_> = nodes.map(|(count, cause)| format!("{cause}: {count}")).collect();
-        let ask =
-            Cell::short(format!("{} × {}", wait.count, words::size(types, &explanation.ask.size)));
-        [
-            ask.note(format!("priority {}", wait.priority)),
-            Cell::text(wait.message),
-            Cell::text(nodes.join("; ")),
-        ]
-    });
-    Table::new(["Ask", "Why", "Nodes"], rows, "").unless_empty()
-}
-
-fn run_table(id: AppId, from: Option<u32>, page: Runs) -> Table {
-    let rows = page.runs.iter().map(|run| {
-        let output = |stream: &str, bytes: u64| match bytes {
-            0 => Cell::text("–"),
-            _ => Cell::short(format!("{} bytes", words::number(bytes))).to(format!(
-                "/api/v1/jobs/{id}/runs/{}/{stream}?try={}",
-                run.index, run.try_number
-            )),
-        };
-        let state = match run.state {
-            RunState::Running => "running",
-            RunState::Succeeded => "succeeded",
-            RunState::Retried => "retried",
-            RunState::Failed => "failed",
-            RunState::Killed => "killed",
-        };
-        let code = run
-            .exit_code
-            .filter(|&code| code != 0)
-            .map_or(String::new(), |code| format!("exit code {code} "));
-        let took = run.ended_at.map_or(String::new(), |at| {
-            format!("took {}", words::duration(at.saturating_sub(run.started_at)))
-        });
-        [
-            Cell::number(run.index).note(if run.try_number > 1 {
-                format!("try {}", run.try_number)
-            } else {
-                String::new()
-            }),
-            Cell::state(state).note(code + &run.diagnostics),
-            Cell::short(&run.node),
-            Cell::time(run.started_at).note(took),
-            output("stdout", run.stdout_bytes),
-            output("stderr", run.stderr_bytes),
-        ]
-    });
-    Table::new(["Run", "State", "Node", "Started", "Output", "Errors"], rows, "No run has begun.")
-        .footer(from.map(|_| Cell::text("← First").to(format!("/cluster/app/{id}"))))
-        .footer(
-            page.next
-                .map(|next| Cell::text("Later →").to(format!("/cluster/app/{id}?from={next}"))),
-        )
+/// Its id, and what sets it apart.
+pub(crate) fn container(view: &ContainerView) -> Cell {
+    let marks = [
+        (view.container.role == Role::Master).then(|| Cell::text("master")),
+        (view.state != ContainerState::Running).then(|| Cell::text("not yet started")),
+        view.preempt_at.map(|_| Cell::text("to be preempted")),
+        view.preempt_at.map(Cell::time),
+    ];
+    Cell::id(view.container.id).below(marks.into_iter().flatten())
 }
 
 fn logs(url: String) -> Cell {
@@ -227,54 +190,46 @@ fn logs(url: String) -> Cell {
 }
 
 fn container_table(
-    active: &Active,
-    types: &ResourceTypes,
-    user: &str,
+    address: &Address,
+    caller: &Caller,
+    app: &AppRecord,
     containers: &[ContainerView],
 ) -> Option<Table> {
-    let rows = containers.iter().take(MAX_ROWS).map(|view| {
-        let container = &view.container;
-        let state =
-            Cell::state(if view.state == ContainerState::Running { "running" } else { "granted" });
-        let warning = view
-            .preempt_at
-            .map(|at| format!("preempted {}", words::relative(at, warpline_service::now())));
-        [
-            Cell::id(container.id).note(if container.role == Role::Master { "master" } else { "" }),
-            state.note(warning.unwrap_or_default()),
-            Cell::short(&container.node.id),
-            Cell::short(words::size(types, &container.size)),
-            Cell::time(container.granted),
-            logs(active.container_logs_url(&container.node.http_address, container.id, user)),
-        ]
-    });
-    let more = containers.len().checked_sub(MAX_ROWS).filter(|&more| more > 0);
-    let table = Table::new(["Container", "State", "Node", "Size", "Granted", "Logs"], rows, "");
-    table.footer(more.map(|more| Cell::text(format!("and {more} more")))).unless_empty()
+    let types = &*caller.types();
+    List::new(address, "containers", "container", containers)
+        .search("Search ids and nodes", |view| {
+            format!("{} {}", view.container.id, view.container.node.id)
+        })
+        .column("Container", |view| container(view))
+        .column("Node", |view| Cell::node(&view.container.node.id))
+        .by_name(|view| &view.container.node.id)
+        .column("Size", |view| Cell::short(words::size(types, &view.container.size)))
+        .by_amount(|view| view.container.size.memory())
+        .column("Granted", |view| Cell::time(view.container.granted))
+        .by_amount(|view| view.container.granted)
+        .column("Logs", |view| {
+            logs(caller.container_logs_url(
+                &view.container.node.http_address,
+                view.container.id,
+                &app.spec.user.name,
+            ))
+        })
+        .table("")
+        .unless_empty()
 }
 
-fn asks(types: &ResourceTypes, view: &AppView) -> Option<Table> {
-    let rows = view.asks.iter().take(MAX_ROWS).map(|ask| {
-        [
-            Cell::text(ask.priority),
-            Cell::id(ask.location.name()),
-            Cell::short(words::size(types, &ask.size)),
-            Cell::number(ask.count),
-            Cell::text(ask.relax_locality),
-            Cell::text(ask.label.as_deref().unwrap_or_default()),
-        ]
-    });
-    let headers = [
-        "Priority",
-        "Resource name",
-        "Capability",
-        "Containers",
-        "Relax locality",
-        "Node label expression",
-    ];
-    let more = view.asks.len().checked_sub(MAX_ROWS).filter(|&more| more > 0);
-    Table::new(headers, rows, "")
-        .footer(more.map(|more| Cell::text(format!("and {more} more"))))
+fn asks(address: &Address, types: &ResourceTypes, view: &AppView) -> Option<Table> {
+    List::new(address, "asks", "ask", view.asks.iter())
+        .search("Search hosts and racks", |ask| ask.location.name().into())
+        .column("Priority", |ask| Cell::text(ask.priority))
+        .column("Resource name", |ask| Cell::id(ask.location.name()))
+        .by_name(|ask| ask.location.name())
+        .column("Capability", |ask| Cell::short(words::size(types, &ask.size)))
+        .column("Containers", |ask| Cell::number(ask.count))
+        .by_amount(|ask| ask.count.into())
+        .column("Relax locality", |ask| Cell::text(ask.relax_locality))
+        .column("Node label expression", |ask| Cell::text(ask.label.as_deref().unwrap_or_default()))
+        .table("")
         .unless_empty()
 }
 
@@ -296,32 +251,32 @@ fn locality(attempt: &AttemptRecord) -> Table {
         .grid()
 }
 
-fn attempts(active: &Active, record: &AppRecord) -> Table {
-    let rows = record.attempts.iter().rev().map(|attempt| {
-        let master = attempt.master.as_ref();
-        let url = master.map(|master| {
-            active.container_logs_url(
+fn attempts(address: &Address, caller: &Caller, record: &AppRecord) -> Table {
+    List::new(address, "attempts", "attempt", record.attempts.iter().rev())
+        .column("Attempt", |it| {
+            Cell::text(it.id.number).to(address.with("attempt", it.id.number)).tooltip(it.id)
+        })
+        .column("State", |it| Cell::state(it.state.name()).note(words::cut(&it.diagnostics, 1000)))
+        .column("Started", |it| Cell::time(it.started))
+        .column("First container", |it| {
+            Cell::short(it.first_container_delay.map_or("–".into(), words::duration))
+        })
+        .column("Containers", |it| Cell::number(it.locality.total()))
+        .column("Master", |it| {
+            it.master.as_ref().map_or_else(|| Cell::text("–"), |master| Cell::node(&master.node))
+        })
+        .column("Its logs", |it| match &it.master {
+            Some(master) if caller.has_output_of(master.container, &master.node) => {
+                logs(output::address(record.id, 0, it.id.number).to_string())
+            }
+            Some(master) => logs(caller.container_logs_url(
                 &master.node_http_address,
                 master.container,
                 &record.spec.user.name,
-            )
-        });
-        [
-            Cell::text(attempt.id.number)
-                .to(format!("/cluster/app/{}?attempt={}", record.id, attempt.id.number))
-                .tooltip(attempt.id),
-            Cell::state(attempt.state.name()).note(&attempt.diagnostics),
-            Cell::time(attempt.started),
-            Cell::short(attempt.first_container_delay.map_or("–".into(), words::duration)),
-            Cell::number(attempt.locality.total()),
-            Cell::short(master.map_or("–", |master| &*master.node)).to(url.unwrap_or_default()),
-        ]
-    });
-    Table::new(
-        ["Attempt", "State", "Started", "First container", "Containers", "Master and its logs"],
-        rows,
-        "",
-    )
+            )),
+            None => Cell::default(),
+        })
+        .table("")
 }
 
 /// Where YARN has an attempt's page.
@@ -332,6 +287,52 @@ async fn attempt_link(Id(id): Id<AttemptId>) -> Result<Redirect> {
 async fn kill(By(caller): By, Id(id): Id<AppId>) -> Result<Redirect> {
     caller.kill(id, caller.killed_by(id, None)).await?;
     Ok(Redirect::to(&format!("/cluster/app/{id}")))
+}
+
+/// The queues that would take it now.
+async fn destinations(By(caller): By, Id(id): Id<AppId>, address: Address) -> Result<Page> {
+    let (names, app) = (caller.move_targets(id).await?, caller.app(id).await?.view);
+    let snapshot = caller.snapshot().await?;
+    let types = &snapshot.cluster.types;
+    let mut queues: Vec<&QueueView> =
+        snapshot.queues.iter().filter(|it| names.contains(&it.name)).collect();
+    queues.sort_by_cached_key(|queue| Key::name(&queue.name));
+    let has_actions = has_actions(&caller);
+    let table = List::new(&address, "", "queue", queues)
+        .search("Search the queues", |queue| queue.name.to_string())
+        .column("Queue", |queue| Cell::queue(&queue.name))
+        .column("In use", |queue| {
+            Cell::text(words::size(types, &queue.partitions[0].usage.allocated()))
+        })
+        .by_amount(|queue| queue.partitions[0].usage.allocated().memory())
+        .column("Maximum", |queue| {
+            Cell::text(words::size(types, &Entitlement::of(&snapshot, queue, 0).max))
+        })
+        .column("Applications", |queue| Cell::number(queue.apps.live))
+        .by_amount(|queue| queue.apps.live.into())
+        .column("Move", |queue| {
+            let (action, fields) =
+                (format!("/cluster/app/{id}/move"), vec![("queue", queue.name.to_string())]);
+            let button = Button {
+                label: "Move here",
+                action,
+                fields,
+                leads_away: true,
+                ..Button::default()
+            };
+            if has_actions { Cell::button(button) } else { Cell::default() }
+        })
+        .table("No other queue would take it now.")
+        .footer([Cell::text(
+            "Only the queues that would take it are listed. Its containers keep running.",
+        )]);
+    let facts = Facts::new([
+        ("Application", Some(Cell::app(id))),
+        ("Now in", Some(Cell::queue(&app.record.queue))),
+    ]);
+    let page = Page::new("Applications", &caller)
+        .titled(format!("Move {}", words::name_of(&app.record.spec.name)));
+    Ok(page.with("summary", "", facts).with("queues", "", table).still())
 }
 
 #[derive(Deserialize)]

@@ -1,17 +1,26 @@
 //! The web pages, and the proxy to masters' own. The pages are rendered here, and everything that they need is in the binary.
 
+mod address;
 mod app;
 mod apps;
 mod chart;
 mod configuration;
+mod list;
 mod members;
+mod node;
 mod nodes;
+mod output;
 mod overview;
 mod parts;
 mod proxy;
+mod queue;
 mod queues;
 mod reservations;
+mod runs;
+mod search;
 mod sign_in;
+mod terminal;
+mod usage;
 mod words;
 
 use std::sync::Arc;
@@ -35,12 +44,13 @@ const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src '
 const FORM_LIMIT: DefaultBodyLimit = DefaultBodyLimit::max(64 << 10);
 
 /// The last is for administrators.
-const TABS: [(&str, &str); 6] = [
+const TABS: [(&str, &str); 7] = [
     ("Overview", "/cluster"),
     ("Queues", "/cluster/queues"),
     ("Applications", "/cluster/apps"),
     ("Nodes", "/cluster/nodes"),
     ("Reservations", "/cluster/reservations"),
+    ("Usage", "/cluster/usage"),
     ("Configuration", "/cluster/configuration"),
 ];
 
@@ -52,10 +62,15 @@ pub fn routes() -> Router {
         .merge(app::routes())
         .merge(apps::routes())
         .merge(configuration::routes())
+        .merge(node::routes())
         .merge(nodes::routes())
+        .merge(output::routes())
         .merge(overview::routes())
+        .merge(queue::routes())
         .merge(queues::routes())
         .merge(reservations::routes())
+        .merge(search::routes())
+        .merge(usage::routes())
         .layer(FORM_LIMIT)
         .route_layer(from_fn(refuse_actions_if_off))
         .merge(proxy::routes())
@@ -129,7 +144,7 @@ pub async fn dress(State(service): State<Service>, request: Request, next: Next)
             )
         } else {
             let page = Page::bare(status.canonical_reason().unwrap_or("Refused"));
-            (status, page.with("refusal", "", parts::Notice::trouble(message))).into_response()
+            (status, page.with("cause", "", parts::Notice::trouble(message))).into_response()
         };
     }
     let headers = response.headers_mut();
@@ -145,14 +160,17 @@ struct Page {
     title: String,
     tab: &'static str,
     tabs: &'static [(&'static str, &'static str)],
-    /// Empty on a page that anybody may see. Such a page does not refresh itself either.
+    /// Empty on a page that anybody may see. Such a page has no script either.
     user: String,
     can_sign_out: bool,
+    /// This member's id, in a pair.
+    member: String,
+    search: String,
+    refreshes: bool,
     sections: Vec<Section>,
 }
 
 struct Section {
-    /// The refresh replaces each section that has changed, by this id.
     id: &'static str,
     heading: String,
     html: askama::Result<String>,
@@ -166,6 +184,9 @@ impl Page {
             tabs: &TABS[..TABS.len() - 1],
             user: String::new(),
             can_sign_out: false,
+            member: String::new(),
+            search: String::new(),
+            refreshes: true,
             sections: Vec::new(),
         }
     }
@@ -173,7 +194,17 @@ impl Page {
     fn new(tab: &'static str, caller: &Caller) -> Self {
         let can_sign_out = matches!(caller.proof, warpline_service::Proof::Token { .. });
         let tabs = &TABS[..TABS.len() - usize::from(!caller.admin)];
-        Self { tab, tabs, user: caller.user.name.clone(), can_sign_out, ..Self::bare(tab) }
+        let member = caller.pair().map(|pair| pair.status().id).unwrap_or_default();
+        Self { tab, tabs, user: caller.user.name.clone(), can_sign_out, member, ..Self::bare(tab) }
+    }
+
+    /// For a page that costs too much to be made again and again.
+    fn still(self) -> Self {
+        Self { refreshes: false, ..self }
+    }
+
+    fn searching(self, search: String) -> Self {
+        Self { search, ..self }
     }
 
     fn titled(self, title: impl Into<String>) -> Self {
@@ -212,14 +243,5 @@ impl Section {
 impl IntoResponse for Page {
     fn into_response(self) -> Response {
         self.render().map(Html).map_err(ApiError::internal).into_response()
-    }
-}
-
-/// `path` with those of the parameters that have a value.
-fn link(path: &str, parameters: &[(&str, &str)]) -> String {
-    let given: Vec<_> = parameters.iter().filter(|(_, value)| !value.is_empty()).collect();
-    match serde_urlencoded::to_string(given) {
-        Ok(query) if !query.is_empty() => format!("{path}?{query}"),
-        _ => path.into(),
     }
 }

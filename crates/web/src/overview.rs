@@ -6,32 +6,30 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::routing::get;
-use warpline_core::{AppView, Millis, NodeState, PreemptionRecord, ResourceTypes, Snapshot, Wait};
+use warpline_core::{AppRecord, NodeState, PreemptionRecord, ResourceTypes, Snapshot, Wait};
 use warpline_http::{By, Result};
 use warpline_service::reports::nodes_in;
-use warpline_service::{Active, Viewer, trend};
+use warpline_service::{Active, Viewer};
 
-use crate::chart::{Chart, Charts, Shapes};
+use crate::address::Address;
+use crate::chart::{Chart, Charts, lately};
+use crate::list::List;
 use crate::parts::{Cell, Facts, Notice, Table};
 use crate::{Page, members, words};
-
-const MAX_ROWS: usize = 20;
-/// A server that has just started shows this much time, not an hour that is all but empty.
-const MIN_SPAN: Millis = 10_000;
 
 pub(crate) fn routes() -> Router {
     Router::new().route("/cluster", get(overview)).route("/cluster/cluster", get(overview))
 }
 
-async fn overview(By(caller): By) -> Result<Page> {
+async fn overview(By(caller): By, address: Address) -> Result<Page> {
     let viewer = caller.viewer().await?;
     let snapshot = &viewer.snapshot;
-    let preempted = preemptions(&snapshot.cluster.types, viewer.preemptions());
+    let preempted = preemptions(&address, &snapshot.cluster.types, viewer.preemptions());
     Ok(Page::new("Overview", &caller)
         .with_some("trouble", "", trouble(&caller, snapshot))
         .with("totals", "", totals(snapshot))
         .with("use", "Use", use_charts(&caller, snapshot))
-        .with("waiting", "What is waiting, and why", waiting(&viewer))
+        .with("waiting", "What is waiting, and why", waiting(&address, &viewer))
         .with_some("members", "Members", caller.pair().map(|pair| members::table(&pair.status())))
         .with_some("preemptions", "Latest preemptions", preempted))
 }
@@ -41,9 +39,9 @@ fn trouble(active: &Arc<Active>, snapshot: &Snapshot) -> Option<Notice> {
         Some(Notice::plain(
             "Nodes are reporting their containers after a restart. Nothing is granted until they have.",
         ))
-    } else if active.stats().last_reload_failed {
+    } else if active.stats().refused_reload.is_some() {
         Some(Notice::trouble(
-            "The last reload was refused, so the configuration before it is in force. To list the errors, run: warpline reload",
+            "The last reload was refused, so the configuration before it is in force. Administrators find its errors under Configuration.",
         ))
     } else if active.pair().is_some_and(|pair| !pair.status().others().any(|it| it.is_ready)) {
         Some(Notice::trouble("No standby is ready to take over from this member."))
@@ -95,84 +93,91 @@ fn totals(snapshot: &Snapshot) -> Facts {
 fn use_charts(active: &Arc<Active>, snapshot: &Snapshot) -> Charts {
     let (cluster, samples) = (&snapshot.cluster, active.trend.samples());
     let (types, used) = (&cluster.types, cluster.usage.allocated());
-    let span = samples
-        .front()
-        .map_or(0, |first| cluster.now.saturating_sub(first.at))
-        .clamp(MIN_SPAN, trend::SPAN);
+    let span = lately(samples.front().map(|first| first.at), cluster.now);
     let charts = words::shown(types, &cluster.total).into_iter().map(|index| {
         let steps = samples.iter().map(|sample| {
             (sample.at, [&sample.used, &sample.pending, &sample.total].map(|all| all.get(index)))
         });
-        let [used, total] =
-            [&used, &cluster.total].map(|all| words::amount(types, index, all.get(index)));
-        Chart {
-            title: words::resource(types, index).into(),
-            summary: format!("{used} of {total}"),
-            ends: [format!("{} ago", words::duration(span)), "now".into()],
-            shapes: Shapes::new(
-                &steps.collect::<Vec<_>>(),
-                cluster.now.saturating_sub(span),
-                cluster.now,
-            ),
-        }
+        let spell = |amount| words::amount(types, index, amount);
+        let summary = format!("{} of {}", spell(used.get(index)), spell(cluster.total.get(index)));
+        Chart::new(
+            words::resource(types, index),
+            summary,
+            span.clone(),
+            &steps.collect::<Vec<_>>(),
+            spell,
+        )
     });
     Charts { charts: charts.collect(), legend: ["in use", "asked for", "the cluster"] }
 }
 
-/// One row for each queue and reason, with the words of the application that has waited longest.
-fn waiting(viewer: &Viewer) -> Table {
-    let snapshot = &viewer.snapshot;
-    let mut groups: BTreeMap<(&str, &str), (&AppView, &Wait, u64, u64)> = BTreeMap::new();
+/// The applications of one queue that wait for one kind of reason.
+struct Waiting<'a> {
+    oldest: &'a AppRecord,
+    wait: &'a Wait,
+    apps: u64,
+    containers: u64,
+}
+
+fn waiting(address: &Address, viewer: &Viewer) -> Table {
+    let mut groups = BTreeMap::new();
     for (app, wait) in viewer.apps().filter_map(|app| Some((app, app.wait.as_ref()?))) {
-        let (.., apps, containers) =
-            groups.entry((&app.record.queue, wait.reason.kind())).or_insert((app, wait, 0, 0));
-        *apps += 1;
-        *containers += app.usage.waiting_containers();
+        let first = Waiting { oldest: &app.record, wait, apps: 0, containers: 0 };
+        let group = groups.entry((&app.record.queue, wait.reason.kind())).or_insert(first);
+        group.apps += 1;
+        group.containers += app.usage.waiting_containers();
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|&(.., apps, containers)| Reverse((apps, containers)));
-    let more = groups.len().saturating_sub(MAX_ROWS);
-    let rows = groups.into_iter().take(MAX_ROWS).map(|(oldest, wait, apps, containers)| {
-        let record = &oldest.record;
-        let oldest = Cell::text(super::apps::name_of(&record.spec.name))
-            .to(format!("/cluster/app/{}", record.id));
-        let oldest = oldest
-            .note(format!("submitted {}", words::relative(record.submitted, snapshot.cluster.now)));
-        [
-            Cell::queue(&record.queue),
-            Cell::text(wait),
-            Cell::number(apps),
-            Cell::number(containers),
-            oldest,
-        ]
-    });
-    Table::new(
-        ["Queue", "Why", "Applications", "Containers", "Oldest"],
-        rows,
-        "Nothing is waiting.",
-    )
-    .footer(
-        (more > 0)
-            .then(|| Cell::text(format!("{more} more, among the queues")).to("/cluster/queues")),
-    )
+    groups.sort_by_key(|group| Reverse((group.apps, group.containers)));
+    List::new(address, "waiting", "row", groups)
+        .search("Search queues and reasons", |it| format!("{} {}", it.oldest.queue, it.wait))
+        .column("Queue", |it| Cell::queue(&it.oldest.queue))
+        .by_name(|it| &it.oldest.queue)
+        .column("Why", |it| Cell::text(it.wait))
+        .by_name(|it| it.wait.reason.kind())
+        .column("Applications", |it| Cell::number(it.apps))
+        .by_amount(|it| it.apps)
+        .column("Containers", |it| Cell::number(it.containers))
+        .by_amount(|it| it.containers)
+        .column("Oldest", |it| {
+            Cell::named_app(it.oldest)
+                .note("")
+                .below([Cell::text("submitted"), Cell::time(it.oldest.submitted)])
+        })
+        .by_amount(|it| u64::MAX - it.oldest.submitted)
+        .table("Nothing is waiting.")
 }
 
 pub(crate) fn preemptions<'a>(
+    address: &Address,
     types: &ResourceTypes,
     records: impl DoubleEndedIterator<Item = &'a PreemptionRecord>,
 ) -> Option<Table> {
-    let rows = records.rev().take(MAX_ROWS).map(|record| {
-        [
-            Cell::time(record.at),
-            Cell::app(record.container.app()).note(&record.queue),
-            Cell::short(words::size(types, &record.size)).note(format!(
+    List::new(address, "preemptions", "preemption", records.rev())
+        .search("Search applications, queues and nodes", |it| {
+            format!(
+                "{} {} {} {} {}",
+                it.container.app(),
+                it.queue,
+                it.node,
+                it.for_app,
+                it.for_queue
+            )
+        })
+        .column("When", |it| Cell::time(it.at))
+        .column("Taken from", |it| Cell::app(it.container.app()).note(&it.queue))
+        .by_name(|it| &it.queue)
+        .column("What", |it| {
+            Cell::short(words::size(types, &it.size)).note(format!(
                 "after {} on {}",
-                words::duration(record.ran_for),
-                record.node
-            )),
-            Cell::app(record.for_app).note(&record.for_queue),
-            Cell::text(record.cause),
-        ]
-    });
-    Table::new(["When", "Taken from", "What", "For", "Starved of"], rows, "").unless_empty()
+                words::duration(it.ran_for),
+                it.node
+            ))
+        })
+        .by_amount(|it| it.ran_for)
+        .column("For", |it| Cell::app(it.for_app).note(&it.for_queue))
+        .by_name(|it| &it.for_queue)
+        .column("Starved of", |it| Cell::text(it.cause))
+        .table("")
+        .unless_empty()
 }

@@ -3,9 +3,11 @@
 use std::fmt::Display;
 
 use askama::Template;
-use warpline_core::Millis;
+use warpline_core::{AppRecord, Millis};
 
-use crate::{link, words};
+use crate::address::link;
+use crate::list::Filters;
+use crate::words;
 
 #[derive(Default, Template)]
 #[template(path = "cell.html")]
@@ -16,30 +18,51 @@ pub(crate) struct Cell {
     tooltip: String,
     /// A second, quieter line.
     note: String,
-    indent: usize,
+    /// The same, of links or times.
+    below: Vec<Cell>,
+    /// The moment that the text stands for, and how the browser is to spell it in its own zone.
+    time: Option<(Millis, &'static str)>,
+    depth: Option<usize>,
+    fold: Option<Fold>,
+    is_current: bool,
+    is_download: bool,
     bar: Option<Bar>,
     button: Option<Button>,
 }
 
 /// Percentages of one whole.
-pub(crate) struct Bar {
+struct Bar {
     used: f64,
     guarantee: Option<f64>,
     max: Option<f64>,
 }
 
+/// Shows or hides a branch of a tree.
+pub(crate) struct Fold {
+    pub(crate) is_open: bool,
+    pub(crate) href: String,
+}
+
 /// Posts `fields` to `action`.
+#[derive(Default, Template)]
+#[template(path = "button.html")]
 pub(crate) struct Button {
     pub(crate) label: &'static str,
     pub(crate) action: String,
     pub(crate) fields: Vec<(&'static str, String)>,
-    /// Asked first, unless it is empty.
+    /// The name and the label of a field to type in.
+    pub(crate) typed: Option<(&'static str, &'static str)>,
+    /// Asked first, unless it is empty. It names the thing, and what will be lost.
     pub(crate) question: String,
+    /// Whether the browser goes where the answer leads, or stays and refreshes.
+    pub(crate) leads_away: bool,
 }
 
 impl Cell {
     pub(crate) fn text(text: impl Display) -> Self {
-        Self { text: text.to_string(), ..Self::default() }
+        let text = text.to_string();
+        // A table breaks a short text only between words, but a long one anywhere.
+        Self { class: if text.len() > 28 { "long" } else { "" }, text, ..Self::default() }
     }
 
     /// Text that is not broken across lines.
@@ -55,12 +78,31 @@ impl Cell {
         Self { class: "id", ..Self::text(text) }
     }
 
+    /// Lines of a file.
+    pub(crate) fn code(text: impl Display) -> Self {
+        Self { class: "id lines", ..Self::text(text) }
+    }
+
     pub(crate) fn app(id: impl Display) -> Self {
         Self::id(&id).to(format!("/cluster/app/{id}"))
     }
 
+    pub(crate) fn named_app(app: &AppRecord) -> Self {
+        Self::text(words::name_of(&app.spec.name))
+            .to(format!("/cluster/app/{}", app.id))
+            .note(app.id)
+    }
+
     pub(crate) fn queue(name: &str) -> Self {
-        Self::short(name).to(link("/cluster/apps", &[("queue", name)]))
+        Self::text(name).to(link("/cluster/queue", &[("name", name)]))
+    }
+
+    pub(crate) fn node(id: &str) -> Self {
+        Self::text(id).to(link("/cluster/node", &[("id", id)]))
+    }
+
+    pub(crate) fn user(name: &str) -> Self {
+        Self::text(name).to(link("/cluster/apps", &[("user", name)]))
     }
 
     /// One of YARN's states, coloured by what it means.
@@ -69,18 +111,29 @@ impl Cell {
         let class = match text.as_str() {
             "running" | "active" => "state busy",
             "succeeded" | "in force" => "state good",
-            "failed" | "lost" | "unhealthy" => "state bad",
+            "failed" | "lost" | "unhealthy" | "refused" => "state bad",
             "killed" | "decommissioned" | "shutdown" | "stopped" | "ended" => "state over",
             _ => "state waiting",
         };
         Self { text, class, ..Self::default() }
     }
 
+    /// How long ago, or how far ahead.
     pub(crate) fn time(at: Millis) -> Self {
         Self {
-            tooltip: words::instant(at),
+            time: Some((at, "relative")),
             ..Self::short(words::relative(at, warpline_service::now()))
         }
+    }
+
+    /// A date and a time of day.
+    pub(crate) fn moment(at: Millis) -> Self {
+        Self { time: Some((at, "absolute")), ..Self::short(words::instant(at)) }
+    }
+
+    /// Both of those.
+    pub(crate) fn deadline(at: Millis) -> Self {
+        Self::time(at).below([Self::moment(at)])
     }
 
     /// `used` of `whole`, with marks for a guarantee and a maximum.
@@ -103,28 +156,72 @@ impl Cell {
         Self { button: Some(button), ..Self::default() }
     }
 
+    /// A link that looks like a button. Of several alternatives, one is marked as that which is shown.
+    pub(crate) fn tab(text: impl Display, href: impl Display, is_current: bool) -> Self {
+        Self { class: "tab", is_current, ..Self::text(text).to(href) }
+    }
+
+    pub(crate) fn download(href: String) -> Self {
+        Self { is_download: true, ..Self::tab("Download", href, false) }
+    }
+
     /// Links to a path of ours, or to an address that begins with `http://` or `https://`.
-    pub(crate) fn to(self, href: impl Into<String>) -> Self {
-        Self { href: href.into(), ..self }
+    pub(crate) fn to(self, href: impl Display) -> Self {
+        Self { href: href.to_string(), ..self }
     }
 
     pub(crate) fn note(self, note: impl Display) -> Self {
         Self { note: note.to_string(), ..self }
     }
 
+    pub(crate) fn below(mut self, cells: impl IntoIterator<Item = Self>) -> Self {
+        self.below.extend(cells);
+        self
+    }
+
     pub(crate) fn tooltip(self, tooltip: impl Display) -> Self {
         Self { tooltip: tooltip.to_string(), ..self }
     }
 
-    pub(crate) fn indent(self, indent: usize) -> Self {
-        Self { indent, ..self }
+    pub(crate) fn in_tree(self, depth: usize, fold: Option<Fold>) -> Self {
+        Self { depth: Some(depth), fold, ..self }
+    }
+
+    /// By which a refresh knows the row that begins with this cell, wherever it has gone.
+    fn identity(&self) -> String {
+        match (&*self.href, self.time) {
+            ("", Some((at, _))) => at.to_string(),
+            ("", None) => format!("{:.100}", self.text),
+            (href, _) => href.into(),
+        }
+    }
+
+    /// The link to the next page is the same link when that page moves, and a count when it changes.
+    fn link_identity(&self) -> String {
+        let is_count = self.text.starts_with(|c: char| c.is_ascii_digit());
+        format!("{:.60}", if is_count { "count" } else { &self.text })
+    }
+}
+
+pub(crate) struct Header {
+    text: String,
+    /// Sorts by this column.
+    pub(crate) href: String,
+    /// As `aria-sort` spells it.
+    pub(crate) order: &'static str,
+}
+
+impl Header {
+    pub(crate) fn new(text: impl Display) -> Self {
+        Self { text: text.to_string(), href: String::new(), order: "" }
     }
 }
 
 #[derive(Default, Template)]
 #[template(path = "table.html")]
 pub(crate) struct Table {
-    headers: Vec<String>,
+    pub(crate) filters: Option<Filters>,
+    pub(crate) headers: Vec<Header>,
     rows: Vec<Vec<Cell>>,
     when_empty: &'static str,
     footer: Vec<Cell>,
@@ -138,9 +235,8 @@ impl Table {
         rows: impl IntoIterator<Item = R>,
         when_empty: &'static str,
     ) -> Self {
-        let headers = headers.into_iter().map(|header| header.to_string()).collect();
         Self {
-            headers,
+            headers: headers.into_iter().map(Header::new).collect(),
             rows: rows.into_iter().map(Into::into).collect(),
             when_empty,
             ..Self::default()
@@ -152,28 +248,27 @@ impl Table {
         self
     }
 
-    /// Links to the pages before and after the one that begins at row `from` of `total`.
-    pub(crate) fn paged(
-        self,
-        from: usize,
-        size: usize,
-        total: usize,
-        link: impl Fn(usize) -> String,
-    ) -> Self {
-        self.footer(
-            (from > 0).then(|| Cell::text("← Previous").to(link(from.saturating_sub(size)))),
-        )
-        .footer(
-            (total.saturating_sub(from) > size).then(|| Cell::text("Next →").to(link(from + size))),
-        )
-    }
-
     pub(crate) fn grid(self) -> Self {
         Self { is_grid: true, ..self }
     }
 
+    /// One that a filter has emptied stays, so that the filter can be changed.
     pub(crate) fn unless_empty(self) -> Option<Self> {
-        Some(self).filter(|table| !table.rows.is_empty())
+        Some(self).filter(|table| !table.rows.is_empty() || table.filters.is_some())
+    }
+}
+
+/// Buttons and tabs in a row.
+#[derive(Template)]
+#[template(
+    source = r#"<div class="controls">{% for cell in self.0 %}{{ cell|safe }}{% endfor %}</div>"#,
+    ext = "html"
+)]
+pub(crate) struct Controls(Vec<Cell>);
+
+impl Controls {
+    pub(crate) fn of(cells: impl IntoIterator<Item = Cell>) -> Option<Self> {
+        Some(Self(cells.into_iter().collect())).filter(|controls| !controls.0.is_empty())
     }
 }
 
@@ -182,19 +277,25 @@ impl Table {
 #[template(path = "facts.html")]
 pub(crate) struct Facts {
     class: &'static str,
-    facts: Vec<(&'static str, Cell)>,
+    facts: Vec<(String, Cell)>,
 }
 
 impl Facts {
-    pub(crate) fn new(facts: impl IntoIterator<Item = (&'static str, Option<Cell>)>) -> Self {
+    pub(crate) fn new<'a>(facts: impl IntoIterator<Item = (&'a str, Option<Cell>)>) -> Self {
         Self {
             class: "facts",
-            facts: facts.into_iter().filter_map(|(label, cell)| Some((label, cell?))).collect(),
+            facts: facts
+                .into_iter()
+                .filter_map(|(label, cell)| Some((label.into(), cell?)))
+                .collect(),
         }
     }
 
-    pub(crate) fn tiles(facts: impl Into<Vec<(&'static str, Cell)>>) -> Self {
-        Self { class: "tiles", facts: facts.into() }
+    pub(crate) fn tiles(facts: impl IntoIterator<Item = (&'static str, Cell)>) -> Self {
+        Self {
+            class: "tiles",
+            ..Self::new(facts.into_iter().map(|(label, cell)| (label, Some(cell))))
+        }
     }
 }
 

@@ -1,153 +1,228 @@
-//! Each plan's load over time, and the bookings.
+//! A plan's load over time and the room that is free in it, and the bookings.
 
-use askama::Template;
-use axum::extract::Query;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Form, Router};
 use serde::Deserialize;
 use warpline_core::{Millis, ResourceTypes};
 use warpline_http::{By, Result, Target};
-use warpline_reservation::{Filter, Interval, PlanView, Reservation};
-use warpline_service::{Caller, blocking};
+use warpline_reservation::{Filter, Interval, PlanView, Reservation, ReservationId};
+use warpline_service::blocking;
 
-use crate::chart::{Chart, Charts, Shapes, Step};
-use crate::parts::{Button, Cell, Notice, Table};
-use crate::{Page, has_actions, link, words};
+use crate::address::{Address, link};
+use crate::chart::{Chart, Charts, Step};
+use crate::list::List;
+use crate::parts::{Button, Cell, Controls, Notice, Table};
+use crate::{Page, has_actions, words};
 
 const PATH: &str = "/cluster/reservations";
-const PAGE_SIZE: usize = 100;
 const HOUR: Millis = 3_600_000;
 const SPANS: [(&str, u32); 4] =
     [("Next hour", 1), ("Day", 24), ("Week", 7 * 24), ("Month", 30 * 24)];
-/// A chart is drawn in at most this many steps, each as high as its peak.
-const CHART_STEPS: Millis = 1000;
+/// A plan with more changes is drawn in so many steps, each as high as its peak.
+const CHART_STEPS: usize = 300;
 
 pub(crate) fn routes() -> Router {
     Router::new().route(PATH, get(show)).route("/cluster/reservations/cancel", post(cancel))
 }
 
-#[derive(Deserialize)]
-struct Shown {
-    hours: Option<u32>,
-    #[serde(default)]
-    from: usize,
-}
-
-#[derive(Template)]
-#[template(
-    source = "<footer>{% for span in spans %}{{ span|safe }}{% endfor %}</footer>",
-    ext = "html"
-)]
-struct Spans {
-    spans: [Cell; SPANS.len()],
-}
-
-async fn show(By(caller): By, Query(Shown { hours, from }): Query<Shown>) -> Result<Page> {
+async fn show(By(caller): By, address: Address) -> Result<Page> {
     let page = Page::new("Reservations", &caller);
-    let hours = hours.unwrap_or(24).clamp(1, 2 * 366 * 24);
-    let (mut bookings, now) = caller.bookings(Filter::default()).await?;
+    let hours = address.number("hours")?.unwrap_or(24).clamp(1, 2 * 366 * 24);
+    let (bookings, now) = caller.bookings(Filter::default()).await?;
+    let cancellable =
+        if has_actions(&caller) { caller.changeable_bookings().await? } else { BTreeSet::new() };
     let span = now..now + Millis::from(hours) * HOUR;
-    let plans = caller.plans(None, span.clone()).await;
-    let has_actions = has_actions(&caller);
-    let config = caller.config();
+    let names: Vec<_> =
+        caller.plans(None, now..now + 1).await?.into_iter().map(|plan| plan.queue).collect();
+    let shown =
+        names.iter().find(|name| ***name == *address.get("plan")).or(names.first()).cloned();
+    let plan = match &shown {
+        Some(name) => {
+            caller.plans(Some(name.to_string()), span.clone()).await.map(|mut it| it.pop())
+        }
+        None => Ok(None),
+    };
+    let types = caller.types();
     let page = blocking(move || {
-        let types = &config.cluster.types;
-        let has_plans = !plans.as_ref().is_ok_and(Vec::is_empty);
-        let page = match plans {
-            _ if !has_plans => {
-                let how = "No queue is reservable. Set reservable = true on one, then book with: warpline reserve";
-                page.with("plans", "", Notice::plain(how))
-            }
-            Ok(plans) => page.with("plans", "", charts(types, &plans, &span)),
-            Err(too_much) => page.with("plans", "", Notice::trouble(too_much)),
+        let to = |name: &str, value: &dyn std::fmt::Display| {
+            address.with(name, value).with("room.from", "")
         };
-        let at = |hours: u32, from: usize| format!("{PATH}?hours={hours}&from={from}");
-        let spans = SPANS.map(|(label, span)| match span == hours {
-            true => Cell::short(label),
-            false => Cell::short(label).to(at(span, from)),
-        });
-        bookings.sort_by_cached_key(|booking| {
-            let nearest = booking.nearest_occurrence(now);
-            (nearest.end <= now, nearest.start, booking.id)
-        });
-        let rows = bookings
+        let spans = SPANS.map(|(label, it)| Cell::tab(label, to("hours", &it), it == hours));
+        let plans = names
             .iter()
-            .skip(from)
-            .take(PAGE_SIZE)
-            .map(|booking| row(types, booking, has_actions.then_some(&caller), now));
-        let headers = ["Reservation", "State", "Queue", "User", "Start", "Length", "Peak", ""];
-        let table = Table::new(headers, rows, "Nothing is booked.").paged(
-            from,
-            PAGE_SIZE,
-            bookings.len(),
-            |from| at(hours, from),
-        );
-        page.with_some("spans", "", has_plans.then_some(Spans { spans }))
-            .with("bookings", "Bookings", table)
+            .map(|name| Cell::tab(name, to("plan", name), Some(name) == shown.as_ref()));
+        let page = page
+            .with_some("plans", "", Controls::of(plans).filter(|_| names.len() > 1))
+            .with_some("spans", "", Controls::of(spans).filter(|_| shown.is_some()));
+        let table = booking_table(&address, &types, bookings, &cancellable, now);
+        match plan {
+            Ok(Some(plan)) => page
+                .with(
+                    "timeline",
+                    format!("The plan of {}", plan.queue),
+                    charts(&types, &plan, &span),
+                )
+                .with("bookings", "Bookings", table)
+                .with(
+                    "room",
+                    format!("Free room in {}", plan.queue),
+                    room(&address, &types, &plan, &span),
+                ),
+            Ok(None) => {
+                let how = "No queue is reservable. Set reservable = true on one, then book with: warpline reserve";
+                page.with("timeline", "", Notice::plain(how)).with("bookings", "Bookings", table)
+            }
+            Err(too_much) => page
+                .with("timeline", "", Notice::trouble(too_much))
+                .with("bookings", "Bookings", table),
+        }
     });
     Ok(page.await?)
 }
 
-fn charts(types: &ResourceTypes, plans: &[PlanView], span: &Interval) -> Charts {
-    let charts = plans.iter().flat_map(|plan| {
-        let peak = plan.booked.peak();
-        words::shown(types, &plan.capacity).into_iter().map(move |index| {
-            let [peak, size] =
-                [&peak, &plan.capacity].map(|all| words::amount(types, index, all.get(index)));
-            Chart {
-                title: format!("{}: {}", plan.queue, words::resource(types, index)),
-                summary: format!("at most {peak} of {size}"),
-                ends: ["now".into(), format!("in {}", words::duration(span.end - span.start))],
-                shapes: Shapes::new(&steps(plan, index, span), span.start, span.end),
-            }
-        })
+fn charts(types: &ResourceTypes, plan: &PlanView, span: &Interval) -> Charts {
+    let peak = plan.booked.peak();
+    let charts = words::shown(types, &plan.capacity).into_iter().map(|index| {
+        let (spell, steps) =
+            (|amount| words::amount(types, index, amount), steps(plan, index, span));
+        let summary =
+            format!("at most {} of {}", spell(peak.get(index)), spell(plan.capacity.get(index)));
+        Chart::new(words::resource(types, index), summary, span.clone(), &steps, spell)
+            .reading(&steps, |[booked, _, all]| {
+                format!("{} free", spell(all.saturating_sub(booked)))
+            })
     });
     Charts { charts: charts.collect(), legend: ["booked", "", "the plan"] }
 }
 
 fn steps(plan: &PlanView, index: usize, span: &Interval) -> Vec<Step> {
-    let width = (span.end - span.start).div_ceil(CHART_STEPS);
-    let mut steps: Vec<Step> = (0..CHART_STEPS)
-        .map(|step| (span.start + step * width, [0, 0, plan.capacity.get(index)]))
+    let parts = plan.booked.cover(span.clone());
+    let mut steps: Vec<Step> = parts
+        .map(|(during, it)| (during.start, [it.get(index), 0, plan.capacity.get(index)]))
         .collect();
-    for (during, amount) in plan.booked.parts() {
-        let [first, last] =
-            [during.start, during.end - 1].map(|time| ((time - span.start) / width) as usize);
-        for (_, [booked, ..]) in &mut steps[first..=last] {
-            *booked = amount.get(index).max(*booked);
-        }
+    if steps.len() > CHART_STEPS {
+        let width = (span.end - span.start).div_ceil(CHART_STEPS as u64 / 2);
+        // The last of those within a width stays, since it may last far longer.
+        let groups =
+            steps.chunk_by(|one, other| one.0 / width == other.0 / width).flat_map(|group| {
+                [
+                    (group[0].0, group.iter().map(|step| step.1).max().unwrap_or_default()),
+                    group[group.len() - 1],
+                ]
+            });
+        steps = groups.collect();
     }
     steps
 }
 
-fn row(
+fn room(address: &Address, types: &ResourceTypes, plan: &PlanView, span: &Interval) -> Table {
+    let mut list = List::new(address, "room", "period", plan.booked.cover(span.clone()))
+        .column("From", |(during, _)| {
+            if during.start == span.start { Cell::text("now") } else { Cell::moment(during.start) }
+        })
+        .column("Until", |(during, _)| {
+            if during.end == span.end {
+                Cell::text("the end of the timeline")
+            } else {
+                Cell::moment(during.end)
+            }
+        })
+        .column("Length", |(during, _)| Cell::short(words::duration(during.end - during.start)))
+        .by_amount(|(during, _)| during.end - during.start);
+    for index in words::shown(types, &plan.capacity) {
+        let all = plan.capacity.get(index);
+        list = list
+            .column(words::resource(types, index), move |(_, booked)| {
+                let free = all.saturating_sub(booked.get(index));
+                Cell::bar(
+                    format!("{} free", words::amount(types, index, free)),
+                    booked.get(index),
+                    all,
+                    [None; 2],
+                )
+            })
+            .by_amount(move |(_, booked)| all.saturating_sub(booked.get(index)));
+    }
+    list.table("")
+}
+
+fn booking_table(
+    address: &Address,
     types: &ResourceTypes,
-    booking: &Reservation,
-    actor: Option<&Caller>,
+    bookings: Vec<Arc<Reservation>>,
+    cancellable: &BTreeSet<ReservationId>,
     now: Millis,
-) -> Vec<Cell> {
-    let (id, Interval { start, end }) = (booking.id, booking.nearest_occurrence(now));
-    let its_apps = link("/cluster/apps", &[("queue", &format!("{}.{id}", booking.queue))]);
-    let reason = booking.dropped.as_ref().map_or("", |dropped| &dropped.reason);
-    let period = booking.request.period.map(|period| format!("every {}", words::duration(period)));
-    let may_cancel = actor.is_some_and(|it| it.admin || it.user.name == booking.user) && end > now;
-    let cancel = may_cancel.then(|| Button {
-        label: "Cancel",
-        action: format!("{PATH}/cancel"),
-        fields: vec![("id", id.to_string())],
-        question: format!("Cancel {id}? Its room is given up at once."),
-    });
-    vec![
-        Cell::id(id).to(its_apps).note(format_args!("{:.200}", booking.request.name)),
-        Cell::state(booking.state(now).name()).note(reason),
-        Cell::queue(&booking.queue),
-        Cell::short(&booking.user),
-        Cell::time(start).note(words::instant(start)),
-        Cell::short(words::duration(end - start)).note(period.unwrap_or_default()),
-        Cell::text(words::size(types, &booking.allocation.peak())),
-        cancel.map_or_else(Cell::default, Cell::button),
-    ]
+) -> Table {
+    let mut bookings: Vec<_> =
+        bookings.into_iter().map(|it| (it.nearest_occurrence(now), it)).collect();
+    bookings.sort_by_key(|(nearest, booking)| (nearest.end <= now, nearest.start, booking.id));
+    let mut list = List::new(address, "bookings", "booking", bookings)
+        .search("Search ids, names, users, queues and states", |(_, it)| {
+            format!(
+                "{} {} {} {} {}",
+                it.id,
+                it.request.name,
+                it.user,
+                it.queue,
+                it.state(now).name()
+            )
+        })
+        .column("Reservation", |(_, it)| {
+            let its_apps = link("/cluster/apps", &[("queue", &format!("{}.{}", it.queue, it.id))]);
+            Cell::text(words::name_of(&it.request.name)).to(its_apps).note(it.id)
+        })
+        .by_name(|(_, it)| &it.request.name)
+        .column("State", |(_, it)| {
+            Cell::state(it.state(now).name())
+                .note(it.dropped.as_ref().map_or("", |dropped| &dropped.reason))
+        })
+        .column("Queue", |(_, it)| Cell::queue(&it.queue))
+        .by_name(|(_, it)| &it.queue)
+        .column("User", |(_, it)| Cell::user(&it.user))
+        .by_name(|(_, it)| &it.user)
+        .column("Start", |(during, _)| Cell::moment(during.start).below([Cell::time(during.start)]))
+        .by_amount(|(during, _)| during.start)
+        .column("End", |(during, it)| {
+            let period = it
+                .request
+                .period
+                .map_or(String::new(), |period| format!(", every {}", words::duration(period)));
+            Cell::moment(during.end)
+                .note(format!("lasts {}{period}", words::duration(during.end - during.start)))
+        })
+        .by_amount(|(during, _)| during.end)
+        .column("Peak", |(_, it)| Cell::text(words::size(types, &it.allocation.peak())))
+        .by_amount(|(_, it)| it.allocation.peak().memory());
+    if !cancellable.is_empty() {
+        list = list.column("Cancel", |(during, it)| {
+            let times =
+                if it.request.period.is_some() { ", this time and every later time" } else { "" };
+            let button = Button {
+                label: "Cancel",
+                action: format!("{PATH}/cancel"),
+                fields: vec![("id", it.id.to_string())],
+                question: format!(
+                    "Cancel “{}” of {} ({})? Its {} in {} are given up at once{times}.",
+                    words::name_of(&it.request.name),
+                    it.user,
+                    it.id,
+                    words::size(types, &it.allocation.peak()),
+                    it.queue
+                ),
+                ..Button::default()
+            };
+            if cancellable.contains(&it.id) && during.end > now {
+                Cell::button(button)
+            } else {
+                Cell::default()
+            }
+        });
+    }
+    list.table("Nothing is booked.")
 }
 
 #[derive(Deserialize)]

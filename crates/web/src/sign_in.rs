@@ -12,7 +12,8 @@ use serde::Deserialize;
 use warpline_http::{Credentials, Result, Serving};
 use warpline_service::{Active, SESSION_LIFE};
 
-use crate::{Page, link};
+use crate::Page;
+use crate::address::link;
 
 pub(crate) fn routes() -> Router<Arc<Credentials>> {
     Router::new()

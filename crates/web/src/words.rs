@@ -24,8 +24,58 @@ pub(crate) fn relative(at: Millis, now: Millis) -> String {
 }
 
 pub(crate) fn instant(at: Millis) -> String {
+    in_utc(at, "%Y-%m-%d %H:%M:%S UTC")
+}
+
+pub(crate) fn date(at: Millis) -> String {
+    in_utc(at, "%Y-%m-%d")
+}
+
+fn in_utc(at: Millis, format: &str) -> String {
     let time = i64::try_from(at).ok().and_then(|at| jiff::Timestamp::from_millisecond(at).ok());
-    time.map_or("never".into(), |time| time.strftime("%Y-%m-%d %H:%M:%S UTC").to_string())
+    time.map_or("never".into(), |time| time.strftime(format).to_string())
+}
+
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
+}
+
+/// With as many decimals as a small figure needs.
+pub(crate) fn figure(figure: f64) -> String {
+    match figure {
+        ..1e-9 => "0".into(),
+        ..0.001 => "< 0.001".into(),
+        ..1.0 => format!("{figure:.3}"),
+        ..100.0 => format!("{figure:.1}"),
+        _ => number(figure.round() as u64),
+    }
+}
+
+pub(crate) fn bytes(bytes: u64) -> String {
+    match bytes {
+        0..10_240 => counted(bytes, "byte"),
+        10_240..10_485_760 => format!("{} KB", number(bytes >> 10)),
+        _ => format!("{:#}", Megabytes(bytes >> 20)),
+    }
+}
+
+pub(crate) fn label(name: &str) -> String {
+    if name.is_empty() { "No label".into() } else { format!("Label {name}") }
+}
+
+pub(crate) fn cut(text: &str, characters: usize) -> String {
+    match text.char_indices().nth(characters) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.into(),
+    }
+}
+
+pub(crate) fn shortened(text: &str) -> String {
+    cut(text, 200)
+}
+
+pub(crate) fn name_of(name: &str) -> String {
+    if name.trim().is_empty() { "(no name)".into() } else { shortened(name) }
 }
 
 /// The types that get a column or a chart: memory, cores, and any other of which there is some.

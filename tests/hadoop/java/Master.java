@@ -1,3 +1,5 @@
+import com.sun.net.httpserver.HttpServer;
+import java.net.InetSocketAddress;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.StandardCopyOption;
@@ -20,7 +22,7 @@ import org.apache.hadoop.yarn.security.AMRMTokenIdentifier;
 /**
  * A small application master. Arguments: GATE TASKS. It keeps TASKS sleeping containers running
  * until GATE/open exists, and leaves a mark in the folder GATE for everything that it hears.
- * Each time that GATE/more appears, it asks for one more.
+ * Each time that GATE/more appears, it asks for one more. If GATE/pages exists, it serves a page.
  */
 public final class Master {
   private static final Resource SIZE = Resource.newInstance(1024, 1);
@@ -28,6 +30,21 @@ public final class Master {
       new ContainerRequest(SIZE, null, null, Priority.newInstance(1));
 
   private Master() {}
+
+  /** Returns its address. */
+  private static String servePage() throws Exception {
+    String host = System.getenv("NM_HOST");
+    var server = HttpServer.create(new InetSocketAddress(host, 0), 0);
+    server.createContext("/", exchange -> {
+      exchange.getResponseHeaders().set("Content-Type", "text/plain");
+      exchange.sendResponseHeaders(200, 0);
+      try (var body = exchange.getResponseBody()) {
+        body.write("The master's own page".getBytes());
+      }
+    });
+    server.start();
+    return "http://" + host + ":" + server.getAddress().getPort() + "/";
+  }
 
   public static void main(String[] args) throws Exception {
     Path gate = Path.of(args[0]);
@@ -45,7 +62,8 @@ public final class Master {
         mark(gate, "first-token", token.encodeToUrlString());
       }
     }
-    var kept = manager.registerApplicationMaster("master", 1, "").getContainersFromPreviousAttempts();
+    String pages = Files.exists(gate.resolve("pages")) ? servePage() : "";
+    var kept = manager.registerApplicationMaster("master", 1, pages).getContainersFromPreviousAttempts();
     for (Container container : kept) {
       mark(gate, "kept-" + container.getId(), "");
     }

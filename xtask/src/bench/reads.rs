@@ -1,27 +1,27 @@
-//! What readers cost: a real server with 1,000 queues and 10,000 applications is listed and scraped.
+//! What readers cost: a real server with 1,000 queues and 10,000 applications is listed and scraped, and another's pages are read.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::table::Table;
-use crate::rest::Server;
+use crate::large_cluster::LargeCluster;
+use crate::rest::{Server, in_parallel};
 use crate::workspace::{self, Profile};
 
 const PARENTS: usize = 20;
 const LEAVES: usize = 980;
 const APPS: usize = 10_000;
 const NODES: u64 = 100;
-const CLIENTS: usize = 8;
 const ROUNDS: usize = 21;
 
 pub(super) fn measure() -> Result<Table> {
     let mut table = Table::new(format!(
-        "{} queues; {APPS} applications, each with containers or asks; the median of {ROUNDS} reads, each after a change",
+        "{} queues; {APPS} applications, each with containers or asks; for the pages, 500 nodes and 3,000 applications; the median of {ROUNDS} reads, each after a change",
         PARENTS + LEAVES
     ));
     let warpline = workspace::warpline(Profile::CURRENT)?;
@@ -33,23 +33,32 @@ pub(super) fn measure() -> Result<Table> {
             &format!("policy = \"{policy}\"\nnode.enabled = false\n{queues}"),
         )?;
         let app = fill(&server)?;
-        for path in ["apps", "scheduler", "/metrics", "/prom", "/cluster/queues"] {
-            let (mut bytes, mut wanted) = (0, 1);
+        for path in ["apps", "scheduler", "/metrics", "/prom"] {
+            let mut wanted = 1;
             // No read may be answered from the snapshot of the one before.
             let change = || {
                 wanted += 1;
                 server.ask(&app, wanted)
             };
-            let mut row = time(&server, &format!("{path} under {policy}"), change, || {
-                let mut reply = server.request(Method::GET, path).send()?.error_for_status()?;
-                bytes = io::copy(&mut reply, &mut io::sink())?;
-                Ok(())
-            })?;
-            row["MB"] = json!(bytes as f64 / 1e6);
-            table.push(row);
+            table.push(get(&server, &format!("{path} under {policy}"), path, change)?);
         }
     }
+    let cluster = LargeCluster::start(&warpline, "fair")?;
+    for path in cluster.pages() {
+        table.push(get(&cluster.server, &path, &path, || Ok(()))?);
+    }
     Ok(table)
+}
+
+fn get(server: &Server, name: &str, path: &str, change: impl FnMut() -> Result<()>) -> Result<Value> {
+    let mut bytes = 0;
+    let mut row = time(server, name, change, || {
+        let mut reply = server.request(Method::GET, path).send()?.error_for_status()?;
+        bytes = io::copy(&mut reply, &mut io::sink())?;
+        Ok(())
+    })?;
+    row["KB"] = json!(bytes.div_ceil(1000));
+    Ok(row)
 }
 
 /// How long `read` takes, each time after `change`, and how long it holds the scheduler at a time.
@@ -89,17 +98,7 @@ fn fill(server: &Server) -> Result<String> {
     (0..NODES).try_for_each(|node| server.add_node(&format!("n{node}"), APPS as u64 / NODES))?;
     let submit =
         |app: usize| server.play_master(&format!("user{}", app % 7), &queue(app % LEAVES), 2);
-    std::thread::scope(|scope| {
-        let clients = (0..CLIENTS).map(|client| {
-            scope.spawn(move || {
-                (client + 1..APPS).step_by(CLIENTS).try_for_each(|app| submit(app).map(drop))
-            })
-        });
-        clients
-            .collect::<Vec<_>>()
-            .into_iter()
-            .try_for_each(|client| client.join().ok().context("a client panicked")?)
-    })?;
+    in_parallel(APPS - 1, |app| submit(app + 1).map(drop))?;
     submit(0)
 }
 

@@ -8,7 +8,7 @@ mod write;
 
 pub(crate) use parse::parse_toml;
 pub(crate) use section::{Section, same_key};
-pub(crate) use write::write_toml;
+pub(crate) use write::{inline, write_toml};
 
 use crate::diagnostic::Origin;
 

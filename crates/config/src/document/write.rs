@@ -56,7 +56,7 @@ fn is_resource_vector(table: &Table) -> bool {
     table.get("memory").is_some() || table.get("vcores").is_some()
 }
 
-pub(super) fn inline(value: &Value) -> String {
+pub(crate) fn inline(value: &Value) -> String {
     match value {
         Value::Bool(flag) => flag.to_string(),
         Value::Integer(integer) => integer.to_string(),

@@ -12,11 +12,11 @@ pub(crate) const MAX_QUEUES: usize = 20_000;
 pub(crate) const MAX_DEPTH: usize = 32;
 
 /// A queue with its settings still unread.
-pub(super) struct Declared {
-    pub(super) name: String,
-    pub(super) settings: Table,
-    pub(super) origin: Origin,
-    pub(super) children: Vec<Declared>,
+pub(crate) struct Declared {
+    pub(crate) name: String,
+    pub(crate) settings: Table,
+    pub(crate) origin: Origin,
+    pub(crate) children: Vec<Declared>,
     child_by_name: HashMap<String, usize>,
     /// False for a parent that is only implied by the name of its child.
     explicit: bool,
@@ -35,7 +35,7 @@ impl Declared {
     }
 
     /// The root, with everything under it. `keys` are a queue's own settings; any other table in it is a child.
-    pub(super) fn tree(top: &Section, keys: &[&str]) -> Self {
+    pub(crate) fn tree(top: &Section, keys: &[&str]) -> Self {
         let mut builder = Builder { keys, report: top.report, count: 0 };
         let mut root = Self::new("root", &top.origin_of("queues"));
         for (name, node) in top.named("queues") {

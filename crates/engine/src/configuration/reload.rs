@@ -10,7 +10,9 @@ use super::versions::read_version;
 use crate::commands::unblock;
 use crate::error::Result;
 use crate::state::{Shared, State};
-use crate::{Candidate, ConfigVersion, Decommission, Engine, Event, lock};
+use crate::{
+    Candidate, ConfigVersion, Decommission, Engine, Event, PendingSetting, RefusedReload, lock, now,
+};
 
 #[derive(Clone, Debug)]
 pub struct Reloaded {
@@ -59,12 +61,21 @@ pub(crate) fn reload(shared: &Shared, candidate: Candidate, by: &str) -> Result<
         Err(error) => tracing::error!(by, "the configuration was not reloaded: {error}"),
     }
     let stats = &mut shared.published().stats;
-    stats.last_reload_failed = outcome.is_err();
+    let (at, by) = (now(), by.to_owned());
     match &outcome {
-        Ok(reloaded) => {
-            (stats.reloads, stats.config_version) = (stats.reloads + 1, reloaded.version)
+        Ok(Reloaded { version, config, .. }) => {
+            (stats.reloads, stats.config_version) = (stats.reloads + 1, *version);
+            stats.refused_reload = None;
+            let pending = config.awaiting_restart(&shared.started_with).into_iter().map(|key| {
+                let earlier = stats.awaiting_restart.iter().find(|it| it.key == key).cloned();
+                earlier.unwrap_or(PendingSetting { key, version: *version, at, by: by.clone() })
+            });
+            stats.awaiting_restart = pending.collect();
         }
-        Err(_) => stats.reload_failures += 1,
+        Err(error) => {
+            stats.reload_failures += 1;
+            stats.refused_reload = Some(RefusedReload { at, by, errors: error.to_string() }.into());
+        }
     }
     outcome
 }

@@ -29,7 +29,7 @@ async fn only_an_accepted_change_makes_a_version() {
     assert_eq!(rig.reload_files().await.unwrap(), (1, false));
     rig.edit("[queues.c]\nweight = -1\n");
     assert!(matches!(rig.reload_files().await, Err(EngineError::Config(_))));
-    assert!(!rig.has_queue("root.c").await && rig.stats().last_reload_failed);
+    assert!(!rig.has_queue("root.c").await && rig.stats().refused_reload.is_some());
     rig.edit(THREE_QUEUES);
     assert_eq!(rig.reload_files().await.unwrap(), (2, true));
     assert!(rig.has_queue("root.c").await);

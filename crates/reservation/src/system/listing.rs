@@ -52,6 +52,12 @@ pub struct PlanView {
 }
 
 impl Reservations {
+    /// The bookings that the caller may update or delete.
+    pub fn changeable(&self, by: Booker<'_>) -> impl Iterator<Item = ReservationId> {
+        let all = self.plans.values().flat_map(|plan| plan.bookings()).map(|booking| booking.id);
+        all.filter(move |&id| self.owned(id, by, "change").is_ok())
+    }
+
     /// The bookings that the caller may see, dropped ones too, in order of their first start. Everybody sees their own.
     pub fn list<'a>(
         &self,

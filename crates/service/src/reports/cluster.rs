@@ -31,7 +31,7 @@ impl Active {
         reading.queued_commands = stats.queued as u64;
         (reading.reloads, reading.reload_failures) = (stats.reloads, stats.reload_failures);
         (reading.last_reload_failed, reading.config_version) =
-            (stats.last_reload_failed, stats.config_version);
+            (stats.refused_reload.is_some(), stats.config_version);
         reading.free_bytes = stats.free_bytes;
         reading.pair = self.pair().map(|pair| pair.figures(true));
         reading.renewals = self.app_tokens().map(|tokens| tokens.figures());

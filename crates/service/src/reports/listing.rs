@@ -1,15 +1,26 @@
 //! Paging through the applications of either kind, back through the whole history.
 
-use warpline_core::{AppId, Outcome};
+use std::borrow::Cow;
+
+use warpline_core::{AppId, AppView, Outcome};
 use warpline_wire::{Apps, Selection};
 
 use super::summary;
 use crate::{
-    APP_STATES, AppFilter, Caller, ErrorKind, FORECAST_PATIENCE, Result, blocking, choices, given,
-    page_size,
+    APP_STATES, AppFilter, Caller, ErrorKind, FORECAST_PATIENCE, Result, Viewer, blocking, choices,
+    given, page_size,
 };
 
 impl Caller {
+    /// The applications that have ended too long ago to be in a snapshot, by falling id, whether or not the viewer lists them.
+    /// The iterator reads the disk.
+    pub fn on_disk_only<'a>(&'a self, viewer: &'a Viewer) -> impl Iterator<Item = Result<AppView>> {
+        self.engine.newest_first(&viewer.snapshot, None, None).filter_map(|app| match app {
+            Ok(Cow::Borrowed(_)) => None,
+            stored => Some(stored.map(Cow::into_owned)),
+        })
+    }
+
     /// The last to be submitted comes first.
     pub async fn page_of_apps(&self, selection: &Selection) -> Result<Apps> {
         let (limit, number) = (page_size(selection.limit, 100)?, selection.number);

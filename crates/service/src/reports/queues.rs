@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use warpline_config::Config;
+use warpline_config::{Config, QueueSetting};
 use warpline_core::{AppView, QueueView, Rejected, Resources, Snapshot};
 
-use crate::{Active, ClusterSnapshot, Result, lock};
+use crate::{Active, Caller, ClusterSnapshot, Result, lock};
 
 const RECENT: Duration = Duration::from_secs(3);
 
@@ -69,6 +69,26 @@ impl Active {
         let name = self.engine.resolve_queue(name.into()).await?;
         Ok(position(&name)
             .ok_or_else(|| Rejected::invalid("queue", format!("{name} has only just been made")))?)
+    }
+}
+
+impl Caller {
+    /// Only administrators are shown the settings that name people, and where in the files each is.
+    pub fn queue_settings(&self, queue: &QueueView) -> Vec<QueueSetting> {
+        const NAMING: [&str; 6] = [
+            "submit",
+            "administer",
+            "priorities",
+            "auto_create",
+            "reservations.",
+            "capacity.user_weights",
+        ];
+        let mut settings = self.config().queue_settings(&queue.name, queue.is_leaf);
+        if !self.admin {
+            settings.retain(|setting| !NAMING.iter().any(|key| setting.key.starts_with(key)));
+            settings.iter_mut().for_each(|setting| setting.place = None);
+        }
+        settings
     }
 }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use warpline_core::{
-    AppId, AppKind, AppView, AttemptRecord, Exit, ExitReason, Resources, RunRecord, VCORES,
+    AppId, AppKind, AppView, AttemptRecord, ContainerId, Exit, ExitReason, Resources, RunRecord,
+    VCORES,
 };
 use warpline_node::Stream;
 use warpline_wire::{Run, RunState, Runs};
@@ -84,8 +85,11 @@ impl Active {
 
     /// The embedded node's name may have changed since, with the machine's.
     pub fn is_here(&self, run: &RunRecord) -> bool {
-        self.embedded_node() == Some(&run.node)
-            || self.log_path(run.container, Stream::Stdout).exists()
+        self.has_output_of(run.container, &run.node)
+    }
+
+    pub fn has_output_of(&self, container: ContainerId, node: &str) -> bool {
+        self.embedded_node() == Some(node) || self.log_path(container, Stream::Stdout).exists()
     }
 
     /// Once this is false, its logs are complete.
@@ -124,14 +128,7 @@ impl Active {
         Run {
             index: run.index,
             try_number: run.tries,
-            state: match run.state {
-                _ if superseded => RunState::Retried,
-                warpline_core::RunState::Waiting => RunState::Retried,
-                warpline_core::RunState::Running => RunState::Running,
-                warpline_core::RunState::Succeeded => RunState::Succeeded,
-                warpline_core::RunState::Killed => RunState::Killed,
-                warpline_core::RunState::Failed => RunState::Failed,
-            },
+            state: run_state(run, superseded),
             container: run.container.to_string(),
             node: run.node.to_string(),
             gpus: gpus.split_terminator(',').map(String::from).collect(),
@@ -146,6 +143,18 @@ impl Active {
             writing,
             output_elsewhere: !writing && self.lacks_output(run),
         }
+    }
+}
+
+/// A try is `superseded` by a later one of its run.
+pub fn run_state(run: &RunRecord, superseded: bool) -> RunState {
+    match run.state {
+        _ if superseded => RunState::Retried,
+        warpline_core::RunState::Waiting => RunState::Retried,
+        warpline_core::RunState::Running => RunState::Running,
+        warpline_core::RunState::Succeeded => RunState::Succeeded,
+        warpline_core::RunState::Killed => RunState::Killed,
+        warpline_core::RunState::Failed => RunState::Failed,
     }
 }
 

@@ -27,6 +27,7 @@ pub(super) const ALL: &[Case] = &[
     on_both("yarn-commands-fair", commands::under_fair),
     on_both("yarn-commands-capacity", commands::under_capacity),
     on_warpline("recipe-snakemake", recipes::snakemake),
+    on_warpline("web-full-size", web::browser_at_full_size),
     on_both("mapreduce", frameworks::mapreduce),
     on_both("distributed-shell", frameworks::distributed_shell),
     on_both("spark-client", frameworks::spark_client),
@@ -56,6 +57,7 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("web-schemathesis", openapi::schemathesis),
     on_warpline("web-prometheus", web::prometheus),
     on_warpline("web-browser", web::browser),
+    on_warpline("web-nodemanager", web::browser_on_hadoop),
 ];
 
 const fn on_both(name: &'static str, run: fn(&Suite) -> Result<()>) -> Case {

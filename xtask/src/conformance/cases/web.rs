@@ -8,11 +8,16 @@ use reqwest::Method;
 use serde_json::{Value, json};
 use warpline_config::property_file;
 
+use crate::conformance::cluster::Cluster;
+use crate::conformance::site::Setup;
+use crate::conformance::yarn::Yarn;
+use crate::large_cluster::LargeCluster;
 use crate::conformance::process::{Process, wait_until};
 use crate::conformance::{Suite, tools};
 use crate::rest::Server;
 use crate::workspace::{self, free_ports};
 
+const MAX_PAGE_BYTES: usize = 300_000;
 const DEPARTMENTS: &str = r#"
 policy = "fair"
 node = { name = "head", memory = "8G", vcores = 8 }
@@ -146,24 +151,51 @@ fn query_prometheus(process: &mut Process, port: u16, dashboard: &Value) -> Resu
     })
 }
 
+/// Plays a scene of `browser.py`, which leaves its pictures in `target/pages`.
+fn look(suite: &Suite, url: &str, scene: &str, details: Value) -> Result<()> {
+    let (pictures, log) = (workspace::root().join("target/pages"), tempfile::NamedTempFile::new()?);
+    let mut command = Command::new(suite.tools.python("python")?);
+    command.arg(tools::sources().join("python/browser.py")).arg(url).arg(pictures).args([scene, &details.to_string()]);
+    Process::start(command.env("no_proxy", "*"), log.path())?.finish().map(drop)
+}
+
 pub(super) fn browser(suite: &Suite) -> Result<()> {
-    let pictures = workspace::root().join("target/pages");
-    let look = |server: &Server, scene: &str, app: &str| {
-        let (token, folder) = (server.token_path(), pictures.join(scene));
-        python(
-            suite,
-            server,
-            "browser.py",
-            &[&token.to_string_lossy(), &folder.to_string_lossy(), app],
-        )
-    };
-    look(&start(suite, "")?, "empty", "")?;
+    let server = start(suite, "")?;
+    look(suite, &server.url, "empty", json!({ "token": server.token }))?;
     let server = start(suite, DEPARTMENTS)?;
-    let app = make_busy(&server)?;
-    look(&server, "busy", &app)?;
+    let (app, config) = (make_busy(&server)?, server.path("warpline.toml"));
+    look(suite, &server.url, "busy", json!({ "token": server.token, "app": app, "config": config }))?;
     ensure!(server.get(&format!("apps/{app}/state"))?["state"] == "KILLED", "{app} was not killed");
-    println!("Pictures of the pages are in {}", pictures.display());
     Ok(())
+}
+
+pub(super) fn browser_at_full_size(suite: &Suite) -> Result<()> {
+    let warpline = suite.warpline.as_deref().context("this case is for Warpline")?;
+    let cluster = LargeCluster::start(warpline, "fair")?;
+    for path in cluster.pages() {
+        let size = cluster.server.text(&path)?.len();
+        ensure!(size <= MAX_PAGE_BYTES, "{path} has {size} bytes");
+    }
+    let LargeCluster { server, failed, writing, waiting } = &cluster;
+    let user = server.post("/api/v1/tokens", &json!({ "user": "user1", "groups": [] }))?;
+    let details = json!({ "token": server.token, "user_token": user["token"], "failed": failed, "writing": writing, "waiting": waiting });
+    look(suite, &server.url, "large", details)
+}
+
+/// With Hadoop's files and real NodeManagers: their logs, a master's own pages, and a drain.
+pub(super) fn browser_on_hadoop(suite: &Suite) -> Result<()> {
+    // A master and two tasks cannot all be on one node.
+    let cluster = Cluster::start(suite, Setup::fair().set("yarn.nodemanager.resource.memory-mb", "2048"))?;
+    let (code, job) = cluster.run(&["run", "--detach", "--queue", "a", "--", "printf", r"\033[31mred\033[0m\n"])?;
+    ensure!(code == 0, "{job}");
+    cluster.ended(job.trim())?;
+    let (gate, mut yarn) = (cluster.gate("gate")?, Yarn::start(&cluster)?);
+    fs::write(gate.0.join("pages"), "")?;
+    let app = yarn.submit(&gate, 2, &[])?;
+    gate.wait_for(2, "task-")?;
+    let node = &cluster.nodes[cluster.node_without_master(&app)?].id;
+    look(suite, &format!("http://{}", cluster.web), "hadoop", json!({ "app": app, "job": job.trim(), "node": node }))?;
+    gate.wait_for(1, "ended-").map(drop)
 }
 
 /// Real jobs on the server's own node, then played nodes and masters. Returns an application that wants more.
@@ -199,18 +231,7 @@ fn make_busy(server: &Server) -> Result<String> {
     }
     server.change(Method::PUT, "/api/v1/nodes/n3/drain", &json!({ "timeout_ms": 3_600_000 }))?;
 
-    let now = server.get("info")?["clusterInfo"]["startedOn"].as_u64().context("no start time")?;
-    for (name, hours, containers) in [("orders", 1, 12), ("billing", 3, 20)] {
-        let stage = json!({ "capability": { "memory": 4096, "vCores": 1 }, "num-containers": containers, "min-concurrency": containers, "duration": 7_200_000 });
-        let definition = json!({
-            "reservation-name": name,
-            "arrival": now + hours * 3_600_000,
-            "deadline": now + (hours + 3) * 3_600_000,
-            "reservation-requests": { "reservation-request": [stage] },
-        });
-        let mut booking = server.post("reservation/new-reservation", &json!({}))?;
-        (booking["queue"], booking["reservation-definition"]) = (json!("etl"), definition);
-        server.post("reservation/submit?user.name=airflow", &booking)?;
-    }
+    server.book("airflow", "etl", "orders", 1, 12)?;
+    server.book("airflow", "etl", "billing", 3, 20)?;
     Ok(last)
 }

@@ -1,5 +1,6 @@
 //! Commands on a live application, and its departure from the books.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::scheduler::State;
@@ -63,6 +64,35 @@ impl Scheduler {
         Ok(at)
     }
 
+    /// The full names of the other queues to which `by` could move an application now.
+    pub fn move_targets(
+        &mut self,
+        id: AppId,
+        by: Option<&User>,
+    ) -> Result<BTreeSet<Arc<str>>, Rejected> {
+        self.settle();
+        let (key, books) = (self.state.unfinished_app(id)?, &self.state.books);
+        let takes_it = |queue| {
+            self.state
+                .unbooked_leaf(queue)
+                .is_ok_and(|leaf| leaf != books.apps[key].queue && leaf == queue)
+                && self.check_destination(key, queue, by).is_ok()
+        };
+        Ok(books.queues().filter(|&(id, _)| takes_it(id)).map(|(_, it)| it.name.clone()).collect())
+    }
+
+    fn check_destination(
+        &self,
+        key: AppKey,
+        leaf: QueueId,
+        by: Option<&User>,
+    ) -> Result<(), Rejected> {
+        let books = &self.state.books;
+        self.state.check_entry(leaf, &[], &books.queues[leaf].name, by)?;
+        self.policy.admit(books, leaf, &books.apps[key].record.spec.user)?;
+        self.state.check_move(key, leaf)
+    }
+
     /// Moves an application with its containers, and returns the new queue's full name.
     /// `by` must be allowed to submit there; `None` is the manager itself.
     pub fn move_app(
@@ -82,9 +112,7 @@ impl Scheduler {
         if source == target {
             return Ok(name);
         }
-        state.check_entry(target, &[], &name, by)?;
-        self.policy.admit(&state.books, target, &app.record.spec.user)?;
-        state.check_move(key, target)?;
+        self.check_destination(key, target, by)?;
 
         for ask in self.state.asks_of(key) {
             self.trim_holds(ask, 0);

@@ -8,8 +8,8 @@ use crate::scheduler::State;
 use crate::{
     AppId, AppKey, AppKind, AppRecord, AppView, AskKey, AskUpdate, ClusterView, ContainerId,
     ContainerKey, ContainerView, HoldView, Label, Millis, NodeKey, NodeView, PartitionId,
-    PartitionView, QueueId, QueuePartitionView, QueueUserId, QueueUserView, QueueView, Resources,
-    RunRecord, Scheduler, Usage,
+    PartitionView, Queue, QueueId, QueueLoad, QueuePartitionView, QueueUserId, QueueUserView,
+    QueueView, Resources, RunRecord, Scheduler, Usage,
 };
 
 const AVOIDED: &str =
@@ -60,6 +60,22 @@ impl Scheduler {
             view.users = self.queue_user_views(id, &partitions);
         }
         views
+    }
+
+    /// By full name. It costs far less than the queues' views.
+    pub fn queue_loads(&self) -> Vec<(Arc<str>, QueueLoad)> {
+        let load = |queue: &Queue| {
+            let mut usage = Usage::NONE;
+            queue.slices.iter().for_each(|slice| usage.add(&slice.usage));
+            let delay = &queue.metrics.first_container_delay;
+            QueueLoad {
+                used: usage.allocated(),
+                waiting: usage.waiting(),
+                delays: delay.count(),
+                delay_sum: delay.sum(),
+            }
+        };
+        self.state.books.queues().map(|(_, queue)| (queue.name.clone(), load(queue))).collect()
     }
 
     /// The views of all queues, in this order, without their users.
@@ -159,17 +175,33 @@ impl Scheduler {
 
     /// In the order of the applications' ids.
     pub fn holds(&self) -> Vec<HoldView> {
+        let holds = &self.state.holds;
+        let singles = holds.singles.iter().map(|&hold| holds.all[hold].ask);
+        self.hold_views(singles.chain(holds.gangs.iter().copied()).collect(), None)
+    }
+
+    /// The same, of the room on one node.
+    pub fn node_holds(&self, id: &str) -> Vec<HoldView> {
+        let State { nodes, holds, .. } = &self.state;
+        let Some(&node) = nodes.by_id.get(id) else { return Vec::new() };
+        self.hold_views(
+            nodes.all[node].holds.iter().map(|&hold| holds.all[hold].ask).collect(),
+            Some(node),
+        )
+    }
+
+    fn hold_views(&self, asks: BTreeSet<AskKey>, on: Option<NodeKey>) -> Vec<HoldView> {
         let state = &self.state;
-        let singles = state.holds.singles.iter().map(|&hold| state.holds.all[hold].ask);
-        let asks: BTreeSet<AskKey> = singles.chain(state.holds.gangs.iter().copied()).collect();
         let view = |key: AskKey| {
             let (ask, app) = (&state.asks[key], &state.books.apps[state.asks[key].app]);
+            let holds = ask.holds.iter().map(|&hold| &state.holds.all[hold]);
+            let holds = holds.filter(|hold| on.is_none_or(|node| hold.node == node));
             HoldView {
                 app: app.id(),
                 queue: app.record.queue.clone(),
-                containers: ask.holds.len(),
+                containers: holds.clone().count(),
                 size: ask.size.clone(),
-                due: ask.holds.iter().filter_map(|&hold| state.holds.all[hold].due).min(),
+                due: holds.filter_map(|hold| hold.due).min(),
             }
         };
         let mut views: Vec<HoldView> = asks.into_iter().map(view).collect();
