@@ -39,8 +39,13 @@ impl LargeCluster {
             Ok(job["id"].as_str().context("the job has no id")?.into())
         };
         let script = |name, count, script| json!({ "name": name, "queue": queue(0), "count": count, "command": ["sh", "-c", script] });
-        let failed = submit("", script("sweep", 30, "[ $WARPLINE_INDEX != 27 ] || { echo out of range >&2; exit 3; }"))?;
-        wait_until("the sweep to end", || Ok(server.get(&format!("/api/v1/jobs/{failed}"))?["ended_at"].is_u64()))?;
+        let failed = submit(
+            "",
+            script("sweep", 30, "[ $WARPLINE_INDEX != 27 ] || { echo out of range >&2; exit 3; }"),
+        )?;
+        wait_until("the sweep to end", || {
+            Ok(server.get(&format!("/api/v1/jobs/{failed}"))?["ended_at"].is_u64())
+        })?;
         let writing = submit("", script("chatter", 1, CHATTER))?;
 
         server.post("add-node-labels", &json!({ "nodeLabelInfo": { "name": "gpu" } }))?;
@@ -48,7 +53,12 @@ impl LargeCluster {
             let (label, gpus) = if node % 25 == 24 { (Some("gpu"), 8) } else { (None, 0) };
             let resources = json!({ "memory-mb": 65536, "vcores": 16, "gpu": gpus });
             let (id, rack) = (format!("worker{}", node + 1), format!("/rack{}", node / 40));
-            server.post("/api/v1/nodes", &json!({ "id": id, "rack": rack, "label": label, "resources": resources })).map(drop)
+            server
+                .post(
+                    "/api/v1/nodes",
+                    &json!({ "id": id, "rack": rack, "label": label, "resources": resources }),
+                )
+                .map(drop)
         })?;
         let job = |app: usize| {
             let (label, gpus) = if app % 30 == 29 { (Some("gpu"), 1) } else { (None, 0) };
@@ -62,21 +72,43 @@ impl LargeCluster {
         in_parallel(APPS, |app| job(app).map(drop))?;
         let waiting = job(APPS + 1)?;
         for node in [7, 70, 170] {
-            server.change(Method::PUT, &format!("/api/v1/nodes/worker{node}/drain"), &json!({ "timeout_ms": 3_600_000 }))?;
+            server.change(
+                Method::PUT,
+                &format!("/api/v1/nodes/worker{node}/drain"),
+                &json!({ "timeout_ms": 3_600_000 }),
+            )?;
         }
-        (1..=40).try_for_each(|hours| server.book("user1", "booked", &format!("load {hours}"), hours, 20 + hours * 7 % 60))?;
+        (1..=40).try_for_each(|hours| {
+            server.book("user1", "booked", &format!("load {hours}"), hours, 20 + hours * 7 % 60)
+        })?;
         Ok(Self { server, failed, writing, waiting })
     }
 
     /// Every page, and each list in its costliest order.
     pub(crate) fn pages(&self) -> Vec<String> {
         let Self { failed, writing, waiting, .. } = self;
-        let of_apps = [failed, waiting, &format!("{waiting}/move"), &format!("{writing}/output")].map(|it| format!("/app/{it}"));
+        let of_apps = [failed, waiting, &format!("{waiting}/move"), &format!("{writing}/output")]
+            .map(|it| format!("/app/{it}"));
         let others = [
-            "", "/search?q=1", "/queues", "/queues?sort=queue", "/queue?name=root", "/queue?name=dept1.team1", "/apps",
-            "/apps?sort=application", "/nodes", "/node?id=worker7", "/reservations?hours=168", "/usage?by=queue", "/configuration",
+            "",
+            "/search?q=1",
+            "/queues",
+            "/queues?sort=queue",
+            "/queue?name=root",
+            "/queue?name=dept1.team1",
+            "/apps",
+            "/apps?sort=application",
+            "/nodes",
+            "/node?id=worker7",
+            "/reservations?hours=168",
+            "/usage?by=queue",
+            "/configuration",
         ];
-        others.into_iter().chain(of_apps.iter().map(String::as_str)).map(|path| format!("/cluster{path}")).collect()
+        others
+            .into_iter()
+            .chain(of_apps.iter().map(String::as_str))
+            .map(|path| format!("/cluster{path}"))
+            .collect()
     }
 }
 

@@ -169,8 +169,16 @@ impl Server {
     }
 
     /// Books containers of 4 GB for two hours, within the three that begin so many `hours` after the server's start.
-    pub(crate) fn book(&self, user: &str, queue: &str, name: &str, hours: u64, containers: u64) -> Result<()> {
-        let now = self.get("info")?["clusterInfo"]["startedOn"].as_u64().context("no start time")?;
+    pub(crate) fn book(
+        &self,
+        user: &str,
+        queue: &str,
+        name: &str,
+        hours: u64,
+        containers: u64,
+    ) -> Result<()> {
+        let now =
+            self.get("info")?["clusterInfo"]["startedOn"].as_u64().context("no start time")?;
         let stage = json!({ "capability": { "memory": 4096, "vCores": 1 }, "num-containers": containers, "min-concurrency": containers, "duration": 7_200_000 });
         let definition = json!({
             "reservation-name": name,
@@ -201,8 +209,12 @@ pub(crate) fn in_parallel(count: usize, call: impl Fn(usize) -> Result<()> + Syn
     const CLIENTS: usize = 8;
     std::thread::scope(|scope| {
         let call = &call;
-        let clients: [_; CLIENTS] = std::array::from_fn(|client| scope.spawn(move || (client..count).step_by(CLIENTS).try_for_each(call)));
-        clients.into_iter().try_for_each(|client| client.join().ok().context("a client panicked")?)
+        let clients: [_; CLIENTS] = std::array::from_fn(|client| {
+            scope.spawn(move || (client..count).step_by(CLIENTS).try_for_each(call))
+        });
+        clients
+            .into_iter()
+            .try_for_each(|client| client.join().ok().context("a client panicked")?)
     })
 }
 

@@ -50,7 +50,12 @@ pub(super) fn measure() -> Result<Table> {
     Ok(table)
 }
 
-fn get(server: &Server, name: &str, path: &str, change: impl FnMut() -> Result<()>) -> Result<Value> {
+fn get(
+    server: &Server,
+    name: &str,
+    path: &str,
+    change: impl FnMut() -> Result<()>,
+) -> Result<Value> {
     let mut bytes = 0;
     let mut row = time(server, name, change, || {
         let mut reply = server.request(Method::GET, path).send()?.error_for_status()?;

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 use warpline_config::property_file;
 
 use crate::conformance::cluster::Cluster;
+use crate::conformance::process::{Process, wait_until};
 use crate::conformance::site::Setup;
 use crate::conformance::yarn::Yarn;
-use crate::large_cluster::LargeCluster;
-use crate::conformance::process::{Process, wait_until};
 use crate::conformance::{Suite, tools};
+use crate::large_cluster::LargeCluster;
 use crate::rest::Server;
 use crate::workspace::{self, free_ports};
 
@@ -155,7 +155,11 @@ fn query_prometheus(process: &mut Process, port: u16, dashboard: &Value) -> Resu
 fn look(suite: &Suite, url: &str, scene: &str, details: Value) -> Result<()> {
     let (pictures, log) = (workspace::root().join("target/pages"), tempfile::NamedTempFile::new()?);
     let mut command = Command::new(suite.tools.python("python")?);
-    command.arg(tools::sources().join("python/browser.py")).arg(url).arg(pictures).args([scene, &details.to_string()]);
+    command
+        .arg(tools::sources().join("python/browser.py"))
+        .arg(url)
+        .arg(pictures)
+        .args([scene, &details.to_string()]);
     Process::start(command.env("no_proxy", "*"), log.path())?.finish().map(drop)
 }
 
@@ -164,7 +168,12 @@ pub(super) fn browser(suite: &Suite) -> Result<()> {
     look(suite, &server.url, "empty", json!({ "token": server.token }))?;
     let server = start(suite, DEPARTMENTS)?;
     let (app, config) = (make_busy(&server)?, server.path("warpline.toml"));
-    look(suite, &server.url, "busy", json!({ "token": server.token, "app": app, "config": config }))?;
+    look(
+        suite,
+        &server.url,
+        "busy",
+        json!({ "token": server.token, "app": app, "config": config }),
+    )?;
     ensure!(server.get(&format!("apps/{app}/state"))?["state"] == "KILLED", "{app} was not killed");
     Ok(())
 }
@@ -185,8 +194,17 @@ pub(super) fn browser_at_full_size(suite: &Suite) -> Result<()> {
 /// With Hadoop's files and real NodeManagers: their logs, a master's own pages, and a drain.
 pub(super) fn browser_on_hadoop(suite: &Suite) -> Result<()> {
     // A master and two tasks cannot all be on one node.
-    let cluster = Cluster::start(suite, Setup::fair().set("yarn.nodemanager.resource.memory-mb", "2048"))?;
-    let (code, job) = cluster.run(&["run", "--detach", "--queue", "a", "--", "printf", r"\033[31mred\033[0m\n"])?;
+    let cluster =
+        Cluster::start(suite, Setup::fair().set("yarn.nodemanager.resource.memory-mb", "2048"))?;
+    let (code, job) = cluster.run(&[
+        "run",
+        "--detach",
+        "--queue",
+        "a",
+        "--",
+        "printf",
+        r"\033[31mred\033[0m\n",
+    ])?;
     ensure!(code == 0, "{job}");
     cluster.ended(job.trim())?;
     let (gate, mut yarn) = (cluster.gate("gate")?, Yarn::start(&cluster)?);
@@ -194,7 +212,12 @@ pub(super) fn browser_on_hadoop(suite: &Suite) -> Result<()> {
     let app = yarn.submit(&gate, 2, &[])?;
     gate.wait_for(2, "task-")?;
     let node = &cluster.nodes[cluster.node_without_master(&app)?].id;
-    look(suite, &format!("http://{}", cluster.web), "hadoop", json!({ "app": app, "job": job.trim(), "node": node }))?;
+    look(
+        suite,
+        &format!("http://{}", cluster.web),
+        "hadoop",
+        json!({ "app": app, "job": job.trim(), "node": node }),
+    )?;
     gate.wait_for(1, "ended-").map(drop)
 }
 

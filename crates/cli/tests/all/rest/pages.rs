@@ -19,7 +19,9 @@ impl Server {
         let page = self.text(path);
         let section = page.split(&format!("<section id=\"{section}\">")).nth(1).unwrap_or_default();
         let rows = section.split("</section>").next().unwrap().split("<tr data-key").skip(1);
-        let cells = |row: &str| row.split("</tr>").next().unwrap().split("<td").skip(1).map(words).collect();
+        let cells = |row: &str| {
+            row.split("</tr>").next().unwrap().split("<td").skip(1).map(words).collect()
+        };
         rows.map(cells).collect()
     }
 
@@ -37,7 +39,10 @@ impl Server {
     #[track_caller]
     fn job_of(&self, user: &str, mut job: Value) -> String {
         job["command"] = json!(["true"]);
-        self.change(Method::POST, &format!("/api/v1/jobs?user.name={user}"), job)["id"].as_str().unwrap().into()
+        self.change(Method::POST, &format!("/api/v1/jobs?user.name={user}"), job)["id"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 }
 
@@ -149,13 +154,24 @@ fn worked_example(policy: &str) -> Server {
     let server = without_node(policy, "resources.gpu = {}
         [queues.big]\nweight = 3\nguarantee = '25%'\nper_label.gpu = { guarantee = '50%', max = '75%' }
         [queues.small]\nmax = { memory = '8G' }\nlabels = []\n[queues.\"small.leaf\"]\n");
-    server.change(Method::POST, "/ws/v1/cluster/add-node-labels", json!({ "nodeLabelInfo": { "name": "gpu" } }));
+    server.change(
+        Method::POST,
+        "/ws/v1/cluster/add-node-labels",
+        json!({ "nodeLabelInfo": { "name": "gpu" } }),
+    );
     server.add_node("plain", 40);
     let resources = json!({ "memory-mb": 1 << 20, "vcores": 80, "gpu": 8 });
-    server.change(Method::POST, "/api/v1/nodes", json!({ "id": "large", "label": "gpu", "resources": resources }));
+    server.change(
+        Method::POST,
+        "/api/v1/nodes",
+        json!({ "id": "large", "label": "gpu", "resources": resources }),
+    );
     server.job_of("ann", json!({ "queue": "big", "count": 4 }));
     let resources = json!({ "memory-mb": 65536, "vcores": 5, "gpu": 2 });
-    server.job_of("ann", json!({ "queue": "big", "count": 5, "label": "gpu", "resources": resources }));
+    server.job_of(
+        "ann",
+        json!({ "queue": "big", "count": 5, "label": "gpu", "resources": resources }),
+    );
     server.job_of("bob", json!({ "queue": "leaf", "count": 11 }));
     server
 }
@@ -164,39 +180,78 @@ fn worked_example(policy: &str) -> Server {
 fn each_figure_of_the_queues_is_as_worked_out_by_hand_under_each_policy() {
     // Under fair, `small` is held to its 8 GB, and cores go 3 to 1. Under capacity it is guaranteed what `big` is not, up to its maximum.
     for (policy, [big, small, labelled]) in [
-        ("fifo", [["4 GB max 40 GB", "4 max 40"], ["8 GB max 8 GB", "8 max 40"], ["192 GB max 768 GB", "6 max 6"]]),
-        ("fair", [
-            ["4 GB guarantee 10 GB share 32 GB max 40 GB", "4 guarantee 10 share 30 max 40"],
-            ["8 GB share 8 GB max 8 GB", "8 share 10 max 40"],
-            ["192 GB guarantee 512 GB share 768 GB max 768 GB", "6 guarantee 4 share 6 max 6"],
-        ]),
-        ("capacity", [
-            ["4 GB guarantee 10 GB max 40 GB", "4 guarantee 10 max 40"],
-            ["8 GB guarantee 8 GB max 8 GB", "8 guarantee 30 max 40"],
-            ["192 GB guarantee 512 GB max 768 GB", "6 guarantee 4 max 6"],
-        ]),
+        (
+            "fifo",
+            [
+                ["4 GB max 40 GB", "4 max 40"],
+                ["8 GB max 8 GB", "8 max 40"],
+                ["192 GB max 768 GB", "6 max 6"],
+            ],
+        ),
+        (
+            "fair",
+            [
+                ["4 GB guarantee 10 GB share 32 GB max 40 GB", "4 guarantee 10 share 30 max 40"],
+                ["8 GB share 8 GB max 8 GB", "8 share 10 max 40"],
+                ["192 GB guarantee 512 GB share 768 GB max 768 GB", "6 guarantee 4 share 6 max 6"],
+            ],
+        ),
+        (
+            "capacity",
+            [
+                ["4 GB guarantee 10 GB max 40 GB", "4 guarantee 10 max 40"],
+                ["8 GB guarantee 8 GB max 8 GB", "8 guarantee 30 max 40"],
+                ["192 GB guarantee 512 GB max 768 GB", "6 guarantee 4 max 6"],
+            ],
+        ),
     ] {
         let server = worked_example(policy);
-        let [root, own, parent, leaf] = &server.rows("/cluster/queues", "tree")[..] else { panic!("{policy}") };
+        let [root, own, parent, leaf] = &server.rows("/cluster/queues", "tree")[..] else {
+            panic!("{policy}")
+        };
         assert_eq!([&root[0], &own[0], &leaf[0]], ["root", "root.big weight 3", "root.small.leaf"]);
         assert_eq!([&own[1..3], &parent[1..3]], [big, small], "{policy}");
-        assert_eq!([&root[3..5], &own[3..5], &leaf[3..5]], [["3", "2 for 3 containers"], ["2", "1"], ["1", "1 for 3 containers"]]);
+        assert_eq!(
+            [&root[3..5], &own[3..5], &leaf[3..5]],
+            [["3", "2 for 3 containers"], ["2", "1"], ["1", "1 for 3 containers"]]
+        );
         for held in [parent, leaf] {
-            assert_has(&held[6], "queue root.small is at its maximum: 8 GB of 8 GB in use, and 1 GB more asked for");
+            assert_has(
+                &held[6],
+                "queue root.small is at its maximum: 8 GB of 8 GB in use, and 1 GB more asked for",
+            );
         }
-        let [_, own, parent, _] = &server.rows("/cluster/queues?label=gpu", "tree")[..] else { panic!("{policy}") };
-        assert_eq!([&own[1], &own[3], &own[5], &parent[1]], [labelled[0], labelled[1], "1 for 2 containers", "0 not its label"]);
+        let [_, own, parent, _] = &server.rows("/cluster/queues?label=gpu", "tree")[..] else {
+            panic!("{policy}")
+        };
+        assert_eq!(
+            [&own[1], &own[3], &own[5], &parent[1]],
+            [labelled[0], labelled[1], "1 for 2 containers", "0 not its label"]
+        );
 
         let small = server.get("/api/v1/queues/small");
         let guarantee = if policy == "capacity" { 8192 } else { 0 };
-        assert_eq!([&small["max"]["memory-mb"], &small["max"]["gpu"], &small["guarantee"]["memory-mb"]], [8192, 0, guarantee]);
+        assert_eq!(
+            [&small["max"]["memory-mb"], &small["max"]["gpu"], &small["guarantee"]["memory-mb"]],
+            [8192, 0, guarantee]
+        );
         let metrics = server.text("/metrics");
         let metric = |name: &str| {
-            let line = metrics.lines().find(|it| it.starts_with(name) && it.contains("\"root.small\"") && it.contains("vcores"));
+            let line = metrics.lines().find(|it| {
+                it.starts_with(name) && it.contains("\"root.small\"") && it.contains("vcores")
+            });
             line.unwrap().rsplit(' ').next().unwrap()
         };
-        let figures = ["guaranteed", "steady_share"].map(|name| metric(&format!("warpline_queue_{name}_resources")));
-        assert_eq!(figures, match policy { "fifo" => ["0", "0"], "fair" => ["0", "10"], _ => ["30", "30"] });
+        let figures = ["guaranteed", "steady_share"]
+            .map(|name| metric(&format!("warpline_queue_{name}_resources")));
+        assert_eq!(
+            figures,
+            match policy {
+                "fifo" => ["0", "0"],
+                "fair" => ["0", "10"],
+                _ => ["30", "30"],
+            }
+        );
     }
 }
 
@@ -206,13 +261,16 @@ fn a_queues_page_has_its_figures_by_label_its_users_what_waits_and_where_its_set
     let gpus = server.rows("/cluster/queue?name=big", "resources").pop().unwrap();
     assert_eq!(gpus[..7], ["gpu Label gpu", "6 of 8", "4", "4", "6", "6", "6"]);
     let leaf = "/cluster/queue?name=leaf";
-    assert_eq!(server.rows(leaf, "users"), [["bob", "1", "8 GB asked for 3 GB", "8 asked for 3", "0"]]);
+    assert_eq!(
+        server.rows(leaf, "users"),
+        [["bob", "1", "8 GB asked for 3 GB", "8 asked for 3", "0"]]
+    );
     assert_has(&server.rows(leaf, "waiting")[0][3], "root.small is at its maximum");
     let source = |user: &str| {
-        let settings = server.rows(&format!("{leaf}&user.name={user}"), "settings");
+        let settings = server.rows(&format!("{leaf}{user}"), "settings");
         settings.into_iter().find(|row| row[0] == "max").unwrap().remove(2)
     };
-    assert_eq!(source("bob"), "root.small applies to all under it");
+    assert_eq!(source("&user.name=bob"), "root.small applies to all under it");
     assert_has(&source(""), "warpline.toml:9");
 }
 
@@ -224,7 +282,10 @@ fn a_large_tree_is_folded_and_any_queue_is_found_by_its_full_name() {
     assert_eq!(names(""), ["root", "root.p0", "root.p1"]);
     assert_eq!(names("turn=root.p1")[2..5], ["root.p1", "root.p1.q1", "root.p1.q3"]);
     assert_eq!(names("turn=root.p1&from=50").len(), 13);
-    assert_eq!(names("search=+Q11+P0"), ["110", "112", "114", "116", "118"].map(|it| format!("root.p0.q{it}")));
+    assert_eq!(
+        names("search=+Q11+P0"),
+        ["110", "112", "114", "116", "118"].map(|it| format!("root.p0.q{it}"))
+    );
     assert_eq!(server.first_column("/cluster/search?q=q119", "queues"), ["root.p1.q119"]);
 }
 
@@ -233,7 +294,11 @@ fn failed_applications_are_all_that_failed_and_history_on_the_disk_is_found() {
     let server = without_node("fair", "history.max_in_memory = 1");
     let ended = ["FAILED", "SUCCEEDED", "FAILED"].map(|status| {
         let (id, attempt) = server.play_master("alice", json!({ "application-name": "etl" }), 0);
-        server.change(Method::POST, &format!("/api/v1/attempts/{attempt}/finish"), json!({ "status": status }));
+        server.change(
+            Method::POST,
+            &format!("/api/v1/attempts/{attempt}/finish"),
+            json!({ "final_status": status }),
+        );
         wait_until("it ends", || server.yarn(&format!("apps/{id}"))["app"]["state"] == "FINISHED");
         format!("etl {id}")
     });
@@ -249,21 +314,25 @@ fn move_offers_only_the_queues_that_would_take_the_application() {
     let server = without_node("fair", queues);
     server.add_node("n1", 4);
     let (id, _) = server.play_master("alice", json!({ "queue": "a" }), 2);
-    let offered = |user: &str| server.first_column(&format!("/cluster/app/{id}/move?user.name={user}"), "queues");
-    assert_eq!(offered("alice"), ["root.open"]);
+    let offered =
+        |user: &str| server.first_column(&format!("/cluster/app/{id}/move{user}"), "queues");
+    assert_eq!(offered("?user.name=alice"), ["root.open"]);
     assert_eq!(offered(""), ["root.closed", "root.open"]);
 }
 
 #[test]
 fn nodes_are_counted_and_in_order_and_a_drain_shows_its_deadline_and_its_work() {
     let server = without_node("fair", "");
-    server.add_node("worker10", 2);
+    server.add_node("worker10", 3);
     server.job_of("ann", json!({ "count": 2, "name": "long one" }));
-    server.job_of("ann", json!({ "name": "wide one", "resources": super::size(2) }));
+    server.job_of("bob", json!({ "name": "wide one", "resources": super::size(2) }));
+    server.job_of("ann", json!({}));
     server.add_node("worker2", 1);
-    server.job_of("bob", json!({}));
-    assert_eq!(server.first_column("/cluster/nodes", "nodes"), ["worker2 /default-rack", "worker10 /default-rack"]);
-    assert_has(&words(&server.text("/cluster/nodes")), "Nodes 2 2 running Memory 3 GB of 3 GB");
+    assert_eq!(
+        server.first_column("/cluster/nodes", "nodes"),
+        ["worker2 /default-rack", "worker10 /default-rack"]
+    );
+    assert_has(&words(&server.text("/cluster/nodes")), "Nodes 2 2 running Memory 3 GB of 4 GB");
     assert_eq!(server.rows("/cluster/nodes?search=R10", "nodes").len(), 1);
     let node = "/cluster/node?id=worker10";
     assert_eq!(server.rows(node, "holds")[0][2], "1 × 2 GB, 2 vcores");
@@ -278,7 +347,10 @@ fn nodes_are_counted_and_in_order_and_a_drain_shows_its_deadline_and_its_work() 
 #[test]
 fn output_is_shown_from_its_end_in_colour_and_the_servers_own_node_comes_back_from_a_drain() {
     let server = Server::start(&node_of(1));
-    let id = server.submit(&["--count", "2"], r"seq 100000; printf '\033[31m<bad>\nstill red\nunfinished'; exit $WARPLINE_INDEX");
+    let id = server.submit(
+        &["--count", "2"],
+        r"seq 100000; printf '\033[31m<bad>\nstill red\nunfinished'; exit $WARPLINE_INDEX",
+    );
     server.job_when(&id, |job| !job["ended_at"].is_null());
     assert_has(&server.text("/cluster/apps"), &format!("/cluster/app/{id}?runs.state=failed"));
     assert_eq!(server.first_column(&format!("/cluster/app/{id}?runs.state=failed"), "runs"), ["1"]);
@@ -290,15 +362,26 @@ fn output_is_shown_from_its_end_in_colour_and_the_servers_own_node_comes_back_fr
     assert_has(&server.text(&format!("{path}&before=8")), "<span>1\n2\n3\n4\n</span>");
     let seen = page.split("data-seen=\"").nth(1).unwrap().split('"').next().unwrap();
     let more = server.text(&format!("{path}&seen={seen}"));
-    assert_has(&more, &format!("data-seen=\"{seen}\"><span></span><span><span class=\"c1\">unfinished</span></span></pre>"));
+    assert_has(
+        &more,
+        &format!(
+            "data-seen=\"{seen}\"><span></span><span><span class=\"c1\">unfinished</span></span></pre>"
+        ),
+    );
     assert_has(&server.text(&format!("{path}&seen=0")), "came too fast");
-    assert!(server.bare(Method::GET, &path).send().unwrap().headers()["location"].as_bytes().starts_with(b"/cluster/sign-in"));
+    assert!(
+        server.bare(Method::GET, &path).send().unwrap().headers()["location"]
+            .as_bytes()
+            .starts_with(b"/cluster/sign-in")
+    );
 
     let master = server.new_id();
     let spec = json!({ "commands": { "command": "echo from the master" } });
     let submission = json!({ "application-id": master, "am-container-spec": spec, "resource": { "memory": 64, "vCores": 1 }, "max-app-attempts": 1 });
     server.change(Method::POST, "/ws/v1/cluster/apps", submission);
-    wait_until("the master ends", || server.yarn(&format!("apps/{master}"))["app"]["state"] == "FAILED");
+    wait_until("the master ends", || {
+        server.yarn(&format!("apps/{master}"))["app"]["state"] == "FAILED"
+    });
     assert_has(&server.text(&format!("/cluster/app/{master}")), &format!("{master}/output?run=0"));
     assert_has(&server.text(&format!("/cluster/app/{master}/output")), "from the master\n");
 
@@ -313,26 +396,42 @@ fn output_is_shown_from_its_end_in_colour_and_the_servers_own_node_comes_back_fr
 
 #[test]
 fn a_plan_shows_its_free_room_and_whoever_administers_it_may_cancel() {
-    let server = without_node("fair", "[queues.booked]\nreservable = true\nadminister = ['lead']\nreservations.list = ['*']");
+    let server = without_node(
+        "fair",
+        "[queues.booked]\nreservable = true\nadminister = ['lead']\nreservations.list = ['*']",
+    );
     server.add_node("n1", 10);
-    let arrival = server.yarn("info")["clusterInfo"]["startedOn"].as_u64().unwrap() / 1000 * 1000 + 3_600_000;
+    let arrival =
+        server.yarn("info")["clusterInfo"]["startedOn"].as_u64().unwrap() / 1000 * 1000 + 3_600_000;
     let stage = json!({ "capability": { "memory": 1024, "vCores": 1 }, "num-containers": 3, "min-concurrency": 3, "duration": 600_000 });
-    let mut booking = server.change(Method::POST, "/ws/v1/cluster/reservation/new-reservation", json!({}));
+    let mut booking =
+        server.change(Method::POST, "/ws/v1/cluster/reservation/new-reservation", json!({}));
     booking["queue"] = json!("booked");
     booking["reservation-definition"] = json!({ "arrival": arrival, "deadline": arrival + 600_000, "reservation-requests": { "reservation-request": [stage] } });
     server.change(Method::POST, "/ws/v1/cluster/reservation/submit?user.name=alice", booking);
 
     let room = server.rows("/cluster/reservations", "room");
-    assert_eq!(room.iter().map(|row| &*row[3]).collect::<Vec<_>>(), ["10 GB free", "7 GB free", "10 GB free"]);
-    assert_has(&server.text("/cluster/reservations"), &format!("data-at=\"{}\" data-form=\"absolute\"", arrival + 600_000));
-    let cancels = |user| server.rows(&format!("/cluster/reservations?user.name={user}"), "bookings")[0].contains(&"Cancel".into());
+    assert_eq!(
+        room.iter().map(|row| &*row[3]).collect::<Vec<_>>(),
+        ["10 GB free", "7 GB free", "10 GB free"]
+    );
+    assert_has(
+        &server.text("/cluster/reservations"),
+        &format!("data-at=\"{}\" data-form=\"absolute\"", arrival + 600_000),
+    );
+    let cancels = |user| {
+        server.rows(&format!("/cluster/reservations?user.name={user}"), "bookings")[0]
+            .contains(&"Cancel".into())
+    };
     assert_eq!(["alice", "lead", "bob"].map(cancels), [true, true, false]);
 }
 
 #[test]
 fn the_configuration_shows_what_changed_what_was_refused_and_what_awaits_a_restart() {
     let server = without_node("fair", "[queues.a]\nweight = 2\n");
-    let files = |text: &str| server.write("warpline.toml", &format!("policy = \"fair\"\nnode.enabled = false\n{text}"));
+    let files = |text: &str| {
+        server.write("warpline.toml", &format!("policy = \"fair\"\nnode.enabled = false\n{text}"))
+    };
     let page = |path: &str| words(&server.text(&format!("/cluster/configuration{path}")));
     files("[queues.a]\nweight = 'heavy'\n");
     assert_has(&page("/preview"), "It would be refused");
@@ -347,7 +446,10 @@ fn the_configuration_shows_what_changed_what_was_refused_and_what_awaits_a_resta
     assert!(status == 409 && refusal.contains("the files have changed"), "{refusal}");
     assert_eq!(server.press("/cluster/configuration/reload", "").0, 303);
     assert!(page("").contains("From version 1 to 2") && !page("").contains("was refused"));
-    assert_eq!(server.rows("/cluster/configuration", "restart")[0][..2], ["server.allowed_hosts", "2"]);
+    assert_eq!(
+        server.rows("/cluster/configuration", "restart")[0][..2],
+        ["server.allowed_hosts", "2"]
+    );
 
     assert_eq!(server.press("/cluster/configuration/reload", "version=1").0, 303);
     assert!(page("").contains("a return to version 1") && !page("").contains("Awaiting a restart"));
@@ -356,8 +458,12 @@ fn the_configuration_shows_what_changed_what_was_refused_and_what_awaits_a_resta
 #[test]
 fn usage_is_by_user_and_by_queue() {
     let server = worked_example("fair");
-    let names = |query: &str| server.first_column(&format!("/cluster/usage?sort=user&{query}"), "totals");
+    let names =
+        |query: &str| server.first_column(&format!("/cluster/usage?sort=user&{query}"), "totals");
     wait_until("both have used some", || names("") == ["ann", "bob"]);
     assert_eq!(names("by=queue&user=bob"), ["root.small.leaf"]);
-    assert_has(&server.text("/cluster/usage?resource=gpu"), "<i class=\"s0\" style=\"height:80.0%\">");
+    assert_has(
+        &server.text("/cluster/usage?resource=gpu"),
+        "<i class=\"s0\" style=\"height:80.0%\">",
+    );
 }
