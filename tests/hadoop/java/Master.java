@@ -23,6 +23,7 @@ import org.apache.hadoop.yarn.security.AMRMTokenIdentifier;
  * A small application master. Arguments: GATE TASKS. It keeps TASKS sleeping containers running
  * until GATE/open exists, and leaves a mark in the folder GATE for everything that it hears.
  * Each time that GATE/more appears, it asks for one more. If GATE/pages exists, it serves a page.
+ * {@link Orders} has the other orders.
  */
 public final class Master {
   private static final Resource SIZE = Resource.newInstance(1024, 1);
@@ -63,7 +64,8 @@ public final class Master {
       }
     }
     String pages = Files.exists(gate.resolve("pages")) ? servePage() : "";
-    var kept = manager.registerApplicationMaster("master", 1, pages).getContainersFromPreviousAttempts();
+    var orders = new Orders(gate, manager, nodes);
+    var kept = manager.registerApplicationMaster("master", 1, pages, Orders.constraints(conf)).getContainersFromPreviousAttempts();
     for (Container container : kept) {
       mark(gate, "kept-" + container.getId(), "");
     }
@@ -75,18 +77,25 @@ public final class Master {
       if (Files.deleteIfExists(gate.resolve("more"))) {
         manager.addContainerRequest(ASK);
       }
+      orders.follow();
       var reply = manager.allocate(0.5f);
+      orders.hear(reply);
       for (Container container : reply.getAllocatedContainers()) {
-        manager.removeContainerRequest(ASK);
+        boolean isSpread = Orders.isSpread(container);
+        if (!isSpread) {
+          manager.removeContainerRequest(ASK);
+        }
         var sleep = List.of("sleep 1000");
         nodes.startContainer(
             container,
             ContainerLaunchContext.newInstance(Map.of(), Map.of(), sleep, Map.of(), null, Map.of()));
-        mark(gate, "task-" + container.getId(), container.getNodeId().toString());
+        mark(gate, (isSpread ? "spread-" : "task-") + container.getId(), container.getNodeId().toString());
       }
       for (ContainerStatus ended : reply.getCompletedContainersStatuses()) {
         mark(gate, "ended-" + ended.getContainerId(), ended.getExitStatus() + " " + ended.getDiagnostics());
-        manager.addContainerRequest(ASK);
+        if (!orders.hasSpread(ended.getContainerId())) {
+          manager.addContainerRequest(ASK);
+        }
       }
       for (NodeReport node : reply.getUpdatedNodes()) {
         mark(gate, "node-" + node.getNodeState(), node.getNodeId().toString());
@@ -101,7 +110,7 @@ public final class Master {
   }
 
   /** Moves the mark into place, so that nobody reads it half written. */
-  private static void mark(Path gate, String name, String text) throws Exception {
+  static void mark(Path gate, String name, String text) throws Exception {
     var draft = Files.writeString(Files.createTempFile(gate, ".", ""), text);
     Files.move(draft, gate.resolve(name), StandardCopyOption.REPLACE_EXISTING);
   }

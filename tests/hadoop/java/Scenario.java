@@ -10,6 +10,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Random;
+import java.util.stream.IntStream;
 
 /** One scenario of a script: a configuration, then steps. scenarios/README.md gives the format. */
 final class Scenario {
@@ -52,6 +53,15 @@ final class Scenario {
     return scenarios;
   }
 
+  /** Of the node that joins in this place, from 1. */
+  static String host(int number) {
+    return "127.0.0." + number;
+  }
+
+  static String rack(int number) {
+    return number % 2 == 1 ? "/odd" : "/even";
+  }
+
   /** Writes a configuration folder that either manager can start from, on free loopback ports. */
   void writeConfiguration(Path folder) throws IOException {
     Map<String, String> all = new LinkedHashMap<>(site);
@@ -61,6 +71,10 @@ final class Scenario {
     Path allocationFile = folder.resolve("fair-scheduler.xml");
     all.put("yarn.scheduler.fair.allocation.file", allocationFile.toString());
     all.put("yarn.node-labels.fs-store.root-dir", "file://" + folder.resolve("labels"));
+    all.put("yarn.node-attribute.fs-store.root-dir", "file://" + folder.resolve("attributes"));
+    all.put("net.topology.node.switch.mapping.impl", "org.apache.hadoop.net.TableMapping");
+    all.put("net.topology.table.file.name", folder.resolve("racks").toString());
+    Files.write(folder.resolve("racks"), IntStream.range(1, 255).mapToObj(it -> host(it) + " " + rack(it)).toList());
     Files.writeString(allocationFile, "<allocations>\n" + allocations + "</allocations>\n");
     Files.writeString(folder.resolve("yarn-site.xml"), properties(all));
     Files.writeString(folder.resolve("capacity-scheduler.xml"), properties(capacity));

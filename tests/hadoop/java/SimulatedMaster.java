@@ -31,6 +31,7 @@ final class SimulatedMaster implements AutoCloseable {
   final String user;
   /** Oldest first. */
   final Map<ContainerId, SimulatedNode> tasks = new LinkedHashMap<>();
+  final Placements placements = new Placements();
   boolean refused;
   boolean killed;
   private ApplicationMasterProtocol manager;
@@ -88,15 +89,19 @@ final class SimulatedMaster implements AutoCloseable {
       asks.add(ResourceRequest.newInstance(
           Priority.newInstance(1), ResourceRequest.ANY, size, missing, true, label));
     }
-    AllocateResponse reply =
-        manager.allocate(AllocateRequest.newInstance(responseId, 0, asks, List.of(), null));
+    AllocateRequest request = AllocateRequest.newInstance(responseId, 0, asks, List.of(), null);
+    placements.addTo(request);
+    AllocateResponse reply = manager.allocate(request);
     responseId = reply.getResponseId();
-    lastAsked = missing - reply.getAllocatedContainers().size();
-    boolean changed = !reply.getAllocatedContainers().isEmpty();
+    lastAsked = missing;
+    boolean changed = placements.hear(reply) | !reply.getAllocatedContainers().isEmpty();
     for (Container granted : reply.getAllocatedContainers()) {
       SimulatedNode node = nodes.get(granted.getNodeId());
       node.run(granted.getId());
-      tasks.put(granted.getId(), node);
+      if (granted.getAllocationTags().isEmpty()) {
+        tasks.put(granted.getId(), node);
+        lastAsked--;
+      }
     }
     for (ContainerStatus ended : reply.getCompletedContainersStatuses()) {
       changed |= tasks.remove(ended.getContainerId()) != null;

@@ -6,6 +6,7 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
+import java.util.Set;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.ipc.Server;
@@ -18,6 +19,7 @@ import org.apache.hadoop.yarn.api.protocolrecords.StopContainersResponse;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.ContainerState;
 import org.apache.hadoop.yarn.api.records.ContainerStatus;
+import org.apache.hadoop.yarn.api.records.NodeAttribute;
 import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.Resource;
 import org.apache.hadoop.yarn.exceptions.YarnException;
@@ -55,6 +57,11 @@ final class SimulatedNode implements AutoCloseable {
 
   SimulatedNode(Configuration conf, ResourceTracker tracker, String host, Resource size)
       throws IOException, YarnException {
+    this(conf, tracker, host, size, null);
+  }
+
+  SimulatedNode(Configuration conf, ResourceTracker tracker, String host, Resource size, Set<NodeAttribute> attributes)
+      throws IOException, YarnException {
     this.tracker = tracker;
     Secrets secrets = new Secrets();
     Object handler = Proxy.newProxyInstance(getClass().getClassLoader(),
@@ -63,7 +70,7 @@ final class SimulatedNode implements AutoCloseable {
         new InetSocketAddress(host, 0), conf, secrets, 1);
     id = NodeId.newInstance(host, server.getPort());
     RegisterNodeManagerResponse reply = tracker.registerNodeManager(
-        RegisterNodeManagerRequest.newInstance(id, 0, size, "3.5.0", List.of(), List.of()));
+        RegisterNodeManagerRequest.newInstance(id, 0, size, "3.5.0", List.of(), List.of(), null, null, attributes, null));
     containerKey = reply.getContainerTokenMasterKey();
     nodeKey = reply.getNMTokenMasterKey();
     secrets.use(nodeKey);

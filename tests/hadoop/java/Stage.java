@@ -4,6 +4,8 @@ import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.ipc.RPC;
 import org.apache.hadoop.security.UserGroupInformation;
@@ -18,10 +20,13 @@ import org.apache.hadoop.yarn.api.records.ApplicationReport;
 import org.apache.hadoop.yarn.api.records.ApplicationSubmissionContext;
 import org.apache.hadoop.yarn.api.records.ContainerId;
 import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
+import org.apache.hadoop.yarn.api.records.NodeAttribute;
+import org.apache.hadoop.yarn.api.records.NodeAttributeType;
 import org.apache.hadoop.yarn.api.records.NodeId;
 import org.apache.hadoop.yarn.api.records.NodeLabel;
 import org.apache.hadoop.yarn.api.records.Priority;
 import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.api.records.ResourceOption;
 import org.apache.hadoop.yarn.api.records.YarnApplicationState;
 import org.apache.hadoop.yarn.client.ClientRMProxy;
 import org.apache.hadoop.yarn.exceptions.YarnException;
@@ -29,7 +34,11 @@ import org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocol;
 import org.apache.hadoop.yarn.server.api.ResourceTracker;
 import org.apache.hadoop.yarn.server.api.ServerRMProxy;
 import org.apache.hadoop.yarn.server.api.protocolrecords.AddToClusterNodeLabelsRequest;
+import org.apache.hadoop.yarn.server.api.protocolrecords.AttributeMappingOperationType;
+import org.apache.hadoop.yarn.server.api.protocolrecords.NodeToAttributes;
+import org.apache.hadoop.yarn.server.api.protocolrecords.NodesToAttributesMappingRequest;
 import org.apache.hadoop.yarn.server.api.protocolrecords.ReplaceLabelsOnNodeRequest;
+import org.apache.hadoop.yarn.server.api.protocolrecords.UpdateNodeResourceRequest;
 import org.apache.hadoop.yarn.server.utils.BuilderUtils;
 
 /** Plays a scenario's steps against a manager, through its RPC ports alone. */
@@ -58,10 +67,23 @@ final class Stage implements AutoCloseable {
       switch (step[0]) {
         case "label" -> admin.addToClusterNodeLabels(AddToClusterNodeLabelsRequest.newInstance(
             List.of(NodeLabel.newInstance(step[1], step[2].equals("exclusive")))));
-        case "node" -> addNode(size(step[1]), option(step, "label", null));
+        case "node" -> addNode(step);
+        case "attribute" -> admin.mapAttributesToNodes(NodesToAttributesMappingRequest.newInstance(
+            AttributeMappingOperationType.ADD, List.of(NodeToAttributes.newInstance(node(step[1]).getHost(),
+                List.of(attribute(NodeAttribute.PREFIX_CENTRALIZED, step[2])))), true));
+        case "shrink" -> admin.updateNodeResource(UpdateNodeResourceRequest.newInstance(Map.of(node(step[1]),
+            ResourceOption.newInstance(size(step[2]), Integer.parseInt(option(step, "timeout", "-1"))))));
         case "submit" -> submit(step);
         case "want" -> masters.get(step[1])
             .want(Integer.parseInt(step[2]), size(step[3]), option(step, "label", null));
+        case "place" -> masters.get(step[1]).placements
+            .place(Integer.parseInt(step[2]), size(step[3]), step[4], step[5]);
+        case "resize" -> masters.get(step[1]).placements
+            .resize(Integer.parseInt(step[2]), size(step[3]), option(step, "version", null));
+        case "show" -> {
+          settle(QUIET_TICKS);
+          outcome.append("  " + step[1] + " " + masters.get(step[1]).placements.show(step[2]) + "\n");
+        }
         case "kill" -> kill(masters.get(step[1]));
         case "turnover" -> turnOver();
         case "preempt" -> settle(PREEMPTION_QUIET_TICKS);
@@ -96,8 +118,19 @@ final class Stage implements AutoCloseable {
     return clients.get(user);
   }
 
-  private void addNode(Resource size, String label) throws Exception {
-    SimulatedNode node = new SimulatedNode(conf, tracker, "127.0.0." + (nodes.size() + 1), size);
+  private NodeId node(String number) {
+    return List.copyOf(nodes.keySet()).get(Integer.parseInt(number) - 1);
+  }
+
+  private static NodeAttribute attribute(String prefix, String text) {
+    return NodeAttribute.newInstance(prefix, text.split("=")[0], NodeAttributeType.STRING, text.split("=")[1]);
+  }
+
+  private void addNode(String[] step) throws Exception {
+    String label = option(step, "label", null);
+    Set<NodeAttribute> own = Stream.of(step).skip(2).filter(it -> !it.startsWith("label="))
+        .map(it -> attribute(NodeAttribute.PREFIX_DISTRIBUTED, it)).collect(Collectors.toSet());
+    SimulatedNode node = new SimulatedNode(conf, tracker, Scenario.host(nodes.size() + 1), size(step[1]), own);
     nodes.put(node.id, node);
     if (label != null) {
       settle(QUIET_TICKS);
@@ -114,6 +147,12 @@ final class Stage implements AutoCloseable {
     ApplicationSubmissionContext context = ApplicationSubmissionContext.newInstance(id, step[1], step[3],
         null, launch, false, true, 1, size(option(step, "master", "1024,1")));
     context.setNodeLabelExpression(option(step, "label", null));
+    String on = option(step, "on", null);
+    if (on != null) {
+      context.setAMContainerResourceRequests(on.startsWith("/")
+          ? Submit.tiedTo(null, on, context.getResource())
+          : Submit.tiedTo(node(on).getHost(), Scenario.rack(Integer.parseInt(on)), context.getResource()));
+    }
     String tag = option(step, "tag", null);
     if (tag != null) {
       context.setApplicationTags(Set.of(tag));
@@ -200,6 +239,7 @@ final class Stage implements AutoCloseable {
     Thread.sleep(10L * TICK_MS);
     for (SimulatedMaster master : masters.values()) {
       if (master.id.equals(container.getApplicationAttemptId().getApplicationId())) {
+        master.placements.masterNode = node.id;
         master.register(conf, launch.getContainerLaunchContext().getTokens());
       }
     }

@@ -1,3 +1,4 @@
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
@@ -5,8 +6,10 @@ import java.util.Set;
 import org.apache.hadoop.conf.Configured;
 import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
+import org.apache.hadoop.yarn.api.records.Priority;
 import org.apache.hadoop.yarn.api.records.ReservationId;
 import org.apache.hadoop.yarn.api.records.Resource;
+import org.apache.hadoop.yarn.api.records.ResourceRequest;
 import org.apache.hadoop.yarn.client.api.YarnClient;
 import org.apache.hadoop.yarn.conf.YarnConfiguration;
 
@@ -30,6 +33,9 @@ final class Submit extends Configured implements Tool {
       app.setReservationID(ReservationId.parseReservationId(options.get("reservation")));
       app.setResource(
           Resource.newInstance(Integer.parseInt(options.getOrDefault("memory", "1024")), 1));
+      if (options.containsKey("host")) {
+        app.setAMContainerResourceRequests(tiedTo(options.get("host"), "/default-rack", app.getResource()));
+      }
       var environment = Map.of("CLASSPATH", System.getenv("CLASSPATH"));
       var command = List.of(options.get("command") + " ><LOG_DIR>/stdout 2><LOG_DIR>/stderr");
       app.setAMContainerSpec(
@@ -37,5 +43,17 @@ final class Submit extends Configured implements Tool {
       System.out.println(client.submitApplication(app));
     }
     return 0;
+  }
+
+  /** A master's requests for this host alone, or without one for this rack alone. */
+  static List<ResourceRequest> tiedTo(String host, String rack, Resource size) {
+    var requests = new ArrayList<ResourceRequest>();
+    Priority first = Priority.newInstance(0);
+    requests.add(ResourceRequest.newInstance(first, ResourceRequest.ANY, size, 1, false));
+    requests.add(ResourceRequest.newInstance(first, rack, size, 1, host == null));
+    if (host != null) {
+      requests.add(ResourceRequest.newInstance(first, host, size, 1, true));
+    }
+    return requests;
   }
 }

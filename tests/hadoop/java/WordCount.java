@@ -15,6 +15,7 @@ import org.apache.hadoop.mapreduce.lib.reduce.IntSumReducer;
 /**
  * A MapReduce word count. Arguments: GATE INPUT OUTPUT. Every mapper leaves a mark in the folder
  * GATE, then waits until GATE/open exists, so that a test can act while the job is under way.
+ * It is also compiled for Java 8, against earlier releases.
  */
 public final class WordCount {
   private static final String GATE = "conformance.gate";
@@ -24,8 +25,8 @@ public final class WordCount {
   public static final class GatedMapper extends TokenCounterMapper {
     @Override
     protected void setup(Context context) throws IOException, InterruptedException {
-      var gate = Paths.get(context.getConfiguration().get(GATE));
-      Files.writeString(gate.resolve("task-" + context.getTaskAttemptID()), "");
+      java.nio.file.Path gate = Paths.get(context.getConfiguration().get(GATE));
+      Files.write(gate.resolve("task-" + context.getTaskAttemptID()), new byte[0]);
       while (!Files.exists(gate.resolve("open"))) {
         context.progress();
         Thread.sleep(100);
@@ -46,7 +47,7 @@ public final class WordCount {
     job.submit();
 
     // There is no history server. The master needs its address; a client without one does not call it.
-    var follower = new Configuration();
+    Configuration follower = new Configuration();
     follower.set("mapreduce.jobhistory.address", "");
     System.exit(new Cluster(follower).getJob(job.getJobID()).waitForCompletion(false) ? 0 : 1);
   }

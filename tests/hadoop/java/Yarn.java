@@ -16,6 +16,7 @@ import org.apache.hadoop.util.ToolRunner;
 import org.apache.hadoop.yarn.client.cli.ApplicationCLI;
 import org.apache.hadoop.yarn.client.cli.ClusterCLI;
 import org.apache.hadoop.yarn.client.cli.LogsCLI;
+import org.apache.hadoop.yarn.client.cli.NodeAttributesCLI;
 import org.apache.hadoop.yarn.client.cli.NodeCLI;
 import org.apache.hadoop.yarn.client.cli.QueueCLI;
 import org.apache.hadoop.yarn.client.cli.RMAdminCLI;
@@ -83,6 +84,8 @@ public final class Yarn {
             yield new ApplicationCLI();
           }
           case "node" -> new NodeCLI();
+          case "nodeattributes" -> new NodeAttributesCLI();
+          case "profiles" -> new Profiles();
           case "queue" -> new QueueCLI();
           case "cluster" -> new ClusterCLI();
           case "top" -> new Top();

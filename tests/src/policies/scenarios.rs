@@ -2,7 +2,8 @@
 
 use super::stage::{Stage, hadoop};
 
-fn check(script: &str, recorded: &str) {
+/// `policy` takes the place of the one that the script names.
+fn check(script: &str, recorded: &str, policy: Option<&str>) {
     fn lines(text: &str) -> impl Iterator<Item = &str> {
         text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
     }
@@ -17,11 +18,15 @@ fn check(script: &str, recorded: &str) {
     for (scenario, recorded) in scenarios.into_iter().zip(recorded) {
         let (name, body) = scenario.split_once('\n').unwrap();
         println!("Playing {name}");
-        let mut stage = Stage::new(hadoop(lines(common).chain(lines(body).filter(is_setting))));
+        let config = hadoop(lines(common).chain(lines(body).filter(is_setting)));
+        let mut stage =
+            Stage::new(policy.map_or(config.clone(), |it| config.with_policy(it).unwrap()));
         let mut outcome = name.to_owned();
         for step in lines(body).filter(|line| !is_setting(line)) {
             if step == "report" {
                 outcome += &format!("\n  {}", stage.report());
+            } else if let ["show", name, what] = step.split(' ').collect::<Vec<_>>()[..] {
+                outcome += &format!("\n  {}", stage.show(name, what));
             } else {
                 stage.play(step);
             }
@@ -38,6 +43,7 @@ fn fair_settles_where_hadoop_does() {
     check(
         include_str!("../../hadoop/scenarios/fair.txt"),
         include_str!("../../hadoop/scenarios/fair.recorded"),
+        None,
     );
 }
 
@@ -46,5 +52,17 @@ fn capacity_settles_where_hadoop_does() {
     check(
         include_str!("../../hadoop/scenarios/capacity.txt"),
         include_str!("../../hadoop/scenarios/capacity.recorded"),
+        None,
     );
+}
+
+#[test]
+fn every_policy_places_and_resizes_as_hadoops_capacity_scheduler_does() {
+    for policy in ["capacity", "fair", "fifo"] {
+        check(
+            include_str!("../../hadoop/scenarios/placement.txt"),
+            include_str!("../../hadoop/scenarios/placement.recorded"),
+            Some(policy),
+        );
+    }
 }

@@ -47,6 +47,8 @@ enum Section {
     Scale,
     /// The scheduler alone: a release on a full cluster, with few and with many blocked applications
     Blocked,
+    /// The scheduler alone: anti-affinity, against the same asks without it
+    Spread,
     /// The scheduler alone: the files named by --trace
     Trace,
     /// The embedded node: 10,000 runs of `true` beside xargs, and a flood of output beside a file
@@ -74,6 +76,7 @@ impl Section {
             Self::Mixed => args.scheduler.mixed(),
             Self::Scale => args.scheduler.scale(),
             Self::Blocked => args.scheduler.blocked(),
+            Self::Spread => args.scheduler.spread(),
             Self::Node => node::measure(),
             Self::Pipelines => pipelines::measure(),
             Self::Trace => args.scheduler.traces(),

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::process::{self, Process, wait_for, wait_until};
+use super::releases::Release;
 use super::site::Setup;
 use super::tools::{self, JVM_FLAGS};
 use super::{Manager, Suite};
@@ -24,6 +25,7 @@ pub(super) struct Cluster<'a> {
     pub(super) nodes: Vec<Node>,
     manager: Option<Process>,
     pub(super) class_path: String,
+    release: Release,
     http: reqwest::blocking::Client,
     home: TempDir,
 }
@@ -32,6 +34,7 @@ pub(super) struct Node {
     pub(super) host: String,
     pub(super) id: String,
     pub(super) http_address: String,
+    pub(super) ports: [u16; 3],
     pub(super) process: Process,
 }
 
@@ -56,13 +59,13 @@ impl<'a> Cluster<'a> {
     pub(super) fn without_manager(suite: &'a Suite, setup: Setup) -> Result<Self> {
         let home = suite.scratch()?;
         let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        let jars =
-            [&suite.tools.jars].into_iter().chain(&setup.jars).map(|folder| folder.join("*"));
+        let release = setup.release.clone().unwrap_or_else(|| suite.tools.reference());
+        let jars = [&release.jars].into_iter().chain(&setup.jars).map(|folder| folder.join("*"));
         let class_path =
-            [home.path().join("conf"), suite.tools.classes.clone()].into_iter().chain(jars);
+            [home.path().join("conf"), release.classes.clone()].into_iter().chain(jars);
         let class_path = std::env::join_paths(class_path)?.to_string_lossy().into_owned();
         let web = setup.write(home.path(), &class_path)?;
-        Ok(Self { suite, web, nodes: Vec::new(), manager: None, class_path, http, home })
+        Ok(Self { suite, web, nodes: Vec::new(), manager: None, class_path, release, http, home })
     }
 
     pub(super) fn wait_for_nodes(&mut self) -> Result<()> {
@@ -114,11 +117,22 @@ impl<'a> Cluster<'a> {
 
     /// Each node has a loopback address of its own, so that it can be excluded by name.
     pub(super) fn start_node(&self, number: usize) -> Result<Node> {
-        let host = format!("127.0.0.{}", number + 2);
-        let [id, http_address, localizer] = free_ports()?.map(|port| format!("{host}:{port}"));
+        self.start_node_of(number, &self.release, None)
+    }
+
+    /// With the `ports` of one that has stopped, it takes that one's place.
+    pub(super) fn start_node_of(
+        &self,
+        number: usize,
+        release: &Release,
+        ports: Option<[u16; 3]>,
+    ) -> Result<Node> {
+        let (host, ports) = (format!("127.0.0.{}", number + 2), ports.map_or_else(free_ports, Ok)?);
+        let [id, http_address, localizer] = ports.map(|port| format!("{host}:{port}"));
         let name = format!("node{number}");
         let folder = |part: &str| self.path(&name).join(part).display().to_string();
-        let mut command = self.java("org.apache.hadoop.yarn.server.nodemanager.NodeManager");
+        let mut command =
+            self.java_of(release, "org.apache.hadoop.yarn.server.nodemanager.NodeManager");
         for (key, value) in [
             ("hostname", &host),
             ("address", &id),
@@ -126,10 +140,11 @@ impl<'a> Cluster<'a> {
             ("localizer.address", &localizer),
             ("local-dirs", &folder("local")),
             ("log-dirs", &folder("logs")),
+            ("recovery.dir", &folder("recovery")),
         ] {
             command.arg(format!("-Dyarn.nodemanager.{key}={value}"));
         }
-        Ok(Node { host, id, http_address, process: self.spawn(&name, &mut command)? })
+        Ok(Node { host, id, http_address, ports, process: self.spawn(&name, &mut command)? })
     }
 
     /// A path inside the cluster's folder.
@@ -139,8 +154,17 @@ impl<'a> Cluster<'a> {
 
     /// A command that runs a class of Hadoop's, or of `tests/hadoop/java`, as this cluster's client.
     pub(super) fn java(&self, main: &str) -> Command {
-        let mut command = self.command(self.suite.tools.java_home.join("bin/java"));
-        command.env("CLASSPATH", &self.class_path).args(JVM_FLAGS.split(' '));
+        self.java_of(&self.release, main)
+    }
+
+    fn java_of(&self, release: &Release, main: &str) -> Command {
+        let mut command = self.command(release.java_home.join("bin/java"));
+        let [own, other] = [&self.release, release].map(|it| it.jars.to_string_lossy());
+        command
+            .env("CLASSPATH", self.class_path.replacen(&*own, &other, 1))
+            .args(JVM_FLAGS.split(' '));
+        // Java 8 has no modules to open.
+        command.arg("-XX:+IgnoreUnrecognizedVMOptions");
         // A JVM that is killed leaves its temporary files behind.
         command.arg(format!("-Djava.io.tmpdir={}", self.home.path().display()));
         command.args(["-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED", main]);
@@ -165,7 +189,7 @@ impl<'a> Cluster<'a> {
     pub(super) fn command(&self, program: PathBuf) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.home.path()).env("HADOOP_CONF_DIR", self.path("conf"));
-        command.env("JAVA_HOME", &self.suite.tools.java_home).env("HADOOP_HOME", self.home.path());
+        command.env("JAVA_HOME", &self.release.java_home).env("HADOOP_HOME", self.home.path());
         command
     }
 
@@ -270,6 +294,12 @@ pub(super) struct Gate(pub(super) PathBuf);
 impl Gate {
     pub(super) fn open(&self) -> Result<()> {
         Ok(fs::write(self.0.join("open"), "")?)
+    }
+
+    /// Leaves an order for `Master.java`, whole or not at all.
+    pub(super) fn tell(&self, order: &str, text: &str) -> Result<()> {
+        fs::write(self.0.join(".order"), text)?;
+        Ok(fs::rename(self.0.join(".order"), self.0.join(order))?)
     }
 
     /// The marks whose names start with `prefix`: the rest of each name, and its text.

@@ -3,6 +3,7 @@
 mod cases;
 mod cluster;
 pub(crate) mod process;
+mod releases;
 pub(crate) mod site;
 pub(crate) mod tools;
 mod yarn;
@@ -22,6 +23,9 @@ use tools::Tools;
 pub(crate) struct Args {
     /// Run only the cases whose names start with one of these
     cases: Vec<String>,
+    /// Also run the earlier releases and the engines that CI leaves out
+    #[arg(long)]
+    all: bool,
     /// The manager under test
     #[arg(long, value_enum, default_value_t = Manager::Warpline)]
     manager: Manager,
@@ -102,11 +106,12 @@ struct Case {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let is_named = |case: &Case, name: &String| case.name.starts_with(name.as_str());
+    let matrix = cases::MATRIX.iter().filter(|it| it.always || args.all || !args.cases.is_empty());
+    let known = || matrix.clone().map(|it| &it.case).chain(cases::ALL);
     for name in &args.cases {
-        ensure!(cases::ALL.iter().any(|case| is_named(case, name)), "no case {name:?}; see --list");
+        ensure!(known().any(|case| is_named(case, name)), "no case {name:?}; see --list");
     }
-    let mut chosen = cases::ALL
-        .iter()
+    let mut chosen = known()
         .filter(|case| args.cases.is_empty() || args.cases.iter().any(|name| is_named(case, name)))
         .filter(|case| args.manager == Manager::Warpline || case.runs_on_hadoop);
     if args.list {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::releases::Release;
 use super::tools::JVM_FLAGS;
 use crate::workspace::free_ports;
 
@@ -37,6 +38,8 @@ log4j.appender.out.layout.ConversionPattern=%d{ABSOLUTE} %p %c{1}: %m%n
 pub(crate) struct Setup {
     /// Folders of jars that follow Hadoop's on every class path.
     pub(super) jars: Vec<PathBuf>,
+    /// Of the nodes and the clients, if it is not the reference.
+    pub(super) release: Option<Release>,
     properties: BTreeMap<String, String>,
     core_properties: Vec<(&'static str, &'static str)>,
     files: BTreeMap<String, Vec<u8>>,
@@ -54,6 +57,7 @@ impl Setup {
     fn new(scheduler: &str) -> Self {
         Self {
             jars: Vec::new(),
+            release: None,
             properties: BTreeMap::new(),
             core_properties: Vec::new(),
             files: BTreeMap::new(),
@@ -64,6 +68,15 @@ impl Setup {
     pub(super) fn with_jars(mut self, folder: &Path) -> Self {
         self.jars.push(folder.into());
         self
+    }
+
+    pub(super) fn of_release(mut self, release: Release) -> Self {
+        self.release = Some(release);
+        // Earlier releases do not open Java 17's modules to their containers themselves.
+        self.set(
+            "yarn.nodemanager.admin-env",
+            "JDK_JAVA_OPTIONS=--add-opens=java.base/java.lang=ALL-UNNAMED",
+        )
     }
 
     /// Sets a key of `core-site.xml`.

@@ -13,7 +13,7 @@ pub(super) const JVM_FLAGS: &str =
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Djava.net.preferIPv4Stack=true";
 
 pub(crate) struct Tools {
-    cache: PathBuf,
+    pub(super) cache: PathBuf,
     /// The folder of Hadoop's jars.
     pub(crate) jars: PathBuf,
     /// The classes compiled from `tests/hadoop/java`.
@@ -33,7 +33,7 @@ pub(crate) fn cache() -> Result<PathBuf> {
 impl Tools {
     pub(crate) fn prepare() -> Result<Self> {
         let cache = cache()?;
-        let jars = fetch_jars(&cache.join("hadoop-3.5.0"), "pom.xml")?;
+        let jars = fetch_jars(&cache.join("hadoop-3.5.0"), "pom.xml", &[])?;
 
         let classes = workspace::root().join("target/conformance");
         let java = files_in(&sources().join("java"))?;
@@ -53,7 +53,7 @@ impl Tools {
 
     /// The folder of the distributed shell's jars, which are fetched on first use.
     pub(super) fn distributed_shell(&self) -> Result<PathBuf> {
-        fetch_jars(&self.cache.join("distributed-shell"), "distributed-shell.xml")
+        fetch_jars(&self.cache.join("distributed-shell"), "distributed-shell.xml", &[])
     }
 
     /// A program from the Python environment, which is made on first use.
@@ -105,13 +105,14 @@ impl Tools {
 }
 
 /// Returns the folder inside `home` that has what one of our Maven projects depends on.
-fn fetch_jars(home: &Path, project: &str) -> Result<PathBuf> {
+pub(super) fn fetch_jars(home: &Path, project: &str, options: &[&str]) -> Result<PathBuf> {
     let (jars, project) = (home.join("lib"), sources().join(project));
     build_once(home, &fs::read(&project)?, || {
         println!("Fetching jars into {}", jars.display());
         run(Command::new("mvn")
             .args(["--batch-mode", "--quiet", "dependency:copy-dependencies", "--file"])
             .arg(&project)
+            .args(options)
             .arg("-DincludeScope=runtime")
             .arg(format!("-DoutputDirectory={}", jars.display())))
     })?;

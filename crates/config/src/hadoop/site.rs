@@ -121,11 +121,13 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
 /// Constraints are always met; the handler says only whether a request that cannot be placed waits.
 fn placement_handler(site: &Site, document: &mut Table) {
     const PREFIX: &str = "yarn.resourcemanager.placement-constraints.";
+    let tries = site
+        .with(&format!("{PREFIX}retry-attempts"), |it| Some((it.integer()?, it.origin.clone())));
     site.with(&format!("{PREFIX}handler"), |handler| match handler.text {
         "disabled" | "scheduler" => None,
         "placement-processor" => {
-            document.set("hadoop.placement_tries", 3, handler.origin);
-            site.copy(PREFIX, &[("retry-attempts", "hadoop.placement_tries", integer)], document);
+            let (tries, origin) = tries.unwrap_or((3, handler.origin.clone()));
+            document.set("hadoop.placement_tries", tries, &origin);
             Some(())
         }
         _ => handler.ignore("the handlers are disabled, scheduler and placement-processor"),

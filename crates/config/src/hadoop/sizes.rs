@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::properties::local_path;
+use super::properties::{Property, local_path};
 use super::spelling::{integer, millis};
 use super::{Site, resource_types};
 use crate::bundle;
@@ -13,8 +13,9 @@ const PROFILES: &str = "yarn.resourcemanager.resource-profiles";
 const DYNAMIC: &str = "yarn.resource.dynamic";
 
 pub(super) fn translate(site: &Site, document: &mut Table) {
+    let file = site.properties.get(&format!("{PROFILES}.source-file"));
     if site.is_on(&format!("{PROFILES}.enabled"), false) {
-        profiles(site, document);
+        profiles(site, file, document);
     }
     site.with(&format!("{DYNAMIC}.nodes"), |nodes| {
         for id in split_list(nodes.text) {
@@ -39,8 +40,8 @@ pub(super) fn translate(site: &Site, document: &mut Table) {
     });
 }
 
-fn profiles(site: &Site, document: &mut Table) -> Option<()> {
-    let path = match site.properties.get(&format!("{PROFILES}.source-file")) {
+fn profiles(site: &Site, file: Option<Property>, document: &mut Table) -> Option<()> {
+    let path = match file {
         Some(named) => site.report.accept(&named.origin, local_path(&named.value, site.folder))?,
         None => site.folder.join("resource-profiles.json"),
     };

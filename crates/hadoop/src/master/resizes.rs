@@ -3,7 +3,7 @@
 use warpline_core::{Direction, RefusedResize, Resize, ResizeRefusal, ResourceTypes};
 
 use crate::error::{Exception, Result, unsupported};
-use crate::messages::{GUARANTEED, Resource, UpdateError, UpdateRequest};
+use crate::messages::{Resource, UpdateError, UpdateRequest};
 
 const INCREASE: i32 = 0;
 const DECREASE: i32 = 1;
@@ -44,7 +44,6 @@ pub(super) fn spell_refusal(refused: &RefusedResize, types: &ResourceTypes) -> U
         container: (*container).into(),
         kind: kind_of(*direction),
         size: Some(Resource::of(size, types)),
-        execution: Some(GUARANTEED),
     };
     UpdateError {
         reason: reason.into(),

@@ -59,7 +59,6 @@ messages! {
         2 container: WireContainerId = [message, required];
         3 kind: i32 = [int32, required];
         4 size: Option<Resource> = [message, optional];
-        5 execution: Option<i32> = [int32, optional];
     }
     UpdateError {
         1 reason: String = [string, required];

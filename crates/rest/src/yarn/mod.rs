@@ -49,6 +49,7 @@ mod submit;
 mod xml;
 
 use axum::Router;
+use axum::http::{Method, StatusCode};
 use axum::routing::{get, post, put};
 
 pub(crate) use cluster::cluster_info;
@@ -107,5 +108,10 @@ pub(crate) fn routes() -> Router {
         .route("/scheduler-conf/version", get(scheduler_conf::version))
         .route("/apps/new-application", post(submit::new_application))
         .route("/apps", post(submit::submit));
-    Router::new().nest("/ws/v1/cluster", cluster)
+    Router::new().nest("/ws/v1/cluster", cluster.method_not_allowed_fallback(other_method))
+}
+
+/// Hadoop's clients ask with `OPTIONS` how to authenticate, and give up on any answer but 200 or 401.
+async fn other_method(method: Method) -> StatusCode {
+    if method == Method::OPTIONS { StatusCode::OK } else { StatusCode::METHOD_NOT_ALLOWED }
 }

@@ -10,8 +10,8 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use warpline_core::{
-    AllocateRequest, AppKind, AppSpec, AskUpdate, AttemptId, ContainerId, Effect, Exit, Location,
-    Millis, Registration, Resources, Scheduler, User,
+    AllocateRequest, AppKind, AppSpec, AskUpdate, AttemptId, Constraint, ContainerId, Domain,
+    Effect, Exit, Location, Millis, PlacementTerms, Registration, Resources, Scheduler, User,
 };
 
 use super::meter::{Figures, Meter};
@@ -26,7 +26,8 @@ const GPU: usize = 2;
 const MIXED_SIZES: [[u64; 3]; 8] =
     [[1, 1, 0], [2, 1, 0], [4, 1, 0], [6, 1, 0], [3, 2, 0], [8, 2, 0], [24, 4, 0], [8, 2, 1]];
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Load {
     pub(super) nodes: u32,
     pub(super) queues: u32,
@@ -34,11 +35,16 @@ pub(super) struct Load {
     /// A percentage of the cluster's cores.
     pub(super) demand: u32,
     pub(super) mixed: bool,
+    /// No master has two containers on one node.
+    pub(super) spreads: bool,
+    /// Only one of a master's containers ends between its calls.
+    pub(super) trickles: bool,
 }
 
 struct Master {
     attempt: AttemptId,
     size: Resources,
+    terms: PlacementTerms,
     /// How many containers it wants to be running.
     target: usize,
     running: VecDeque<ContainerId>,
@@ -62,6 +68,7 @@ struct Driver {
     ends: Vec<(ContainerId, Exit)>,
     effects: Vec<Effect>,
     round: u64,
+    most_ends: usize,
 }
 
 pub(super) fn run(load: &Load, policy: &str, placements: u64) -> Result<Figures> {
@@ -105,6 +112,13 @@ impl Driver {
             masters.push(Master {
                 attempt,
                 size: Resources::new(gib << 10, vcores).with(GPU, gpus),
+                terms: match load.spreads {
+                    true => PlacementTerms::new(
+                        ["worker".into()],
+                        Some(Constraint::anti_affinity(Domain::Node, "worker")),
+                    ),
+                    false => PlacementTerms::default(),
+                },
                 target: (cores / u64::from(load.apps)).div_ceil(vcores).max(1) as usize,
                 running: VecDeque::new(),
                 preferred: (load.mixed && gpus == 0 && rng.bool()).then(PreferredNodes::default),
@@ -120,6 +134,7 @@ impl Driver {
             ends: Vec::new(),
             effects: Vec::new(),
             round: 0,
+            most_ends: if load.trickles { 1 } else { usize::MAX },
         })
     }
 
@@ -131,7 +146,7 @@ impl Driver {
             let now = self.round * 1000 + (first * 1000 / count) as Millis;
             let batch = &mut self.masters[first..count.min(first + CALLS_IN_STEP)];
             for master in &mut *batch {
-                let ending = (master.running.len() + self.rng.usize(..2)) / 2;
+                let ending = ((master.running.len() + self.rng.usize(..2)) / 2).min(self.most_ends);
                 self.ends.extend(master.running.drain(..ending).map(|id| (id, Exit::code(0))));
             }
             let unknown = self.scheduler.containers_finished(now, &mut self.ends);
@@ -164,7 +179,7 @@ impl Master {
         let wanted = self.target.saturating_sub(self.running.len());
         let ask = |count: usize| AskUpdate::new(1, self.size.clone(), count as u32);
         let mut request = AllocateRequest::default();
-        request.asks.push(ask(wanted));
+        request.asks.push(AskUpdate { terms: self.terms.clone(), ..ask(wanted) });
         let Some(PreferredNodes { nodes, changed }) = &mut self.preferred else { return request };
         while nodes.len() < wanted {
             nodes.push(rng.u32(..places.len() as u32));

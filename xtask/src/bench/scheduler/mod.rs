@@ -100,6 +100,28 @@ impl Args {
         self.compare(heading, "blocked_applications", [load(100), load(self.apps)])
     }
 
+    pub(super) fn spread(&self) -> Result<Table> {
+        let many = self.masters_load(false, 1);
+        // It wants a few more containers than there are nodes, so that its last search always fails.
+        let one = masters::Load { apps: 1, demand: 7, ..many.clone() };
+        let trickle = masters::Load { trickles: true, ..one.clone() };
+        let mut table =
+            Table::new(format!("{}; anti-affinity by node, against none", self.sizes()));
+        for policy in &self.policy {
+            for (name, load) in
+                [("all", &many), ("one on every node", &one), ("one, an end at a time", &trickle)]
+            {
+                let start = json!({ "policy": policy, "applications": name });
+                let (_, plain) = self.row(start.clone(), policy, Load::Masters(load.clone()))?;
+                let spread = Load::Masters(masters::Load { spreads: true, ..load.clone() });
+                let (mut row, figures) = self.row(start, policy, spread)?;
+                row["cost_ratio"] = json!(plain.rate() / figures.rate());
+                table.push(row);
+            }
+        }
+        Ok(table)
+    }
+
     pub(super) fn traces(&self) -> Result<Table> {
         let (heading, loads) = trace::loads(&self.trace, self.nodes)?;
         let mut table = Table::new(heading);
@@ -120,7 +142,7 @@ impl Args {
 
     fn masters_load(&self, mixed: bool, times: u32) -> masters::Load {
         let [nodes, queues, apps] = [self.nodes, self.queues, self.apps].map(|count| count * times);
-        masters::Load { nodes, queues, apps, demand: self.demand, mixed }
+        masters::Load { nodes, queues, apps, demand: self.demand, mixed, ..Default::default() }
     }
 
     fn masters(&self, mixed: bool, asks: &str) -> Result<Table> {

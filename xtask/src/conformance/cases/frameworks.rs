@@ -1,6 +1,8 @@
 //! MapReduce, Spark and the distributed shell give the right answers, also when a node or the manager dies under them.
 
 use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -32,13 +34,13 @@ pub(super) fn mapreduce(suite: &Suite) -> Result<()> {
     })?;
     let logs = yarn.ok(&format!("logs -applicationId {app}"))?;
     ensure!(logs.contains("MRAppMaster"), "yarn logs does not show the master's log:\n{logs}");
+    let logs = yarn.ok(&format!("logs -applicationId {app} -am 1"))?;
+    ensure!(logs.contains("MRAppMaster"), "yarn logs -am does not show the log:\n{logs}");
     Ok(())
 }
 
 pub(super) fn distributed_shell(suite: &Suite) -> Result<()> {
     let jars = suite.tools.distributed_shell()?;
-    let jar =
-        files_in(&jars)?.into_iter().find(|jar| jar.to_string_lossy().contains("distributedshell"));
     let setup = Setup::capacity()
         .with_jars(&jars)
         .file("resource-types.xml", xml([("yarn.resource-types", "loom")]))
@@ -49,17 +51,11 @@ pub(super) fn distributed_shell(suite: &Suite) -> Result<()> {
         );
     let cluster = Cluster::start(suite, setup)?;
     let gate = cluster.gate("gate")?;
-    let mut client = cluster.java("org.apache.hadoop.yarn.applications.distributedshell.Client");
-    client.arg("-jar").arg(jar.context("no jar")?);
-    client.args(["-queue", "a", "-master_memory", "512", "-num_containers", "4"]);
-    client.args(["-container_resources", "memory-mb=1024,vcores=1,loom=1"]);
     // Each node has one loom, so a task that meets another there fails.
     let script =
         "mkdir $NM_HOST && sleep 1 && rmdir $NM_HOST && echo $NM_HOST > task-$CONTAINER_ID";
-    fs::write(cluster.path("task.sh"), format!("cd '{}' && {script}", gate.0.display()))?;
-    client.arg("-shell_command").arg(format!("sh '{}'", cluster.path("task.sh").display()));
-    // It stages its files in the user's home folder.
-    client.env("JAVA_TOOL_OPTIONS", format!("'-Duser.home={}'", cluster.path("home").display()));
+    let mut client = shell_client(&cluster, &format!("cd '{}' && {script}", gate.0.display()))?;
+    client.args(["-num_containers", "4", "-container_resources", "memory-mb=1024,vcores=1,loom=1"]);
     cluster.spawn("shell", &mut client)?.finish()?;
 
     let hosts: Vec<_> = gate.marks("task-")?.into_iter().map(|(_, host)| host).collect();
@@ -70,6 +66,19 @@ pub(super) fn distributed_shell(suite: &Suite) -> Result<()> {
     );
     cluster.ensure_success(&cluster.app_of_type("YARN")?.context("no application")?, 1)?;
     cluster.wait_until_idle()
+}
+
+/// The distributed shell's client, whose tasks run this script.
+pub(super) fn shell_client(cluster: &Cluster, script: &str) -> Result<Command> {
+    let mut jars = files_in(&cluster.suite.tools.distributed_shell()?)?.into_iter();
+    let jar = jars.find(|jar| jar.to_string_lossy().contains("distributedshell"));
+    let mut client = cluster.java("org.apache.hadoop.yarn.applications.distributedshell.Client");
+    client.arg("-jar").arg(jar.context("no jar")?).args(["-queue", "a", "-master_memory", "512"]);
+    fs::write(cluster.path("task.sh"), script)?;
+    client.arg("-shell_command").arg(format!("sh '{}'", cluster.path("task.sh").display()));
+    // It stages its files in the user's home folder.
+    client.env("JAVA_TOOL_OPTIONS", format!("'-Duser.home={}'", cluster.path("home").display()));
+    Ok(client)
 }
 
 pub(super) fn spark_client(suite: &Suite) -> Result<()> {
@@ -139,6 +148,31 @@ pub(super) fn manager_killed(suite: &Suite) -> Result<()> {
     cluster.wait_until_idle()
 }
 
+pub(super) fn spark_home(cluster: &Cluster) -> Result<PathBuf> {
+    let versions = files_in(&cluster.suite.tools.python("python")?.with_file_name("../lib"))?;
+    Ok(versions.first().context("no pyspark")?.join("site-packages/pyspark").canonicalize()?)
+}
+
+/// Each as `KEY=VALUE`.
+pub(super) fn spark_settings(cluster: &Cluster, more: &[&str]) -> Result<Vec<String>> {
+    let (python, home) = (cluster.suite.tools.python("python")?, spark_home(cluster)?);
+    let mut conf = vec![
+        format!("spark.pyspark.python={}", python.display()),
+        format!("spark.yarn.jars=local:{}/jars/*", home.display()),
+        format!("spark.yarn.stagingDir=file://{}", cluster.path("spark-staging").display()),
+        "spark.yarn.populateHadoopClasspath=false".into(),
+        "spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.2".into(),
+        "spark.yarn.am.waitTime=360s".into(),
+        "spark.yarn.scheduler.heartbeat.interval-ms=500".into(),
+    ];
+    for part in ["driver", "executor", "yarn.am"] {
+        conf.push(format!("spark.{part}.memory=512m"));
+        conf.push(format!("spark.{part}.extraJavaOptions={JVM_FLAGS}"));
+    }
+    conf.extend(more.iter().map(|&setting| setting.into()));
+    Ok(conf)
+}
+
 /// A job whose tasks wait at a gate.
 pub(super) struct Job {
     client: Process,
@@ -169,30 +203,14 @@ impl Job {
     }
 
     pub(super) fn spark(cluster: &Cluster, mode: &str, settings: &[&str]) -> Result<Self> {
-        let python = cluster.suite.tools.python("python")?;
-        let versions = files_in(&python.with_file_name("../lib"))?;
-        let home = versions.first().context("no pyspark")?.join("site-packages/pyspark");
-        let home = home.canonicalize()?;
+        let home = spark_home(cluster)?;
         let gate = cluster.gate("spark-gate")?;
         let mut command = cluster.command(home.join("bin/spark-submit"));
         command.env("SPARK_HOME", &home).env("SPARK_SUBMIT_OPTS", JVM_FLAGS);
         command.env("SPARK_LOCAL_IP", "127.0.0.1").env("SPARK_LOCAL_DIRS", cluster.path("tmp"));
         command.args(["--master", "yarn", "--deploy-mode", mode, "--queue", "root.a"]);
-        let mut conf = vec![
-            format!("spark.pyspark.python={}", python.display()),
-            format!("spark.yarn.jars=local:{}/jars/*", home.display()),
-            format!("spark.yarn.stagingDir=file://{}", cluster.path("spark-staging").display()),
-            "spark.yarn.populateHadoopClasspath=false".into(),
-            "spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.2".into(),
-            "spark.yarn.am.waitTime=360s".into(),
-            "spark.yarn.scheduler.heartbeat.interval-ms=500".into(),
-        ];
-        for part in ["driver", "executor", "yarn.am"] {
-            conf.push(format!("spark.{part}.memory=512m"));
-            conf.push(format!("spark.{part}.extraJavaOptions={JVM_FLAGS}"));
-        }
-        for setting in conf.iter().map(String::as_str).chain(settings.iter().copied()) {
-            command.args(["--conf", setting]);
+        for setting in spark_settings(cluster, settings)? {
+            command.args(["--conf", &setting]);
         }
         command.args([&sources().join("python/spark_sum.py"), &gate.0, &cluster.path("sum")]);
         Ok(Self {

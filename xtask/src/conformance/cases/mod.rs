@@ -1,14 +1,18 @@
 //! The cases. Each starts a cluster of its own.
 
 mod commands;
+mod engines;
 pub(super) mod failover;
 mod frameworks;
 mod guards;
 mod jobs;
 mod masters;
+mod matrix;
 mod openapi;
 mod outcomes;
+mod placement;
 mod recipes;
+mod releases;
 mod reservations;
 mod scheduling;
 mod switch;
@@ -18,20 +22,23 @@ mod web;
 use anyhow::Result;
 
 use super::{Case, Suite};
+pub(super) use matrix::MATRIX;
 
 /// The longest come first, so that none is left running alone at the end.
 pub(super) const ALL: &[Case] = &[
     on_warpline("live-switch", switch::live),
     on_both("scheduling-capacity", scheduling::under_capacity),
     on_both("scheduling-fair", scheduling::under_fair),
+    on_both("scheduling-placement", scheduling::placement),
+    on_warpline("constraints", placement::constraints),
+    on_warpline("resizing", placement::resizing),
+    on_both("yarn-commands-placement", placement::commands),
     on_both("yarn-commands-fair", commands::under_fair),
     on_both("yarn-commands-capacity", commands::under_capacity),
     on_warpline("recipe-snakemake", recipes::snakemake),
     on_warpline("web-full-size", web::browser_at_full_size),
-    on_both("mapreduce", frameworks::mapreduce),
     on_both("distributed-shell", frameworks::distributed_shell),
     on_both("spark-client", frameworks::spark_client),
-    on_both("spark-cluster", frameworks::spark_cluster),
     on_warpline("rest-submission", masters::rest_submission),
     on_both("master-killed", masters::master_killed),
     on_both("node-killed", frameworks::node_killed),

@@ -20,6 +20,10 @@ pub(super) fn under_capacity(suite: &Suite) -> Result<()> {
     check(suite, "capacity")
 }
 
+pub(super) fn placement(suite: &Suite) -> Result<()> {
+    check(suite, "placement")
+}
+
 fn check(suite: &Suite, policy: &str) -> Result<()> {
     let found = play(suite, policy);
     process::kill_descendants();

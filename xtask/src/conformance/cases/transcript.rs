@@ -78,7 +78,12 @@ impl Transcript {
                 // The start time.
                 words.drain(1..7);
             }
-            let line = words.join(" ");
+            let mut line = words.join(" ");
+            // The first of a node's attributes shares a line with the heading, and their order is a hash table's.
+            if let Some(first) = line.strip_prefix("Node Attributes : ").map(String::from) {
+                lines.push("Node Attributes :".into());
+                line = first;
+            }
             in_diagnostics &= !line.starts_with("Unmanaged Application");
             if in_diagnostics || line.is_empty() || line.contains("INFO ") {
                 continue;
@@ -88,9 +93,15 @@ impl Transcript {
             lines.push(label.map_or(line, |label| format!("{label}...")));
         }
         // Hadoop lists things in the order of a hash table.
-        let is_row =
-            |line: &String| ["APP_", "CONTAINER_", "| "].iter().any(|it| line.starts_with(it));
+        let is_row = |line: &String| {
+            ["APP_", "CONTAINER_", "| ", "nm.yarn.io/", "rm.yarn.io/"]
+                .iter()
+                .any(|it| line.starts_with(it))
+        };
         lines.chunk_by_mut(|a, b| is_row(a) && is_row(b)).for_each(<[String]>::sort);
+        if command.starts_with("nodeattributes") {
+            lines.sort();
+        }
         lines
     }
 

@@ -3,14 +3,18 @@
 //! Beyond those: `master=none` submits an unmanaged application, `want ... gang` asks for a gang, and `lose N` takes away
 //! the Nth node.
 
+mod placements;
+
 use std::collections::{BTreeSet, VecDeque};
 
 use warpline_config::{Bundle, Config, Source, property_file};
 use warpline_core::{
-    AllocateRequest, AppId, AppKind, AppSpec, AskUpdate, ContainerId, Effect, Exit, ExitReason,
+    AppId, AppKind, AppSpec, AskUpdate, AttributeChange, ContainerId, Effect, Exit, ExitReason,
     Label, Millis, NodeSpec, NodeState, QueuePartitionView, Registration, Resources, Scheduler,
     User,
 };
+
+use self::placements::Placements;
 
 const TICK: Millis = 100;
 const QUIET_TICKS: u32 = 8;
@@ -40,6 +44,7 @@ struct Master {
     wish: Option<AskUpdate>,
     last_asked: u32,
     headroom: Resources,
+    placements: Placements,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -98,6 +103,10 @@ pub(super) fn capacity_xml(lines: &str) -> Config {
     hadoop(lines.lines())
 }
 
+fn rack(node: usize) -> &'static str {
+    ["/even", "/odd"][node % 2]
+}
+
 fn size(text: &str) -> Resources {
     text.split(',').map(|amount| amount.parse().unwrap()).collect()
 }
@@ -147,8 +156,37 @@ impl Stage {
             ["node", capacity, ..] => {
                 self.nodes += 1;
                 let mut node = NodeSpec::new(format!("n{}", self.nodes), size(capacity));
-                node.label = label;
+                (node.label, node.info.rack) = (label, rack(self.nodes).into());
+                let own = words
+                    .iter()
+                    .filter_map(|word| word.split_once('='))
+                    .filter(|it| it.0 != "label");
+                node.attributes = own.map(|(name, value)| (name.into(), value.into())).collect();
                 self.scheduler.register_node(now, node).unwrap();
+            }
+            ["attribute", number, attribute] => {
+                let (name, value) = attribute.split_once('=').unwrap();
+                let hosts = vec![(format!("n{number}"), [(name.into(), value.into())].into())];
+                self.scheduler.change_attributes(now, AttributeChange::Add, hosts).unwrap()
+            }
+            ["shrink", number, capacity, ..] => {
+                let id = format!("n{number}");
+                self.scheduler.resize_node(now, &id, size(capacity)).unwrap();
+                if let Some(timeout) = option("timeout") {
+                    self.scheduler
+                        .set_overcommit_deadline(&id, now + timeout.parse::<Millis>().unwrap())
+                        .unwrap();
+                }
+            }
+            ["place", name, count, task, tag, constraint] => {
+                let mut ask = AskUpdate::new(2, size(task), count.parse().unwrap());
+                ask.patience =
+                    self.config.hadoop.as_ref().and_then(|hadoop| hadoop.placement_tries);
+                self.master(name).placements.place(ask, tag, constraint);
+            }
+            ["resize", name, number, task, ..] => {
+                let version = option("version").map(|version| version.parse().unwrap());
+                self.master(name).placements.resize(number.parse().unwrap(), size(task), version);
             }
             ["lose", number] => {
                 self.scheduler.remove_node(now, &format!("n{number}"), NodeState::Lost).unwrap()
@@ -161,6 +199,13 @@ impl Stage {
                 let mut spec = AppSpec::new(self.user(user), kind).in_queue(queue);
                 (spec.name, spec.label) = (name.into(), label);
                 spec.tags.extend(option("tag").map(String::from));
+                if let Some(on) = option("on") {
+                    spec.master_places = match on.parse() {
+                        Ok(number) => vec![(format!("n{on}"), true), (rack(number).into(), false)],
+                        Err(_) => vec![(on.into(), true)],
+                    };
+                    spec.master_places.push(("*".into(), false));
+                }
                 let placed_for = self.config.cluster.settings.placed_for(&spec);
                 spec.placed_as = placed_for.map(|name| self.user(name));
                 spec.priority = option("priority").map(|priority| priority.parse().unwrap());
@@ -264,7 +309,9 @@ impl Stage {
                     scheduler
                         .register_master(now, launched.id.attempt, Registration::default())
                         .unwrap();
-                    self.masters[launched.id.app().sequence as usize - 1].state = State::Running;
+                    let master = &mut self.masters[launched.id.app().sequence as usize - 1];
+                    (master.state, master.placements.master_node) =
+                        (State::Running, Some(launched.node.id.clone()));
                     moved = true;
                 }
                 Effect::Stop { container, reason: ExitReason::Preempted, .. } => {
@@ -299,6 +346,10 @@ impl Stage {
             }
         };
         self.masters.iter().filter_map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    pub(super) fn show(&mut self, name: &str, what: &str) -> String {
+        format!("{name} {}", self.master(name).placements.show(what))
     }
 
     /// Each application's tasks, in the order of submission.
@@ -339,7 +390,7 @@ impl Stage {
 impl Master {
     /// One allocate call. Says whether a task came, was taken away or is about to be.
     fn allocate(&mut self, scheduler: &mut Scheduler, now: Millis) -> bool {
-        let mut request = AllocateRequest::default();
+        let mut request = std::mem::take(&mut self.placements.next);
         if let Some(mut ask) = self.wish.clone() {
             ask.count = ask.count.saturating_sub(self.tasks.len() as u32);
             if std::mem::replace(&mut self.last_asked, ask.count) != ask.count {
@@ -351,12 +402,17 @@ impl Master {
         let reply = scheduler.allocate_reply(now, self.id.attempt(1)).unwrap();
         for granted in &reply.granted {
             scheduler.container_launched(now, granted.id).unwrap();
-            self.tasks.push_back(granted.id);
-            self.last_asked -= 1;
+            if granted.tags.is_none() {
+                self.tasks.push_back(granted.id);
+                self.last_asked -= 1;
+            }
         }
         let before = self.tasks.len();
         self.tasks.retain(|task| reply.finished.iter().all(|(finished, _)| finished != task));
         self.headroom = reply.headroom.clone();
-        !reply.granted.is_empty() || !reply.preempting.is_empty() || self.tasks.len() < before
+        self.placements.hear(&reply)
+            || !reply.granted.is_empty()
+            || !reply.preempting.is_empty()
+            || self.tasks.len() < before
     }
 }
