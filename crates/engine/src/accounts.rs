@@ -70,6 +70,11 @@ impl State {
                 totals.total_wait = totals.total_wait.saturating_add(until - from);
                 totals.longest_wait = totals.longest_wait.max(until - from);
             }
+            ChargeItem::BeforeResize { size } => {
+                by_day(from, until).for_each(|(day, time)| {
+                    self.totals(key(day)).resource_millis += &size.times(time)
+                });
+            }
             ChargeItem::Container { size, was_preempted } => {
                 for (day, time) in by_day(from, until) {
                     let (totals, held) = (self.totals(key(day)), size.times(time));

@@ -138,7 +138,9 @@ impl Port {
         admission: &Arc<Admission>,
     ) -> impl Future<Output = ()> + use<P> {
         let (service, admission) = (service.clone(), Arc::clone(admission));
+        let activity = service.add_rpc_port(self.address.port());
         listen(self.listener, move |stream, peer| {
+            let activity = Arc::clone(&activity);
             let (service, admission) = (service.clone(), Arc::clone(&admission));
             async move {
                 if let Err(cause) = check_peer(&admission.networks, peer) {
@@ -151,18 +153,23 @@ impl Port {
                     return None;
                 };
                 let protocol = active.part::<Arc<P>>()?;
-                active.during(connect(stream, peer, &*protocol, &admission)).await
+                active.during(connect(stream, peer, &*protocol, &admission, &activity)).await
             }
         })
     }
 
-    async fn serve_always(self, protocol: impl Protocol, admission: Arc<Admission>) {
-        let shared = Arc::new((protocol, admission));
+    fn serve_always(
+        self,
+        protocol: MemberProtocol,
+        admission: Arc<Admission>,
+    ) -> impl Future<Output = ()> {
+        let activity = protocol.service.add_rpc_port(self.address.port());
+        let shared = Arc::new((protocol, admission, activity));
         let serve = move |stream, peer| {
             let shared = Arc::clone(&shared);
-            async move { connect(stream, peer, &shared.0, &shared.1).await }
+            async move { connect(stream, peer, &shared.0, &shared.1, &shared.2).await }
         };
-        listen(self.listener, serve).await;
+        listen(self.listener, serve)
     }
 
     async fn bind(

@@ -5,11 +5,13 @@ use std::borrow::Cow;
 use serde_json::Value;
 use warpline_core::{Distribution, NodeState, ResourceTypes, Resources, VCORES};
 
-use crate::{Histogram, Reading, Timing, queue_beans};
+use crate::{Histogram, Reading, Timing, process_beans, queue_beans};
 
 pub(crate) type Name = Cow<'static, str>;
 
 pub(crate) struct Bean<'a> {
+    /// The start of its name.
+    prefix: &'static str,
     /// Such as `QueueMetrics`.
     pub(crate) record: &'static str,
     /// The rest of its name, such as `,q0=root`.
@@ -30,10 +32,10 @@ pub(crate) struct Attribute {
 
 impl Bean<'_> {
     pub(crate) fn name(&self) -> String {
-        format!("Hadoop:service=ResourceManager,name={}{}", self.record, self.path)
+        [self.prefix, self.record, &self.path].concat()
     }
 
-    fn put(&mut self, name: impl Into<Name>, value: impl Into<Value>, is_counter: bool) {
+    pub(crate) fn put(&mut self, name: impl Into<Name>, value: impl Into<Value>, is_counter: bool) {
         self.attributes.push(Attribute { name: name.into(), value: value.into(), is_counter });
     }
 
@@ -88,7 +90,18 @@ impl<'a> Beans<'a, '_> {
         tags: &[(Tag, &'a str)],
         fill: impl FnOnce(&mut Bean<'a>),
     ) {
-        let mut bean = Bean { record, path, tags: tags.to_vec(), attributes: Vec::new() };
+        self.add_under("Hadoop:service=ResourceManager,name=", record, path, tags, fill);
+    }
+
+    pub(crate) fn add_under(
+        &mut self,
+        prefix: &'static str,
+        record: &'static str,
+        path: String,
+        tags: &[(Tag, &'a str)],
+        fill: impl FnOnce(&mut Bean<'a>),
+    ) {
+        let mut bean = Bean { prefix, record, path, tags: tags.to_vec(), attributes: Vec::new() };
         if (self.wanted)(&bean.name()) {
             bean.tags.push((Tag("Context", "context"), "yarn"));
             fill(&mut bean);
@@ -116,6 +129,7 @@ impl<'a> Beans<'a, '_> {
             bean.counter("Reloads", reading.reloads);
             bean.counter("ReloadFailures", reading.reload_failures);
         });
+        process_beans::add_all(self);
         queue_beans::add_all(self);
     }
 }

@@ -23,6 +23,9 @@ pub struct Reading {
     pub reservations: BTreeMap<String, ReservationFigures>,
     /// What the nodes say their containers really use.
     pub utilised: Resources,
+    /// When each of the snapshot's nodes was last heard from.
+    pub last_reports: Vec<Millis>,
+    pub rpc_ports: Vec<Arc<crate::RpcActivity>>,
     pub grants_per_second: f64,
     /// The fraction of the last minute in which the scheduler's thread worked, and of its busiest part.
     pub busy: f64,

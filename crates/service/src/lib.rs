@@ -49,6 +49,7 @@ pub use warpline_engine::{
 };
 pub use warpline_failover::Status;
 pub use warpline_metrics::RenewalFigures;
+pub use warpline_metrics::RpcActivity;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

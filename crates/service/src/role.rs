@@ -12,6 +12,7 @@ use crate::{Active, Pair};
 pub struct Service {
     role: watch::Sender<Option<Arc<Active>>>,
     pair: Option<Arc<Pair>>,
+    rpc_ports: Arc<std::sync::Mutex<Vec<Arc<crate::RpcActivity>>>>,
 }
 
 /// Where a caller is to be served.
@@ -25,6 +26,13 @@ pub enum Found {
 impl Service {
     pub fn of_pair(pair: Pair) -> Self {
         Self { pair: Some(Arc::new(pair)), ..Self::default() }
+    }
+
+    /// Where an RPC port is to count its calls, for the metrics of the lives that begin from now on.
+    pub fn add_rpc_port(&self, port: u16) -> Arc<crate::RpcActivity> {
+        let activity = Arc::new(crate::RpcActivity::of_port(port));
+        crate::lock(&self.rpc_ports).push(Arc::clone(&activity));
+        activity
     }
 
     /// `None` on a single server.
@@ -58,6 +66,7 @@ impl Service {
     /// Lets callers into a life to which the front ends have attached their parts. Any earlier one ends.
     pub async fn activate(&self, active: Arc<Active>) {
         self.stand_by().await;
+        active.attach(crate::lock(&self.rpc_ports).clone());
         self.role.send_replace(Some(active));
     }
 

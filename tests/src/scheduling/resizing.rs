@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use warpline_core::{
-    AllocateReply, AllocateRequest, AttemptId, Blocked, Container, Direction, Effect, Exit,
-    ExitReason, Resize, ResizeRefusal,
+    AllocateReply, AllocateRequest, AttemptId, Blocked, ChargeItem, Container, Direction, Effect,
+    Exit, ExitReason, Resize, ResizeRefusal,
 };
 
 use super::rig::{Rig, ask, request, slots, under_each_policy};
@@ -111,5 +111,31 @@ fn a_node_that_shrinks_with_a_deadline_warns_and_then_loses_its_newest() {
         rig.at(5000);
         assert_eq!(rig.stopped(), [tasks[3].id]);
         assert_eq!(rig.call(app, request(&[])).finished[1].1.reason, ExitReason::Preempted);
+    });
+}
+
+#[test]
+fn each_size_is_charged_for_its_own_time() {
+    under_each_policy("", |rig| {
+        let mut charges = Vec::new();
+        rig.scheduler.take_charges(&mut charges);
+        rig.node("n1", "/r", 8);
+        let app = rig.master();
+        let task = rig.ask(app, &[ask(1, 4)]).remove(0);
+        rig.at(1000);
+        resize(rig, app, &task, 1);
+        rig.at(3000);
+        rig.finish(task.id, Exit::code(0));
+        rig.scheduler.take_charges(&mut charges);
+        let core_millis = charges.iter().map(|charge| match &charge.item {
+            ChargeItem::Container { size, .. } | ChargeItem::BeforeResize { size } => {
+                size.vcores() * (charge.until - charge.from)
+            }
+            ChargeItem::FirstWait => 0,
+        });
+        assert_eq!(
+            (core_millis.sum::<u64>(), rig.record(app.app).resource_millis.vcores()),
+            (6000, 6000)
+        );
     });
 }

@@ -189,6 +189,7 @@ impl Scheduler {
             phase: Phase::Running,
             warned_for: None,
             version,
+            sized: granted,
             tags,
         };
         if !state.books.apps[app].active {

@@ -73,7 +73,8 @@ async fn exchange(listener: &TcpListener, service: impl Protocol, sent: &[u8]) -
         client.shutdown().await?;
         client.read_to_end(&mut received).await
     };
-    let _ = tokio::join!(connect(stream, peer.ip(), &service, &admission), talk);
+    let activity = Default::default();
+    let _ = tokio::join!(connect(stream, peer.ip(), &service, &admission, &activity), talk);
     let (mut rest, mut headers) = (Bytes::from(received), Vec::new());
     while !rest.is_empty() {
         let length = bytes::Buf::get_u32(&mut rest) as usize;

@@ -14,7 +14,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, interval_at, sleep, timeout};
 use warpline_config::Protection;
 use warpline_kerberos::Login;
-use warpline_service::check_peer;
+use warpline_service::{RpcActivity, check_peer};
 
 use super::channel::{Channel, Side};
 use super::frame::{PING_CALL, PROTOBUF_KIND, SASL_CALL};
@@ -71,7 +71,9 @@ pub(crate) async fn connect<P: Protocol>(
     peer: IpAddr,
     protocol: &P,
     admission: &Admission,
+    activity: &RpcActivity,
 ) {
+    let _open = activity.open();
     let _ = stream.set_nodelay(true);
     let mut channel = Channel::new(stream, Side::Server, MAX_HANDSHAKE_FRAME);
     let conversation = async {
@@ -82,7 +84,7 @@ pub(crate) async fn connect<P: Protocol>(
         let session = opening
             .await
             .map_err(|_| Exception::Malformed.because("the handshake timed out"))??;
-        converse(&mut channel, protocol, &session, admission.max_frame_bytes).await
+        converse(&mut channel, protocol, &session, admission.max_frame_bytes, activity).await
     };
     let outcome: Result<()> = conversation.await;
     match outcome.as_ref().map_err(|error| (error.kind, error)) {
@@ -119,6 +121,7 @@ async fn converse<P: Protocol>(
     protocol: &P,
     session: &P::Session,
     limit: usize,
+    activity: &RpcActivity,
 ) -> Result<()> {
     let (mut calls, mut out) = (FuturesUnordered::new(), Vec::new());
     let (mut idle_check, mut was_active) =
@@ -146,7 +149,13 @@ async fn converse<P: Protocol>(
                 match call.call_id {
                     PING_CALL => {}
                     0.. if call.kind == PROTOBUF_KIND => {
-                        calls.push(async move { (call, answer(protocol, session, frame).await) });
+                        calls.push(async move {
+                            let (started, received) = (Instant::now(), frame.len());
+                            let outcome = answer(protocol, session, frame).await;
+                            let sent = outcome.as_ref().map_or(0, Vec::len);
+                            activity.record(started.elapsed(), received, sent);
+                            (call, outcome)
+                        });
                     }
                     _ => return Err(Exception::Malformed.because("a frame is not a protobuf call")),
                 }

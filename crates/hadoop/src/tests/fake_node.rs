@@ -79,7 +79,16 @@ impl FakeNode {
                     protection: warpline_config::Protection::ALL.into(),
                 },
             );
-            async move { crate::rpc::server::connect(stream, peer, &*protocol, &admission).await }
+            async move {
+                crate::rpc::server::connect(
+                    stream,
+                    peer,
+                    &*protocol,
+                    &admission,
+                    &Default::default(),
+                )
+                .await
+            }
         }));
         let health = NodeHealth { healthy: true, report: String::new() };
         let tracker = connect(rig).await;

@@ -19,7 +19,9 @@ impl Active {
     pub async fn reading(&self) -> Result<Reading> {
         let (snapshot, stats, rates) = (self.snapshot().await?, self.stats(), self.trend.rates());
         let utilised = self.utilised(&snapshot);
+        let last_reports = snapshot.nodes.iter().map(|node| self.last_report(node)).collect();
         let mut reading = Reading::new(snapshot);
+        (reading.last_reports, reading.rpc_ports) = (last_reports, self.part().unwrap_or_default());
         reading.host = warpline_node::host_name();
         reading.started = self.cluster_timestamp();
         reading.max_queues = self.config().server.max_queue_metrics;

@@ -67,7 +67,41 @@ pub(super) fn commands(suite: &Suite) -> Result<()> {
     transcript.run("rmadmin -refreshNodesResources")?;
     wait_for_figure(&cluster, "totalMB", 10240)?;
     transcript.run("node -status NODE")?;
+    check_beans(&cluster)?;
     transcript.check(suite, "yarn-commands-placement.txt", &[])
+}
+
+/// Those that Ambari's alerts and dashboards read.
+fn check_beans(cluster: &Cluster) -> Result<()> {
+    let beans = |query: &str| {
+        let mut reply: Value = serde_json::from_str(&cluster.page(&format!("/jmx?qry={query}"))?)?;
+        anyhow::Ok(serde_json::from_value::<Vec<Value>>(reply["beans"].take())?)
+    };
+    let managers = |name: &str| beans(&format!("Hadoop:service=ResourceManager,name={name}"));
+    let nodes = managers("RMNMInfo")?.pop().context("no RMNMInfo")?;
+    let nodes: Vec<Value> =
+        serde_json::from_str(nodes["LiveNodeManagers"].as_str().context("no nodes")?)?;
+    let grown = nodes.iter().find(|node| node["NodeId"] == cluster.nodes[0].id.as_str());
+    let is_true =
+        grown.is_some_and(|node| node["State"] == "RUNNING" && node["AvailableMemoryMB"] == 6144);
+    ensure!(nodes.len() == 2 && is_true, "the live nodes are {nodes:?}");
+    // Hadoop's figures lag.
+    wait_until("the four ports to count the nodes' calls", || {
+        let ports = managers("RpcActivityForPort*")?;
+        let is_trackers = |port: &Value| {
+            port["NumOpenConnections"] == 2 && port["RpcProcessingTimeNumOps"].as_u64() > Some(2)
+        };
+        Ok(ports.len() == 4
+            && ports.iter().any(is_trackers)
+            && ports.iter().all(|it| it["RpcQueueTimeAvgTime"].is_number()))
+    })?;
+    let (process, machine) = (managers("JvmMetrics")?, beans("java.lang:type=OperatingSystem")?);
+    ensure!(
+        process.iter().any(|it| it["MemHeapUsedM"].as_f64() > Some(1.0)),
+        "no heap: {process:?}"
+    );
+    ensure!(machine.iter().any(|it| it["SystemCpuLoad"].is_number()), "no load: {machine:?}");
+    Ok(())
 }
 
 /// Under fair, where Hadoop has none of this. The attribute has to outlast a restart first.

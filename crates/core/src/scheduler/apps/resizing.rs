@@ -9,8 +9,8 @@ use crate::ask::{AskName, Purpose};
 use crate::scheduler::granting::asks::Total;
 use crate::scheduler::{Phase, State};
 use crate::{
-    AppKey, AskKey, Change, Container, ContainerId, ContainerKey, Direction, Effect, Millis,
-    NodeKey, NodeState, PartitionId, RefusedResize, Resize, ResizeRefusal, Resources, Role,
+    AppKey, AskKey, Change, ChargeItem, Container, ContainerId, ContainerKey, Direction, Effect,
+    Millis, NodeKey, NodeState, PartitionId, RefusedResize, Resize, ResizeRefusal, Resources, Role,
     Scheduler, Timer,
 };
 
@@ -150,6 +150,10 @@ impl Scheduler {
     fn set_size(&mut self, key: ContainerKey, size: Resources) {
         let state = &mut self.state;
         let old = std::mem::replace(&mut state.containers[key].size, size.clone());
+        let since = std::mem::replace(&mut state.containers[key].sized, state.now);
+        state.charge(state.containers[key].app, since, || ChargeItem::BeforeResize {
+            size: old.clone(),
+        });
         let live = &state.containers[key];
         let (app, node_key, is_master) = (live.app, live.node, live.role == Role::Master);
         state.tiny.count_container(&old, false);

@@ -33,6 +33,8 @@ pub(crate) struct Live {
     /// Once it has been warned: the node whose holds it is to make room for.
     pub(crate) warned_for: Option<NodeKey>,
     pub(crate) version: u32,
+    /// Since when it has had this size.
+    pub(crate) sized: Millis,
     pub(crate) tags: AllocationTags,
 }
 
@@ -191,6 +193,7 @@ impl Scheduler {
             phase,
             warned_for: None,
             version: 0,
+            sized: state.now,
             tags: ask.terms().and_then(|terms| terms.tags.clone()),
         };
         let container = state.add_container(live, Some(fulfilled));
@@ -338,7 +341,7 @@ impl Scheduler {
         if !matches!(live.phase, Phase::Granted { .. }) {
             let was_preempted = exit.reason == ExitReason::Preempted;
             let item = || ChargeItem::Container { size: size.clone(), was_preempted };
-            state.charge(live.app, live.granted, item);
+            state.charge(live.app, live.sized, item);
         }
         state.nodes.grew(live.node);
         if is_draining {

@@ -18,7 +18,14 @@ pub struct Charge {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ChargeItem {
-    Container { size: Resources, was_preempted: bool },
+    Container {
+        size: Resources,
+        was_preempted: bool,
+    },
+    /// A container's time up to a change of its size. The container is counted when it ends.
+    BeforeResize {
+        size: Resources,
+    },
     FirstWait,
 }
 
@@ -50,14 +57,14 @@ impl Scheduler {
                 continue;
             }
             let app = &books.apps[live.app];
-            let since = ((live.granted / period + 1) * period).min(now.max(live.granted));
+            let since = ((live.sized / period + 1) * period).min(now.max(live.sized));
             let charge = open.entry((app.queue_user, since)).or_insert_with(|| OpenCharge {
                 user: books.queue_users[app.queue_user].user.clone(),
                 queue: app.record.queue.clone(),
                 since,
                 ..OpenCharge::default()
             });
-            charge.resource_millis += &live.size.times(since - live.granted);
+            charge.resource_millis += &live.size.times(since - live.sized);
             charge.size += &live.size;
             charge.containers += 1;
         }
