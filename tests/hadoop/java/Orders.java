@@ -87,6 +87,9 @@ final class Orders {
         nodes.updateContainerResource(first);
       }
     }
+    if (!reply.getUpdateErrors().isEmpty()) {
+      throw new IllegalStateException("refused: " + reply.getUpdateErrors());
+    }
     for (var rejected : reply.getRejectedSchedulingRequests()) {
       int count = rejected.getRequest().getResourceSizing().getNumAllocations();
       Master.mark(gate, "rejected-" + ++rejections, Integer.toString(count));

@@ -89,7 +89,7 @@ impl World {
                 5..8 => (Direction::Down, size.saturating_sub(&step)),
                 _ => (Direction::Down, &size + &step),
             };
-            let version = version + u32::from(self.random.u8(..12) == 0);
+            let version = version.saturating_sub(u32::from(self.random.u8(..6) == 0));
             self.resized.insert(node.id.clone());
             resizes.push(Resize { container: id, version, direction, size });
         }

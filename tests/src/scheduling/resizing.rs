@@ -139,3 +139,20 @@ fn each_size_is_charged_for_its_own_time() {
         );
     });
 }
+
+#[test]
+fn after_a_restart_a_container_has_the_version_that_its_master_names() {
+    under_each_policy("", |rig| {
+        rig.node("n1", "/default-rack", 4);
+        let app = rig.master();
+        let task = rig.ask(app, &[ask(1, 3)]).remove(0);
+        let ahead = Container { version: 1, ..task.clone() };
+        assert_eq!(resize(rig, app, &ahead, 2).refused_resizes[0].why, ResizeRefusal::WrongVersion);
+        let task = resize(rig, app, &task, 2).resized[0].1.clone();
+
+        rig.restart(&[app]);
+        rig.rejoin("n1", 4, std::slice::from_ref(&task));
+        rig.register(app);
+        assert_eq!(resize(rig, app, &task, 1).resized[0].1.version, 2);
+    });
+}

@@ -58,6 +58,7 @@ impl Scheduler {
             match verdict {
                 Ok((key, size)) => {
                     seen.insert(request.container);
+                    self.state.containers[key].version = request.version;
                     self.start_resize(key, request.direction, size);
                 }
                 Err(why) => {
@@ -212,7 +213,9 @@ impl State {
     ) -> Result<Resources, ResizeRefusal> {
         let live = &self.containers[key];
         let app = &self.books.apps[live.app];
-        if request.version != live.version {
+        // Hadoop's node managers report the version that a container started with, so after a restart the master knows better.
+        let is_adopted = live.id.epoch() < self.epoch.into();
+        if request.version < live.version || request.version > live.version && !is_adopted {
             return Err(ResizeRefusal::WrongVersion);
         }
         let is_untold =
