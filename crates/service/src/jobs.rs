@@ -13,6 +13,8 @@ use crate::{AppDetail, Caller, JobTexts, LaunchSpec, Result};
 const MAX_LINE_BYTES: usize = 100 << 10;
 const MAX_SCRIPT_BYTES: usize = 4 << 20;
 const MAX_PATTERN_BYTES: usize = 4096;
+/// Paths that lead somewhere else for each process that opens them.
+const OF_A_PROCESS: [&str; 4] = ["/dev/fd/", "/dev/std", "/dev/tty", "/proc/"];
 
 /// A job that has ended, made ready to be submitted again. It has no environment yet.
 pub struct Repeat {
@@ -50,6 +52,9 @@ pub(crate) fn check_job(job: &JobSpec, launch: &LaunchSpec) -> Result<(), Reject
             format!("{{{name:.40}}} stands for nothing; there are {{app}} and {{index}}")
         } else if pattern.is_empty() || pattern.len() > MAX_PATTERN_BYTES || has_nul(pattern) {
             "this is not a path".into()
+        } else if OF_A_PROCESS.iter().any(|start| pattern.starts_with(start)) {
+            "that is not a file, and would mean something else on the node; leave the option out"
+                .into()
         } else if !pattern.starts_with('/') && launch.cwd.is_none() {
             "give an absolute path, or a working folder".into()
         } else if job.index_bound() > 1 && !pattern.contains("{index}") && pattern != "/dev/null" {

@@ -161,6 +161,7 @@ fn output_goes_where_the_user_says_and_keeps_its_order_when_merged() {
     for (options, cause) in [
         (&["-n", "2", "-o", "same"][..], "put {index} in it"),
         (&["-o", "{job}"], "{job} stands for nothing"),
+        (&["-e", "/dev/stderr"], "not a file"),
         (&["-o", "a"], "Is a directory"),
         (&["-o", "/dev/full"], "No space left"),
     ] {

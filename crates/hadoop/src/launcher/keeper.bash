@@ -31,4 +31,6 @@ for ((look = 0; look < 500; look++)); do
     ((look != 25)) || kill -TERM -- -$$
     sleep 0.01
 done
+# A file that its output was to go to is not whole.
+[[ $code == 0 && -e $logs/unwritten ]] && code=125
 exit $code

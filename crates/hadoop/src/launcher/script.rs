@@ -108,7 +108,7 @@ fn redirect((files, are_one): Outputs) -> Vec<String> {
         let path = quote(&path?);
         Some(format!(
             "mkdir -p -- \"$(dirname -- {path})\" && : >{path} || exit 126
-            exec {descriptor}> >(trap '' $signals; tee -a -- {path} <&0 >&{descriptor} &); wait $!"
+            exec {descriptor}> >(trap '' $signals; {{ tee -a -- {path} || : >\"$logs/unwritten\"; }} <&0 >&{descriptor} &); wait $!"
         ))
     };
     (1..).zip(files).filter_map(copy).chain(are_one.then(|| "exec 2>&1".into())).collect()
@@ -211,6 +211,8 @@ mod tests {
         assert_eq!(read("new/out"), "a b.sh it's\n2\n3\n");
         spec.output = path("err/below");
         assert_eq!(run_as_a_node_would(&spec, &[]).0, 126);
+        (spec.output, spec.texts.script) = (Some("/dev/full".into()), Some("echo".into()));
+        assert_eq!(run_as_a_node_would(&spec, &[]).0, 125);
     }
 
     #[test]
