@@ -99,7 +99,17 @@ pub(super) fn spark_cluster(suite: &Suite) -> Result<()> {
     let job = Job::spark(&cluster, "cluster", &dynamic)?.under_way(&cluster, 2)?;
     let page = cluster.page(&format!("/proxy/{}/", job.app))?;
     ensure!(page.contains("Spark Jobs"), "the proxy did not show the driver's page:\n{page}");
+    let after = ["run", "--detach", "--queue", "a", "--after", &job.app, "--", "true"];
+    let dependent = suite.warpline.as_ref().map(|_| cluster.run(&after)).transpose()?;
+    if let Some((_, id)) = &dependent {
+        let status = cluster.run(&["status", id.trim()])?.1;
+        ensure!(status.contains("it runs after"), "a job does not wait for Spark:\n{status}");
+    }
     job.finish(&cluster)?;
+    if let Some((_, id)) = dependent {
+        let (code, printed) = cluster.run(&["wait", id.trim()])?;
+        ensure!(code == 0, "the job after Spark gave {code}: {printed}");
+    }
     cluster.wait_until_idle()
 }
 
