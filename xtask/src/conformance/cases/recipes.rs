@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::conformance::Suite;
 use crate::conformance::cluster::Cluster;
 use crate::conformance::process::{Process, wait_until};
-use crate::conformance::site::Setup;
+use crate::conformance::site::{Setup, xml};
 use crate::rest::Server;
 use crate::workspace::{self, free_ports};
 
@@ -175,7 +175,16 @@ pub(super) fn second_machine(suite: &Suite) -> Result<()> {
         cluster.path("warpline.toml"),
         block("toml\n").replace("[node]", "[node]\nvcores = 1"),
     )?;
-    fs::write(cluster.path("conf/yarn-site.xml"), block("xml\n"))?;
+    // On a disk that is nine tenths full, the node would call itself unhealthy.
+    let any_disk = xml([(
+        "yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage",
+        "100",
+    )]);
+    let any_disk = any_disk.trim_start_matches("<configuration>");
+    fs::write(
+        cluster.path("conf/yarn-site.xml"),
+        block("xml\n").replace("</configuration>", any_disk),
+    )?;
     let serve = ["serve", "--config", "warpline.toml", "--listen", &cluster.web];
     let mut server = cluster.spawn("manager", cluster.warpline()?.args(serve))?;
     wait_until("the server", || {
