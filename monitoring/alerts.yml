@@ -82,3 +82,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} applications ask for what no usable node has. `warpline explain` says what."
+      - alert: WarplineTokensNotRenewed
+        expr: warpline_app_tokens_failing > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tokens of applications cannot be renewed or replaced. Their diagnostics say why."

@@ -41,7 +41,11 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let binary = workspace::warpline(if args.debug { Profile::Debug } else { Profile::Release })?;
+    let profile = if args.debug { Profile::Debug } else { Profile::Release };
+    let binary = match std::env::var_os("WARPLINE_BIN") {
+        Some(_) => workspace::warpline(profile)?,
+        None => workspace::warpline_with("zookeeper-kerberos", profile)?,
+    };
     let out = args.out.clone().unwrap_or_else(|| workspace::root().join("target/dist"));
     let archive = pack(&binary, &out)?;
 

@@ -5,6 +5,7 @@ mod conformance;
 mod dist;
 mod failover;
 mod large_cluster;
+mod realm;
 mod rest;
 mod samples;
 mod seeded;

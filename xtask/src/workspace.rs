@@ -32,6 +32,16 @@ pub(crate) fn warpline(profile: Profile) -> Result<PathBuf> {
     }
 }
 
+/// A build with a Cargo feature. It has a folder of its own, so that it replaces no other.
+pub(crate) fn warpline_with(feature: &str, profile: Profile) -> Result<PathBuf> {
+    let folder = root().join("target").join(feature);
+    let mut build = cargo();
+    build.args(["build", "--quiet", "--features", feature, "--target-dir"]).arg(&folder);
+    build.args((profile == Profile::Release).then_some("--release"));
+    ensure!(build.status()?.success(), "the binary did not build with {feature}");
+    Ok(folder.join(if profile == Profile::Release { "release/warpline" } else { "debug/warpline" }))
+}
+
 /// The Cargo that started us, at the top of the repository, with its messages shown.
 pub(crate) fn cargo() -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));

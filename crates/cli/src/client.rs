@@ -116,7 +116,7 @@ impl Client {
         while let Some(url) = self.members.next(&self.endpoint, &tried)? {
             let base = url.as_str().trim_end_matches('/');
             tried.push(url.clone());
-            match self.send_to(&url, &method, path, body)? {
+            match self.send_to(&url, &method, path, body) {
                 Ok(response) if response.status().is_success() => return Ok(response),
                 Ok(response) if Members::is_from_standby(&response) => {
                     let why = format!("{base} is a standby, and no active member answers");
@@ -143,36 +143,25 @@ impl Client {
         method: &Method,
         path: &str,
         body: Option<&impl Serialize>,
-    ) -> Result<reqwest::Result<Response>> {
+    ) -> reqwest::Result<Response> {
         let base = url.as_str().trim_end_matches('/');
         let request_to = |http: &reqwest::blocking::Client, base: &str| {
             let request = http.request(method.clone(), format!("{base}{path}"));
             let request = request.timeout(self.timeout).header(MEMBERS_HEADER, "?");
             body.into_iter().fold(request, |request, body| request.json(body))
         };
-        let mut request = request_to(&self.http, base);
-        let user = || {
-            ["HADOOP_USER_NAME", "USER", "LOGNAME"].into_iter().find_map(|name| env::var(name).ok())
-        };
-        let shows_ticket = self.ticket.is_in_use();
-        if let Some(token) = &self.endpoint.token {
-            request = request.bearer_auth(&token.secret);
-        } else if shows_ticket {
-            request = self.ticket.show(request, url)?;
-        } else if let Some(user) = user() {
-            // Hadoop's simple mode believes this name.
-            request = request.query(&[("user.name", user)]);
-        }
+        let user = ["HADOOP_USER_NAME", "USER", "LOGNAME"]
+            .into_iter()
+            .find_map(|name| env::var(name).ok());
+        // Hadoop's simple mode believes this name.
+        let by_name =
+            || request_to(&self.http, base).query(&user.as_ref().map(|it| [("user.name", it)]));
         let locally = |socket: &_| request_to(socket, "http://localhost").send();
-        let response = match self.endpoint.token {
-            Some(_) => request.send(),
-            None => self.socket.send(url, locally, || request.send()),
+        let response = match &self.endpoint.token {
+            Some(token) => request_to(&self.http, base).bearer_auth(&token.secret).send(),
+            None => self.socket.send(url, locally, || self.ticket.send(url, by_name)),
         };
-        let may_try_ticket = self.endpoint.token.is_none() && !shows_ticket;
-        if may_try_ticket && response.as_ref().is_ok_and(|it| self.ticket.is_asked_for(it)) {
-            return self.send_to(url, method, path, body);
-        }
-        Ok(response.inspect(|response| self.members.learn(url, response)))
+        response.inspect(|response| self.members.learn(url, response))
     }
 
     fn refusal(&self, base: &str, response: Response) -> anyhow::Error {
@@ -182,6 +171,9 @@ impl Client {
             .into_iter()
             .find_map(|place| body.pointer(place)?.as_str());
         let message = match (status, said, &self.endpoint.token) {
+            (StatusCode::UNAUTHORIZED, _, None) if let Some(cause) = self.ticket.failure() => {
+                format!("the server at {base} wants a Kerberos ticket; run kinit ({cause})")
+            }
             (StatusCode::UNAUTHORIZED, Some(said), None) if said.contains("local_users") => {
                 format!(
                     "the server at {base} wants a token, since {said}; set WARPLINE_TOKEN, or name its data folder with --data-dir"

@@ -15,8 +15,8 @@ use crate::hadoop::Translation;
 use crate::read::{Context, read};
 use crate::security::SecurityConfig;
 use crate::settings::{
-    FailoverConfig, GroupsConfig, HadoopConfig, HistoryConfig, Hosts, LivenessConfig, NodeConfig,
-    ServerConfig, Topology,
+    FailoverConfig, GroupsConfig, HadoopConfig, HadoopState, HistoryConfig, Hosts, LivenessConfig,
+    NodeConfig, ServerConfig, Topology,
 };
 use crate::{bundle, hadoop};
 
@@ -246,7 +246,7 @@ pub(crate) fn interpret(files: &Files, overrides: &Overrides, report: &Report) -
     let folder =
         if matches!(source, Source::HadoopDir(_)) { path } else { path.parent().unwrap_or(path) };
     let plain = |document| Translation {
-        state: crate::HadoopState::NotKept,
+        state: HadoopState::NotKept,
         document,
         dialect: Dialect::Toml,
         properties: Default::default(),
@@ -275,6 +275,9 @@ pub(crate) fn interpret(files: &Files, overrides: &Overrides, report: &Report) -
     config.member = config.member.or(member);
     if let Some(hadoop) = &mut config.hadoop {
         (hadoop.properties, hadoop.state) = (properties, state);
+        if let HadoopState::ZooKeeper { ensemble, .. } = &mut hadoop.state {
+            ensemble.kerberos = config.failover.as_ref().and_then(|it| it.kerberos.clone());
+        }
     }
     Some(config)
 }

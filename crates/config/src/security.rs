@@ -66,7 +66,8 @@ impl Config {
     /// Tries the keytab and the trust stores, which loading does not open.
     pub fn check_secure_mode(&self) -> anyhow::Result<()> {
         let security = self.security();
-        if let Some(KerberosConfig { keytab, .. }) = &security.kerberos {
+        let for_zookeeper = self.failover.iter().flat_map(|it| &it.kerberos).map(|it| &it.0);
+        for keytab in security.kerberos.iter().map(|it| &it.keytab).chain(for_zookeeper) {
             let (login, written) = (keytab.login()?, &keytab.principal);
             let origin = format!("{written} is {} here", login.principal);
             login.check().map_err(|cause| match written.contains("_HOST") {

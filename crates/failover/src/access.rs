@@ -40,7 +40,7 @@ impl Access {
             self.shared.iter().filter(|acl| acl.scheme() != "world").cloned().collect();
         if named.iter().any(|acl| acl.permission() == Permission::ALL) {
             named
-        } else if !self.credentials.is_empty() {
+        } else if !self.credentials.is_empty() || settings.kerberos.is_some() {
             vec![Acl::new(Permission::ALL, AuthId::authed())]
         } else {
             let of = |ip: &IpAddr| Acl::new(Permission::ALL, AuthId::new("ip", &ip.to_string()));

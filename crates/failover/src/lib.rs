@@ -29,5 +29,5 @@ pub use error::FailoverError;
 pub use member::{Control, Manager, Member};
 pub use mirror::{Edit, HadoopStore, HadoopZnodes, HeldZnodes, Mirror};
 pub use replica::leave;
-pub use settings::{Essentials, Settings, Tls};
+pub use settings::{Essentials, Kerberos, Settings, Tls};
 pub use status::{Peer, Status};

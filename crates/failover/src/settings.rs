@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use warpline_store::{Batch, Store, StoreError};
@@ -20,6 +21,7 @@ pub struct Settings {
     /// `scheme:id:permissions` likewise, for the election.
     pub acl: String,
     pub tls: Option<Tls>,
+    pub kerberos: Option<Kerberos>,
     pub cluster: String,
     /// The znodes above those of the cluster: for the election, for the log, and Hadoop's store.
     pub election_path: String,
@@ -36,6 +38,15 @@ pub struct Settings {
     pub machine: String,
     /// Whether a store that is not of the log in ZooKeeper begins a new log in its place.
     pub replaces_log: bool,
+}
+
+#[derive(Clone)]
+pub struct Kerberos {
+    /// The parts of the servers' principal. Without a host, each has its own.
+    pub service: String,
+    pub host: Option<String>,
+    /// Gives the thread that calls it a ticket that is good for a while.
+    pub log_in: Arc<dyn Fn() -> Result<(), String> + Send + Sync>,
 }
 
 /// PEM files.

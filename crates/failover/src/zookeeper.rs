@@ -1,7 +1,7 @@
 //! The real ZooKeeper.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::runtime::Runtime;
@@ -12,11 +12,17 @@ use zookeeper_client::{
 
 use crate::access::Access;
 use crate::ensemble::{Fault, Kind, Op, Session, Znode};
-use crate::{FailoverError, Settings, Tls};
+use crate::{FailoverError, Kerberos, Settings, Tls};
 
 impl Settings {
     /// Reads the files that it names, and asks nothing of the network.
     pub fn check(&self) -> Result<(), FailoverError> {
+        if self.kerberos.is_some() && !cfg!(feature = "kerberos") {
+            return Err(FailoverError::Settings(
+                "this binary cannot log in to ZooKeeper with Kerberos; take the one in the release's \
+                 archive, or build with --features zookeeper-kerberos".into(),
+            ));
+        }
         let tls = self.tls.as_ref().map(tls_options).transpose();
         tls.and(Access::read(self)).map(drop).map_err(FailoverError::Settings)
     }
@@ -54,7 +60,18 @@ impl Connector {
 
     fn runtime(&mut self) -> Result<Arc<Runtime>, Fault> {
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let build = || builder.worker_threads(1).thread_name("zookeeper").build().map(Arc::new);
+        let kerberos = self.settings.kerberos.clone();
+        let build = || {
+            if let Some(Kerberos { log_in, .. }) = kerberos.clone() {
+                // The client connects again by itself, on that thread.
+                builder.on_thread_start(move || drop(log_in()));
+            }
+            let runtime = Arc::new(builder.worker_threads(1).thread_name("zookeeper").build()?);
+            kerberos
+                .into_iter()
+                .for_each(|kerberos| stay_logged_in(kerberos, Arc::downgrade(&runtime)));
+            std::io::Result::Ok(runtime)
+        };
         let runtime = self.runtime.take().map_or_else(build, Ok);
         let runtime =
             runtime.map_err(|error| Fault::Ended(format!("cannot start a thread: {error}")))?;
@@ -69,6 +86,13 @@ impl Connector {
             Client::connector().with_session_timeout(settings.session_timeout).with_fail_eagerly();
         for (scheme, secret) in &access.credentials {
             connector = connector.with_auth(scheme, secret.as_bytes());
+        }
+        #[cfg(feature = "kerberos")]
+        if let Some(Kerberos { service, host, log_in }) = settings.kerberos.clone() {
+            log_in().map_err(Fault::Ended)?;
+            let sasl = zookeeper_client::SaslOptions::gssapi().with_username(service);
+            connector =
+                connector.with_sasl(host.into_iter().fold(sasl, |it, host| it.with_hostname(host)));
         }
         let tls = settings.tls.as_ref().map(tls_options).transpose().map_err(Fault::Ended)?;
         let client = runtime.block_on(async {
@@ -93,6 +117,17 @@ impl Connector {
         let protection = protection.chain(users.map(|(user, _)| user.to_owned())).collect();
         Ok(Arc::new(Connection { client, shared: access.shared, private, protection, runtime }))
     }
+}
+
+fn stay_logged_in(kerberos: Kerberos, user: Weak<Runtime>) {
+    std::thread::spawn(move || {
+        while user.strong_count() > 0 {
+            if let Err(cause) = (kerberos.log_in)() {
+                tracing::warn!("there is no fresh ticket for ZooKeeper: {cause}");
+            }
+            std::thread::sleep(Duration::from_secs(60));
+        }
+    });
 }
 
 struct Connection {

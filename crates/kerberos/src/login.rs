@@ -17,11 +17,15 @@ static ACCEPTING: Semaphore = Semaphore::const_new(4);
 static CALLING: Semaphore = Semaphore::const_new(16);
 
 /// What the library says, and what an operator can do about it.
-const CURES: [(&str, &str); 9] = [
+const CURES: [(&str, &str); 10] = [
     ("Ticket expired", "the caller must run kinit again"),
     ("Clock skew", "the clocks of the caller, the KDC and this machine must agree"),
     ("not yet valid", "the clocks of the caller, the KDC and this machine must agree"),
     ("is a replay", "this login has been seen before"),
+    (
+        "not found in keytab (ticket kvno",
+        "the ticket is for another service, or for this one under another host name",
+    ),
     ("kvno", "the principal's key has been changed since the ticket or the keytab was made"),
     ("Preauthentication failed", "the keytab's key is not the one that the KDC has now"),
     ("Password incorrect", "the keytab's key is not the one that the KDC has now"),

@@ -9,6 +9,8 @@ use warpline_engine::Submitted;
 
 use crate::{Active, AppDetail, Error, ErrorKind, Principal, Proof, Result, own_account};
 
+const NEEDS_TOKEN: &str = "do this without an administrator's token";
+
 /// A principal with their rights of this moment, in one active life.
 #[derive(Clone)]
 pub struct Caller {
@@ -115,11 +117,16 @@ impl Caller {
 
     /// For what would turn a claimed name into a proven one, or hand it everybody's secrets.
     pub fn require_proven_admin(&self) -> Result<()> {
+        self.require_admin_of_secrets()?;
+        self.require(self.is_proven(), || NEEDS_TOKEN.into())
+    }
+
+    /// Under Kerberos that takes a token: everybody is an administrator by Hadoop's default, and
+    /// there that never gave them what other users submit.
+    pub fn require_admin_of_secrets(&self) -> Result<()> {
         self.require_admin()?;
-        // In Hadoop everybody is an administrator by default, and that never gave them others' secrets.
-        let is_of_realm = matches!(self.proof, Proof::Ticket | Proof::Delegation);
-        self.require(self.is_proven() && !is_of_realm, || {
-            "do this without an administrator's token".into()
+        self.require(!matches!(self.proof, Proof::Ticket | Proof::Delegation), || {
+            NEEDS_TOKEN.into()
         })
     }
 

@@ -11,7 +11,8 @@ use tokio::time::{sleep, timeout};
 use warpline_config::{Config, FailoverConfig};
 use warpline_core::Millis;
 use warpline_engine::Lookups;
-use warpline_failover::{Control, Settings, Status};
+use warpline_failover::{Control, Kerberos, Settings, Status};
+use warpline_kerberos::Name;
 use warpline_metrics::{PairFigures, Reading};
 use warpline_store::Store;
 
@@ -161,6 +162,15 @@ pub fn zookeeper_settings(failover: &FailoverConfig) -> Settings {
         auth: it.auth,
         acl: it.acl,
         tls: it.tls_authority.map(|authority| warpline_failover::Tls { authority, identity }),
+        kerberos: it.kerberos.map(|(keytab, server)| {
+            let server = Name::parse(&server).ok();
+            let log_in = move || keytab.login()?.lend_to_thread();
+            Kerberos {
+                service: server.map_or("zookeeper", |it| it.primary).into(),
+                host: server.and_then(|it| it.host).filter(|host| *host != "_HOST").map(Into::into),
+                log_in: Arc::new(move || log_in().map_err(|cause| cause.to_string())),
+            }
+        }),
         cluster: it.cluster,
         election_path: it.election_path,
         log_path: it.log_path,

@@ -1,9 +1,12 @@
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import org.apache.hadoop.conf.Configured;
+import org.apache.hadoop.io.DataOutputBuffer;
+import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.yarn.api.records.ContainerLaunchContext;
 import org.apache.hadoop.yarn.api.records.Priority;
@@ -40,6 +43,14 @@ final class Submit extends Configured implements Tool {
       var command = List.of(options.get("command") + " ><LOG_DIR>/stdout 2><LOG_DIR>/stderr");
       app.setAMContainerSpec(
           ContainerLaunchContext.newInstance(Map.of(), environment, command, Map.of(), null, Map.of()));
+      if (options.containsKey("token")) {
+        var token = Tokens.parse(options.get("token"));
+        var credentials = new Credentials();
+        credentials.addToken(token.getService(), token);
+        var bytes = new DataOutputBuffer();
+        credentials.writeTokenStorageToStream(bytes);
+        app.getAMContainerSpec().setTokens(ByteBuffer.wrap(bytes.getData(), 0, bytes.getLength()));
+      }
       System.out.println(client.submitApplication(app));
     }
     return 0;

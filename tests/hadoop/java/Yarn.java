@@ -10,6 +10,7 @@ import java.nio.charset.StandardCharsets;
 import java.security.PrivilegedExceptionAction;
 import java.util.Arrays;
 import java.util.Map;
+import org.apache.hadoop.fs.FsShell;
 import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.util.ToolRunner;
@@ -67,14 +68,24 @@ public final class Yarn {
     System.exit(0);
   }
 
-  /** A command may follow "as USER", and that may be followed by "as-proxy USER". */
+  /**
+   * A command may follow "as USER", "login PRINCIPAL KEYTAB" or "by-token TOKEN", and that may be
+   * followed by "as-proxy USER".
+   */
   private static int run(String[] words) throws Exception {
-    if (words[0].equals("as") || words[0].equals("as-proxy")) {
-      var user =
-          words[0].equals("as")
-              ? UserGroupInformation.createRemoteUser(words[1])
-              : UserGroupInformation.createProxyUser(words[1], UserGroupInformation.getCurrentUser());
-      PrivilegedExceptionAction<Integer> rest = () -> run(Arrays.copyOfRange(words, 2, words.length));
+    var user =
+        switch (words[0]) {
+          case "as", "by-token" -> UserGroupInformation.createRemoteUser(words[1]);
+          case "as-proxy" -> UserGroupInformation.createProxyUser(words[1], UserGroupInformation.getCurrentUser());
+          case "login" -> UserGroupInformation.loginUserFromKeytabAndReturnUGI(words[1], words[2]);
+          default -> null;
+        };
+    if (user != null) {
+      if (words[0].equals("by-token")) {
+        user.addToken(Tokens.parse(words[1]));
+      }
+      int start = words[0].equals("login") ? 3 : 2;
+      PrivilegedExceptionAction<Integer> rest = () -> run(Arrays.copyOfRange(words, start, words.length));
       return user.doAs(rest);
     }
     Tool tool =
@@ -98,6 +109,8 @@ public final class Yarn {
           case "join" -> new Join();
           case "present" -> new Present();
           case "reserve" -> new Reserve();
+          case "dfs" -> new FsShell();
+          case "tokens" -> new Tokens();
           case "submit" -> new Submit();
           default -> throw new IllegalArgumentException("unknown command " + words[0]);
         };

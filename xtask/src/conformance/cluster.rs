@@ -13,7 +13,7 @@ use super::process::{self, Process, wait_for, wait_until};
 use super::releases::Release;
 use super::site::Setup;
 use super::tools::{self, JVM_FLAGS};
-use super::{Manager, Suite};
+use super::{Manager, Suite, curl};
 use crate::workspace::free_ports;
 
 const NODES: usize = 2;
@@ -26,7 +26,8 @@ pub(super) struct Cluster<'a> {
     manager: Option<Process>,
     pub(super) class_path: String,
     release: Release,
-    http: reqwest::blocking::Client,
+    /// `None` where a ticket is needed, which curl then shows.
+    http: Option<reqwest::blocking::Client>,
     home: TempDir,
 }
 
@@ -42,12 +43,16 @@ impl<'a> Cluster<'a> {
     /// Returns once every NodeManager has registered.
     pub(super) fn start(suite: &'a Suite, setup: Setup) -> Result<Self> {
         let mut cluster = Self::without_nodes(suite, setup)?;
-        for number in 0..NODES {
-            let node = cluster.start_node(number)?;
-            cluster.nodes.push(node);
-        }
-        cluster.wait_for_nodes()?;
+        cluster.add_nodes(NODES)?;
         Ok(cluster)
+    }
+
+    pub(super) fn add_nodes(&mut self, count: usize) -> Result<()> {
+        for _ in 0..count {
+            let node = self.start_node(self.nodes.len())?;
+            self.nodes.push(node);
+        }
+        self.wait_for_nodes()
     }
 
     pub(super) fn without_nodes(suite: &'a Suite, setup: Setup) -> Result<Self> {
@@ -59,6 +64,7 @@ impl<'a> Cluster<'a> {
     pub(super) fn without_manager(suite: &'a Suite, setup: Setup) -> Result<Self> {
         let home = suite.scratch()?;
         let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        let http = Some(http).filter(|_| !setup.negotiates);
         let release = setup.release.clone().unwrap_or_else(|| suite.tools.reference());
         let jars = [&release.jars].into_iter().chain(&setup.jars).map(|folder| folder.join("*"));
         let class_path =
@@ -88,7 +94,13 @@ impl<'a> Cluster<'a> {
                 serve
             }
             Manager::Hadoop => {
-                self.java("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager")
+                let mut java =
+                    self.java("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager");
+                // Its client of ZooKeeper logs in by this file, if there is one.
+                let jaas = self.path("conf/jaas.conf");
+                let option = format!("-Djava.security.auth.login.config={}", jaas.display());
+                java.envs(jaas.exists().then_some(("JDK_JAVA_OPTIONS", option)));
+                java
             }
         };
         let mut manager = self.spawn("manager", &mut command)?;
@@ -137,6 +149,7 @@ impl<'a> Cluster<'a> {
             ("hostname", &host),
             ("address", &id),
             ("webapp.address", &http_address),
+            ("webapp.https.address", &http_address),
             ("localizer.address", &localizer),
             ("local-dirs", &folder("local")),
             ("log-dirs", &folder("logs")),
@@ -174,7 +187,8 @@ impl<'a> Cluster<'a> {
     /// The `warpline` command, pointed at this cluster.
     pub(super) fn warpline(&self) -> Result<Command> {
         let mut command = self.command(self.suite.warpline.clone().context("needs Warpline")?);
-        command.env("WARPLINE_SERVER", format!("http://{}", self.web));
+        command.env("WARPLINE_SERVER", self.url(""));
+        command.envs(self.certificate().map(|file| ("WARPLINE_CERTIFICATE", file)));
         command.env("WARPLINE_DATA_DIR", self.path("data")).env_remove("WARPLINE_TOKEN");
         Ok(command)
     }
@@ -200,13 +214,16 @@ impl<'a> Cluster<'a> {
 
     /// The text at a path of the manager's web address.
     pub(super) fn page(&self, path: &str) -> Result<String> {
-        let reply = self.http.get(format!("http://{}{path}", self.web)).send()?;
+        let Some(http) = &self.http else { return curl::text(&mut self.negotiate(path)) };
+        let reply = http.get(self.url(path)).send()?;
         Ok(reply.error_for_status()?.text()?)
     }
 
     /// The JSON at a path under `/ws/v1/cluster/`.
     pub(super) fn get(&self, path: &str) -> Result<Value> {
-        let request = self.http.get(format!("http://{}/ws/v1/cluster/{path}", self.web));
+        let path = format!("/ws/v1/cluster/{path}");
+        let Some(http) = &self.http else { return Ok(self.page(&path)?.parse()?) };
+        let request = http.get(self.url(&path));
         // By name, for a cluster that serves no anonymous request.
         let request = request.query(&[("user.name", "dr.who")]);
         Ok(request.header("Accept", "application/json").send()?.error_for_status()?.json()?)
@@ -219,7 +236,8 @@ impl<'a> Cluster<'a> {
         path: &str,
         body: Option<&Value>,
     ) -> Result<(u16, String)> {
-        let request = self.http.request(method, format!("http://{}{path}", self.web));
+        let request =
+            self.http.as_ref().context("a ticket is needed")?.request(method, self.url(path));
         let request = request.header("Accept", "application/json");
         let reply = body.into_iter().fold(request, |request, body| request.json(body)).send()?;
         Ok((reply.status().as_u16(), reply.text()?))

@@ -2,6 +2,7 @@
 
 mod cases;
 mod cluster;
+mod curl;
 pub(crate) mod process;
 mod releases;
 pub(crate) mod site;
@@ -23,7 +24,7 @@ use tools::Tools;
 pub(crate) struct Args {
     /// Run only the cases whose names start with one of these
     cases: Vec<String>,
-    /// Also run the earlier releases and the engines that CI leaves out
+    /// Also run the earlier releases, the engines and the secure cases that CI leaves out
     #[arg(long)]
     all: bool,
     /// The manager under test
@@ -106,8 +107,10 @@ struct Case {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let is_named = |case: &Case, name: &String| case.name.starts_with(name.as_str());
-    let matrix = cases::MATRIX.iter().filter(|it| it.always || args.all || !args.cases.is_empty());
-    let known = || matrix.clone().map(|it| &it.case).chain(cases::ALL);
+    let takes_any = args.all || !args.cases.is_empty();
+    let matrix = cases::MATRIX.iter().filter(|it| it.always || takes_any).map(|it| &it.case);
+    let further = if takes_any { cases::FURTHER } else { &[] };
+    let known = || matrix.clone().chain(further).chain(cases::ALL);
     for name in &args.cases {
         ensure!(known().any(|case| is_named(case, name)), "no case {name:?}; see --list");
     }

@@ -41,7 +41,9 @@ pub(crate) struct Setup {
     /// Of the nodes and the clients, if it is not the reference.
     pub(super) release: Option<Release>,
     properties: BTreeMap<String, String>,
-    core_properties: Vec<(&'static str, &'static str)>,
+    /// Whether the manager's web port wants a ticket.
+    pub(super) negotiates: bool,
+    core_properties: BTreeMap<String, String>,
     files: BTreeMap<String, Vec<u8>>,
 }
 
@@ -59,7 +61,8 @@ impl Setup {
             jars: Vec::new(),
             release: None,
             properties: BTreeMap::new(),
-            core_properties: Vec::new(),
+            negotiates: false,
+            core_properties: BTreeMap::new(),
             files: BTreeMap::new(),
         }
         .set("yarn.resourcemanager.scheduler.class", &format!("{SCHEDULERS}.{scheduler}"))
@@ -80,8 +83,8 @@ impl Setup {
     }
 
     /// Sets a key of `core-site.xml`.
-    pub(super) fn set_core(mut self, key: &'static str, value: &'static str) -> Self {
-        self.core_properties.push((key, value));
+    pub(crate) fn set_core(mut self, key: &str, value: &str) -> Self {
+        self.core_properties.insert(key.into(), value.into());
         self
     }
 
@@ -93,7 +96,12 @@ impl Setup {
 
     /// Makes the manager `rm1` of a pair. Also returns the web address of `rm2`.
     pub(crate) fn paired(mut self, zookeeper: &str) -> Result<(Self, String)> {
-        let listeners = ["webapp.", "", "scheduler.", "resource-tracker.", "admin."];
+        let web = if self.properties.contains_key("yarn.http.policy") {
+            "webapp.https."
+        } else {
+            "webapp."
+        };
+        let listeners = [web, "", "scheduler.", "resource-tracker.", "admin."];
         let second = free_ports::<5>()?.map(|port| format!("127.0.0.1:{port}"));
         for (listener, address) in listeners.iter().zip(&second) {
             let key = format!("yarn.resourcemanager.{listener}address");
@@ -133,6 +141,7 @@ impl Setup {
             ("yarn.resourcemanager.resource-tracker.address", &tracker),
             ("yarn.resourcemanager.admin.address", &admin),
             ("yarn.resourcemanager.webapp.address", &web),
+            ("yarn.resourcemanager.webapp.https.address", &web),
             ("yarn.resourcemanager.nodes.exclude-path", &exclude),
             ("yarn.resourcemanager.connect.retry-interval.ms", "500"),
             ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "250"),
@@ -179,12 +188,15 @@ impl Setup {
         fs::write(conf.join("yarn-site.xml"), xml(yarn))?;
         fs::write(
             conf.join("core-site.xml"),
-            xml(core.into_iter().chain(self.core_properties.iter().copied())),
+            xml(core
+                .into_iter()
+                .chain(self.core_properties.iter().map(|(key, value)| (&**key, &**value)))),
         )?;
         fs::write(conf.join("mapred-site.xml"), xml(mapreduce))?;
         fs::write(conf.join("log4j.properties"), LOG4J)?;
         fs::write(&exclude, "")?;
         for (name, text) in &self.files {
+            fs::create_dir_all(conf.join(name).parent().unwrap_or(&conf))?;
             fs::write(conf.join(name), text)?;
         }
         Ok(web)

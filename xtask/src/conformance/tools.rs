@@ -12,6 +12,7 @@ use crate::workspace;
 pub(super) const JVM_FLAGS: &str =
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Djava.net.preferIPv4Stack=true";
 
+#[derive(Clone)]
 pub(crate) struct Tools {
     pub(super) cache: PathBuf,
     /// The folder of Hadoop's jars.
@@ -35,25 +36,26 @@ impl Tools {
         let cache = cache()?;
         let jars = fetch_jars(&cache.join("hadoop-3.5.0"), "pom.xml", &[])?;
 
-        let classes = workspace::root().join("target/conformance");
-        let java = files_in(&sources().join("java"))?;
-        let text = java.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?.concat();
-        build_once(&classes, &text, || {
-            run(Command::new("javac")
-                .args(JVM_FLAGS.split(' ').map(|flag| format!("-J{flag}")))
-                // The two that are off complain about Hadoop's jars, not about our code.
-                .args(["-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp"])
-                .arg(jars.join("*"))
-                .arg("-d")
-                .arg(&classes)
-                .args(&java))
-        })?;
+        let classes = compile(&jars, "java", "target/conformance")?;
         Ok(Self { cache, jars, classes, java_home: java_home()? })
     }
 
     /// The folder of the distributed shell's jars, which are fetched on first use.
     pub(super) fn distributed_shell(&self) -> Result<PathBuf> {
         fetch_jars(&self.cache.join("distributed-shell"), "distributed-shell.xml", &[])
+    }
+
+    pub(super) fn hdfs(&self) -> Result<PathBuf> {
+        fetch_jars(&self.cache.join("hdfs"), "hdfs.xml", &[])
+    }
+
+    pub(super) fn key_server(&self) -> Result<PathBuf> {
+        fetch_jars(&self.cache.join("key-server"), "key-server.xml", &[])
+    }
+
+    /// Those that only a secure cluster has on its class path.
+    pub(super) fn secure_classes(&self) -> Result<PathBuf> {
+        compile(&self.jars, "secure", "target/conformance-secure")
     }
 
     /// A program from the Python environment, which is made on first use.
@@ -102,6 +104,23 @@ impl Tools {
             .args([self.for_recipes("python")?, recipes])
             .current_dir(sources()))
     }
+}
+
+/// Returns the folder of classes for one of our folders of Java.
+fn compile(jars: &Path, folder: &str, target: &str) -> Result<PathBuf> {
+    let (java, classes) = (files_in(&sources().join(folder))?, workspace::root().join(target));
+    let text = java.iter().map(fs::read).collect::<Result<Vec<_>, _>>()?.concat();
+    build_once(&classes, &text, || {
+        run(Command::new("javac")
+            .args(JVM_FLAGS.split(' ').map(|flag| format!("-J{flag}")))
+            // The two that are off complain about Hadoop's jars, not about our code.
+            .args(["-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-cp"])
+            .arg(jars.join("*"))
+            .arg("-d")
+            .arg(&classes)
+            .args(&java))
+    })?;
+    Ok(classes)
 }
 
 /// Returns the folder inside `home` that has what one of our Maven projects depends on.

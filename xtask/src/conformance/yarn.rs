@@ -30,6 +30,10 @@ impl Yarn {
             .env("TERM", "dumb")
             .env("TZ", "UTC")
             .stderr(File::create(cluster.path("yarn.log"))?);
+        // `yarn logs` does not go by ssl-client.xml.
+        let trusted =
+            format!("-Djavax.net.ssl.trustStore={}", cluster.path("conf/trusted").display());
+        command.envs(cluster.certificate().map(|_| ("JDK_JAVA_OPTIONS", trusted)));
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let replies = BufReader::new(child.stdout.take().context("no pipe")?);
         Ok(Self { child, replies })

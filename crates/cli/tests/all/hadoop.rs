@@ -56,10 +56,13 @@ fn check_and_serve_refuse_the_same_files() {
 
 #[test]
 fn a_waived_guard_warns_at_the_start_and_a_new_one_fails_a_reload() {
-    const GUARD: &str = "yarn.http.policy";
-    let mut server = configured(&[(GUARD, "HTTPS_ONLY"), ("warpline.unenforced", GUARD)]);
+    const GUARD: &str = "yarn.authorization-provider";
+    let mut server = configured(&[(GUARD, "example.Provider"), ("warpline.unenforced", GUARD)]);
     server.serve(&["--hadoop-conf", "conf"]);
-    assert_has(&server.process().stderr(), "warpline.unenforced lists it, so there is no HTTPS");
+    assert_has(
+        &server.process().stderr(),
+        "warpline.unenforced lists it, so there is no authorization",
+    );
     let site = server.read("conf/yarn-site.xml");
     server.write("conf/yarn-site.xml", &site.replace("warpline.unenforced", "unused"));
     assert_has(&server.fails(&["reload"]), GUARD);

@@ -232,6 +232,7 @@ impl<'a> Site<'a> {
         site::translate(&self, &mut document);
         sizes::translate(&self, &mut document);
         let state = state::translate(&self);
+        security::refuse_open_mirror(&self, &state, &document);
         let queue_keys = capacity::QueueKeys::default();
         match scheduler {
             Scheduler::Capacity => capacity::translate(&self, &queue_keys, &mut document),

@@ -5,6 +5,7 @@ use super::addresses::{OwnHosts, split};
 use super::properties::{Properties, Property, local_path};
 use super::site::file;
 use super::spelling::{Key, acl, flag, list, millis, millis_or_unit, seconds, text};
+use crate::HadoopState;
 use crate::diagnostic::Origin;
 use crate::document::values::split_list;
 use crate::document::{Table, Value};
@@ -112,6 +113,20 @@ pub(super) fn translate(site: &Site, hosts: &OwnHosts, is_https: bool, document:
     }
     if site.is_on_or_refuse("hadoop.security.authorization") {
         services(site, document);
+    }
+}
+
+/// With what the mirror writes, anybody who can read it is any user.
+pub(super) fn refuse_open_mirror(site: &Site, state: &HadoopState, document: &Table) {
+    let is_mirrored = matches!(state, HadoopState::ZooKeeper { mirror: true, .. })
+        && document.get("failover.id").is_some();
+    if let Some(kerberos) = document
+        .get("hadoop.kerberos")
+        .filter(|_| is_mirrored && document.get("failover.acl").is_none())
+    {
+        let message = "Hadoop's store in ZooKeeper would be given tokens and their keys, and by default everybody can \
+            read it; set hadoop.zk.acl, or turn warpline.failover.mirror off";
+        site.report.error(&kerberos.origin, message);
     }
 }
 

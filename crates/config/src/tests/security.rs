@@ -126,3 +126,14 @@ fn a_reload_cannot_turn_kerberos_off() {
     let (on, off) = (site(KERBEROS).unwrap(), site("a = b").unwrap());
     assert!(on.check_authentication(&on).is_ok() && off.check_authentication(&on).is_err());
 }
+
+#[test]
+fn tokens_are_not_mirrored_to_a_store_that_is_open_by_default() {
+    let store = "yarn.resourcemanager.recovery.enabled = true\nyarn.resourcemanager.store.class = ZKRMStateStore";
+    let pair = super::failover::PAIR.lines().filter(|line| !line.contains("zk.acl"));
+    let lines = format!("{KERBEROS}\n{store}\n{}", pair.collect::<Vec<_>>().join("\n"));
+    assert!(site(&lines).unwrap_err().to_string().contains("everybody can read it"));
+    assert!(site(&format!("{lines}\nwarpline.failover.mirror = false")).is_ok());
+    let closed = site(&format!("{lines}\nhadoop.zk.acl = sasl:rm:rwcda")).unwrap();
+    assert_eq!(closed.failover.unwrap().kerberos.unwrap().0.principal, "rm/_HOST@R");
+}

@@ -31,6 +31,7 @@ use crate::security::Credentials;
 
 const TABLE: Table = Table::new("secret-app-tokens");
 const TICK: Duration = Duration::from_millis(250);
+const CHECK_INTERVAL: Duration = Duration::from_secs(300);
 const MOST_TOKENS: usize = 1000;
 /// For how long a launch waits for its node to have the application's first token.
 const LAUNCH_PATIENCE: Duration = Duration::from_secs(10);
@@ -79,7 +80,8 @@ impl Renewer {
     }
 
     async fn run(self: Arc<Self>, mut events: Receiver<Event>) {
-        let (mut ticks, mut is_in_step) = (interval(TICK), false);
+        let (mut ticks, mut checks, mut is_in_step) =
+            (interval(TICK), interval(CHECK_INTERVAL), false);
         loop {
             tokio::select! {
                 event = events.recv() => match event {
@@ -89,6 +91,7 @@ impl Renewer {
                     Err(RecvError::Lagged(_)) => is_in_step = false,
                     Err(RecvError::Closed) => return,
                 },
+                _ = checks.tick() => drop(self.find_ended().await),
                 _ = ticks.tick() => {
                     is_in_step = is_in_step || self.catch_up().await.is_ok();
                     let due = lock(&self.books).take_due(now(), &self.active.config().security().renewal);
@@ -115,6 +118,12 @@ impl Renewer {
             .all_apps()
             .filter(|app| !app.record.state.is_final())
             .for_each(|app| self.track(app.record.id));
+        self.find_ended().await
+    }
+
+    /// Also now and then, since a snapshot may have shown one as live whose end had already been told.
+    async fn find_ended(&self) -> Result<()> {
+        let snapshot = self.active.snapshot().await?;
         let tracked = lock(&self.books).live_apps();
         for id in tracked.into_iter().filter(|id| snapshot.app(*id).is_none()) {
             let has_ended = match self.active.app(id).await {

@@ -16,7 +16,7 @@ use super::resources;
 const MAX_ID_BYTES: usize = 300;
 
 fn check_may_play(caller: &Caller, id: &str) -> Result<()> {
-    caller.require_admin()?;
+    caller.require_admin_of_secrets()?;
     if caller.embedded_node() == Some(id) {
         return Err(ApiError::conflict(format!("{id} is the server's own node")));
     }

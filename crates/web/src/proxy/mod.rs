@@ -16,6 +16,7 @@ use reqwest::Url;
 use warpline_config::Config;
 use warpline_core::{AppId, AppState};
 use warpline_http::{ApiError, By, Result};
+use warpline_service::Proof;
 
 use site::Site;
 
@@ -76,6 +77,15 @@ async fn serve(
     if headers.get_all(header::VIA).iter().any(|via| via == VIA) {
         let cause = "the master's tracking URL leads back to this proxy";
         return Err(ApiError::new(StatusCode::LOOP_DETECTED, cause));
+    }
+    let query: Vec<(String, String)> =
+        serde_urlencoded::from_str(uri.query().unwrap_or_default()).unwrap_or_default();
+    if caller.proof == Proof::Delegation
+        && query.iter().any(|(key, _)| key.eq_ignore_ascii_case("delegation"))
+    {
+        return Err(ApiError::invalid(
+            "the master would see a token in the address; send it in X-Hadoop-Delegation-Token",
+        ));
     }
     if method.is_safe() {
         caller.require_view(app).await?;

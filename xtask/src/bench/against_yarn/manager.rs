@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::blocking::{Client, Response};
 use serde_json::Value;
 use tempfile::TempDir;
+use warpline_kerberos::Login;
 
 use super::set_up::SetUp;
 use crate::conformance::process::{Process, wait_until};
@@ -26,6 +27,8 @@ pub(super) struct Ports {
     pub(super) client: String,
     pub(super) scheduler: String,
     pub(super) tracker: String,
+    /// Under Kerberos: that of the nodes, and that of the manager, which the clients use too.
+    pub(super) logins: Option<[Login; 2]>,
 }
 
 pub(super) struct Manager {
@@ -96,7 +99,7 @@ impl Manager {
 
         let started = Instant::now();
         let process = Process::start(command.current_dir(&home), &home.path().join("manager.log"))?;
-        let ports = Ports { client, scheduler, tracker };
+        let ports = Ports { client, scheduler, tracker, logins: None };
         let mut this = Self { set_up, ports, start_seconds: 0.0, process, java, web, http, home };
         for address in [&this.ports.client, &this.ports.scheduler, &this.ports.tracker] {
             while TcpStream::connect(address).is_err() {
@@ -141,6 +144,9 @@ impl Manager {
 
     fn get(&self, path: &str) -> Result<Response> {
         let request = self.http.get(format!("http://{}{path}", self.web));
+        let token = fs::read_to_string(self.home.path().join("data/token"));
+        let request =
+            token.iter().fold(request, |request, token| request.bearer_auth(token.trim()));
         Ok(request.header("Accept", "application/json, text/plain").send()?.error_for_status()?)
     }
 

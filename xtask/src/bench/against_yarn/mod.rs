@@ -5,6 +5,7 @@ mod manager;
 pub(super) mod pair;
 mod report;
 mod rust_driver;
+mod secure;
 mod set_up;
 mod stand_in;
 
@@ -53,6 +54,9 @@ pub(super) struct Args {
     /// The parts to run [default: all]
     #[arg(long, value_delimiter = ',', requires = "against_yarn")]
     parts: Vec<Part>,
+    /// In place of the parts, measure what Kerberos costs; needs MIT's KDC
+    #[arg(long, requires = "against_yarn", conflicts_with = "parts")]
+    secure: bool,
     /// The length of one measurement; warm-ups are multiples of it. With 1, Hadoop is not warm
     #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = value_parser!(u64).range(1..=60))]
     window: u64,
@@ -112,6 +116,9 @@ impl Args {
         rust_driver::allow_connections(HEARTBEATS.nodes)?;
         let (tools, warpline) = (Tools::prepare()?, workspace::warpline(Profile::CURRENT)?);
         let set_ups = if self.set_ups.is_empty() { SetUp::value_variants() } else { &self.set_ups };
+        if self.secure {
+            return Ok(vec![("secure".into(), secure::measure(self, set_ups, &tools, &warpline)?)]);
+        }
         let figures = set_ups.iter().map(|&set_up| {
             eprintln!("Measuring {set_up}");
             let mut manager = Manager::start(set_up, &tools, &warpline)?;

@@ -106,11 +106,11 @@ impl Figures {
 }
 
 impl Run {
-    fn median(&self, figure: fn(&Window) -> f64) -> Option<f64> {
+    pub(super) fn median(&self, figure: fn(&Window) -> f64) -> Option<f64> {
         quantile(self.windows.iter().map(figure).collect(), 0.5)
     }
 
-    fn range(&self, figure: fn(&Window) -> f64) -> Option<String> {
+    pub(super) fn range(&self, figure: fn(&Window) -> f64) -> Option<String> {
         let [least, most] =
             [0.0, 1.0].map(|at| quantile(self.windows.iter().map(figure).collect(), at));
         Some(format!("{:.0}-{:.0}", least?, most?))
@@ -118,11 +118,11 @@ impl Run {
 }
 
 impl Window {
-    fn rate(&self) -> f64 {
+    pub(super) fn rate(&self) -> f64 {
         self.granted as f64 / self.seconds
     }
 
-    fn rate_per_cpu(&self) -> f64 {
+    pub(super) fn rate_per_cpu(&self) -> f64 {
         self.granted as f64 / self.cpu_seconds
     }
 }

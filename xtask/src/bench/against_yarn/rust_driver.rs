@@ -117,7 +117,7 @@ impl RustDriver {
     pub(super) fn time_asks(&self, manager: &Manager, samples: usize) -> Result<Vec<f64>> {
         let (ports, books) = (manager.ports.clone(), Arc::clone(&self.books));
         let timing = self.runtime.spawn(async move {
-            let mut master = Master::start(&ports.client, &ports.scheduler, "root.q0").await?;
+            let mut master = Master::start(&ports, "root.q0").await?;
             let mut millis = Vec::new();
             for _ in 0..samples {
                 sleep(ASK_GAP).await;
@@ -152,7 +152,7 @@ impl Duty {
         sleep(HEARTBEAT * u32::from(number) / u32::from(self.load.nodes)).await;
         let mut ticks = interval(HEARTBEAT);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
-        let mut node = Node::register(&self.ports.tracker, number, self.load.room).await?;
+        let mut node = Node::register(&self.ports, number, self.load.room).await?;
         lock(&self.books).registered += 1;
         while !*self.dismissed.borrow() {
             let ended = std::mem::take(&mut lock(&self.books).running[usize::from(number)]);
@@ -167,7 +167,7 @@ impl Duty {
         let mut ticks = interval(ASK_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let queue = format!("root.q{number}");
-        let mut master = Master::start(&self.ports.client, &self.ports.scheduler, &queue).await?;
+        let mut master = Master::start(&self.ports, &queue).await?;
         lock(&self.books).registered += 1;
         while !*self.dismissed.borrow() {
             ticks.tick().await;

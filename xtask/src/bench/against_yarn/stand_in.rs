@@ -3,9 +3,12 @@
 
 use std::time::Duration;
 
+use warpline_config::Protection;
 use warpline_core::{ContainerId, ResourceTypes, Resources};
 use warpline_hadoop::Client;
 use warpline_hadoop::messages::*;
+
+use super::manager::Ports;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -18,6 +21,16 @@ fn room(containers: u64) -> Resource {
     Resource::of(&Resources::new(1024 * containers, containers), &ResourceTypes::default())
 }
 
+async fn connect(ports: &Ports, address: &str, protocol: &str) -> Result<Client> {
+    let Some([node, manager]) = &ports.logins else {
+        return Ok(Client::connect(address, protocol, USER, None).await?);
+    };
+    let (login, acts_for) =
+        if protocol == TRACKER_PROTOCOL { (node, None) } else { (manager, Some(USER)) };
+    let offer = Client::negotiate(address, protocol).await?;
+    Ok(offer.with_ticket(login, manager.principal.clone(), acts_for, &Protection::ALL).await?)
+}
+
 pub(super) struct Node {
     tracker: Client,
     request: HeartbeatRequest,
@@ -25,7 +38,7 @@ pub(super) struct Node {
 
 impl Node {
     /// Registers, on a connection of its own, with room for `containers`.
-    pub(super) async fn register(address: &str, number: u16, containers: u32) -> Result<Self> {
+    pub(super) async fn register(ports: &Ports, number: u16, containers: u32) -> Result<Self> {
         let [high, low] = number.to_be_bytes();
         let node =
             NodeId { host: format!("127.1.{high}.{low}"), port: FIRST_PORT + i32::from(number) };
@@ -44,7 +57,7 @@ impl Node {
             status: Some(status.clone()),
             ..RegisterNodeRequest::default()
         };
-        let mut tracker = Client::connect(address, TRACKER_PROTOCOL, USER, None).await?;
+        let mut tracker = connect(ports, &ports.tracker, TRACKER_PROTOCOL).await?;
         let reply: RegisterNodeReply = tracker.call("registerNodeManager", &request).await?;
         carry_on(reply.action, reply.diagnostics)?;
         let [container_key, node_key] = [reply.container_key, reply.node_key]
@@ -120,12 +133,8 @@ pub(super) struct Grants {
 
 impl Master {
     /// Submits an unmanaged application, and registers as its master.
-    pub(super) async fn start(
-        client_address: &str,
-        scheduler_address: &str,
-        queue: &str,
-    ) -> Result<Self> {
-        let mut client = Client::connect(client_address, CLIENT_PROTOCOL, USER, None).await?;
+    pub(super) async fn start(ports: &Ports, queue: &str) -> Result<Self> {
+        let mut client = connect(ports, &ports.client, CLIENT_PROTOCOL).await?;
         let NewAppReply { app, .. } = client.call("getNewApplication", &Empty {}).await?;
         let submission = Submission {
             app: Some(app.clone()),
@@ -147,7 +156,7 @@ impl Master {
             }
         };
         let mut scheduler =
-            Client::connect(scheduler_address, MASTER_PROTOCOL, USER, Some(&token)).await?;
+            Client::connect(&ports.scheduler, MASTER_PROTOCOL, USER, Some(&token)).await?;
         let Empty {} =
             scheduler.call("registerApplicationMaster", &RegisterMasterRequest::default()).await?;
         Ok(Self { scheduler, response_id: 0 })

@@ -85,7 +85,7 @@ pub(super) fn state(cluster: &Cluster) -> Result<serde_json::Value> {
     Ok(cluster.get("info")?["clusterInfo"]["haState"].take())
 }
 
-fn start_member(cluster: &Cluster, which: Manager, id: &str) -> Result<Process> {
+pub(super) fn start_member(cluster: &Cluster, which: Manager, id: &str) -> Result<Process> {
     let mut command = match which {
         Manager::Warpline => cluster.warpline()?,
         Manager::Hadoop => {

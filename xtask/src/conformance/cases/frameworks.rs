@@ -195,10 +195,14 @@ pub(super) struct Job {
 }
 
 impl Job {
-    pub(super) fn word_count(cluster: &Cluster) -> Result<Self> {
-        fs::create_dir(cluster.path("words"))?;
+    pub(super) fn write_words(cluster: &Cluster) -> Result<()> {
+        fs::create_dir_all(cluster.path("words"))?;
         fs::write(cluster.path("words/1"), "warp and weft\nwarp\n")?;
-        fs::write(cluster.path("words/2"), "weft and warp and line\n")?;
+        Ok(fs::write(cluster.path("words/2"), "weft and warp and line\n")?)
+    }
+
+    pub(super) fn word_count(cluster: &Cluster) -> Result<Self> {
+        Self::write_words(cluster)?;
         let gate = cluster.gate("mapreduce-gate")?;
         let mut command = cluster.java("WordCount");
         command.args([&gate.0, &cluster.path("words"), &cluster.path("counts")]);

@@ -15,6 +15,7 @@ mod recipes;
 mod releases;
 mod reservations;
 mod scheduling;
+mod secure;
 mod switch;
 mod transcript;
 mod web;
@@ -27,6 +28,11 @@ pub(super) use matrix::MATRIX;
 /// The longest come first, so that none is left running alone at the end.
 pub(super) const ALL: &[Case] = &[
     on_warpline("live-switch", switch::live),
+    on_both("secure-jobs", secure::jobs::under_privacy),
+    on_both("secure-renewal-failover", secure::renewal::across_a_failover),
+    on_both("secure-callers", secure::callers::callers),
+    on_warpline("secure-routes", secure::callers::routes),
+    on_warpline("secure-switch", secure::switch::with_tokens),
     on_both("scheduling-capacity", scheduling::under_capacity),
     on_both("scheduling-fair", scheduling::under_fair),
     on_both("scheduling-placement", scheduling::placement),
@@ -65,6 +71,13 @@ pub(super) const ALL: &[Case] = &[
     on_warpline("web-prometheus", web::prometheus),
     on_warpline("web-browser", web::browser),
     on_warpline("web-nodemanager", web::browser_on_hadoop),
+];
+
+/// Those beside the matrix that CI leaves out.
+pub(super) const FURTHER: &[Case] = &[
+    on_warpline("secure-zookeeper", secure::switch::with_a_secure_zookeeper),
+    on_both("secure-renewal-alone", secure::renewal::on_one_manager),
+    on_both("secure-web-services", secure::renewal::of_web_services),
 ];
 
 const fn on_both(name: &'static str, run: fn(&Suite) -> Result<()>) -> Case {

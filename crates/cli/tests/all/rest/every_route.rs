@@ -23,7 +23,7 @@ reservable = true
 
 /// In order of their rights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Role {
+pub(super) enum Role {
     Nobody,
     Stranger,
     Owner,
@@ -31,17 +31,17 @@ enum Role {
     Administrator,
 }
 
-struct Route {
-    least: Role,
+pub(super) struct Route {
+    pub(super) least: Role,
     /// Whether those with more rights are kept out too.
     is_personal: bool,
     status: u16,
-    method: Method,
-    path: &'static str,
+    pub(super) method: Method,
+    pub(super) path: &'static str,
     body: &'static str,
 }
 
-fn routes() -> impl Iterator<Item = Route> {
+pub(super) fn routes() -> impl Iterator<Item = Route> {
     let lines = include_str!("routes.txt").lines();
     lines.filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
         let mut words = line.splitn(5, ' ');
@@ -59,10 +59,21 @@ fn routes() -> impl Iterator<Item = Route> {
     })
 }
 
+impl Route {
+    pub(super) fn status_for(&self, role: Role) -> u16 {
+        match role {
+            _ if role > self.least && self.is_personal => 403,
+            _ if role >= self.least => self.status,
+            Role::Nobody => 401,
+            _ => 403,
+        }
+    }
+}
+
 /// A server on which alice has run a job.
-struct World {
-    server: Server,
-    http: Client,
+pub(super) struct World {
+    pub(super) server: Server,
+    pub(super) http: Client,
     job: String,
     /// The last `$app`. It is killed when the next is made, since it may have asked for the whole cluster.
     app: Cell<Option<String>>,
@@ -72,7 +83,12 @@ struct World {
 
 impl World {
     fn new() -> Self {
-        let server = Server::start(&format!("{}switch_account = false\n{QUEUES}", node_of(1)));
+        Self::with("")
+    }
+
+    pub(super) fn with(more: &str) -> Self {
+        let server =
+            Server::start(&format!("{}switch_account = false\n{QUEUES}{more}", node_of(1)));
         let job = json!({ "command": ["true"], "queue": "a" });
         let job = text(&server.change(Method::POST, "/api/v1/jobs?user.name=alice", job)["id"]);
         server.job_when(&job, |job| job["state"] == "FINISHED");
@@ -97,7 +113,7 @@ impl World {
     }
 
     /// The route's path and body, with something real in place of each `$word`.
-    fn fill(&self, route: &Route) -> [String; 2] {
+    pub(super) fn fill(&self, route: &Route) -> [String; 2] {
         let mut made = BTreeMap::new();
         [route.path, route.body].map(|template| {
             let mut parts = template.split('$');
@@ -225,11 +241,11 @@ fn text(value: &Value) -> String {
     value.as_str().unwrap().into()
 }
 
-fn form(request: RequestBuilder, body: String) -> RequestBuilder {
+pub(super) fn form(request: RequestBuilder, body: String) -> RequestBuilder {
     request.header("Content-Type", "application/x-www-form-urlencoded").body(body)
 }
 
-fn is_page(path: &str) -> bool {
+pub(super) fn is_page(path: &str) -> bool {
     path.starts_with("/cluster")
 }
 
@@ -246,13 +262,7 @@ fn each_role_is_let_in_or_kept_out() {
             let location = reply.headers().get("location").map_or(&[][..], |to| to.as_bytes());
             let is_sent_to_sign_in = location.starts_with(b"/cluster/sign-in?");
             let status = if is_sent_to_sign_in { 401 } else { reply.status().as_u16() };
-            let expected = match role {
-                _ if role > route.least && route.is_personal => 403,
-                _ if role >= route.least => route.status,
-                Role::Nobody => 401,
-                _ => 403,
-            };
-            if status != expected {
+            if status != route.status_for(role) {
                 let said = if status >= 400 { reply.text().unwrap() } else { String::new() };
                 wrong.push(format!(
                     "{role:?} got {status} from {} {}: {said}",

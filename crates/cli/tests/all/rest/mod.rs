@@ -5,6 +5,7 @@ mod api;
 mod every_route;
 mod guards;
 mod guide;
+mod kerberos;
 mod metrics;
 mod pages;
 mod proxy;
