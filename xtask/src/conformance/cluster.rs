@@ -35,7 +35,7 @@ pub(super) struct Node {
     pub(super) host: String,
     pub(super) id: String,
     pub(super) http_address: String,
-    pub(super) ports: [u16; 3],
+    pub(super) ports: [u16; 4],
     pub(super) process: Process,
 }
 
@@ -137,10 +137,11 @@ impl<'a> Cluster<'a> {
         &self,
         number: usize,
         release: &Release,
-        ports: Option<[u16; 3]>,
+        ports: Option<[u16; 4]>,
     ) -> Result<Node> {
         let (host, ports) = (format!("127.0.0.{}", number + 2), ports.map_or_else(free_ports, Ok)?);
-        let [id, http_address, localizer] = ports.map(|port| format!("{host}:{port}"));
+        let [shuffle_port, own @ ..] = ports;
+        let [id, http_address, localizer] = own.map(|port| format!("{host}:{port}"));
         let name = format!("node{number}");
         let folder = |part: &str| self.path(&name).join(part).display().to_string();
         let mut command =
@@ -157,6 +158,7 @@ impl<'a> Cluster<'a> {
         ] {
             command.arg(format!("-Dyarn.nodemanager.{key}={value}"));
         }
+        command.arg(format!("-Dmapreduce.shuffle.port={shuffle_port}"));
         Ok(Node { host, id, http_address, ports, process: self.spawn(&name, &mut command)? })
     }
 

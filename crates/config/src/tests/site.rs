@@ -180,3 +180,34 @@ fn a_limit_on_attempts_is_never_lowered_in_silence() {
     assert_says(&site("yarn.resourcemanager.am.max-attempts = 10000"), &[]);
     assert_says(&site("yarn.resourcemanager.am.max-attempts = 10001"), &[":1: warning: …10000"]);
 }
+
+#[test]
+fn features_that_are_missing_are_named_when_the_files_turn_them_on() {
+    let keys = "yarn.resourcemanager.opportunistic-container-allocation.enabled = true\n\
+                yarn.federation.enabled = true\nyarn.webapp.api-service.enable = true\n\
+                yarn.system-metrics-publisher.enabled = true";
+    assert_says(&site(keys), &["opportunistic containers", "federation", "Services", "timeline"]);
+    assert_says(&site(&keys.replace("true", "false")), &[]);
+}
+
+#[test]
+fn profiles_and_the_sizes_of_nodes_come_from_files_of_their_own() {
+    let keys = "yarn.resourcemanager.resource-profiles.enabled = true";
+    let dynamic = "nodes = n1.example:8041\nn1.example:8041.memory = 2048";
+    let load = |profiles| {
+        folder(&[
+            ("yarn-site.xml", &xml("", keys)),
+            ("capacity-scheduler.xml", &xml("yarn.scheduler.capacity.", super::ONE_QUEUE)),
+            ("dynamic-resources.xml", &xml("yarn.resource.dynamic.", dynamic)),
+            ("resource-profiles.json", profiles),
+        ])
+    };
+    let hadoop = load(r#"{"small": {"memory-mb": "2Gi", "vcores": 2}}"#).unwrap().hadoop.unwrap();
+    assert_eq!(hadoop.profiles["small"], Resources::new(2048, 2));
+    let size = hadoop.node_sizes["n1.example:8041"].over(&Resources::new(1, 1));
+    assert_eq!(size, Resources::new(2048, 8));
+
+    assert_says(&load("[1]"), &["resource-profiles.json: error: …not a JSON object"]);
+    assert_says(&load(r#"{"minimum": {"vcores": 1}}"#), &["error: …cannot be set"]);
+    assert_says(&load(r#"{"a": {"gpu": 1}}"#), &["warning: a: `gpu` is ignored"]);
+}
