@@ -184,7 +184,10 @@ main.addEventListener("pointermove", (event) => {
 });
 
 // After Back, a browser would show what was typed last, which is not what the page has applied.
-addEventListener("pageshow", () => setTimeout(() => [...document.forms].forEach((form) => form.reset())));
+addEventListener("pageshow", (event) => {
+  const [load] = /** @type {PerformanceNavigationTiming[]} */ (performance.getEntriesByType("navigation"));
+  if (event.persisted || load?.type === "back_forward") setTimeout(() => [...document.forms].forEach((form) => form.reset()));
+});
 
 toggle?.addEventListener("click", () => {
   paused = !paused;

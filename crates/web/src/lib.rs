@@ -167,6 +167,7 @@ struct Page {
     member: String,
     search: String,
     refreshes: bool,
+    has_contents: bool,
     sections: Vec<Section>,
 }
 
@@ -187,6 +188,7 @@ impl Page {
             member: String::new(),
             search: String::new(),
             refreshes: true,
+            has_contents: false,
             sections: Vec::new(),
         }
     }
@@ -201,6 +203,11 @@ impl Page {
     /// For a page that costs too much to be made again and again.
     fn still(self) -> Self {
         Self { refreshes: false, ..self }
+    }
+
+    /// Links to its sections, for a page with several long ones.
+    fn with_contents(self) -> Self {
+        Self { has_contents: true, ..self }
     }
 
     fn searching(self, search: String) -> Self {

@@ -193,6 +193,7 @@ impl<'a, T> List<'a, T> {
         let all = words::counted(total as u64, self.noun);
         let count = match total {
             0 => None,
+            1..=5 if !self.section.is_empty() => None,
             _ if total <= size => Some(all),
             _ => Some(format!(
                 "{}–{} of {all}",

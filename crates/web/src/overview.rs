@@ -111,7 +111,7 @@ fn use_charts(active: &Arc<Active>, snapshot: &Snapshot) -> Charts {
     Charts { charts: charts.collect(), legend: ["in use", "asked for", "the cluster"] }
 }
 
-/// The applications of one queue that wait for one kind of reason.
+/// The applications that wait for one kind of reason in one queue, or are held back by it.
 struct Waiting<'a> {
     oldest: &'a AppRecord,
     wait: &'a Wait,
@@ -123,16 +123,16 @@ fn waiting(address: &Address, viewer: &Viewer) -> Table {
     let mut groups = BTreeMap::new();
     for (app, wait) in viewer.apps().filter_map(|app| Some((app, app.wait.as_ref()?))) {
         let first = Waiting { oldest: &app.record, wait, apps: 0, containers: 0 };
-        let group = groups.entry((&app.record.queue, wait.reason.kind())).or_insert(first);
+        let group = groups.entry((&wait.queue, wait.reason.kind())).or_insert(first);
         group.apps += 1;
         group.containers += app.usage.waiting_containers();
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     groups.sort_by_key(|group| Reverse((group.apps, group.containers)));
     List::new(address, "waiting", "row", groups)
-        .search("Search queues and reasons", |it| format!("{} {}", it.oldest.queue, it.wait))
-        .column("Queue", |it| Cell::queue(&it.oldest.queue))
-        .by_name(|it| &it.oldest.queue)
+        .search("Search queues and reasons", |it| format!("{} {}", it.wait.queue, it.wait))
+        .column("Queue", |it| Cell::queue(&it.wait.queue))
+        .by_name(|it| &it.wait.queue)
         .column("Why", |it| Cell::text(it.wait))
         .by_name(|it| it.wait.reason.kind())
         .column("Applications", |it| Cell::number(it.apps))

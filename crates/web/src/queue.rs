@@ -46,6 +46,7 @@ async fn queue(By(caller): By, address: Address) -> Result<Page> {
         let [amounts, delays] = charts(&caller, snapshot, queue);
         Page::new("Queues", &caller)
             .titled(&*queue.name)
+            .with_contents()
             .with("summary", "", facts(snapshot, queue))
             .with("resources", "Resources", resources(snapshot, queue))
             .with("use", "Use", amounts)

@@ -37,9 +37,14 @@ async fn queues(By(caller): By, address: Address) -> Result<Page> {
         let tree = (!is_flat).then(|| Folds::new(&address, snapshot));
         let order = in_order(snapshot, |queue| tree.as_ref().is_none_or(|it| it.is_open(queue)));
         let legend = format!(
-            "Policy: {}; {} in all. A bar spans the nodes: its track ends at the queue's maximum, and the mark is its guarantee.",
+            "Policy: {}; {} under the root. A bar spans the nodes: its track ends at the queue's maximum, and the mark is its guarantee.{}",
             snapshot.cluster.policy,
-            words::counted(snapshot.queues.len() as u64, "queue"),
+            words::counted(snapshot.queues.len() as u64 - 1, "queue"),
+            if snapshot.cluster.partitions.len() > 1 {
+                " Applications are counted over all labels."
+            } else {
+                ""
+            },
         );
         let table = table(&address, "", &viewer, order, tree.as_ref()).footer([Cell::text(legend)]);
         page.with_some("labels", "", labels(&address, snapshot)).with("tree", "", table)

@@ -74,7 +74,8 @@ async fn search(By(caller): By, address: Address) -> Result<Response> {
             .map(|_| Cell::text("Search the applications that ended long ago").to(older));
         let page = Page::new("", &caller)
             .titled(format!("Search for “{}”", crate::words::shortened(&typed)))
-            .searching(typed);
+            .searching(typed)
+            .with_contents();
         let page = found
             .into_iter()
             .fold(page, |page, (id, heading, table)| page.with(id, heading, table));

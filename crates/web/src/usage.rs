@@ -86,7 +86,14 @@ async fn usage(By(caller): By, address: Address) -> Result<Page> {
             .with_some(
                 "choices",
                 "",
-                Controls::of(groups.into_iter().chain(periods).chain(resources)),
+                Controls::of(
+                    groups
+                        .into_iter()
+                        .chain([Cell::text("Period")])
+                        .chain(periods)
+                        .chain([Cell::text("Chart")])
+                        .chain(resources),
+                ),
             )
             .with_some("chart", "", (!usage.rows.is_empty()).then(|| stacks(&usage, measure, days)))
             .with("totals", "", table(&address, &usage, &types))

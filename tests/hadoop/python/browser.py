@@ -50,6 +50,7 @@ class Visit:
         dialog.accept()
 
     def another(self) -> "Visit":
+        self.page.close()
         return Visit(self.browser, self.url, self.folder, self.faults)
 
     def sign_in(self, token: str) -> Page:
@@ -161,6 +162,7 @@ def busy(visit: Visit, token: str, app: str, config: str) -> None:
     expect(page.locator("ins")).to_have_text("+ weight = 6")
     visit.photograph("dry-run")
     visit.press(page.get_by_role("button", name="Reload"))
+    visit.is_titled("Configuration")
     expect(page.locator("#changes del")).to_have_text("- weight = 4")
     visit.photograph("configuration")
     visit.follow("Try version 1")
