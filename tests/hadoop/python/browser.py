@@ -55,6 +55,7 @@ class Visit:
 
     def sign_in(self, token: str) -> Page:
         self.page.goto("/")
+        expect(self.page.get_by_label("Token")).to_be_focused()
         self.page.keyboard.type(token)
         self.page.keyboard.press("Enter")
         self.is_titled("Overview")

@@ -9,8 +9,11 @@ use warpline_sim::{Cluster, Model, Setup, Simulation, Trace};
 
 const SWIM: &str = "a\t10\t10\t402653184\t2147483648\t0\nb\t12\t2\t0\t0\t4194304\n";
 
-const TRACES: [&str; 8] = [
+const TRACES: [&str; 9] = [
     SWIM,
+    "JobID|User|Partition|Submit|Start|End|Timelimit|NNodes|ReqMem|AllocTRES\n\
+     7|ann|q|2025-03-01T10:00:00|2025-03-01T10:00:30|2025-03-01T10:01:30|1-00:00:00|2|2Gn|cpu=4,gres/gpu=2,node=2\n\
+     8_[0-3%2]|bo|q|2025-03-01T10:01:00|Unknown|Unknown|30:00|1|500Mc|\n",
     "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec,qos,creation_time,deletion_time,scheduled_time\n\
      a,1500,2048,1,460,,LS,5,65,15\nb,8000,4096,2,1000,T4|A10,BE,7,9,\n",
     "; MaxNodes: 2\n; MaxProcs: 8\n; Queue: 1 batch\n\

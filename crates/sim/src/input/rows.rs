@@ -86,6 +86,12 @@ impl Header {
         names.iter().all(|name| header.column(name).is_some()).then_some(header)
     }
 
+    /// For names that are one word, though somebody may have typed `Alloc TRES`.
+    pub(crate) fn without_gaps(mut self) -> Self {
+        self.names.iter_mut().for_each(|name| name.retain(|letter| letter != '_'));
+        self
+    }
+
     pub(crate) fn require(&self, names: &[&str]) -> Result<(), String> {
         for name in names {
             match self.names.iter().filter(|known| known == name).count() {

@@ -345,9 +345,9 @@ fn a_configuration_that_refuses_jobs_is_never_the_winner() {
     let setups = [fifo("open", [QueueSpec::new("a")]), fifo("strict", [strict])];
     let report = simulate(json!([2048, 2048, 1024, 1024].map(sized)), 2, &setups);
     let text = report.to_string();
-    let lead = "Verdict on strict:\n- Refuses 2 of 4 jobs (2 of 4 in root.a). The first is a job (line 1) refused: ";
+    let lead = "Verdict on strict:\n- Refuses 2 of 4 jobs (2 of 4 in root.a). The first: a job (line 1) refused: ";
     assert!(text.find(lead).is_some_and(|at| Some(at) < text.find("==")), "{text}");
-    assert!(text.contains("- Worse than open") && text.contains("2 (+2, worse)"), "{text}");
+    assert!(text.contains("- Worse than open") && text.contains("(+2, worse)"), "{text}");
     assert!(!text.contains("better") && !text.contains("Nothing waits"), "{text}");
     assert!(report.to_html("jobs").contains("Refuses 2 of 4 jobs"));
 
@@ -379,7 +379,7 @@ fn the_report_plots_the_queues_that_changed_most_under_their_whole_names_and_mar
     assert!(page.contains("The 7 of 9 queues that changed most"), "{page}");
     let first_label = page.split("text-anchor=\"start\">").nth(1).unwrap();
     assert!(first_label.starts_with("root.department_8_of_the_same_long_endin<"), "{first_label}");
-    assert!(page.contains("<td class=\"better\">0 (was 3.0s, better)"), "{page}");
+    assert!(page.contains("<td class=\"better\">0\n(was 3.0s, better)"), "{page}");
 }
 
 #[test]

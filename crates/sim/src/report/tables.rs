@@ -12,7 +12,7 @@ pub(super) const WORSE: &str = "worse)";
 const LIGHTER_LOAD: &str = "less ran)";
 
 pub(super) struct Table {
-    /// A heading may have two lines.
+    /// A heading may have two lines, and so may a figure.
     pub(super) header: Vec<String>,
     pub(super) rows: Vec<Vec<String>>,
     /// How many columns on the left hold names; the others hold numbers.
@@ -157,7 +157,7 @@ impl Report {
                         true => BETTER,
                         false => WORSE,
                     };
-                    format!("{shown} ({}, {mark}", change.amount)
+                    format!("{shown}\n({}, {mark}", change.amount)
                 };
                 rows.push(
                     [queue.to_owned(), run.name.clone()]

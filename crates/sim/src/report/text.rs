@@ -43,7 +43,9 @@ impl fmt::Display for Table {
         table.load_style(presets::NOTHING);
         table.set_header(&self.header);
         for row in &self.rows {
-            table.add_row(row.iter().map(|cell| plain(cell)));
+            table.add_row(row.iter().enumerate().map(|(index, cell)| {
+                if index < self.name_columns { plain(cell) } else { cell.clone() }
+            }));
         }
         for (index, column) in table.column_iter_mut().enumerate() {
             column.set_padding((0, 2));

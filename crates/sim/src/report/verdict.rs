@@ -76,7 +76,7 @@ impl Run {
         let more = queues.len().checked_sub(QUEUES_NAMED).filter(|&more| more > 0);
         let more = more.map(|more| format!("and some in {}", counted(more as u64, "other queue")));
         Some(format!(
-            "{fate} of {} ({}). The first is {}. Waits and completion times leave these out.",
+            "{fate} of {} ({}). The first: {}. Waits and completion times leave these out.",
             counted(jobs, "job"),
             named.chain(more).collect::<Vec<_>>().join(", "),
             self.unfinished.first()?.in_words().trim_end_matches('.'),

@@ -26,7 +26,7 @@ const COMMAND: &str =
     "sacct -aXP -S DATE -o JobID,User,Partition,Submit,Start,End,Timelimit,AllocTRES,ReqTRES";
 
 pub(super) fn header(row: &Row) -> Option<Header> {
-    let header = Header::with(row, &[])?;
+    let header = Header::with(row, &[])?.without_gaps();
     let kinds = [&IDS[..], &ARRIVALS, &DURATIONS, &CPUS, &NODES, &TRES, &QUEUES];
     let others = ["end", "jobname", "reqmem", "state", "user"];
     let known = kinds.into_iter().flatten().chain(&others).filter(|name| header.has(name));
@@ -89,7 +89,14 @@ impl Record<'_> {
     }
 
     fn value(&self, name: &str, parse: fn(&str) -> Option<u64>) -> Result<Option<u64>, String> {
-        let read = |text| parse(text).ok_or_else(|| format!("{name} cannot be read: {text:.40}"));
+        let is_time = name == "end" || ARRIVALS.contains(&name);
+        let advice = if is_time {
+            "; write times as 2025-03-01T10:00:00, as sacct does without SLURM_TIME_FORMAT"
+        } else {
+            ""
+        };
+        let read =
+            |text| parse(text).ok_or_else(|| format!("{name} cannot be read: {text:.40}{advice}"));
         self.text(name).map(read).transpose()
     }
 
@@ -103,7 +110,8 @@ impl Record<'_> {
     fn is_step(&self) -> bool {
         let lacks = |name: &str| self.header.has(name) && self.text(name).is_none();
         match self.first_text(&IDS) {
-            Some(id) => id.contains('.'),
+            // A spreadsheet may have added `.0` to a job's own id.
+            Some(id) => id.contains('.') && self.first_text(&["user", "partition"]).is_none(),
             None => {
                 lacks("user")
                     || lacks("partition")

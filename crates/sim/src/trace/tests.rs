@@ -99,7 +99,10 @@ fn slurms_jobs_are_gangs_of_nodes_and_those_that_never_started_are_demand_too() 
 #[test]
 fn sacct_is_read_with_whichever_columns_it_has() {
     for (text, job) in [
-        ("Elapsed|NCPUS|\n1-01:00:00|3|\n", "user1 -; 0: 3 x (1G, 1 vcore) for 90000000"),
+        (
+            "Job ID|User|Elapsed|Alloc CPUS|\n7.0|ann|1-01:00:00|3|\n",
+            "ann -; 0: 3 x (1G, 1 vcore) for 90000000",
+        ),
         (
             "Start|End|Account|AllocCPUS|NNodes|ReqMem\n100|160|lab|8|2|1000Mc\n",
             "user1 lab; 0: 2 x (4000M, 4 vcores) for 60000",
