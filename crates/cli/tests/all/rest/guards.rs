@@ -68,6 +68,20 @@ fn private_listings_hold_on_every_route_that_lists() {
         let users = ["alice", "carol", "olga", "admin", "bob", "dr.who"];
         assert_eq!(users.map(sees), [true, true, true, true, false, false], "{path}");
     }
+    let shows_hers = |page: &str| {
+        ["alice", "bob"].map(|user| {
+            let request = server.bare(Method::GET, &format!("/cluster/{page}&user.name={user}"));
+            let page = request.send().unwrap().error_for_status().unwrap().text().unwrap();
+            page.contains("merger") || page.contains("user=alice")
+        })
+    };
+    for page in ["search?q=e", "queue?name=root"] {
+        assert_eq!(shows_hers(page), [true, false], "{page}");
+    }
+    server.add_node("127.0.0.1:1", 2);
+    for page in ["node?id=127.0.0.1:1", "usage?days=1"] {
+        assert_eq!(shows_hers(page), [true, false], "{page}");
+    }
     for path in ["/jmx", "/prom", "/ws/v1/cluster/scheduler"] {
         let [bobs, admins] = ["bob", "admin"].map(|user| read(&server, user, path).1);
         assert!(
