@@ -102,8 +102,8 @@ fn a_wait_is_explained_and_a_reload_rehearsed_and_done() {
     let id = server.submit(&["--queue", "dev", "--count", "6"], &gate("never"));
     server.job_when(&id, |job| job["runs"]["running"] == 2);
     assert_eq!(
-        row(&server.ok(&["queues"]), "dev")[1..8],
-        ["dev", "████░░░░░░░░░░░░", "25%", "25%", "25%", "25%", "2"]
+        row(&server.ok(&["queues"]), "dev")[1..9],
+        ["dev", "████░░░░░░░░░░░░", "25%", "25%", "25%", "0%", "25%", "2"]
     );
     let explanation = server.ok(&["explain", &id]);
     assert_has(&explanation, "Waiting for 4 containers of (1G, 1 vcore)");
