@@ -56,9 +56,10 @@ fn note(samples: &mut Vec<QueueSample>, at: Millis, load: QueueLoad) {
     if samples.get(1).is_some_and(|second| second.at + SPAN <= at) {
         samples.remove(0);
     } else if samples.len() > MAX_QUEUE_SAMPLES {
-        // The one that held for the shortest time.
-        let briefest = (1..samples.len() - 1).min_by_key(|&it| samples[it + 1].at - samples[it].at);
-        samples.remove(briefest.unwrap_or(0));
+        // The one that leaves the smallest gap.
+        let closest =
+            (1..samples.len() - 1).min_by_key(|&it| samples[it + 1].at - samples[it - 1].at);
+        samples.remove(closest.unwrap_or(0));
     }
 }
 
