@@ -134,6 +134,16 @@ impl Config {
         Self::from_bundle(&Bundle::new(Source::Toml(NAME.into())).with_file(NAME, text))
     }
 
+    /// Refuses what may be checked away from its cluster, but must not be put in force.
+    pub fn servable(self) -> Result<Self, Invalid> {
+        let report = Report::default();
+        if let Some(path) = &self.hosts.missing_include {
+            let message = "no such file, and without this include file any host could join";
+            report.error(&bundle::origin(path), message);
+        }
+        report.finish().map(|_| self)
+    }
+
     /// Reads the files again. The resource types of this configuration keep their indexes.
     pub fn reload(&self) -> Result<Self, Invalid> {
         let overrides = Overrides { replaces: Some(&self.bundle), ..self.kept() };

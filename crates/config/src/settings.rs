@@ -380,6 +380,8 @@ pub struct Hosts {
     pub include: BTreeSet<String>,
     /// Each with the time it has to drain, if it has its own.
     pub exclude: BTreeMap<String, Option<Duration>>,
+    /// An include file that is named and not there. See [`crate::Config::servable`].
+    pub missing_include: Option<PathBuf>,
 }
 
 impl Hosts {

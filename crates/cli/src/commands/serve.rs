@@ -96,7 +96,7 @@ fn configuration(args: &Args, global: &Global) -> Result<Config> {
             "not reading the warpline.toml in this folder; name it with --config if you mean to"
         );
     }
-    match Config::load(&source) {
+    match Config::load(&source).and_then(Config::servable) {
         Ok(config) => Ok(config),
         Err(faults) if last_good().is_ok() => bail!(
             "the configuration is not valid:\n{faults}\nMend it, or add --last-good to start with the one that was last in force."

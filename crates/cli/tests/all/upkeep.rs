@@ -62,6 +62,18 @@ fn a_reload_reaches_the_node_and_names_what_needs_a_restart() {
 }
 
 #[test]
+fn an_include_file_that_is_not_there_does_not_let_every_host_in() {
+    let mut server = Server::stopped();
+    let serve = ["serve", "--config", "warpline.toml", "--listen", "127.0.0.1:0"];
+    server.write("warpline.toml", "[hosts]\ninclude_file = 'workers'");
+    assert_has(&server.fails(&serve), "workers: error: no such file");
+    server.write("workers", "one");
+    server.restart();
+    server.write("warpline.toml", "[hosts]\ninclude_file = 'wrokers'");
+    assert_has(&server.fails(&["reload"]), "wrokers: error: no such file");
+}
+
+#[test]
 fn a_broken_file_at_the_start_names_the_way_back() {
     let mut server = Server::stopped();
     let serve = ["serve", "--config", "warpline.toml", "--listen", "127.0.0.1:0"];

@@ -16,26 +16,28 @@ use crate::settings::{Hosts, Topology};
 const SCRIPT_ARGS: usize = 100;
 /// Stands for a drain without a deadline.
 const FOR_EVER: Duration = Duration::from_secs(i32::MAX as u64);
+const LISTS_NOBODY: &str = "it lists no host";
 
 pub(super) fn hosts(section: &Section, context: &Context) -> Hosts {
-    let list = |inline: &'static str, file: &'static str| {
+    let list = |inline: &'static str, file: Option<File>| {
         let mut hosts: Vec<_> =
             section.get(inline, names).into_iter().flatten().map(|host| (host, None)).collect();
-        hosts.extend(
-            named_file(section, file, context)
-                .map(|file| host_file(&file, section.report))
-                .unwrap_or_default(),
-        );
+        hosts.extend(file.iter().flat_map(|file| host_file(file, section.report)));
         hosts.into_iter().map(|(host, timeout)| (host.to_lowercase(), timeout))
     };
+    let (include, missing_include) =
+        named_file(section, "include_file", "the server would not start here", context);
+    let (exclude, _) = named_file(section, "exclude_file", LISTS_NOBODY, context);
     Hosts {
-        include: list("include", "include_file").map(|(host, _)| host).collect(),
-        exclude: list("exclude", "exclude_file").collect(),
+        include: list("include", include).map(|(host, _)| host).collect(),
+        exclude: list("exclude", exclude).collect(),
+        missing_include,
     }
 }
 
 pub(super) fn topology(section: &Section, context: &Context) -> Topology {
-    let mut table = named_file(section, "table_file", context)
+    let mut table = named_file(section, "table_file", LISTS_NOBODY, context)
+        .0
         .map(|file| rack_table(&file, section.report))
         .unwrap_or_default();
     for (rack, hosts) in section.map::<_, Vec<_>>("racks", names) {
@@ -74,17 +76,21 @@ struct File {
     bytes: Vec<u8>,
 }
 
-/// As on Hadoop, a missing list does not stop the manager from starting.
-fn named_file(section: &Section, key: &'static str, context: &Context) -> Option<File> {
-    let path = section.get(key, context.path())?;
+/// The file, or else its path if it does not exist, with a warning of what follows from that.
+fn named_file(
+    section: &Section,
+    key: &'static str,
+    outcome: &str,
+    context: &Context,
+) -> (Option<File>, Option<PathBuf>) {
+    let Some(path) = section.get(key, context.path()) else { return (None, None) };
     let bytes = context.files.optional(&path, section.report);
     if context.files.is_absent(&path) {
-        section.report.warn(
-            &section.origin_of(key),
-            format!("{} does not exist, so it lists no host", path.display()),
-        );
+        let message = format!("{} does not exist, so {outcome}", path.display());
+        section.report.warn(&section.origin_of(key), message);
+        return (None, Some(path));
     }
-    Some(File { path, bytes: bytes? })
+    (bytes.map(|bytes| File { path, bytes }), None)
 }
 
 /// Each line's words, up to any `#`. Names are ASCII, so a comment may be in any encoding.

@@ -45,7 +45,8 @@ fn load_given(shared: &Shared, versions: &ConfigVersion, candidate: Candidate) -
         (Candidate::Version(number), _) => {
             current.reload_from(&read_version(&shared.store, number)?.bundle)
         }
-    }?;
+    }?
+    .servable()?;
     config.check_authentication(&shared.started_with)?;
     config.warn_of_restart(&shared.started_with);
     Ok(config)
