@@ -17,7 +17,7 @@ const REST: Duration = Duration::from_secs(10);
 
 pub(crate) struct Directories {
     connections: Semaphore,
-    /// By URL: when it last failed, and how.
+    /// By URL: until when it is left alone, and how it failed.
     failures: Mutex<HashMap<String, (Instant, String)>>,
 }
 
@@ -31,13 +31,17 @@ impl Directories {
     pub(crate) async fn groups(&self, config: &LdapConfig, user: &str) -> io::Result<Vec<String>> {
         let (_turn, mut causes) = (self.connections.acquire().await, Vec::new());
         for url in &config.urls {
-            if let Some((_, cause)) =
-                lock(&self.failures).get(url).filter(|it| it.0.elapsed() < REST)
-            {
-                causes.push(cause.clone());
-                continue;
+            if let Some((until, cause)) = lock(&self.failures).get_mut(url) {
+                if Instant::now() < *until {
+                    causes.push(cause.clone());
+                    continue;
+                }
+                // One caller tries it again, and the others go on to the next meanwhile.
+                *until = Instant::now() + config.timeout;
             }
-            let cause = match tokio::time::timeout(config.timeout, ask(config, url, user)).await {
+            let answer = tokio::time::timeout(config.timeout, ask(config, url, user)).await;
+            lock(&self.failures).remove(url);
+            let cause = match answer {
                 Ok(Ok(groups)) => return Ok(groups),
                 // What is wrong with one user's search says nothing of the others'.
                 Ok(Err(Fault::Search(cause))) => {
@@ -46,7 +50,7 @@ impl Directories {
                 Ok(Err(Fault::Server(cause))) => format!("{url}: {cause}"),
                 Err(_) => format!("{url} has not answered in {:?}", config.timeout),
             };
-            lock(&self.failures).insert(url.clone(), (Instant::now(), cause.clone()));
+            lock(&self.failures).insert(url.clone(), (Instant::now() + REST, cause.clone()));
             causes.push(cause);
         }
         Err(io::Error::other(causes.join("; ")))

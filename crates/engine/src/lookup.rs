@@ -23,6 +23,9 @@ const PROGRAMS_AT_ONCE: usize = 8;
 const MAX_CACHED: usize = 100_000;
 const HOST_LIFETIME: Duration = Duration::from_secs(600);
 
+/// A failure comes with what the other sources gave, which is not cached.
+type Groups = Result<Vec<String>, (Vec<String>, io::Error)>;
+
 impl<T> Cache<T> {
     fn new() -> Self {
         Self(Mutex::default())
@@ -59,35 +62,46 @@ impl Default for Lookups {
 impl Lookups {
     /// A user with their groups, the primary one first. A source that does not answer gives none.
     pub async fn user(&self, config: &Config, name: &str) -> User {
-        self.try_user(config, name).await.unwrap_or_else(|error| {
+        let groups = self.groups_of(config, name).await.unwrap_or_else(|(found, error)| {
             tracing::warn!("cannot look up the groups of {name:?}: {error}");
-            User::new(name)
-        })
+            found
+        });
+        User::new(name).with_groups(groups)
     }
 
     /// For where a missing group would let somebody in.
     pub async fn try_user(&self, config: &Config, name: &str) -> io::Result<User> {
-        if let Some(groups) = config.groups.users.get(name) {
-            return Ok(User::new(name).with_groups(groups.clone()));
-        }
-        let slot = self.groups.slot(name, config.groups.cache);
-        let groups =
-            slot.get_or_try_init(|| Box::pin(self.ask_sources(&config.groups, name))).await?;
-        Ok(User::new(name).with_groups(groups.clone()))
+        let groups = self.groups_of(config, name).await.map_err(|(_, error)| error)?;
+        Ok(User::new(name).with_groups(groups))
     }
 
-    async fn ask_sources(&self, config: &GroupsConfig, name: &str) -> io::Result<Vec<String>> {
-        let mut groups = Vec::new();
+    async fn groups_of(&self, config: &Config, name: &str) -> Groups {
+        if let Some(groups) = config.groups.users.get(name) {
+            return Ok(groups.clone());
+        }
+        let slot = self.groups.slot(name, config.groups.cache);
+        slot.get_or_try_init(|| Box::pin(self.ask_sources(&config.groups, name))).await.cloned()
+    }
+
+    async fn ask_sources(&self, config: &GroupsConfig, name: &str) -> Groups {
+        let (mut groups, mut failure) = (Vec::new(), None);
         for source in &config.sources {
-            groups.extend(match source {
+            let found = match source {
                 _ if !config.combined && !groups.is_empty() => break,
-                GroupSource::Machine => words(self.run("id", &["-Gn", "--", name]).await?),
-                GroupSource::Ldap(directory) => self.directories.groups(directory, name).await?,
-            });
+                GroupSource::Machine => self.run("id", &["-Gn", "--", name]).await.map(words),
+                GroupSource::Ldap(directory) => self.directories.groups(directory, name).await,
+            };
+            match found {
+                Ok(found) => groups.extend(found),
+                Err(error) => failure = Some(error),
+            }
         }
         let mut seen = HashSet::new();
         groups.retain(|group| seen.insert(group.clone()));
-        Ok(groups)
+        match failure {
+            None => Ok(groups),
+            Some(error) => Err((groups, error)),
+        }
     }
 
     /// The server's own principal, under Kerberos. The first call may ask the name service.
@@ -98,10 +112,20 @@ impl Lookups {
 
     /// What a host's name resolves to. IPv4 comes first, since Java takes that.
     pub async fn addresses_of(&self, host: &str) -> Vec<IpAddr> {
+        self.addresses_within(HOST_LIFETIME, host).await
+    }
+
+    /// A host may have moved, so an old answer is not enough to say no.
+    pub async fn resolves_to(&self, host: &str, address: IpAddr) -> bool {
+        self.addresses_of(host).await.contains(&address)
+            || self.addresses_within(Duration::from_secs(1), host).await.contains(&address)
+    }
+
+    async fn addresses_within(&self, lifetime: Duration, host: &str) -> Vec<IpAddr> {
         if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
             return vec![address.to_canonical()];
         }
-        let slot = self.addresses.slot(host, HOST_LIFETIME);
+        let slot = self.addresses.slot(host, lifetime);
         let found = slot.get_or_try_init(async || {
             let found = tokio::time::timeout(PROGRAM_TIMEOUT, tokio::net::lookup_host((host, 0)));
             let mut found: Vec<_> = found.await??.map(|it| it.ip().to_canonical()).collect();
@@ -193,5 +217,23 @@ impl Engine {
     /// Empties the caches. A reload does so too.
     pub fn forget_lookups(&self) {
         self.shared.lookups.forget();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_silent_directory_takes_away_no_other_sources_groups() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let config = Config::from_toml(&format!(
+            "[groups]\nsources = ['corp', 'machine']\n\
+             ldap.corp = {{ urls = 'ldap://{}', base = 'dc=x', timeout = '50ms' }}",
+            silent.local_addr().unwrap()
+        ));
+        let (config, lookups) = (config.unwrap(), Lookups::default());
+        assert!(!lookups.user(&config, "root").await.groups.is_empty());
+        assert!(lookups.try_user(&config, "root").await.is_err());
     }
 }

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 use crate::gss::{self, Context, Credential};
 use crate::{Error, Name, Result, canonical_host, default_realm, keytab, with_host};
@@ -14,7 +14,7 @@ const ANY_WEB_PRINCIPAL: &str = "*";
 
 /// Apart, so that a KDC that does not answer keeps no caller out.
 static ACCEPTING: Semaphore = Semaphore::const_new(4);
-static CALLING: Semaphore = Semaphore::const_new(16);
+static CALLING: Semaphore = Semaphore::const_new(128);
 
 /// What the library says, and what an operator can do about it.
 const CURES: [(&str, &str); 10] = [
@@ -157,13 +157,16 @@ fn initiate(credential: Credential, target: Target) -> Result<(Context, Vec<u8>)
     Context::initiate(credential, &target)
 }
 
+/// On a thread of its own, so that a login waits for nothing else that blocks.
 async fn off_the_runtime<T: Send + 'static>(
     turns: &'static Semaphore,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     let turn = turns.acquire().await;
-    let outcome = tokio::task::spawn_blocking(move || (work(), turn).0).await;
-    outcome.map_err(|error| Error(error.to_string()))?.map_err(explained)
+    let (reply, outcome) = oneshot::channel();
+    let thread = std::thread::Builder::new().spawn(move || drop((reply.send(work()), turn)));
+    thread.map_err(|error| Error(error.to_string()))?;
+    outcome.await.map_err(|error| Error(error.to_string()))?.map_err(explained)
 }
 
 #[cfg(test)]

@@ -110,6 +110,10 @@ impl Caller {
         }
     }
 
+    pub(crate) fn is_from_realm(&self) -> bool {
+        matches!(self.proof, Proof::Ticket | Proof::Delegation)
+    }
+
     pub fn require_admin(&self) -> Result<()> {
         self.require(self.admin, || "administer the cluster".into())?;
         self.kept_out.as_ref().map_or(Ok(()), |cause| Err(ErrorKind::Forbidden.because(cause)))
@@ -125,9 +129,7 @@ impl Caller {
     /// there that never gave them what other users submit.
     pub fn require_admin_of_secrets(&self) -> Result<()> {
         self.require_admin()?;
-        self.require(!matches!(self.proof, Proof::Ticket | Proof::Delegation), || {
-            NEEDS_TOKEN.into()
-        })
+        self.require(!self.is_from_realm(), || NEEDS_TOKEN.into())
     }
 
     /// `server.rest_submissions = false` closes YARN's route to all, and ours to those without a token.
@@ -148,6 +150,19 @@ impl Caller {
             format!("change {id}, which belongs to {owner}")
         })
         .await
+    }
+
+    /// Under Kerberos only the owner speaks for a master, since by Hadoop's default everybody may kill it.
+    pub async fn require_master_of(&self, id: AppId) -> Result<()> {
+        self.require_modify(id).await?;
+        if !self.is_from_realm() {
+            return Ok(());
+        }
+        let app = self.app(id).await?;
+        let owner = &app.view.record.spec.user.name;
+        self.require(*owner == self.user.name, || {
+            format!("be the master of {id}, which belongs to {owner}")
+        })
     }
 
     async fn require_right(

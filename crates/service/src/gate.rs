@@ -6,10 +6,10 @@ use std::sync::Arc;
 use warpline_config::{Config, HostList, Service};
 use warpline_core::{Acl, User};
 use warpline_engine::Lookups;
-use warpline_kerberos::{Login, Name, canonical_host, with_host};
+use warpline_kerberos::{Login, Name, with_host};
 
 use crate::principal::short_name;
-use crate::{Active, ErrorKind, Principal, Proof, Result, blocking, own_account};
+use crate::{Active, ErrorKind, Principal, Proof, Result, own_account};
 
 pub struct Gate<'a> {
     pub config: Arc<Config>,
@@ -107,13 +107,9 @@ impl<'a> Gate<'a> {
             .because(format!("{principal} calls from {from}, which is not {host}")))
     }
 
-    /// By the name's addresses, or by the address's name.
+    /// By the name's addresses. An address's name is only its owner's word.
     pub async fn is_at(&self, host: &str, address: IpAddr) -> bool {
-        let address = address.to_canonical();
-        self.lookups.addresses_of(host).await.contains(&address)
-            || blocking(move || canonical_host(&address.to_string()))
-                .await
-                .is_ok_and(|it| it == host)
+        self.lookups.resolves_to(host, address.to_canonical()).await
     }
 
     pub(crate) async fn is_among(&self, hosts: &HostList, from: IpAddr) -> bool {

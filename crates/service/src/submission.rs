@@ -76,7 +76,8 @@ impl Caller {
         if spec.kind != AppKind::Unmanaged {
             // Decided with no embedded node too, since a restart may bring one.
             let node = config.node.clone().unwrap_or_default();
-            let has_the_account = self.admin || self.user.name == own_account();
+            let is_trusted = self.admin && !self.is_from_realm();
+            let has_the_account = is_trusted || self.user.name == own_account();
             spec.off_embedded = bar_from_this_machine(
                 self.proof,
                 has_the_account,

@@ -50,6 +50,7 @@ struct Kept {
     token: Arc<AppToken>,
     terms: Terms,
     apps: BTreeSet<AppId>,
+    /// Until when it waits for the application of a submission that brought it.
     claim_by: Millis,
     /// One application that asks to keep it is enough: it has passed the token on.
     cancel_at_end: bool,
@@ -97,6 +98,14 @@ impl Books {
         self.tokens.get(&key_of(token)).is_some_and(|it| !it.is_dead && it.expires > Some(now))
     }
 
+    /// Whether a submission's token needs no renewal; it is then kept for its application. What one issuer
+    /// said of these bytes counts at no other, where they may stand for somebody else's token.
+    pub(super) fn claim(&mut self, token: &AppToken, now: Millis) -> bool {
+        let is_good = self.is_known_good(token, now);
+        let same = self.tokens.get_mut(&key_of(token)).filter(|it| is_good && *it.token == *token);
+        same.map(|kept| kept.claim_by = now + UNCLAIMED_LIFE).is_some()
+    }
+
     /// Those that are not known to have ended.
     pub(super) fn live_apps(&self) -> Vec<AppId> {
         self.apps.iter().filter(|(_, app)| app.release_at.is_none()).map(|(id, _)| *id).collect()
@@ -109,7 +118,7 @@ impl Books {
             renewal: Timer::at(terms.has_renewer.then_some(now)),
             terms,
             apps: BTreeSet::new(),
-            claim_by: now + UNCLAIMED_LIFE,
+            claim_by: 0,
             cancel_at_end: true,
             expires: None,
             is_dead: false,
@@ -118,7 +127,9 @@ impl Books {
 
     /// Notes the renewal of a token whose application is not accepted yet.
     pub(super) fn tried_out(&mut self, token: &AppToken, expires: Option<Millis>, now: Millis) {
-        self.keep(token, now);
+        if let Some(kept) = self.keep(token, now) {
+            kept.claim_by = now + UNCLAIMED_LIFE;
+        }
         self.renewed(token, &Ok(expires), now);
     }
 
@@ -128,7 +139,9 @@ impl Books {
             own.chain(stored.replacements.iter().map(|token| (token, true)))
         {
             if let Some(kept) = self.keep(token, now) {
-                kept.apps.insert(id);
+                if kept.apps.insert(id) {
+                    kept.claim_by = 0;
+                }
                 kept.cancel_at_end &= cancel_at_end;
             }
         }
@@ -149,8 +162,10 @@ impl Books {
     }
 
     pub(super) fn take_due(&mut self, now: Millis, config: &RenewalConfig) -> Vec<Due> {
-        let over = self.apps.extract_if(.., |_, app| app.release_at.is_some_and(|at| at <= now));
+        let is_over = |app: &App| app.release_at.is_some_and(|at| at <= now) && !self.shields(app);
+        let over = self.apps.iter().filter(|(_, app)| is_over(app)).map(|(id, _)| *id);
         let over: Vec<_> = over.collect();
+        let over: Vec<_> = over.iter().filter_map(|id| self.apps.remove_entry(id)).collect();
         let mut due: Vec<_> =
             over.into_iter().map(|(id, app)| self.release(id, &app.stored, now, config)).collect();
         self.tokens.retain(|_, kept| !kept.apps.is_empty() || now < kept.claim_by);
@@ -169,6 +184,13 @@ impl Books {
         due
     }
 
+    /// Whether it asked to keep a token that another would cancel. Only its record says so after a restart.
+    fn shields(&self, app: &App) -> bool {
+        let kept = app.stored.tokens.iter().filter_map(|token| self.tokens.get(&key_of(token)));
+        let mut holders = kept.flat_map(|kept| &kept.apps).filter_map(|id| self.apps.get(id));
+        !app.stored.cancel_at_end && holders.any(|other| other.stored.cancel_at_end)
+    }
+
     fn release(
         &mut self,
         id: AppId,
@@ -178,7 +200,7 @@ impl Books {
     ) -> Due {
         self.version += i64::from(!stored.replacements.is_empty());
         let tokens = stored.tokens.iter().chain(&stored.replacements);
-        let last_used = tokens.filter_map(|token| self.let_go(token, id));
+        let last_used = tokens.filter_map(|token| self.let_go(token, id, now));
         let to_cancel = last_used.filter(|kept| {
             let is_alive = !kept.is_dead && now < kept.expires.unwrap_or(kept.terms.max_date);
             is_alive && kept.terms.has_renewer && (kept.cancel_at_end || config.always_cancel)
@@ -186,12 +208,12 @@ impl Books {
         Due::Release(id, to_cancel.map(|kept| kept.token).collect())
     }
 
-    /// Returns it if no application has it any more.
-    fn let_go(&mut self, token: &AppToken, app: AppId) -> Option<Kept> {
+    /// Returns it if no application has it any more, or is about to.
+    fn let_go(&mut self, token: &AppToken, app: AppId, now: Millis) -> Option<Kept> {
         let key = key_of(token);
-        let apps = &mut self.tokens.get_mut(&key)?.apps;
-        apps.remove(&app);
-        if apps.is_empty() { self.tokens.remove(&key) } else { None }
+        let kept = self.tokens.get_mut(&key)?;
+        kept.apps.remove(&app);
+        if kept.apps.is_empty() && kept.claim_by <= now { self.tokens.remove(&key) } else { None }
     }
 
     pub(super) fn renewed(
@@ -233,7 +255,7 @@ impl Books {
         let is_spent =
             |it: &mut AppToken| Terms::of(&it.token).is_none_or(|terms| terms.max_date <= now);
         for spent in stored.replacements.extract_if(.., is_spent) {
-            self.let_go(&spent, id);
+            self.let_go(&spent, id, now);
         }
         stored.replacements.push(token);
         self.track(id, stored, now);

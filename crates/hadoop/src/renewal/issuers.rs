@@ -4,12 +4,11 @@
 //! could pass on. So a ticket is shown only at the host that it is for, or at an address from our own files.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::{Arc, Mutex, Weak};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio::net::lookup_host;
 use tokio::sync::{OnceCell, Semaphore};
 use warpline_config::RenewalConfig;
 use warpline_core::Millis;
@@ -140,8 +139,14 @@ fn unanswered(cause: impl ToString) -> Failure {
 }
 
 async fn resolve(address: &str) -> Outcome<SocketAddr> {
-    let found =
-        lookup_host(address).await.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
+    // A look-up cannot be called off, so it keeps its turn for as long as it keeps its thread.
+    static LOOKING_UP: Semaphore = Semaphore::const_new(8);
+    if let Ok(address) = address.parse() {
+        return Ok(address);
+    }
+    let (turn, name) = (LOOKING_UP.acquire().await, address.to_owned());
+    let found = blocking(move || (name.to_socket_addrs(), turn).0).await.map_err(unanswered)?;
+    let found = found.ok().and_then(|found| found.min_by_key(SocketAddr::is_ipv6));
     found.ok_or_else(|| unanswered(format!("{address:.200} is not a known host and a port")))
 }
 

@@ -10,7 +10,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, join_all, try_join_all};
+use futures_util::future::{BoxFuture, join_all};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::RecvError;
@@ -33,6 +34,8 @@ const TABLE: Table = Table::new("secret-app-tokens");
 const TICK: Duration = Duration::from_millis(250);
 const CHECK_INTERVAL: Duration = Duration::from_secs(300);
 const MOST_TOKENS: usize = 1000;
+/// Of one submission, whose tokens may each name a host that takes a thread to look up.
+const TRIED_AT_ONCE: usize = 4;
 /// For how long a launch waits for its node to have the application's first token.
 const LAUNCH_PATIENCE: Duration = Duration::from_secs(10);
 const CANCEL_PAUSES: [u64; 4] = [0, 5, 30, 300];
@@ -270,7 +273,7 @@ impl AppTokens for Renewer {
                 .into());
             }
             tokens.retain(|it| Terms::of(&it.token).is_some_and(|terms| terms.has_renewer));
-            tokens.retain(|it| !lock(&self.books).is_known_good(it, now()));
+            tokens.retain(|it| !lock(&self.books).claim(it, now()));
             let renew = async |token: &AppToken| {
                 let expires = self.counted(Call::Renew, self.issuers.renew(token)).await;
                 let expires = expires.map_err(|cause| {
@@ -282,7 +285,7 @@ impl AppTokens for Renewer {
                 Ok::<_, Error>(())
             };
             let calls: Vec<_> = tokens.iter().map(renew).collect();
-            try_join_all(calls).await.map(drop)
+            stream::iter(calls).buffer_unordered(TRIED_AT_ONCE).try_collect().await
         })
     }
 

@@ -77,7 +77,37 @@ fn a_token_is_left_alive_if_any_application_asks_or_a_node_only_says_so() {
     desk.0.prolong(APPS[0], 0);
     assert_eq!(desk.due(1), "");
     APPS.iter().for_each(|app| desk.0.end(*app, 2));
-    assert_eq!(desk.due(2), "cancel 0, cancel 0");
+    assert_eq!([2, 3].map(|now| desk.due(now)), ["cancel 0", "cancel 0"]);
+}
+
+#[test]
+fn the_wish_to_keep_a_token_stays_on_record_while_another_application_would_cancel_it() {
+    let (mut desk, token) = (Desk::new(false), hdfs(0, "yarn"));
+    desk.submit(APPS[0], Some(&token), false);
+    desk.submit(APPS[1], Some(&token), true);
+    desk.0.end(APPS[0], 1);
+    assert_eq!(desk.due(2), "");
+    assert!(desk.0.record_of(APPS[0]).is_some());
+}
+
+#[test]
+fn a_token_is_not_cancelled_under_a_submission_that_is_on_its_way() {
+    let (mut desk, token) = (Desk::new(false), hdfs(0, "yarn"));
+    desk.submit(APPS[0], Some(&token), true);
+    assert!(desk.0.claim(&token, 1));
+    desk.0.end(APPS[0], 2);
+    assert_eq!(desk.due(2), "cancel 0");
+    desk.submit(APPS[1], Some(&token), true);
+    desk.0.end(APPS[1], 3);
+    assert_eq!(desk.due(3), "cancel 1");
+}
+
+#[test]
+fn what_one_issuer_renewed_is_tried_again_at_another() {
+    let (mut desk, mut token) = (Desk::new(false), hdfs(0, "yarn"));
+    desk.submit(APPS[0], Some(&token), true);
+    token.token.service = "other:1".into();
+    assert!(!desk.0.claim(&token, 1));
 }
 
 #[test]

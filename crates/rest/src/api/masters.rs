@@ -23,7 +23,7 @@ pub(super) async fn register_master(
     Id(id): Id<AttemptId>,
     JsonBody(body): JsonBody<MasterRegistration>,
 ) -> Result<Json<MasterRegistered>> {
-    caller.require_modify(id.app).await?;
+    caller.require_master_of(id.app).await?;
     let MasterRegistration { host, rpc_port, tracking_url } = body;
     let registration = Registration { host, rpc_port: rpc_port.into(), tracking_url };
     let reply = caller.register_master(id, registration).await?;
@@ -43,7 +43,7 @@ pub(super) async fn allocate(
     Id(id): Id<AttemptId>,
     JsonBody(body): JsonBody<Allocate>,
 ) -> Result<Json<Allocation>> {
-    caller.require_modify(id.app).await?;
+    caller.require_master_of(id.app).await?;
     let types = caller.types();
     let request = AllocateRequest {
         response_id: body.response_id,
@@ -86,7 +86,7 @@ pub(super) async fn finish_master(
     Id(id): Id<AttemptId>,
     JsonBody(body): JsonBody<Finish>,
 ) -> Result<StatusCode> {
-    caller.require_modify(id.app).await?;
+    caller.require_master_of(id.app).await?;
     let outcome = Outcome::ALL
         .into_iter()
         .find(|outcome| outcome.name().eq_ignore_ascii_case(body.final_status.trim()))

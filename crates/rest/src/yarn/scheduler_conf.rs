@@ -138,7 +138,13 @@ impl Properties {
 /// The files in force, with the mutation applied.
 fn mutated(config: &Config, mutation: Mutation) -> Result<(Properties, Bundle)> {
     let mut properties = Properties::of(config)?;
+    let before = properties.0.clone();
     properties.apply(mutation)?;
+    // A variable would be filled from any file of the configuration, passwords included, and read back.
+    let mut changed = properties.0.iter().filter(|(key, value)| before.get(*key) != Some(value));
+    if let Some((key, _)) = changed.find(|(_, value)| value.contains("${")) {
+        return Err(ApiError::invalid(format!("{key}: a value may not refer to a variable")));
+    }
     let bundle = config.bundle.with_capacity_file(&properties.0);
     Ok((properties, bundle))
 }

@@ -34,6 +34,12 @@ fn expected(route: &Route, role: Role, proof: Proof) -> u16 {
         {
             403
         }
+        path if path.starts_with("/api/v1/attempts")
+            && !route.method.is_safe()
+            && role != Role::Owner =>
+        {
+            403
+        }
         // These requests have neither a body nor a token.
         path if path.contains("delegation-token") && proof != Proof::Delegation => {
             if route.method == Method::POST && !path.ends_with("expiration") { 200 } else { 400 }

@@ -116,6 +116,8 @@ fn the_capacity_configuration_is_checked_changed_and_kept_across_a_restart() {
         &server.refusal(400, Method::PUT, CONF, json!({ "remove-queue": "root.z" })),
         "root.z",
     );
+    let peek = json!({ "update-queue": capacity("root.a", "${yarn.admin.acl}") });
+    assert_has(&server.refusal(400, Method::PUT, CONF, peek), "may not refer to a variable");
 
     let good = json!({ "remove-queue": ["root.b"], "add-queue": [capacity("root.c", "10")], "update-queue": [capacity("root.a", "90")] });
     server.change(Method::POST, &format!("{CONF}/validate"), good.clone());

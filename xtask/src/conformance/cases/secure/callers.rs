@@ -11,7 +11,7 @@ use super::ldap::with_directory;
 use super::{over_https, secure, wire};
 use crate::conformance::cluster::Cluster;
 use crate::conformance::curl::{answer, text};
-use crate::conformance::process::Process;
+use crate::conformance::process::{Process, wait_until};
 use crate::conformance::site::{Setup, xml};
 use crate::conformance::tools::sources;
 use crate::conformance::yarn::Yarn;
@@ -54,6 +54,8 @@ pub(in crate::conformance::cases) fn callers(suite: &Suite) -> Result<()> {
     let (yarn, is_ours) = (Yarn::start(&cluster)?, suite.manager() == Manager::Warpline);
     let mut scene = Scene { realm, yarn, is_ours, cluster };
 
+    // Hadoop's web port opens first.
+    wait_until("the clients' port", || Ok(std::net::TcpStream::connect(&client).is_ok()))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let causes = runtime.block_on(wire::refusals(&scene.realm, &client))?;
     let log = fs::read_to_string(scene.cluster.path("manager.log"))?;
