@@ -36,7 +36,7 @@ pub(crate) fn families(reading: &Reading) -> Vec<Family<'_>> {
         let others = catalogue.families.iter_mut().filter(|family| !own.contains(&family.name));
         others.for_each(|family| family.series.clear());
     }
-    catalogue.families.extend(renewals::families(reading.renewals.as_ref()));
+    catalogue.families.extend(renewals::families(&reading.renewals));
     catalogue.families.extend(pair::families(reading.pair.as_ref()));
     catalogue.families
 }

@@ -38,7 +38,7 @@ pub struct Reading {
     pub config_version: u64,
     pub free_bytes: u64,
     pub pair: Option<PairFigures>,
-    pub renewals: Option<crate::RenewalFigures>,
+    pub renewals: crate::RenewalFigures,
 }
 
 impl Reading {

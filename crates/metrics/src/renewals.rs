@@ -18,8 +18,7 @@ impl RenewalFigures {
     pub const CALLS: [&str; 3] = ["renew", "replace", "cancel"];
 }
 
-/// Without Kerberos they have no series.
-pub(crate) fn families(figures: Option<&RenewalFigures>) -> [Family<'_>; 4] {
+pub(crate) fn families(figures: &RenewalFigures) -> [Family<'_>; 4] {
     let gauge = |name, help| Family::new(Kind::Gauge, name, help);
     let mut kept = gauge("warpline_app_tokens", "Applications' tokens that are kept alive.");
     let mut failing =
@@ -30,14 +29,12 @@ pub(crate) fn families(figures: Option<&RenewalFigures>) -> [Family<'_>; 4] {
     );
     let help = "Calls to the issuers of applications' tokens.";
     let mut calls = Family::new(Kind::Counter, "warpline_app_token_calls_total", help);
-    if let Some(figures) = figures {
-        kept.add(&[], figures.kept);
-        failing.add(&[], figures.failing);
-        figures.next.into_iter().for_each(|at| next.add(&[], at / 1000));
-        for (call, [succeeded, failed]) in RenewalFigures::CALLS.into_iter().zip(figures.calls) {
-            calls.add(&[("call", call), ("outcome", "ok")], succeeded);
-            calls.add(&[("call", call), ("outcome", "failed")], failed);
-        }
+    kept.add(&[], figures.kept);
+    failing.add(&[], figures.failing);
+    next.add(&[], figures.next.unwrap_or(0) / 1000);
+    for (call, [succeeded, failed]) in RenewalFigures::CALLS.into_iter().zip(figures.calls) {
+        calls.add(&[("call", call), ("outcome", "ok")], succeeded);
+        calls.add(&[("call", call), ("outcome", "failed")], failed);
     }
     [kept, failing, next, calls]
 }

@@ -36,7 +36,7 @@ impl Active {
             (stats.refused_reload.is_some(), stats.config_version);
         reading.free_bytes = stats.free_bytes;
         reading.pair = self.pair().map(|pair| pair.figures(true));
-        reading.renewals = self.app_tokens().map(|tokens| tokens.figures());
+        reading.renewals = self.app_tokens().map(|tokens| tokens.figures()).unwrap_or_default();
         Ok(reading)
     }
 
