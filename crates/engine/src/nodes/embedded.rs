@@ -231,7 +231,11 @@ impl State {
                     .for_each(|run| add(run.container, &run.node, &job.size, run.started)),
                 (AppKind::Managed { master: size, .. }, Some(attempt)) => (attempt.master.iter())
                     .filter(|master| master.exit.is_none())
-                    .for_each(|master| add(master.container, &master.node, size, attempt.started)),
+                    .for_each(|master| {
+                        let asked = attempt.first_ask.unwrap_or(attempt.started);
+                        let granted = asked + attempt.first_container_delay.unwrap_or(0);
+                        add(master.container, &master.node, size, granted)
+                    }),
                 _ => {}
             }
         }

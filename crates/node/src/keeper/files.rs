@@ -32,7 +32,8 @@ impl ScriptCopy {
         file.set_permissions(private)?;
         if let Some(account) = account {
             account.hand_over(&file)?;
-            account.hand_over(File::open(folder.path())?)?;
+            // The folder stays ours, since we remove whatever is in it.
+            fs::set_permissions(folder.path(), Permissions::from_mode(0o711))?;
         }
         let words = script::interpreter(text).into_iter().map(unescape).chain([path.into()]);
         Ok(Self { words: words.collect(), _folder: folder })
@@ -66,7 +67,10 @@ impl OutputFile {
     }
 }
 
-fn act_as<T>(owner: Option<&Ids>, work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+pub(super) fn act_as<T>(
+    owner: Option<&Ids>,
+    work: impl FnOnce() -> io::Result<T>,
+) -> io::Result<T> {
     match owner {
         Some(owner) => owner.act(work),
         None => work(),

@@ -11,13 +11,23 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags, openat};
 use tempfile::TempDir;
 
-use super::account::Account;
+use super::account::{Account, Ids};
+use super::files::act_as;
 use super::relay::Relay;
 
 /// Dropping it removes it.
 pub(super) struct LogDir {
     folder: TempDir,
     handle: File,
+    owner: Option<Ids>,
+}
+
+impl Drop for LogDir {
+    /// With the master's rights, since it may have moved there what it could not remove itself.
+    fn drop(&mut self) {
+        self.folder.disable_cleanup(true);
+        let _ = act_as(self.owner.as_ref(), || fs::remove_dir_all(self.folder.path()));
+    }
 }
 
 /// Which of the two logs a file belongs in, as a place in [`Stream::BOTH`](crate::Stream::BOTH).
@@ -41,7 +51,7 @@ impl LogDir {
         }
         let handle = File::open(folder.path())?;
         account.iter().try_for_each(|account| account.hand_over(&handle))?;
-        Ok(Self { folder, handle })
+        Ok(Self { folder, handle, owner: account.map(Account::ids) })
     }
 
     pub(super) fn path(&self) -> &Path {

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,7 @@ use crate::{Cause, Exit, RunId};
 pub(super) const SUPERVISOR_KILLED: &str = "lost when the supervisor of runs was killed";
 /// The file is rewritten once it has this many lines more than four for each entry.
 const SPARE_LINES: usize = 4096;
+const TOUCH_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Header {
@@ -51,6 +53,8 @@ pub(super) struct Journal {
     /// `None` while the file lacks something, as after a full disk.
     file: Option<File>,
     lines: usize,
+    /// The file's own time, which says when its runs were last known to be going.
+    touched: SystemTime,
 }
 
 impl Journal {
@@ -78,7 +82,8 @@ impl Journal {
             }
         }
         let header = Header { version: VERSION, boot: boot.to_owned(), since, complete };
-        let journal = Self { path, header, entries, file: None, lines: 0 };
+        let touched = fs::metadata(&path).and_then(|it| it.modified()).unwrap_or(SystemTime::now());
+        let journal = Self { path, header, entries, file: None, lines: 0, touched };
         Ok((journal, previous.map(|header| header.since)))
     }
 
@@ -102,15 +107,27 @@ impl Journal {
                 Entry::Exited(_) => continue,
             };
             lost.insert(tags.of(id));
-            *entry = Entry::Exited(Exit {
-                started_at_ms,
-                ..Exit::unseen(id.clone(), Cause::Lost, reason)
-            });
+            let mut exit = Exit { started_at_ms, ..Exit::unseen(id.clone(), Cause::Lost, reason) };
+            if previous.is_none() {
+                // Nobody has used anything while the machine was off.
+                let last_seen = self.touched.duration_since(UNIX_EPOCH).unwrap_or_default();
+                exit.ended_at_ms = (last_seen.as_millis() as u64).max(started_at_ms.unwrap_or(0));
+            }
+            *entry = Entry::Exited(exit);
             self.file = None;
         }
         if let Some(since) = previous.filter(|_| !lost.is_empty()) {
             kill_survivors(since, &lost, doomed);
         }
+    }
+
+    /// Notes that its runs are still going.
+    pub(super) fn touch(&mut self) {
+        if self.touched.elapsed().is_ok_and(|age| age < TOUCH_INTERVAL) {
+            return;
+        }
+        self.touched = SystemTime::now();
+        let _ = self.file.as_ref().map(|file| file.set_modified(self.touched));
     }
 
     /// How a run ended that is not going now.
@@ -220,6 +237,19 @@ mod tests {
             let (again, _) = Journal::open(folder.path(), boot, 12).unwrap();
             assert_eq!(again.is_complete(), complete, "the doubt lasts until a server attaches");
         }
+    }
+
+    #[test]
+    fn a_run_lost_in_a_reboot_ended_when_it_was_last_seen() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = with_one_start(folder.path()).file.unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::from_secs(7)).unwrap();
+        let (mut journal, previous) = Journal::open(folder.path(), "boot-2", 9).unwrap();
+        journal.write_off(
+            previous,
+            &crate::protocol::Home::open(folder.path()).unwrap().tags().unwrap(),
+        );
+        assert_eq!(journal.end_of(&id("a")).ended_at_ms, 7000);
     }
 
     #[test]

@@ -269,6 +269,9 @@ impl Runs {
             mem::take(&mut self.held).into_iter().for_each(|spec| self.start_or_hold(spec));
         }
         self.keepers.dismiss_idle(now);
+        if !self.live.is_empty() {
+            self.journal.touch();
+        }
     }
 
     fn enforce(&mut self, now: Instant) {
