@@ -131,6 +131,8 @@ async function refresh() {
   const page = await parse(reply);
   if (turn !== refreshes) return;
   localise(page);
+  // A page that has become costly says so by having no such button.
+  if (toggle && !page.querySelector("#refresh") && !paused) toggle.click();
   const focused = /** @type {HTMLElement} */ (document.activeElement);
   const around = /** @type {(HTMLElement | null)[]} */ ([focused, focused.closest("tr"), focused.closest("section"), main]);
   morph(main, /** @type {HTMLElement} */ (page.querySelector("main")));

@@ -59,7 +59,9 @@ async fn list(By(caller): By, address: Address) -> Result<Page> {
     blocking(move || {
         let mut apps: Vec<_> =
             viewer.apps().filter(|app| filter.passes(&app.record)).map(Cow::Borrowed).collect();
-        let has_older = caller.on_disk_only(&viewer).next().is_some();
+        let is_live = |state: &_| APP_STATES[..5].contains(state);
+        let wants_ended = filter.states.is_empty() || !filter.states.iter().all(is_live);
+        let has_older = wants_ended && caller.on_disk_only(&viewer).next().is_some();
         let reads_disk = has_older && (apps.is_empty() || address.get("history") == "all");
         let mut footer = has_older.then(|| {
             Cell::text("Include those that ended long ago").to(address.with("history", "all"))

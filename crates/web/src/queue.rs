@@ -240,6 +240,7 @@ fn users(address: &Address, caller: &Caller, snapshot: &Snapshot, queue: &QueueV
         *apps += user.apps.live;
         user.usage.iter().for_each(|part| usage.add(part));
     }
+    let has_labels = snapshot.cluster.partitions.len() > 1;
     let mut list = List::new(address, "users", "user", users.into_values())
         .search("Search the users", |(.., user)| user.user.to_string())
         .column("User", |(.., user)| {
@@ -254,8 +255,8 @@ fn users(address: &Address, caller: &Caller, snapshot: &Snapshot, queue: &QueueV
         list = list
             .column(words::resource(types, index), move |(_, usage, user)| {
                 let asked = Some(("asked for", usage.waiting()));
-                let limit =
-                    user.limit.clone().filter(|_| queue.is_leaf).map(|limit| ("limit", limit));
+                let name = if has_labels { "limit without a label" } else { "limit" };
+                let limit = user.limit.clone().filter(|_| queue.is_leaf).map(|limit| (name, limit));
                 let notes = asked
                     .into_iter()
                     .chain(limit)

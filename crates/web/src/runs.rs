@@ -8,12 +8,14 @@ use warpline_service::reports::run_state;
 use warpline_wire::RunState;
 
 use crate::address::Address;
-use crate::list::List;
+use crate::list::{List, mentions};
 use crate::parts::{Cell, Table};
 use crate::{output, words};
 
 /// A larger job is listed in stretches of at least so many tries.
 const STRETCH: usize = 2000;
+/// Of a job's runs, for one page with a filter that few pass.
+const MOST_READ: u32 = 100_000;
 const STATES: [(&str, &str); 6] = [
     ("", "Any state"),
     ("running", "Running"),
@@ -47,7 +49,8 @@ pub(crate) async fn table(address: &Address, caller: &Caller, job: &AppRecord) -
     let (id, wanted) = (job.id, address.get("runs.state"));
     let first = address.number("runs.first")?.unwrap_or(0);
     let (mut found, mut next) = (Vec::new(), Some(first));
-    while let Some(from) = next.filter(|_| found.len() < STRETCH) {
+    let sought = address.get("runs.search").to_lowercase();
+    while let Some(from) = next.filter(|from| found.len() < STRETCH && from - first < MOST_READ) {
         let tries = caller.tries(id, from, STRETCH + 1).await?;
         let mut runs = tries.chunk_by(|one, other| one.index == other.index);
         for tries in runs.by_ref().take(STRETCH) {
@@ -58,6 +61,8 @@ pub(crate) async fn table(address: &Address, caller: &Caller, job: &AppRecord) -
             let states = states.filter(|(_, state)| {
                 wanted.is_empty() || state_name(*state).eq_ignore_ascii_case(wanted)
             });
+            let states =
+                states.filter(|(run, _)| sought.is_empty() || mentions(&searched(run), &sought));
             found.extend(states.map(|(run, state)| (run.clone(), state)));
         }
         next = runs.next().map(|tries| tries[0].index);
@@ -67,14 +72,7 @@ pub(crate) async fn table(address: &Address, caller: &Caller, job: &AppRecord) -
             .to(format!("{}#runs", address.with("runs.first", first).with("runs.from", "")))
     };
     let mut list = List::new(address, "runs", "run", found)
-        .search("Search indexes, nodes and causes", |(run, _)| {
-            format!(
-                "{} {} {}",
-                run.index,
-                run.node,
-                run.exit.as_ref().map_or("", |exit| exit.message())
-            )
-        })
+        .search("Search indexes, nodes and causes", |(run, _)| searched(run))
         .field("state", "State", STATES)
         .column("Run", |(run, _)| {
             let note = (run.tries > 1).then(|| format!("try {}", run.tries));
@@ -120,6 +118,10 @@ pub(crate) async fn table(address: &Address, caller: &Caller, job: &AppRecord) -
         .footer(
             next.map(|next| stretch(format!("Runs from {} on", words::number(next.into())), next)),
         ))
+}
+
+fn searched(run: &RunRecord) -> String {
+    format!("{} {} {}", run.index, run.node, run.exit.as_ref().map_or("", |exit| exit.message()))
 }
 
 fn took(run: &RunRecord) -> Option<u64> {
