@@ -102,11 +102,9 @@ impl Gate {
     /// No figure has the jobs that never finished, so they meet any condition on their queue, unless one says how many may not.
     /// A condition that nothing in the report can be held against is an error: it must not pass unnoticed.
     pub fn judge(gates: &[Self], report: &Report) -> Result<Vec<String>, String> {
-        let is_told =
-            gates.iter().any(|gate| ["unfinished", "refused"].contains(&gate.figure.name));
         let mut all = Vec::new();
         for gate in gates {
-            let undone = if is_told { Vec::new() } else { gate.undone(report) };
+            let undone = gate.undone(gates, report);
             // A queue whose every job was refused has no figures.
             all.extend(
                 gate.breaches(report)
@@ -118,22 +116,33 @@ impl Gate {
     }
 
     /// A change from the first run is held against only what that run did finish.
-    fn undone(&self, report: &Report) -> Vec<String> {
+    fn undone(&self, gates: &[Self], report: &Report) -> Vec<String> {
         let is_change = !matches!(self.limit, Limit::Absolute(_));
-        let results = report
-            .runs
-            .iter()
-            .flat_map(|run| self.queues_of(run).into_iter().map(move |it| (run, it)));
-        let sentence =
-            |(run, result): (&Run, &QueueResult)| {
-                let first = report.runs[0].queue(&result.queue).filter(|_| is_change);
-                let undone = result.count("unfinished");
-                (undone > first.map_or(0, |it| it.count("unfinished"))).then(|| format!(
-                "{} holds for {}: {undone} of the {} jobs of {} are refused or never finish",
-                self.text, run.name, result.count("jobs"), result.queue
-            ))
+        let runs =
+            report.runs.iter().filter(|run| !is_change || run.does_less_than(&report.runs[0]));
+        let results = runs.flat_map(|run| self.queues_of(run).into_iter().map(move |it| (run, it)));
+        let sentence = |(run, result): (&Run, &QueueResult)| {
+            let is_told =
+                |figure| gates.iter().any(|it| it.figure.name == figure && it.covers(run, result));
+            let untold = |it: &QueueResult| match (is_told("unfinished"), is_told("refused")) {
+                (true, _) => 0,
+                (_, true) => it.count("unfinished").saturating_sub(it.count("refused")),
+                _ => it.count("unfinished"),
             };
+            let first = report.runs[0].queue(&result.queue).filter(|_| is_change);
+            let (undone, jobs, queue) = (untold(result), result.count("jobs"), &result.queue);
+            let what =
+                format!("{undone} of the {jobs} jobs of {queue} are refused or never finish");
+            (undone > first.map_or(0, untold))
+                .then(|| format!("{} holds for {}: {what}", self.text, run.name))
+        };
         results.filter_map(sentence).collect()
+    }
+
+    /// A condition on all queues, together or in turn, speaks for each.
+    fn covers(&self, run: &Run, result: &QueueResult) -> bool {
+        matches!(self.queue.as_deref(), None | Some("root" | "all" | "*"))
+            || self.queues_of(run).iter().any(|it| it.queue == result.queue)
     }
 
     pub(crate) fn breaches(&self, report: &Report) -> Result<Vec<String>, String> {

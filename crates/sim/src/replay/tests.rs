@@ -360,6 +360,8 @@ fn a_configuration_that_refuses_jobs_is_never_the_winner() {
         assert!(breach.contains("holds for strict: 2 of the 4 jobs"), "{breach}");
     }
     assert_eq!(breaches(&["wait_mean>+10%", "unfinished>2"]), [""; 0]);
+    assert_eq!(breaches(&["a:wait_mean>+10%", "a:refused>2"]), [""; 0]);
+    assert_eq!(breaches(&["wait_mean>+10%", "a:unfinished>2"]).len(), 1, "it speaks for a alone");
 }
 
 #[test]

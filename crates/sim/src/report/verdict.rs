@@ -1,5 +1,7 @@
 //! What a reader must know first: the work that was not done, then what is better and what is worse.
 
+use std::collections::HashSet;
+
 use super::figure::{Figure, Unit};
 use super::{QueueResult, Report, Run, counted};
 
@@ -51,11 +53,11 @@ impl QueueResult {
 }
 
 impl Run {
-    /// Whether it leaves more undone than `first`, in any queue. Its waits are then those of a lighter load.
-    pub(super) fn does_less_than(&self, first: &Self) -> bool {
-        let before = |queue: &str| first.queue(queue).map_or(0, |it| it.count("unfinished"));
-        let mut results = self.queues.iter().chain([&self.all]);
-        results.any(|result| result.count("unfinished") > before(&result.queue))
+    /// Whether it leaves a job undone that `first` finishes. Its waits are then those of a lighter load.
+    pub(crate) fn does_less_than(&self, first: &Self) -> bool {
+        let before: HashSet<_> = first.unfinished.iter().map(|it| (it.line, &it.job)).collect();
+        self.unfinished.len() > first.unfinished.len()
+            || self.unfinished.iter().any(|it| !before.contains(&(it.line, &it.job)))
     }
 
     fn undone(&self) -> Option<String> {
