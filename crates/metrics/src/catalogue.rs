@@ -30,13 +30,13 @@ pub(crate) fn families(reading: &Reading) -> Vec<Family<'_>> {
     catalogue.queue_work();
     let names: Vec<_> = catalogue.queues.iter().map(|&(queue, _)| &*queue.name).collect();
     catalogue.families.extend(reservations::families(reading, &names));
+    catalogue.families.extend(renewals::families(&reading.renewals));
     // A standby knows nothing of the cluster, and its zeros would spoil every sum.
     if reading.pair.as_ref().is_some_and(|pair| !pair.is_active) {
         let own = ["warpline_start_time_seconds", "warpline_store_free_bytes"];
         let others = catalogue.families.iter_mut().filter(|family| !own.contains(&family.name));
         others.for_each(|family| family.series.clear());
     }
-    catalogue.families.extend(renewals::families(&reading.renewals));
     catalogue.families.extend(pair::families(reading.pair.as_ref()));
     catalogue.families
 }

@@ -45,7 +45,12 @@ pub trait DelegationStore: Send + Sync {
 /// Keeps applications' tokens alive. It is attached likewise.
 pub trait AppTokens: Send + Sync {
     /// Renews those of a submission, which is refused if that fails.
-    fn try_out<'a>(&'a self, launch: &'a LaunchSpec) -> BoxFuture<'a, Result<()>>;
+    fn try_out<'a>(
+        &'a self,
+        id: AppId,
+        user: &'a str,
+        launch: &'a LaunchSpec,
+    ) -> BoxFuture<'a, Result<()>>;
 
     /// For an application's diagnostics.
     fn note(&self, app: AppId) -> Option<String>;

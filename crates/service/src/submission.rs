@@ -60,7 +60,7 @@ impl Caller {
     pub async fn submit(&self, id: AppId, spec: AppSpec, launch: LaunchSpec) -> Result<AppView> {
         let spec = self.admit(spec, &launch)?;
         if let Some(tokens) = self.app_tokens().filter(|_| self.engine.submitted(id).is_none()) {
-            tokens.try_out(&launch).await?;
+            tokens.try_out(id, &spec.user.name, &launch).await?;
         }
         self.engine.submit(id, spec, launch).await
     }

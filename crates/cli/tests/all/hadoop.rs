@@ -46,7 +46,9 @@ fn check_and_serve_refuse_the_same_files() {
         assert_has(&server.fails(&["check", path]), cause);
         assert_has(&server.fails(&["serve", "--listen", "127.0.0.1:0", source, path]), cause);
     };
-    for (key, value) in [("hadoop.security.authorization", "true"), (algorithm, "HmacMD5")] {
+    for (key, value) in
+        [("yarn.authorization-provider", "example.Provider"), (algorithm, "HmacMD5")]
+    {
         refused_by_both(&configured(&[(key, value)]), "--hadoop-conf", "conf", key);
     }
     let server = Server::stopped();

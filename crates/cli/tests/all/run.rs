@@ -144,7 +144,7 @@ fn a_run_that_we_end_or_cannot_start_says_why() {
         (&["--time-limit", "2s", "--", "sh", "-c", graceful], 1, "time limit of 2s"),
         (&["--memory", "64M", "--", "sh", "-c", hog], 137, "its limit is 64 MB"),
         (&["--", "no-such-program"], 127, "no-such-program: command not found"),
-        (&["--memory", "2G", "--", "true"], 125, "1024"),
+        (&["--memory", "2G", "--", "true"], 125, "1 GB"),
         (&["--resource", "gpu=1", "--", "true"], 125, "gpu"),
         (&["--", "sh", "-c", "kill -SEGV $$"], 139, "segmentation fault"),
         (&["--resource", "memory=5", "--", "true"], 2, "--memory"),

@@ -80,6 +80,8 @@ pub(super) enum Due {
 pub(super) struct Books {
     tokens: HashMap<TokenKey, Kept>,
     apps: BTreeMap<AppId, App>,
+    /// What submissions have brought, and until when it waits for their applications.
+    expected: HashMap<AppId, (StoredAppTokens, Millis)>,
     /// Changes whenever the replacements do.
     pub(super) version: i64,
     pub(super) calls: [[u64; 2]; 3],
@@ -133,6 +135,14 @@ impl Books {
         self.renewed(token, &Ok(expires), now);
     }
 
+    pub(super) fn expect(&mut self, id: AppId, brought: StoredAppTokens, now: Millis) {
+        self.expected.insert(id, (brought, now + UNCLAIMED_LIFE));
+    }
+
+    pub(super) fn take_expected(&mut self, id: AppId) -> Option<StoredAppTokens> {
+        self.expected.remove(&id).map(|(brought, _)| brought)
+    }
+
     pub(super) fn track(&mut self, id: AppId, stored: StoredAppTokens, now: Millis) {
         let own = stored.tokens.iter().map(|token| (token, stored.cancel_at_end));
         for (token, cancel_at_end) in
@@ -168,6 +178,7 @@ impl Books {
         let over: Vec<_> = over.iter().filter_map(|id| self.apps.remove_entry(id)).collect();
         let mut due: Vec<_> =
             over.into_iter().map(|(id, app)| self.release(id, &app.stored, now, config)).collect();
+        self.expected.retain(|_, (_, until)| now < *until);
         self.tokens.retain(|_, kept| !kept.apps.is_empty() || now < kept.claim_by);
         for kept in self.tokens.values_mut().filter(|kept| !kept.apps.is_empty()) {
             due.extend(kept.renewal.fire(now).then(|| Due::Renew(Arc::clone(&kept.token))));

@@ -145,6 +145,10 @@ impl Renewer {
             return;
         };
         let stored = tokens_of(&app.launch, &app.spec.user.name);
+        // One that has ended already has had its tokens wiped.
+        let expected = lock(&self.books).take_expected(id);
+        let expected = expected.filter(|it| stored.tokens.is_empty() && it.user == stored.user);
+        let stored = expected.unwrap_or(stored);
         if !stored.tokens.is_empty() || self.active.config().security().renewal.replace {
             lock(&self.books).track(id, stored, now());
             self.active.spawn(Arc::clone(self).store(id));
@@ -262,9 +266,15 @@ impl Renewer {
 }
 
 impl AppTokens for Renewer {
-    fn try_out<'a>(&'a self, launch: &'a LaunchSpec) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async {
-            let mut tokens = tokens_of(launch, "").tokens;
+    fn try_out<'a>(
+        &'a self,
+        id: AppId,
+        user: &'a str,
+        launch: &'a LaunchSpec,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let brought = tokens_of(launch, user);
+            let mut tokens = brought.tokens.clone();
             if tokens.len() > MOST_TOKENS {
                 return Err(Rejected::invalid(
                     "tokens",
@@ -285,7 +295,9 @@ impl AppTokens for Renewer {
                 Ok::<_, Error>(())
             };
             let calls: Vec<_> = tokens.iter().map(renew).collect();
-            stream::iter(calls).buffer_unordered(TRIED_AT_ONCE).try_collect().await
+            stream::iter(calls).buffer_unordered(TRIED_AT_ONCE).try_collect::<()>().await?;
+            lock(&self.books).expect(id, brought, now());
+            Ok(())
         })
     }
 
