@@ -68,6 +68,7 @@ pub struct AppRecord {
     pub runs: RunCounts,
     /// The user who has put a job on hold.
     pub on_hold_by: Option<Arc<str>>,
+    pub resized: Vec<Resized>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -101,6 +102,13 @@ impl AttemptState {
             Self::Killed => "KILLED",
         }
     }
+}
+
+/// When a live container got its present size. Its time before that has been charged.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Resized {
+    pub container: ContainerId,
+    pub at: Millis,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -156,3 +156,23 @@ fn after_a_restart_a_container_has_the_version_that_its_master_names() {
         assert_eq!(resize(rig, app, &task, 1).resized[0].1.version, 2);
     });
 }
+
+#[test]
+fn the_time_before_a_resize_is_not_charged_again_after_a_restart() {
+    under_each_policy("", |rig| {
+        rig.now = 1000;
+        rig.node("n1", "/default-rack", 4);
+        let app = rig.master();
+        let task = rig.ask(app, &[ask(1, 3)]).remove(0);
+        rig.at(5000);
+        let task = resize(rig, app, &task, 2).resized[0].1.clone();
+        rig.at(7000);
+        rig.restart(&[app]);
+        let mut charges = Vec::new();
+        rig.scheduler.take_charges(&mut charges);
+        rig.rejoin("n1", 4, std::slice::from_ref(&task));
+        rig.finish(task.id, Exit::code(0));
+        rig.scheduler.take_charges(&mut charges);
+        assert_eq!(Vec::from_iter(charges.iter().map(|it| (it.from, it.until))), [(5000, 7000)]);
+    });
+}

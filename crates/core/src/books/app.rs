@@ -121,6 +121,8 @@ pub(crate) struct Session {
     /// Containers from before a restart that were released before their node reported them.
     pub(crate) released_early: BTreeSet<ContainerId>,
     pub(crate) resizes: Option<Box<Resizes>>,
+    /// Of all its asks' constraints.
+    pub(crate) constraint_weight: usize,
     /// Asks that are rejected after so many more replies.
     pub(crate) impatient: Vec<(AskName, u32)>,
     asks_apart: u64,

@@ -177,6 +177,10 @@ impl Scheduler {
         for container in doomed {
             self.kill_for(container, winner, cause);
         }
+        // An increase goes with its container, which may have been among them.
+        if self.state.holds.all.get(hold).is_none() {
+            return;
+        }
         if gang {
             // Refused only while a limit or the grant rate is in the way, which the timer below comes back to.
             let _ = self.complete_gang(key);

@@ -176,6 +176,10 @@ impl Scheduler {
         if let Role::Run(_) = role {
             owner.record.resource_millis += &size.times(state.now - granted);
         }
+        let resized = owner.record.resized.iter().find(|it| it.container == id).map(|it| it.at);
+        if resized.is_some() {
+            owner.session.resizes.get_or_insert_default();
+        }
         let live = Live {
             id,
             app,
@@ -189,7 +193,7 @@ impl Scheduler {
             phase: Phase::Running,
             warned_for: None,
             version,
-            sized: granted,
+            sized: resized.unwrap_or(granted),
             tags,
         };
         if !state.books.apps[app].active {
@@ -252,6 +256,17 @@ impl State {
     /// Whether nodes that ran something before the restart are still to report.
     pub(super) fn expects_nodes(&self) -> bool {
         !self.recovery.expected.is_empty()
+    }
+
+    /// For a run that is stopped, in case its node has not reported since a restart.
+    pub(super) fn charge_if_awaited(&mut self, key: AppKey, index: u32) {
+        let is_awaited = self.books.apps[key].job.run(index).is_some_and(|run| {
+            let on_its_node = self.recovery.expected.get(&*run.node);
+            on_its_node.is_some_and(|it| it.contains_key(&run.container))
+        });
+        if is_awaited {
+            self.charge_unseen_run(key, Role::Run(index));
+        }
     }
 
     /// For a run that ends without having come back into the books.

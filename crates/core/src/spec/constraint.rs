@@ -16,6 +16,7 @@ const MAX_TEXT: usize = 255;
 const MAX_TAGS: usize = 32;
 /// Tests, values and conjunctions in one constraint.
 const MAX_PARTS: usize = 256;
+const MAX_WEIGHT: usize = 20_000;
 
 /// Values by full name, which is a prefix, a slash and a name.
 pub type Attributes = BTreeMap<String, String>;
@@ -100,7 +101,23 @@ impl PlacementTerms {
         bound.namespace != Namespace::Others && self.tags().contains(&bound.tag)
     }
 
-    pub(crate) fn check(&self, is_gang: bool) -> Result<(), Rejected> {
+    /// How many tests and values it has.
+    pub fn weight(&self) -> usize {
+        let weight = |part: &Constraint| match part {
+            Constraint::Cardinality(_) => 1,
+            Constraint::Attribute(test) => test.values.len().max(1),
+            Constraint::And(parts) | Constraint::Or(parts) => usize::from(parts.is_empty()),
+        };
+        self.constraint.iter().flat_map(|it| it.parts()).map(weight).sum()
+    }
+
+    /// Refuses more than the [weight](Self::weight) that all of an attempt's asks may have.
+    pub fn check_total(weight: usize) -> Result<(), Rejected> {
+        let cause = || format!("an attempt's constraints may have {MAX_WEIGHT} tests in all");
+        if weight > MAX_WEIGHT { Err(Rejected::OverLimit(cause())) } else { Ok(()) }
+    }
+
+    pub fn check(&self, is_gang: bool) -> Result<(), Rejected> {
         let refuse = |cause: String| Err(Rejected::invalid("placement constraint", cause));
         let parts = self.constraint.iter().flat_map(|it| it.parts());
         let (mut count, mut texts, mut on_own_tags) = (0, Vec::from_iter(self.tags()), 0);

@@ -8,8 +8,8 @@ use warpline_core::{
     AppId, AppKind, AppRecord, AppSpec, AppState, AttemptId, AttemptRecord, AttemptState,
     AttributeTest, ContainerGroup, ContainerId, Dependency, Domain, Exit, ExitReason, JobSpec,
     Label, Locality, LocalityTable, MasterRecord, Millis, NodeState, OffEmbedded, Outcome, PastUse,
-    PreemptedWork, Registration, ResourceTypes, Resources, RunCounts, RunRecord, RunState, Subset,
-    User, VCORES,
+    PreemptedWork, Registration, Resized, ResourceTypes, Resources, RunCounts, RunRecord, RunState,
+    Subset, User, VCORES,
 };
 use warpline_node::Inheritance;
 use warpline_store::{Field, Garbled, Reader, Writer, enums, records};
@@ -120,8 +120,9 @@ records! { Names<'_>;
     AppRecord {
         1 id, 2 spec, 3 queue, 4 priority, 5 state, 6 outcome, 7 diagnostics, 8 submitted,
         9 launched, 10 finished, 11 expires, 12 attempts, 13 resource_millis, 14 preempted, 15 runs,
-        16 earlier_failures, 17 on_hold_by,
+        16 earlier_failures, 17 on_hold_by, 18 resized,
     }
+    Resized { 1 container, 2 at }
     AttemptRecord {
         1 id, 2 state, 3 started, 4 finished, 5 master, 6 registration, 7 diagnostics,
         8 counts_as_failure, 9 first_ask, 10 first_container_delay, 11 locality, 12 containers,

@@ -23,6 +23,7 @@ const COULD_NOT_SCHEDULE: i32 = 2;
 /// The attribute by which a constraint names a node label.
 const PARTITION: &str = "yarn_node_partition/";
 const MAX_STANDING: usize = 1000;
+const MAX_KEY: usize = 600;
 
 /// What must all hold, and the label that is named among it.
 #[derive(Clone, Default)]
@@ -40,7 +41,12 @@ impl Standing {
         if wire.len() > MAX_STANDING {
             return Err(invalid(format!("a master may register {MAX_STANDING} of them")));
         }
-        let read = |TagsConstraint { tags, constraint }| Ok((tags, Conjunction::read(constraint)?));
+        // Each is copied into every request that it applies to.
+        let read = |TagsConstraint { tags, constraint }| {
+            let all = Conjunction::read(constraint)?;
+            PlacementTerms::new(tags.clone(), Constraint::all(all.parts.clone())).check(false)?;
+            Ok((tags, all))
+        };
         wire.into_iter().filter(|it| !it.tags.is_empty()).map(read).collect::<Result<_>>().map(Self)
     }
 }
@@ -116,6 +122,9 @@ impl Conjunction {
 
     fn of_target(simple: &SimpleConstraint, target: &ConstraintTarget) -> Result<Self> {
         let ConstraintTarget { kind, key, values } = target;
+        if key.len() > MAX_KEY {
+            return Err(invalid(format!("a target's key is longer than {MAX_KEY} bytes")));
+        }
         let parts = match *kind {
             ON_ATTRIBUTE if key == PARTITION => {
                 return match &values[..] {

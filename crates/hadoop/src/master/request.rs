@@ -21,7 +21,13 @@ pub(super) fn read(
     let patience = settings(config).placement_tries.map(|it| it.saturating_mul(REPLIES_PER_TRY));
     let asks = wire.asks.into_iter().map(|ask| read_ask(ask, types));
     let requests = wire.scheduling_requests.into_iter();
-    let asks = asks.chain(requests.map(|it| read_request(it, standing, patience, types)));
+    let mut weight = 0;
+    let asks = asks.chain(requests.map(|it| {
+        let ask = read_request(it, standing, patience, types)?;
+        weight += ask.terms.weight();
+        warpline_core::PlacementTerms::check_total(weight)?;
+        Ok(ask)
+    }));
     let resizes = wire.container_updates.into_iter().map(|it| resizes::read(it, types));
     Ok(AllocateRequest {
         response_id: Some(wire.response_id),

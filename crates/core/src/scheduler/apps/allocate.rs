@@ -394,6 +394,10 @@ impl State {
                 "an attempt may name {MAX_PLACES} hosts and racks"
             )));
         }
+        let weight: usize = wanted().map(|update| update.terms.weight()).sum();
+        if weight > 0 {
+            crate::PlacementTerms::check_total(app.session.constraint_weight + weight)?;
+        }
         let (queue, app_label) =
             (&self.books.queues[app.queue].spec, app.record.spec.label.as_deref());
         let check = |update: &AskUpdate| match &update.location {

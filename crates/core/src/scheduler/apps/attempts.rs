@@ -200,13 +200,16 @@ impl Scheduler {
         state.unwarn_app(key);
         let (ended, app) = (state.end_time(), &mut state.books.apps[key]);
         let session = std::mem::take(&mut app.session);
-        let Session { summary, blocklist, finished, unacknowledged, silence_timer, .. } = session;
+        let Session {
+            summary, blocklist, finished, unacknowledged, silence_timer, resizes, ..
+        } = session;
         let attempt = app.attempt_mut();
         (attempt.state, attempt.finished, attempt.containers) =
             (ending, Some(ended), summary.0.into());
         let id = attempt.id;
         if keep_containers {
             (app.session.finished, app.session.unacknowledged) = (finished, unacknowledged);
+            app.session.resizes = resizes.map(|it| Box::new(it.inherited()));
         } else {
             state.effects.extend(
                 unacknowledged

@@ -64,6 +64,7 @@ impl Scheduler {
                     if let Some(container) = self.state.container_key(container) {
                         self.remove_container(container, &exit, EndedBy::Manager);
                     }
+                    self.state.charge_if_awaited(key, index);
                     Some(exit.clone())
                 }
                 (RunState::Waiting, _) => None,

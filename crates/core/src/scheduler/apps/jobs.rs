@@ -87,6 +87,7 @@ impl Scheduler {
                     if let Some(container) = self.state.container_key(run.container) {
                         self.remove_container(container, &exit, EndedBy::Manager);
                     }
+                    self.state.charge_if_awaited(key, index);
                     Some(exit.clone())
                 }
                 RunState::Succeeded if starts_again => None,
@@ -228,6 +229,11 @@ impl State {
 
     /// Marks as killed every run that will now never finish.
     pub(crate) fn abandon_runs(&mut self, key: AppKey) {
+        if self.expects_nodes() {
+            let runs = self.books.apps[key].job.runs.iter();
+            let running = runs.filter(|run| run.state == RunState::Running).map(|run| run.index);
+            Vec::from_iter(running).into_iter().for_each(|run| self.charge_if_awaited(key, run));
+        }
         let app = &mut self.books.apps[key];
         app.job.paused.clear();
         let counts = &mut app.record.runs;

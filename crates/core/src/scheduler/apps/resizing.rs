@@ -10,8 +10,8 @@ use crate::scheduler::granting::asks::Total;
 use crate::scheduler::{Phase, State};
 use crate::{
     AppKey, AskKey, Change, ChargeItem, Container, ContainerId, ContainerKey, Direction, Effect,
-    Millis, NodeKey, NodeState, PartitionId, RefusedResize, Resize, ResizeRefusal, Resources, Role,
-    Scheduler, Timer,
+    Millis, NodeKey, NodeState, PartitionId, RefusedResize, Resize, ResizeRefusal, Resized,
+    Resources, Role, Scheduler, Timer,
 };
 
 /// What is under way for one attempt's containers.
@@ -24,6 +24,13 @@ pub(crate) struct Resizes {
     /// Increases that the node has not confirmed: the size that it is known to have, and when that returns.
     unconfirmed: BTreeMap<ContainerId, (Resources, Option<Millis>)>,
     refused: Vec<RefusedResize>,
+}
+
+impl Resizes {
+    /// What the next attempt takes over with the containers.
+    pub(super) fn inherited(self) -> Self {
+        Self { untold: self.untold, unconfirmed: self.unconfirmed, ..Self::default() }
+    }
 }
 
 impl Scheduler {
@@ -110,6 +117,7 @@ impl Scheduler {
     #[cold]
     pub(crate) fn forget_resizes(&mut self, app: AppKey, id: ContainerId) {
         self.cancel_increase(app, id);
+        self.state.books.apps[app].record.resized.retain(|it| it.container != id);
         let resizes = self.state.resizes_of(app);
         resizes.untold.remove(&id);
         resizes.unconfirmed.remove(&id);
@@ -157,6 +165,10 @@ impl Scheduler {
         });
         let live = &state.containers[key];
         let (app, node_key, is_master) = (live.app, live.node, live.role == Role::Master);
+        let (container, resized) = (live.id, &mut state.books.apps[app].record.resized);
+        resized.retain(|it| it.container != container);
+        resized.push(Resized { container, at: state.now });
+        state.announce(app);
         state.tiny.count_container(&old, false);
         state.tiny.count_container(&size, true);
         let swap = |total: &mut Resources, counts: bool| {

@@ -17,6 +17,7 @@ impl State {
         let ask = &mut self.asks[key];
         if let Some(constraint) = &terms.constraint {
             self.tags.watch(constraint, self.books.apps[ask.app].id(), ask.gang, true);
+            self.books.apps[ask.app].session.constraint_weight += terms.weight();
         }
         ask.constrained =
             (!terms.is_empty()).then(|| Box::new(Constrained { terms, search: Search::default() }));
@@ -25,8 +26,13 @@ impl State {
     #[inline]
     pub(crate) fn clear_terms(&mut self, key: AskKey) {
         let ask = &mut self.asks[key];
-        if let Some(constraint) = ask.constrained.take().and_then(|it| it.terms.constraint) {
-            self.tags.watch(&constraint, self.books.apps[ask.app].id(), ask.gang, false);
+        if let Some(terms) = ask.constrained.take().map(|it| it.terms)
+            && let Some(constraint) = &terms.constraint
+        {
+            let app = &mut self.books.apps[ask.app];
+            self.tags.watch(constraint, app.id(), ask.gang, false);
+            app.session.constraint_weight =
+                app.session.constraint_weight.saturating_sub(terms.weight());
         }
     }
 
