@@ -48,7 +48,7 @@ pub(in crate::conformance::cases) fn with_a_secure_zookeeper(suite: &Suite) -> R
     let setup = secure(suite, &realm, Setup::capacity(), "privacy")?
         .file("jaas.conf", login("Client", "rm"))
         .set_core("hadoop.zk.acl", "sasl:rm:rwcda")
-        .set_core("hadoop.zk.server.principal", &format!("zookeeper/localhost@{REALM}"));
+        .set_core("hadoop.zk.server.principal", "zookeeper");
     there_and_back(suite, &realm, setup, &ZooKeeper::start(&suite.tools, 1, &flags, more)?)
 }
 
@@ -57,7 +57,9 @@ fn there_and_back(suite: &Suite, realm: &Realm, setup: Setup, zookeeper: &ZooKee
         .set("yarn.resourcemanager.recovery.enabled", "true")
         .set("yarn.resourcemanager.store.class", STORE)
         .set("yarn.resourcemanager.zk-delegation-token-node.split-index", "1");
-    let (setup, our_web) = setup.paired(&zookeeper.addresses[0])?;
+    // ZooKeeper's principal has this name.
+    let (setup, our_web) =
+        setup.paired(&zookeeper.addresses[0].replace("127.0.0.1", "localhost"))?;
     let mut cluster = Cluster::without_manager(suite, setup)?;
     let their_web = cluster.web.clone();
     let wait_for = |cluster: &mut Cluster, web: &String, wanted: &str| {
