@@ -8,12 +8,14 @@ use reqwest::StatusCode;
 use tokio::time::{Instant, sleep};
 use warpline_config::NodeResource;
 use warpline_core::{Container, ContainerId, NodeInfo};
-use warpline_service::RemoteOutput;
-use warpline_service::lock;
+use warpline_service::{RemoteOutput, lock};
+use warpline_store::{Batch, StoreError, Table};
 
 use super::RemoteRuns;
 use crate::context::settings;
 
+/// The run that was last given each GPU. It is in the store, since the next manager may be another member.
+const HOLDERS: Table = Table::new("gpu-holders");
 /// The one resource type that the plug-in fences.
 const PLUG_IN: &str = "yarn.io/gpu";
 /// For runs that are being stopped to give theirs back.
@@ -27,6 +29,11 @@ pub(crate) enum Gpus {
     /// It must be unset.
     Fenced,
     Listed(String),
+}
+
+/// By the node's web address, which outlasts its restarts where its id may not.
+fn key(node: &NodeInfo, gpu: u64) -> Vec<u8> {
+    [node.http_address.as_bytes(), b"/", &gpu.to_be_bytes()].concat()
 }
 
 impl RemoteRuns {
@@ -52,9 +59,9 @@ impl RemoteRuns {
             return Ok(Gpus::Fenced);
         }
         let deadline = Instant::now() + PATIENCE;
-        let ids = loop {
+        let gpus = loop {
             match self.pick(container, wanted, capacity.get(kind)) {
-                Some(ids) => break Vec::from_iter(ids.iter().map(u64::to_string)).join(","),
+                Some(gpus) => break gpus,
                 None if Instant::now() < deadline && self.contains(container.id) => {
                     sleep(PAUSE).await
                 }
@@ -63,6 +70,12 @@ impl RemoteRuns {
                 }
             }
         };
+        let mut holders = Batch::new();
+        for &gpu in &gpus {
+            holders.put(HOLDERS, key(&container.node, gpu), container.id.to_string());
+        }
+        self.active.write(holders).await.map_err(|error| error.to_string())?;
+        let ids = Vec::from_iter(gpus.iter().map(u64::to_string)).join(",");
         let noted = async {
             self.active.log_folder(container.id.app())?;
             tokio::fs::write(self.active.gpu_note(container.id), &ids).await
@@ -82,10 +95,19 @@ impl RemoteRuns {
         Some(free)
     }
 
-    /// Those that a run was given before our restart.
-    pub(super) async fn noted_gpus(&self, run: ContainerId) -> Vec<u64> {
-        let ids = tokio::fs::read_to_string(self.active.gpu_note(run)).await.unwrap_or_default();
-        ids.split(',').filter_map(|id| id.parse().ok()).collect()
+    /// Marks those as taken that a watched run was given in an earlier life.
+    pub(super) fn recall_gpus(&self, id: ContainerId, node: &NodeInfo) -> Result<(), StoreError> {
+        let (name, mut gpus) = (id.to_string().into_bytes(), Vec::new());
+        for record in self.active.store().range(HOLDERS, key(node, 0)..=key(node, u64::MAX)) {
+            let (key, holder) = record?;
+            gpus.extend(
+                key.last_chunk().filter(|_| holder == name).copied().map(u64::from_be_bytes),
+            );
+        }
+        if let Some(run) = lock(&self.live).run(id).filter(|run| run.running.is_some()) {
+            run.gpus = gpus;
+        }
+        Ok(())
     }
 
     /// The node knows best, since only those with GPUs need have it in their files.

@@ -104,21 +104,10 @@ impl RemoteRuns {
         }
         let reported = containers.iter().map(|container| container.id).collect();
         for RunRecord { container: id, started, .. } in self.active.runs_in(reported).await? {
-            let app = self.active.app(id.app()).await?;
-            let time_left = app
-                .view
-                .record
-                .spec
-                .kind
-                .time_limit()
-                .map(|limit| started.saturating_add(limit).saturating_sub(now()));
-            self.watch(id, node, &app.view.record.spec.user.name, time_left);
-            let gpus = self.noted_gpus(id).await;
-            lock(&self.live)
-                .run(id)
-                .filter(|run| run.running.is_some())
-                .into_iter()
-                .for_each(|run| run.gpus = gpus.clone());
+            let spec = self.active.app(id.app()).await?.view.record.spec.clone();
+            let left = |limit| started.saturating_add(limit).saturating_sub(now());
+            self.watch(id, node, &spec.user.name, spec.kind.time_limit().map(left));
+            self.recall_gpus(id, node).map_err(warpline_service::Error::from)?;
             // Its reader could not reach us while we were away.
             self.active.attachment(id.app()).renew();
         }

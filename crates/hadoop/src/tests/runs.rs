@@ -173,7 +173,7 @@ fn script_of(context: &LaunchContext) -> String {
 }
 
 #[tokio::test]
-async fn runs_on_one_node_get_different_gpus_across_a_restart_unless_the_node_fences_them() {
+async fn runs_on_one_node_get_different_gpus_across_a_failover_unless_the_node_fences_them() {
     for has_plug_in in [false, true] {
         let plug_ins = if has_plug_in { "yarn.io/gpu" } else { "" };
         let mut rig = Rig::with(&[
@@ -201,6 +201,8 @@ async fn runs_on_one_node_get_different_gpus_across_a_restart_unless_the_node_fe
                 false => format!("export CUDA_VISIBLE_DEVICES=$'{ids}'"),
             };
             assert!(script_of(&context).contains(&line), "{line}");
+            // Another member has the store, and nothing else of the folder.
+            let _ = fs::remove_dir_all(rig.folder.path().join("data/logs"));
             rig.restart().await;
             node.rejoin(&rig).await;
         }
