@@ -1,6 +1,6 @@
 //! Which tokens are kept alive for which applications, and what is due. It has no clock and makes no call.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use warpline_config::RenewalConfig;
@@ -11,15 +11,15 @@ use super::brought::{Kind, Terms};
 use super::issuers::{Failure, Outcome};
 use crate::messages::{AppToken, StoredAppTokens};
 
-/// For how long the renewal at a submission is remembered without an application.
-const UNCLAIMED_LIFE: Millis = 120_000;
+/// For how long a submission's tokens wait for its application.
+const EXPECTED_FOR: Millis = 120_000;
 const FIRST_PAUSE: Millis = 1000;
 const LONGEST_PAUSE: Millis = 300_000;
 
 /// With the password, so that a forgery shares nothing with the real one.
-pub(super) type TokenKey = (Vec<u8>, Vec<u8>);
+type TokenKey = (Vec<u8>, Vec<u8>);
 
-pub(super) fn key_of(it: &AppToken) -> TokenKey {
+fn key_of(it: &AppToken) -> TokenKey {
     (it.token.identifier.clone(), it.token.password.clone())
 }
 
@@ -50,8 +50,6 @@ struct Kept {
     token: Arc<AppToken>,
     terms: Terms,
     apps: BTreeSet<AppId>,
-    /// Until when it waits for the application of a submission that brought it.
-    claim_by: Millis,
     /// One application that asks to keep it is enough: it has passed the token on.
     cancel_at_end: bool,
     expires: Option<Millis>,
@@ -80,8 +78,8 @@ pub(super) enum Due {
 pub(super) struct Books {
     tokens: HashMap<TokenKey, Kept>,
     apps: BTreeMap<AppId, App>,
-    /// What submissions have brought, and until when it waits for their applications.
-    expected: HashMap<AppId, (StoredAppTokens, Millis)>,
+    /// What submissions on their way have brought, and until when it waits. Anybody may name any id, hence the user.
+    expected: HashMap<(AppId, String), (StoredAppTokens, Millis)>,
     /// Changes whenever the replacements do.
     pub(super) version: i64,
     pub(super) calls: [[u64; 2]; 3],
@@ -100,12 +98,9 @@ impl Books {
         self.tokens.get(&key_of(token)).is_some_and(|it| !it.is_dead && it.expires > Some(now))
     }
 
-    /// Whether a submission's token needs no renewal; it is then kept for its application. What one issuer
-    /// said of these bytes counts at no other, where they may stand for somebody else's token.
-    pub(super) fn claim(&mut self, token: &AppToken, now: Millis) -> bool {
-        let is_good = self.is_known_good(token, now);
-        let same = self.tokens.get_mut(&key_of(token)).filter(|it| is_good && *it.token == *token);
-        same.map(|kept| kept.claim_by = now + UNCLAIMED_LIFE).is_some()
+    /// What one issuer said of these bytes counts at no other, where they may stand for somebody else's token.
+    pub(super) fn needs_trying(&self, token: &AppToken, now: Millis) -> bool {
+        !self.is_known_good(token, now) || *self.tokens[&key_of(token)].token != *token
     }
 
     /// Those that are not known to have ended.
@@ -120,7 +115,6 @@ impl Books {
             renewal: Timer::at(terms.has_renewer.then_some(now)),
             terms,
             apps: BTreeSet::new(),
-            claim_by: 0,
             cancel_at_end: true,
             expires: None,
             is_dead: false,
@@ -129,18 +123,17 @@ impl Books {
 
     /// Notes the renewal of a token whose application is not accepted yet.
     pub(super) fn tried_out(&mut self, token: &AppToken, expires: Option<Millis>, now: Millis) {
-        if let Some(kept) = self.keep(token, now) {
-            kept.claim_by = now + UNCLAIMED_LIFE;
-        }
+        self.keep(token, now);
         self.renewed(token, &Ok(expires), now);
     }
 
+    /// None of its tokens is forgotten or cancelled meanwhile.
     pub(super) fn expect(&mut self, id: AppId, brought: StoredAppTokens, now: Millis) {
-        self.expected.insert(id, (brought, now + UNCLAIMED_LIFE));
+        self.expected.insert((id, brought.user.clone()), (brought, now + EXPECTED_FOR));
     }
 
-    pub(super) fn take_expected(&mut self, id: AppId) -> Option<StoredAppTokens> {
-        self.expected.remove(&id).map(|(brought, _)| brought)
+    pub(super) fn take_expected(&mut self, id: AppId, user: &str) -> Option<StoredAppTokens> {
+        self.expected.remove(&(id, user.into())).map(|(brought, _)| brought)
     }
 
     pub(super) fn track(&mut self, id: AppId, stored: StoredAppTokens, now: Millis) {
@@ -149,9 +142,7 @@ impl Books {
             own.chain(stored.replacements.iter().map(|token| (token, true)))
         {
             if let Some(kept) = self.keep(token, now) {
-                if kept.apps.insert(id) {
-                    kept.claim_by = 0;
-                }
+                kept.apps.insert(id);
                 kept.cancel_at_end &= cancel_at_end;
             }
         }
@@ -176,10 +167,12 @@ impl Books {
         let over = self.apps.iter().filter(|(_, app)| is_over(app)).map(|(id, _)| *id);
         let over: Vec<_> = over.collect();
         let over: Vec<_> = over.iter().filter_map(|id| self.apps.remove_entry(id)).collect();
-        let mut due: Vec<_> =
-            over.into_iter().map(|(id, app)| self.release(id, &app.stored, now, config)).collect();
         self.expected.retain(|_, (_, until)| now < *until);
-        self.tokens.retain(|_, kept| !kept.apps.is_empty() || now < kept.claim_by);
+        let expected: HashSet<_> =
+            self.expected.values().flat_map(|(brought, _)| &brought.tokens).map(key_of).collect();
+        let release = |(id, app): (_, App)| self.release(id, &app.stored, &expected, now, config);
+        let mut due: Vec<_> = over.into_iter().map(release).collect();
+        self.tokens.retain(|key, kept| !kept.apps.is_empty() || expected.contains(key));
         for kept in self.tokens.values_mut().filter(|kept| !kept.apps.is_empty()) {
             due.extend(kept.renewal.fire(now).then(|| Due::Renew(Arc::clone(&kept.token))));
         }
@@ -206,25 +199,22 @@ impl Books {
         &mut self,
         id: AppId,
         stored: &StoredAppTokens,
+        expected: &HashSet<TokenKey>,
         now: Millis,
         config: &RenewalConfig,
     ) -> Due {
         self.version += i64::from(!stored.replacements.is_empty());
         let tokens = stored.tokens.iter().chain(&stored.replacements);
-        let last_used = tokens.filter_map(|token| self.let_go(token, id, now));
+        let last_used = tokens.map(key_of).filter_map(|key| {
+            let apps = &mut self.tokens.get_mut(&key)?.apps;
+            apps.remove(&id);
+            (apps.is_empty() && !expected.contains(&key)).then(|| self.tokens.remove(&key))?
+        });
         let to_cancel = last_used.filter(|kept| {
             let is_alive = !kept.is_dead && now < kept.expires.unwrap_or(kept.terms.max_date);
             is_alive && kept.terms.has_renewer && (kept.cancel_at_end || config.always_cancel)
         });
         Due::Release(id, to_cancel.map(|kept| kept.token).collect())
-    }
-
-    /// Returns it if no application has it any more, or is about to.
-    fn let_go(&mut self, token: &AppToken, app: AppId, now: Millis) -> Option<Kept> {
-        let key = key_of(token);
-        let kept = self.tokens.get_mut(&key)?;
-        kept.apps.remove(&app);
-        if kept.apps.is_empty() && kept.claim_by <= now { self.tokens.remove(&key) } else { None }
     }
 
     pub(super) fn renewed(
@@ -266,7 +256,7 @@ impl Books {
         let is_spent =
             |it: &mut AppToken| Terms::of(&it.token).is_none_or(|terms| terms.max_date <= now);
         for spent in stored.replacements.extract_if(.., is_spent) {
-            self.let_go(&spent, id, now);
+            self.tokens.entry(key_of(&spent)).and_modify(|kept| _ = kept.apps.remove(&id));
         }
         stored.replacements.push(token);
         self.track(id, stored, now);

@@ -146,9 +146,8 @@ impl Renewer {
         };
         let stored = tokens_of(&app.launch, &app.spec.user.name);
         // One that has ended already has had its tokens wiped.
-        let expected = lock(&self.books).take_expected(id);
-        let expected = expected.filter(|it| stored.tokens.is_empty() && it.user == stored.user);
-        let stored = expected.unwrap_or(stored);
+        let expected = lock(&self.books).take_expected(id, &stored.user);
+        let stored = expected.filter(|_| stored.tokens.is_empty()).unwrap_or(stored);
         if !stored.tokens.is_empty() || self.active.config().security().renewal.replace {
             lock(&self.books).track(id, stored, now());
             self.active.spawn(Arc::clone(self).store(id));
@@ -283,7 +282,8 @@ impl AppTokens for Renewer {
                 .into());
             }
             tokens.retain(|it| Terms::of(&it.token).is_some_and(|terms| terms.has_renewer));
-            tokens.retain(|it| !lock(&self.books).claim(it, now()));
+            lock(&self.books).expect(id, brought, now());
+            tokens.retain(|it| lock(&self.books).needs_trying(it, now()));
             let renew = async |token: &AppToken| {
                 let expires = self.counted(Call::Renew, self.issuers.renew(token)).await;
                 let expires = expires.map_err(|cause| {
@@ -295,9 +295,8 @@ impl AppTokens for Renewer {
                 Ok::<_, Error>(())
             };
             let calls: Vec<_> = tokens.iter().map(renew).collect();
-            stream::iter(calls).buffer_unordered(TRIED_AT_ONCE).try_collect::<()>().await?;
-            lock(&self.books).expect(id, brought, now());
-            Ok(())
+            let tried = stream::iter(calls).buffer_unordered(TRIED_AT_ONCE).try_collect().await;
+            tried.inspect_err(|_| drop(lock(&self.books).take_expected(id, user)))
         })
     }
 

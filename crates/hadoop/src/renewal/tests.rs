@@ -93,10 +93,14 @@ fn the_wish_to_keep_a_token_stays_on_record_while_another_application_would_canc
 #[test]
 fn a_token_is_not_cancelled_under_a_submission_that_is_on_its_way() {
     let (mut desk, token) = (Desk::new(false), hdfs(0, "yarn"));
+    let tokens = vec![token.clone()];
+    desk.0.expect(APPS[1], StoredAppTokens { user: "ada".into(), tokens, ..Default::default() }, 0);
+    // Meanwhile somebody else names the same id, and an application with the same token comes and goes.
+    desk.0.expect(APPS[1], StoredAppTokens { user: "eve".into(), ..Default::default() }, 0);
     desk.submit(APPS[0], Some(&token), true);
-    assert!(desk.0.claim(&token, 1));
     desk.0.end(APPS[0], 2);
     assert_eq!(desk.due(2), "cancel 0");
+    assert!(!desk.0.needs_trying(&token, 2) && desk.0.take_expected(APPS[1], "ada").is_some());
     desk.submit(APPS[1], Some(&token), true);
     desk.0.end(APPS[1], 3);
     assert_eq!(desk.due(3), "cancel 1");
@@ -107,7 +111,7 @@ fn what_one_issuer_renewed_is_tried_again_at_another() {
     let (mut desk, mut token) = (Desk::new(false), hdfs(0, "yarn"));
     desk.submit(APPS[0], Some(&token), true);
     token.token.service = "other:1".into();
-    assert!(!desk.0.claim(&token, 1));
+    assert!(desk.0.needs_trying(&token, 1));
 }
 
 #[test]
