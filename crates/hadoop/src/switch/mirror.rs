@@ -28,7 +28,7 @@ use crate::security::{ClientKeys, Credentials, master_keys};
 const ENDED_KEPT: usize = 1_000;
 const ENDS_BETWEEN_TRIMS: usize = 100;
 /// ZooKeeper takes a request of 1 MiB.
-const LARGEST_SUBMISSION: usize = 900 << 10;
+const LARGEST_RECORD: usize = 900 << 10;
 const LONGEST_DIAGNOSTICS: usize = 64 << 10;
 const CENTURY: u64 = 100 * 365 * 86_400_000;
 /// The exit status with which Hadoop's manager counts no failure.
@@ -104,7 +104,13 @@ impl HadoopMirror {
             match booking {
                 Some(booking) => {
                     let path = format!("{PLANS}/{}/{id}", booking.queue);
-                    edits.push((path, Some(self.booking(&booking).encode_to_vec())));
+                    let mut record = Some(self.booking(&booking).encode_to_vec());
+                    if record.take_if(|record| record.len() > LARGEST_RECORD).is_some() {
+                        tracing::warn!(
+                            "{id} has too many pieces for Hadoop's store, and is left out of it"
+                        );
+                    }
+                    edits.push((path, record));
                 }
                 None => edits
                     .extend(below(theirs, PLANS)?.iter().map(|it| (format!("{it}/{id}"), None))),
@@ -119,7 +125,7 @@ impl HadoopMirror {
             None if !before.submission.is_empty() && !app.state.is_final() => before.submission,
             _ => self.submission(app, launch.unwrap_or(&LaunchSpec::default())),
         };
-        let mut submission = match submission.len() <= LARGEST_SUBMISSION {
+        let mut submission = match submission.len() <= LARGEST_RECORD {
             true => without_placement(&submission),
             false => {
                 tracing::warn!(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tempfile::TempDir;
 use warpline_config::Source;
-use warpline_core::{AppId, AppState, AttemptState, Fifo, Outcome};
+use warpline_core::{AppId, AppState, AttemptState, Fifo, Outcome, Resources};
 use warpline_engine::{Candidate, Engine, Options, open_store};
 use warpline_failover::Mirror;
 
@@ -210,6 +210,24 @@ fn a_commit_changes_only_what_it_names_and_keeps_the_launch() {
     let read = Import::read(&theirs, &site.config.cluster.types).unwrap().handover;
     let (app, launch) = &read.apps[0];
     assert_eq!((read.next_epoch, &*app.queue, &*launch.commands[0]), (9, "root.b", "./master"));
+}
+
+#[test]
+fn a_booking_that_zookeeper_would_refuse_is_left_out() {
+    use warpline_reservation::{Request, Reservation, ReservationId, Stage};
+    let (site, theirs, size) = (Site::new(), Znodes::at_epoch(1), Resources::new(1024, 1));
+    let booking = |pieces: u64| {
+        let request = Request::new(0, u64::MAX, vec![Stage::new(size.clone(), 1, 1)]);
+        let starts = (now()..).step_by(2).take(pieces as usize);
+        let parts = starts.map(|start| (start..start + 1, size.clone())).collect();
+        Reservation::of_yarn(ReservationId::new(1, pieces), "root.b", "ada", 0, request, parts)
+    };
+    let bookings = [10, 50_000].map(|pieces| booking(pieces).unwrap()).into();
+    let (types, mut commit) = (&site.config.cluster.types, Batch::new());
+    warpline_reservation::stored::replace_all(&site.store, &mut commit, bookings, types).unwrap();
+    let mut mirror = HadoopMirror::new(&site.store, &site.config, 0).unwrap();
+    let edits = mirror.follow(&commit, &theirs).unwrap();
+    assert_eq!(Vec::from_iter(edits.iter().map(|(_, record)| record.is_some())), [true, false]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
