@@ -124,6 +124,7 @@ impl Describer<'_> {
             min_memory: shares.guarantee.memory() as i64,
             min_vcores: int(shares.guarantee.vcores()),
             max_memory: view.max.memory() as i64,
+            max_vcores: int(view.max.vcores()),
             held_memory: held.memory() as i64,
             held_vcores: int(held.vcores()),
             steady_memory: shares.steady_share.memory() as i64,
