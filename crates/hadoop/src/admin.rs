@@ -11,7 +11,7 @@ use warpline_core::{AttributeChange, Label, NodeInfo, NodeState, Rejected};
 use warpline_service::reports::nodes_in;
 use warpline_service::{Active, Caller, Candidate, Decommission, LabelChange, Principal};
 
-use crate::error::{Exception, Result, no_such_method};
+use crate::error::{Result, no_such_method};
 use crate::messages::{
     AboutUser, LabelList, MapAttributesRequest, Names, NodeId, NodeIds, NodeToLabels,
     NodesToLabels, RefreshNodesRequest, ResizeRequest,
@@ -51,8 +51,7 @@ impl Call {
             return handle(body, |it| self.groups(it)).await;
         }
         if !caller.admin {
-            let cause = format!("user {:?} is not in yarn.admin.acl", caller.user.name);
-            return Err(Exception::AccessControl.because(cause));
+            return Err(claim::not_admin(&caller.user.name));
         }
         match method {
             // A reload is all or nothing, so each of these takes in every file.

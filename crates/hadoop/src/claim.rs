@@ -61,6 +61,10 @@ pub(crate) fn unauthorized(refusal: warpline_service::Error) -> RemoteError {
     Exception::Authorization.because(refusal)
 }
 
+pub(crate) fn not_admin(name: &str) -> RemoteError {
+    Exception::AccessControl.because(format!("user {name:?} is not in yarn.admin.acl"))
+}
+
 /// What the audit log says of a change that was asked for.
 pub(crate) fn audit_entry<T>(
     who: &Principal,

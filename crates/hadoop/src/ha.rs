@@ -63,10 +63,6 @@ impl Protocol for MemberProtocol {
     }
 }
 
-fn not_admin(name: &str) -> RemoteError {
-    Exception::AccessControl.because(format!("user {name:?} is not in yarn.admin.acl"))
-}
-
 async fn as_active(
     active: &Arc<Active>,
     (peer, identity): &(IpAddr, Identity),
@@ -75,7 +71,7 @@ async fn as_active(
     let who = claim::admitted(active, Listed::Failover, *peer, identity.clone()).await?;
     let caller = active.caller(&who).await;
     let outcome = match (method, active.stats().stalled) {
-        _ if !caller.admin => Err(not_admin(&caller.user.name)),
+        _ if !caller.admin => Err(claim::not_admin(&caller.user.name)),
         ("getServiceStatus", _) => {
             Ok(ServiceStatus { state: ServiceStatus::ACTIVE, is_ready: true, why_not: None }
                 .encode_to_vec())
@@ -109,7 +105,7 @@ impl MemberProtocol {
         for who in other.iter().chain([&caller]) {
             gate.admit(Listed::Failover, who).await.map_err(claim::unauthorized)?;
             if !gate.is_admin(who).await {
-                return Err(not_admin(&who.name));
+                return Err(claim::not_admin(&who.name));
             }
         }
         match (method, self.pair.status().not_ready) {

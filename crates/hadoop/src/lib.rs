@@ -12,6 +12,7 @@ mod context;
 mod convert;
 mod error;
 mod ha;
+mod java;
 mod launcher;
 mod master;
 pub mod messages;

@@ -9,6 +9,7 @@ use warpline_service::reports::nodes_in;
 use super::Call;
 use crate::convert::node_state;
 use crate::error::Result;
+use crate::java::int;
 use crate::messages::{
     ClusterMetrics, ClusterMetricsReply, LabelList, LabelToNodes, LabelsToNodes, Names, NodeId,
     NodeLabel, NodeReport, NodeReports, NodeToLabels, NodesRequest, NodesToLabels, WireUtilisation,
@@ -93,7 +94,5 @@ impl Call<'_> {
 }
 
 fn utilisation(memory_mb: u64, virtual_memory_mb: u64, cores: f32) -> WireUtilisation {
-    let [memory, virtual_memory] =
-        [memory_mb, virtual_memory_mb].map(|mb| mb.try_into().unwrap_or(i32::MAX));
-    WireUtilisation { memory, virtual_memory, cores }
+    WireUtilisation { memory: int(memory_mb), virtual_memory: int(virtual_memory_mb), cores }
 }

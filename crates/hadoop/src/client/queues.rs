@@ -10,6 +10,7 @@ use warpline_service::Error;
 
 use super::Call;
 use crate::error::Result;
+use crate::java::int;
 use crate::messages::{
     QueueCapacities, QueueInfo, QueuePartition, QueueReply, QueueRequest, QueueRights,
     QueueRightsReply, QueueStatistics, Resource,
@@ -221,10 +222,6 @@ impl Describer<'_> {
             self.gather_asking_users(&self.snapshot.queues[child], users);
         }
     }
-}
-
-fn int(amount: impl TryInto<i32>) -> i32 {
-    amount.try_into().unwrap_or(i32::MAX)
 }
 
 fn fraction(part: &Resources, whole: &Resources, memory_only: bool) -> f32 {

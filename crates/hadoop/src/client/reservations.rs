@@ -2,12 +2,13 @@
 
 use std::fmt::Display;
 
-use warpline_core::{Millis, ResourceTypes};
+use warpline_core::ResourceTypes;
 use warpline_reservation::{Filter, Refused, Request, Reservation, ReservationId, Stage};
 use warpline_service::Error;
 
 use super::Call;
 use crate::error::{RemoteError, Result};
+use crate::java::{int, long};
 use crate::messages::{
     AboutReservation, BookRequest, BookedAmount, BookingReport, BookingReports, BookingsRequest,
     Definition, Priority, RebookRequest, Resource, WireReservationId, WireStage, WireStages,
@@ -100,9 +101,6 @@ pub(crate) fn report(
     types: &ResourceTypes,
     with_allocations: bool,
 ) -> BookingReport {
-    // A request that came over REST may hold more than Java's signed numbers do.
-    let long = |time: Millis| time.try_into().unwrap_or(i64::MAX);
-    let int = |count: u32| count.try_into().unwrap_or(i32::MAX);
     let request = &booking.request;
     let stages = request.stages.iter().map(|stage| WireStage {
         size: Resource::of(&stage.size, types),

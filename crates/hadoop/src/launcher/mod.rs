@@ -14,6 +14,7 @@ use warpline_service::RemoteOutput;
 use warpline_service::{Launch, Launcher, lock, now};
 
 use crate::context::Context;
+use crate::java::simple_name;
 use crate::messages::{Resource, SerializedException, StartReply, StartRequest, StartRequests};
 use crate::rpc::client::{CallError, Client};
 use crate::runs::RemoteRuns;
@@ -205,7 +206,7 @@ async fn within<T>(
 }
 
 fn thrown(class: &str, message: &str) -> Failure {
-    let name = class.rsplit(['.', '$']).next().unwrap_or(class);
+    let name = simple_name(class);
     let message = message.split("\n\tat ").next().unwrap_or(message);
     let cause = format!("{name}: {:.2000}", message.trim());
     match name {

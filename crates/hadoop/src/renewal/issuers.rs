@@ -16,6 +16,7 @@ use warpline_kerberos::{Login, Name, canonical_host, with_host};
 use warpline_service::{Active, DelegationStore, blocking, lock};
 
 use super::brought::{Kind, NAME_SERVICE, Terms};
+use crate::java::simple_name;
 use crate::messages::{AboutToken, AppToken, Empty, GetTokenRequest, RenewTokenReply, Token};
 use crate::outbound::Outbound;
 use crate::rpc::client::{CallError, Client};
@@ -151,7 +152,7 @@ async fn resolve(address: &str) -> Outcome<SocketAddr> {
 }
 
 fn thrown(class: &str, message: &str) -> Failure {
-    let name = class.rsplit(['.', '$']).next().unwrap_or(class);
+    let name = simple_name(class);
     let cause = format!("{name:.100}: {:.500}", message.lines().next().unwrap_or_default());
     match name {
         "InvalidToken" => Failure::Dead(cause),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 use warpline_config::{Config, TokenAlgorithm};
-use warpline_core::{AppKind, AppRecord, AttemptRecord, AttemptState, Millis, ResourceTypes};
+use warpline_core::{AppKind, AppRecord, AttemptRecord, AttemptState, ResourceTypes};
 use warpline_failover::{Edit, HadoopStore, Mirror};
 use warpline_reservation::{Reservation, ReservationId};
 use warpline_service::{Changes, LaunchSpec, is_live};
@@ -16,6 +16,7 @@ use super::layout::{self, APP_ENDS, ATTEMPT_ENDS, EPOCH, KEYS, OUTCOMES, PLANS, 
 use super::{Result, noted_epoch_in, tokens};
 use crate::client::booking_report;
 use crate::context::settings;
+use crate::java::{int, long};
 use crate::launcher::{acls, master_context};
 use crate::messages::{
     Deadline, GUARANTEED, LaunchContext, NodeId, Placement, Priority, Resource, StoredApp,
@@ -168,7 +169,7 @@ impl HadoopMirror {
             name: spec.name.clone(),
             master: Some(master_context(launch, launch.env.clone()).unwrap_or_else(|_| bare())),
             unmanaged: size.is_none(),
-            max_attempts: spec.max_attempts.map_or(0, |most| most.try_into().unwrap_or(i32::MAX)),
+            max_attempts: spec.max_attempts.map_or(0, int),
             master_size: size,
             app_type: spec.app_type.clone(),
             keep_containers: spec.keep_containers,
@@ -275,10 +276,6 @@ impl Mirror for HadoopMirror {
     fn follow(&mut self, batch: &Batch, theirs: &dyn HadoopStore) -> Result<Vec<Edit>, String> {
         self.edits_for(batch, theirs).map_err(|error| error.to_string())
     }
-}
-
-fn long(millis: Millis) -> i64 {
-    millis.try_into().unwrap_or(i64::MAX)
 }
 
 fn clipped(text: &str) -> String {

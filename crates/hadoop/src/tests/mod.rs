@@ -198,7 +198,7 @@ fn managed(master: Resources) -> AppSpec {
 fn thrown<T: Debug>(outcome: Result<T, CallError>) -> (String, String) {
     match outcome {
         Err(CallError::Thrown { class, message }) => {
-            (class.rsplit(['.', '$']).next().unwrap().into(), message)
+            (crate::java::simple_name(&class).into(), message)
         }
         other => panic!("nothing was thrown: {other:?}"),
     }

@@ -6,7 +6,7 @@ use super::builder::{Builder, millis, task_count};
 use super::{Job, Tasks};
 use crate::cluster::Cluster;
 use crate::input::{Fault, Row, may_be_grouped};
-use crate::size::{MEMORY, Size, VCORES};
+use crate::size::{Size, VCORES};
 
 const COLUMNS: usize = 18;
 
@@ -140,7 +140,7 @@ impl Reader {
         let cores = processors.checked_div(nodes)?;
         let memory =
             self.kb_per_node.map_or(0, |kb| kb / 1024).max(task.memory_mb.saturating_mul(cores));
-        let size = Size::new(0, processors.div_ceil(nodes)).with(MEMORY, memory);
+        let size = Size::new(memory, processors.div_ceil(nodes));
         Cluster::uniform(nodes, &size, None).ok()
     }
 }
