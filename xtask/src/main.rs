@@ -43,7 +43,7 @@ enum Task {
     Starvation(seeded::Seeds),
     /// Kill, pause and cut off the members of a pair, against a real ZooKeeper
     Failover(failover::Args),
-    /// Feed the parsers damaged input: RPC, SASL, credentials, configurations, resources and traces
+    /// Feed the parsers damaged input: RPC, credentials, key stores, configurations, traces and more
     Fuzz(seeded::Fuzz),
     /// Load a server for a long time, and check that memory, files and disk level off
     Soak(soak::Args),

@@ -78,8 +78,7 @@ pub(crate) fn fuzz(args: &Fuzz) -> Result<()> {
     let from = args.from.unwrap_or_else(|| fastrand::u32(..).into());
     println!("Seeds from {from}");
     let mut cargo = workspace::cargo();
-    cargo.args(["test", "--lib", "--no-fail-fast"]);
-    cargo.args(["hadoop", "server", "tests"].map(|name| format!("--package=warpline-{name}")));
+    cargo.args(["test", "--workspace", "--lib", "--no-fail-fast"]);
     cargo.args(["--", "--show-output", &format!("::fuzzed_{}", args.parser)]);
     cargo.env("WARPLINE_FUZZ_FROM", from.to_string());
     cargo.env("WARPLINE_FUZZ_SECONDS", args.seconds.to_string());
