@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use reqwest::Method;
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -48,7 +48,7 @@ impl Server {
             .current_dir(&folder)
             .stdout(Stdio::null())
             .stderr(File::create(folder.path().join("log"))?);
-        let http = Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE).build()?;
+        let http = http_client().timeout(PATIENCE).build()?;
         let (url, process) = (format!("http://127.0.0.1:{port}"), serve.spawn()?);
         let mut server = Self { url, token: String::new(), serve, process, http, folder };
         server.await_readiness()?;
@@ -202,7 +202,7 @@ impl Server {
     }
 
     pub(crate) fn master_call(&self, app: &str, call: &str, body: &Value) -> Result<()> {
-        self.post(&format!("/api/v1/attempts/{}/{call}", first_attempt(app)), body).map(drop)
+        self.post(&format!("/api/v1/attempts/{}/{call}", attempt_of(app, 1)), body).map(drop)
     }
 }
 
@@ -228,8 +228,13 @@ pub(crate) fn in_parallel(count: usize, call: impl Fn(usize) -> Result<()> + Syn
     })
 }
 
-pub(crate) fn first_attempt(app: &str) -> String {
-    format!("{}_000001", app.replace("application", "appattempt"))
+/// For loopback: with no proxy, and without the system's authorities, which a machine may lack.
+pub(crate) fn http_client() -> ClientBuilder {
+    Client::builder().no_proxy().tls_certs_only([])
+}
+
+pub(crate) fn attempt_of(app: &str, number: u32) -> String {
+    format!("{}_{number:06}", app.replace("application", "appattempt"))
 }
 
 fn succeed(request: RequestBuilder) -> Result<String> {

@@ -63,7 +63,7 @@ impl<'a> Cluster<'a> {
 
     pub(super) fn without_manager(suite: &'a Suite, setup: Setup) -> Result<Self> {
         let home = suite.scratch()?;
-        let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        let http = crate::rest::http_client().build()?;
         let http = Some(http).filter(|_| !setup.negotiates);
         let release = setup.release.clone().unwrap_or_else(|| suite.tools.reference());
         let jars = [&release.jars].into_iter().chain(&setup.jars).map(|folder| folder.join("*"));
@@ -81,12 +81,12 @@ impl<'a> Cluster<'a> {
         })
     }
 
-    /// Returns once it answers. A `warpline.toml` in the cluster's folder takes the place of Hadoop's files.
-    pub(super) fn start_manager(&mut self, which: Manager) -> Result<()> {
-        let mut command = match which {
+    /// A `warpline.toml` in the cluster's folder takes the place of Hadoop's files.
+    pub(super) fn manager_command(&self, which: Manager, data_dir: &str) -> Result<Command> {
+        Ok(match which {
             Manager::Warpline => {
                 let mut serve = self.warpline()?;
-                serve.args(["serve", "--data-dir", "data"]);
+                serve.args(["serve", "--data-dir", data_dir]);
                 serve.args(match self.path("warpline.toml").exists() {
                     true => ["--config", "warpline.toml"],
                     false => ["--hadoop-conf", "conf"],
@@ -102,8 +102,12 @@ impl<'a> Cluster<'a> {
                 java.envs(jaas.exists().then_some(("JDK_JAVA_OPTIONS", option)));
                 java
             }
-        };
-        let mut manager = self.spawn("manager", &mut command)?;
+        })
+    }
+
+    /// Returns once it answers.
+    pub(super) fn start_manager(&mut self, which: Manager) -> Result<()> {
+        let mut manager = self.spawn("manager", &mut self.manager_command(which, "data")?)?;
         manager.until("the manager to answer", || {
             Ok(self.get("info").is_ok_and(|info| info["clusterInfo"]["state"] == "STARTED"))
         })?;

@@ -80,7 +80,3 @@ impl Yarn {
         serde_json::from_str(&line).context("the JVM that runs yarn commands died")
     }
 }
-
-pub(super) fn attempt_of(app: &str, number: u32) -> String {
-    format!("{}_{number:06}", app.replace("application", "appattempt"))
-}

@@ -14,7 +14,7 @@ use super::Stage;
 use super::load::{Load, environment};
 use super::pair::{Api, Pair, until};
 use super::relay::Relay;
-use crate::rest::first_attempt;
+use crate::rest::attempt_of;
 use crate::zookeeper::{SMALL, ZooKeeper};
 
 /// For the cases that wait for a session to end, and for those in which none should.
@@ -71,9 +71,9 @@ pub(super) fn kills(stage: &mut Stage) -> Result<String> {
 fn master(api: &Api) -> Result<(String, Value)> {
     let id = api.new_id()?;
     api.post("apps", &json!({ "application-id": id, "queue": "a", "unmanaged-AM": true }))?;
-    api.post(&format!("/api/v1/attempts/{}/register", first_attempt(&id)), &json!({}))?;
+    api.post(&format!("/api/v1/attempts/{}/register", attempt_of(&id, 1)), &json!({}))?;
     let ask = json!({ "count": 1, "resources": { "memory-mb": 1024, "vcores": 1 } });
-    Ok((format!("/api/v1/attempts/{}/allocate", first_attempt(&id)), json!({ "asks": [ask] })))
+    Ok((format!("/api/v1/attempts/{}/allocate", attempt_of(&id, 1)), json!({ "asks": [ask] })))
 }
 
 /// Sends calls to one member while `meanwhile` runs. It must answer none of them.

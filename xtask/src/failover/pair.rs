@@ -146,7 +146,7 @@ impl Pair {
             );
             fs::write(home.path().join(format!("rm{member}.toml")), file)?;
         }
-        let http = Client::builder().no_proxy().tls_certs_only([]).redirect(Policy::none());
+        let http = crate::rest::http_client().redirect(Policy::none());
         let (urls, http) =
             (ports.map(|port| format!("http://127.0.0.1:{port}")), http.timeout(PATIENCE).build()?);
         let api = Api { urls, token: Arc::default(), http, last: Arc::default() };

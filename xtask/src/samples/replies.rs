@@ -10,7 +10,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::Tally;
-use crate::rest::{Server, first_attempt};
+use crate::rest::{Server, attempt_of};
 use crate::workspace::{self, Profile};
 
 const QUEUES: &str = r#"
@@ -134,7 +134,7 @@ impl Replies<'_> {
             ("appattempts.json", format!("apps/{managed}/appattempts")),
             (
                 "containers.json",
-                format!("apps/{managed}/appattempts/{}/containers", first_attempt(&managed)),
+                format!("apps/{managed}/appattempts/{}/containers", attempt_of(&managed, 1)),
             ),
             ("jmx-cluster.json", format!("{BEAN}ClusterMetrics")),
             ("jmx-queue-capacity.json", format!("{BEAN}QueueMetrics,q0=root,q1=ml")),

@@ -7,7 +7,7 @@ use crate::conformance::Suite;
 use crate::conformance::cluster::Cluster;
 use crate::conformance::process::wait_until;
 use crate::conformance::site::Setup;
-use crate::conformance::yarn::attempt_of;
+use crate::rest::attempt_of;
 
 /// Hadoop's fair scheduler gives a queue's maximum of cores as its minimum, and leaves three columns unset.
 const FAIR_DIFFERENCES: [(&str, &str); 5] = [

@@ -162,7 +162,7 @@ pub(super) fn livy(suite: &Suite) -> Result<()> {
     server.arg(std::env::join_paths([cluster.path("conf"), jars.join("*")])?);
     let mut server = cluster.spawn("livy", server.arg("org.apache.livy.server.LivyServer"))?;
 
-    let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let http = crate::rest::http_client().build()?;
     let batches = format!("http://127.0.0.1:{port}/batches");
     server.until("Livy to answer", || Ok(http.get(&batches).send().is_ok()))?;
     let settings = spark_settings(&cluster, &SMALL_SPARK)?;

@@ -80,16 +80,9 @@ pub(super) fn state(cluster: &Cluster) -> Result<serde_json::Value> {
 }
 
 pub(super) fn start_member(cluster: &Cluster, which: Manager, id: &str) -> Result<Process> {
-    let mut command = match which {
-        Manager::Warpline => cluster.warpline()?,
-        Manager::Hadoop => {
-            cluster.java("org.apache.hadoop.yarn.server.resourcemanager.ResourceManager")
-        }
-    };
+    let mut command = cluster.manager_command(which, id)?;
     match which {
-        Manager::Warpline => {
-            command.args(["serve", "--hadoop-conf", "conf", "--data-dir", id, "--rm-id", id])
-        }
+        Manager::Warpline => command.args(["--rm-id", id]),
         Manager::Hadoop => command.arg(format!("-Dyarn.resourcemanager.ha.id={id}")),
     };
     cluster.spawn(id, &mut command)

@@ -134,7 +134,7 @@ pub(super) fn manager_killed(suite: &Suite) -> Result<()> {
     cluster.restart_manager()?;
     cluster.wait_for_figure("containersAllocated", before)?;
     spark.gate.open()?;
-    // The reducer 's container is granted by the new manager.
+    // The reducer's container is granted by the new manager.
     word_count.finish_with(&cluster, 2)?;
     spark.finish(&cluster)
 }

@@ -10,8 +10,9 @@ use crate::conformance::cluster::{Cluster, Gate};
 use crate::conformance::process::wait_until;
 use crate::conformance::site::{SITE, Setup};
 use crate::conformance::tools::JVM_FLAGS;
-use crate::conformance::yarn::{Yarn, attempt_of};
+use crate::conformance::yarn::Yarn;
 use crate::conformance::{Manager, Suite};
+use crate::rest::attempt_of;
 
 const ROLL_INTERVALS: [&str; 2] = [
     "yarn.resourcemanager.container-tokens.master-key-rolling-interval-secs",

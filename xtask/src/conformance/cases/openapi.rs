@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::conformance::Suite;
 use crate::conformance::process;
-use crate::rest::{Server, first_attempt};
+use crate::rest::{Server, attempt_of};
 
 /// With no node of its own, the server runs none of the commands that are made up.
 const CONFIG: &str = "node.enabled = false\n[queues.default]\n[queues.etl]\nreservable = true";
@@ -30,7 +30,7 @@ enabled = false
 pub(super) fn schemathesis(suite: &Suite) -> Result<()> {
     let server = Server::start(suite.binary()?, CONFIG)?;
     server.add_node("n1", 8)?;
-    let attempt = first_attempt(&server.play_master("alice", "default", 2)?);
+    let attempt = attempt_of(&server.play_master("alice", "default", 2)?, 1);
     let job = &*server.submit_job("", &json!({ "command": ["true"], "count": 9 }))?;
     // Made-up ids would get no further than a 404.
     let ids = [("jobs|apps", job), ("attempts", &attempt), ("nodes", "n1")].map(|(kind, id)| {

@@ -157,7 +157,7 @@ fn resize(cluster: &Cluster, gate: &Gate, megabytes: u64) -> Result<()> {
     let (task, node) = gate.marks("task-")?.remove(0);
     let node = cluster.nodes.iter().find(|it| it.id == node).context("an unknown node")?;
     gate.tell("resize", &megabytes.to_string())?;
-    let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let http = crate::rest::http_client().build()?;
     let url = format!("http://{}/ws/v1/node/containers/{task}", node.http_address);
     wait_until(&format!("the node to give the task {megabytes} MB"), || {
         let reply: Value = http.get(&url).header("Accept", "application/json").send()?.json()?;

@@ -8,7 +8,8 @@ use crate::conformance::Suite;
 use crate::conformance::cluster::Cluster;
 use crate::conformance::process::wait_until;
 use crate::conformance::site::{Setup, xml};
-use crate::conformance::yarn::{Yarn, attempt_of};
+use crate::conformance::yarn::Yarn;
+use crate::rest::attempt_of;
 
 /// Longer than the default, so that a busy machine too keeps within one.
 const STEP: u64 = 5_000;

@@ -110,7 +110,7 @@ pub(super) fn prometheus(suite: &Suite) -> Result<()> {
 
 /// Every query of the dashboard must find series, and every rule must have been evaluated.
 fn query_prometheus(process: &mut Process, port: u16, dashboard: &Value) -> Result<()> {
-    let http = reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build()?;
+    let http = crate::rest::http_client().build()?;
     let ask = |path: &str, query: &str| {
         let request =
             http.get(format!("http://127.0.0.1:{port}/api/v1/{path}")).query(&[("query", query)]);
