@@ -88,7 +88,7 @@ impl Lookups {
         for source in &config.sources {
             let found = match source {
                 _ if !config.combined && !groups.is_empty() => break,
-                GroupSource::Machine => self.run("id", &["-Gn", "--", name]).await.map(words),
+                GroupSource::Machine => self.machine_groups("id", name).await,
                 GroupSource::Ldap(directory) => self.directories.groups(directory, name).await,
             };
             match found {
@@ -102,6 +102,15 @@ impl Lookups {
             None => Ok(groups),
             Some(error) => Err((groups, error)),
         }
+    }
+
+    /// Parted by NULs, or a member of `domain admins` would be one of `admins`. BusyBox has only spaces.
+    async fn machine_groups(&self, id: &str, name: &str) -> io::Result<Vec<String>> {
+        let listed = self.run(id, &["-Gnz", "--", name]).await?.stdout;
+        if listed.is_empty() {
+            return self.run(id, &["-Gn", "--", name]).await.map(words);
+        }
+        Ok(String::from_utf8_lossy(&listed).split_terminator('\0').map(Into::into).collect())
     }
 
     /// The server's own principal, under Kerberos. The first call may ask the name service.
@@ -223,6 +232,24 @@ impl Engine {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_groups_name_may_have_a_space() {
+        let folder = tempfile::tempdir().unwrap();
+        let id = folder.path().join("id").display().to_string();
+        let script = r#"#!/bin/sh
+            case "$1 $3" in
+                "-Gnz alice") printf 'staff\0domain admins\0' ;;
+                "-Gn alice") echo staff domain admins ;;
+                "-Gn bob") echo staff wheel ;;
+            esac"#;
+        // By another process: a file that a child of ours has open for writing cannot be run.
+        let write = ["-c", r#"printf %s "$1" > "$0"; chmod +x "$0""#, &id, script];
+        assert!(Command::new("sh").args(write).status().unwrap().success());
+        let lookups = Lookups::default();
+        assert_eq!(lookups.machine_groups(&id, "alice").await.unwrap(), ["staff", "domain admins"]);
+        assert_eq!(lookups.machine_groups(&id, "bob").await.unwrap(), ["staff", "wheel"]);
+    }
 
     #[tokio::test]
     async fn a_silent_directory_takes_away_no_other_sources_groups() {
