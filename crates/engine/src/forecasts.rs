@@ -19,8 +19,10 @@ use crate::state::State;
 
 /// After each the next waits so many times as long as it took, which caps them at a twentieth of a core.
 const REST: u32 = 19;
-/// Masters' asks and containers change without a record, so none is trusted for longer than this.
+/// Masters' asks and containers change without a record, so one that is older than this is renewed.
 const FRESH: Duration = Duration::from_secs(2);
+/// Until then it stands in for the next. A page waits for none, and shows that which its last refresh began.
+const RECENT: Duration = Duration::from_secs(10);
 
 impl Made {
     fn rest_until(&self) -> Instant {
@@ -64,7 +66,7 @@ impl Engine {
                 break;
             }
         }
-        let is_recent = |made: &Arc<Made>| made.rest_until() + made.cost * 2 + FRESH > asked;
+        let is_recent = |made: &Arc<Made>| made.rest_until() + made.cost * 2 + RECENT > asked;
         forecasts
             .latest
             .load_full()

@@ -246,3 +246,16 @@ async fn many_asks_over_many_nodes_are_explained_as_few_are() {
     assert_eq!(on_a_copy.len(), 189);
     assert!(on_a_copy.iter().map(gist).eq(in_place.iter().map(gist)));
 }
+
+#[tokio::test]
+async fn a_forecast_stands_in_for_the_next_from_one_refresh_to_another() {
+    let rig = Rig::new(QUEUES);
+    let (forecast, latest) = (Arc::default(), &rig.shared.forecasts.latest);
+    let _underway = rig.shared.forecasts.renewal.lock().await;
+    for (age, stands_in) in [(3, true), (60, false)] {
+        let (at, cost) = (Instant::now() - Duration::from_secs(age), Duration::from_micros(100));
+        let made = crate::parts::Made { forecast: Arc::clone(&forecast), at, cost, batch: 0 };
+        latest.store(Some(made.into()));
+        assert_eq!(Arc::ptr_eq(&rig.forecast(Duration::ZERO).await, &forecast), stands_in);
+    }
+}
