@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
@@ -85,7 +85,9 @@ fn make(shared: &Shared) -> Result<u64> {
     }
     DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(failed)?;
     let draft = folder.join("draft");
-    let file = File::create(&draft).map_err(failed)?;
+    // A copy keeps the mode, and the folder's does not go with it.
+    let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft);
+    let file = file.map_err(failed)?;
     let summary = shared.store.backup(&file).inspect_err(|_| drop(fs::remove_file(&draft)))?;
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(':', "");
     let path = folder.join(format!("auto-{time}.{EXTENSION}"));

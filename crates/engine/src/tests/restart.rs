@@ -221,5 +221,7 @@ async fn regular_backups_follow_changes_and_only_the_last_three_stay() {
     .await;
     rig.shutdown();
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 4);
+    let latest = latest_backup(&rig.data()).unwrap().metadata().unwrap();
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&latest) & 0o777, 0o600);
     assert!(folder.join("mine.backup").exists() && !folder.join("auto-2001.backup").exists());
 }
