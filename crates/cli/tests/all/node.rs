@@ -116,6 +116,17 @@ impl Attached {
 }
 
 #[test]
+fn a_failed_write_to_a_long_and_odd_path_costs_only_that_run() {
+    let machine = Machine::new();
+    let folder = machine.path(&vec!["\u{1}".repeat(250); 14].join("/"));
+    fs::create_dir_all(&folder).unwrap();
+    std::os::unix::fs::symlink("/dev/full", folder.join("out")).unwrap();
+    let mut spec = machine.shell("a", "echo words");
+    spec.output_files[0] = Some(raw::escape(folder.join("out")));
+    assert!(machine.run(spec).diagnostics.starts_with("some of its output could not be written"));
+}
+
+#[test]
 fn a_run_has_its_folder_environment_index_and_process_group() {
     let machine = Machine::new();
     let script = r#"pwd; echo "$WORDS|$WARPLINE_INDEX/$WARPLINE_COUNT|$WARPLINE_TRY|${CARGO-unset}"

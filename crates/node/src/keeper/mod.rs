@@ -81,6 +81,11 @@ pub(super) enum Status {
     Signal(i32),
 }
 
+/// A text may quote a word or a path of any length, and its report must fit the supervisor's buffer.
+fn brief(text: &str) -> String {
+    text.chars().take(2000).collect()
+}
+
 /// The whole life of a keeper, which the supervisor of `data_dir` has started.
 pub fn keep(data_dir: &Path) -> io::Result<()> {
     set_child_subreaper(Some(getpid()))?;
@@ -221,7 +226,7 @@ impl Keeper {
             log_dir.empty_into(&mut relays);
         }
         let output_error = relays.into_iter().find_map(|relay| relay.failure);
-        Ok(Report::Done { output_error: output_error.map(|error| error.to_string()) })
+        Ok(Report::Done { output_error: output_error.map(|error| brief(&error.to_string())) })
     }
 
     /// Returns which can be read: the orders, the notices of children, and each relay's pipe.

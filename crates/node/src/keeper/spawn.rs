@@ -26,8 +26,6 @@ use crate::{Inheritance, LIMITS, RunSpec, UNLIMITED, UNREADABLE, script};
 const NOT_FOUND: i32 = 127;
 const NOT_RUNNABLE: i32 = 126;
 const SHELL: &str = "/bin/sh";
-/// Of a reason, which may quote a word of any length.
-const REASON_CHARS: usize = 2000;
 
 /// Why there is no process.
 #[derive(Serialize, Deserialize)]
@@ -38,7 +36,7 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub(crate) fn new(reason: String) -> Self {
-        Self { code: NOT_RUNNABLE, reason: reason.chars().take(REASON_CHARS).collect() }
+        Self { code: NOT_RUNNABLE, reason: super::brief(&reason) }
     }
 
     pub(crate) fn because(doing: &str) -> impl Fn(io::Error) -> Self {
