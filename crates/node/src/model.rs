@@ -46,10 +46,8 @@ pub struct RunSpec {
     pub cwd: Option<String>,
     /// The Unix account to run under, in place of the server's. Only root can give one.
     pub account: Option<String>,
-    pub index: u32,
-    pub count: u32,
-    /// 1 for the first try at this index.
-    pub attempt: u32,
+    /// Counted from 1. Whoever offers it standard input is told this.
+    pub try_number: u32,
     /// Amounts of custom resources. Those that have no [`DevicePool`] are ignored.
     pub devices: BTreeMap<String, u64>,
     pub time_limit: Option<Duration>,
@@ -81,9 +79,7 @@ impl RunSpec {
             env: BTreeMap::new(),
             cwd: None,
             account: None,
-            index: 0,
-            count: 1,
-            attempt: 1,
+            try_number: 1,
             devices: BTreeMap::new(),
             time_limit: None,
             inheritance: Inheritance::default(),

@@ -127,20 +127,16 @@ fn a_failed_write_to_a_long_and_odd_path_costs_only_that_run() {
 }
 
 #[test]
-fn a_run_has_its_folder_environment_index_and_process_group() {
+fn a_run_has_its_folder_environment_and_process_group() {
     let machine = Machine::new();
-    let script = r#"pwd; echo "$WORDS|$WARPLINE_INDEX/$WARPLINE_COUNT|$WARPLINE_TRY|${CARGO-unset}"
+    let script = r#"pwd; echo "$WORDS|${CARGO-unset}"
         [ "$(cut -d' ' -f5 /proc/$$/stat)" = $$ ] && echo leader; echo oops >&2; exit 3"#;
     let mut spec = machine.shell("a", script);
     spec.env.insert("WORDS".into(), "two $words".into());
-    (spec.index, spec.count, spec.attempt) = (4, 9, 2);
     let exit = machine.run(spec);
     assert_eq!((exit.cause, exit.code, exit.diagnostics.as_str()), (Cause::Finished, Some(3), ""));
     let folder = machine.folder.path().canonicalize().unwrap();
-    assert_eq!(
-        machine.output("a"),
-        format!("{}\ntwo $words|4/9|2|unset\nleader\n", folder.display())
-    );
+    assert_eq!(machine.output("a"), format!("{}\ntwo $words|unset\nleader\n", folder.display()));
     let errors = Logs::new(machine.folder.path()).path(&id("a"), Stream::Stderr);
     assert_eq!(fs::read_to_string(errors).unwrap(), "oops\n");
 }

@@ -66,7 +66,7 @@ impl Launcher for Embedded {
         run.inheritance.limits.entry("nofile".into()).or_insert_with(node::raise_file_limit);
         run.max_output = self.max_output.load(Ordering::Relaxed);
         run.time_limit = launch.time_limit().map(Duration::from_millis);
-        run.attempt = launch.try_number;
+        run.try_number = launch.try_number;
         if self.switch_account.load(Ordering::Relaxed) {
             run.account = node::account_for(&launch.app.user.name);
         }
@@ -82,9 +82,8 @@ impl Launcher for Embedded {
             // Left to itself CUDA numbers the cards by speed, and not as the driver's tools do.
             run.env.insert("CUDA_DEVICE_ORDER".into(), "PCI_BUS_ID".into());
         }
-        match launch.run() {
-            Some(position) => (run.index, run.count) = position,
-            None => prepare_master(&launch, &mut run),
+        if launch.run().is_none() {
+            prepare_master(&launch, &mut run);
         }
         self.node.start(run);
     }

@@ -166,7 +166,7 @@ impl Keeper {
 
         let ticket = spec.inheritance.input_ticket.as_ref().filter(|_| !self.has_order());
         let input = ticket
-            .and_then(|ticket| input::take(ticket, spec.attempt, self.orders.get_ref().as_fd()));
+            .and_then(|ticket| input::take(ticket, spec.try_number, self.orders.get_ref().as_fd()));
         if self.has_order() {
             return Ok(None);
         }

@@ -118,11 +118,7 @@ fn command(
         .envs(spec.account.iter().flat_map(|name| [("USER", name), ("LOGNAME", name)]))
         .envs(spec.env.iter().map(|(name, value)| (unescape(name), unescape(value))))
         .envs(variables)
-        .envs(with.log_dir.map(|folder| ("LOG_DIRS", folder)))
-        .env("WARPLINE_APP", &spec.id.app)
-        .env("WARPLINE_INDEX", spec.index.to_string())
-        .env("WARPLINE_COUNT", spec.count.to_string())
-        .env("WARPLINE_TRY", spec.attempt.to_string());
+        .envs(with.log_dir.map(|folder| ("LOG_DIRS", folder)));
 
     let mut cgroup = cgroup.as_ref().map(File::create).transpose()?;
     let (inherit, nice) = (inherit(&spec.inheritance), spec.inheritance.nice);
