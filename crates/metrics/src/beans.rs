@@ -116,7 +116,7 @@ impl<'a> Beans<'a, '_> {
         self.add("ClusterMetrics", String::new(), &tags, |bean| cluster(bean, reading));
         self.add("RMInfo", String::new(), &[], |bean| {
             bean.put("State", "active", false);
-            bean.put("SecurityEnabled", false, false);
+            bean.put("SecurityEnabled", reading.has_kerberos, false);
         });
         self.add("FSOpDurations", String::new(), &[], |bean| {
             bean.timing("UpdateThreadRun", &reading.timings[Timing::Update]);

@@ -15,6 +15,7 @@ pub struct Reading {
     snapshot: Option<Arc<dyn Deref<Target = Snapshot> + Send + Sync>>,
     pub host: String,
     pub started: Millis,
+    pub has_kerberos: bool,
     /// Only this many queues are published, those nearest the root.
     pub max_queues: Option<usize>,
     /// Of the figures by user, only this user's are published.

@@ -91,6 +91,22 @@ async fn a_life_ends_with_its_tasks_and_parts_and_the_next_takes_up_the_store() 
     service.stand_by().await;
 }
 
+#[tokio::test]
+async fn the_beans_say_whether_kerberos_is_on() {
+    let kerberos =
+        "[hadoop.kerberos]\nprincipal = 'rm/h@R'\nkeytab = '/k'\nnode_principal = 'nm/h@R'";
+    for (settings, is_on) in [("", false), (kerberos, true)] {
+        let folder = tempfile::tempdir().unwrap();
+        let config = Config::from_toml(&format!("node.enabled = false\n{settings}")).unwrap();
+        let options = Options::new(config, folder.path(), |_| Box::new(Fifo));
+        let engine = Engine::start(open_store(folder.path()).unwrap(), options).unwrap();
+        let active = Active::begin(engine, "".into(), folder.path()).unwrap();
+        let bean = active.reading().await.unwrap().jmx("*:name=RMInfo,*", None).unwrap();
+        assert!(bean.contains(&format!("\"SecurityEnabled\": {is_on}")), "{bean}");
+        active.end().await;
+    }
+}
+
 #[test]
 fn only_loopback_and_the_named_networks_may_connect() {
     let check = |peer: &str| check_peer(&["192.0.2.0/24".parse().unwrap()], peer.parse().unwrap());

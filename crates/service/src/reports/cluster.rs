@@ -24,6 +24,7 @@ impl Active {
         (reading.last_reports, reading.rpc_ports) = (last_reports, self.part().unwrap_or_default());
         reading.host = warpline_node::host_name();
         reading.started = self.cluster_timestamp();
+        reading.has_kerberos = self.config().security().kerberos.is_some();
         reading.max_queues = self.config().server.max_queue_metrics;
         reading.reservations = self.reservation_metrics().await?.into_iter().map(figures).collect();
         reading.utilised = utilised;
