@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
-use warpline_config::{Config, HadoopState};
+use warpline_config::{Config, HadoopState, Invalid};
 use warpline_engine::essential_records;
 use warpline_failover::{Control, FailoverError, HeldZnodes, Manager, Member, Settings};
 use warpline_service::{AskActive, Pair, Service};
@@ -115,7 +115,7 @@ struct Role {
 impl Manager for Role {
     fn activate(&mut self, store: Store, hadoop: &HeldZnodes) -> Result<(), String> {
         // The files may have been edited while this was a standby.
-        match self.reads_files.then(|| self.config.reload()) {
+        match self.reads_files.then(|| read_again(&self.config)) {
             Some(Ok(config)) if config.failover.is_some() => self.config = config,
             Some(Err(faults)) => tracing::error!(
                 "the files are not valid, so the configuration in force stays:\n{faults}"
@@ -135,5 +135,32 @@ impl Manager for Role {
 
     fn deactivate(&mut self) {
         self.runtime.block_on(self.host.service.stand_by());
+    }
+}
+
+/// Refuses what a reload would.
+fn read_again(config: &Config) -> Result<Config, Invalid> {
+    let edited = config.reload()?.servable()?;
+    edited.check_authentication(config).map(|()| edited)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_standbys_files_can_lift_neither_the_host_list_nor_kerberos() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("warpline.toml");
+        let kerberos =
+            "[hadoop.kerberos]\nprincipal = 'rm/h@R'\nkeytab = '/k'\nnode_principal = 'nm/h@R'";
+        std::fs::write(&file, kerberos).unwrap();
+        let config = Config::load(&warpline_config::Source::Toml(file.clone())).unwrap();
+        assert!(read_again(&config).is_ok());
+        let unlisted = format!("hosts.include_file = 'gone'\n{kerberos}");
+        for (edited, cause) in [(&*unlisted, "any host could join"), ("[hadoop]", "restart")] {
+            std::fs::write(&file, edited).unwrap();
+            assert!(read_again(&config).unwrap_err().to_string().contains(cause), "{edited}");
+        }
     }
 }
