@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use axum::extract::{ConnectInfo, Query, Request, State};
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use subtle::ConstantTimeEq;
@@ -185,6 +185,7 @@ pub async fn identify(
 ) -> Result<Response> {
     let Query(query) = Query::<Vec<(String, String)>>::try_from_uri(request.uri())
         .map_err(|error| ApiError::invalid(error.body_text()))?;
+    take_identity_off(request.uri_mut());
     let given = |field: &str| {
         let found = query.iter().find(|(key, _)| key.eq_ignore_ascii_case(field));
         found.map(|(_, name)| name.as_str())
@@ -218,6 +219,19 @@ pub async fn identify(
             .append(header::SET_COOKIE, HeaderValue::try_from(cookie).map_err(ApiError::invalid)?);
     }
     Ok(response)
+}
+
+/// These parameters are this layer's: no route need know them, and no page repeats them in its links.
+fn take_identity_off(uri: &mut Uri) {
+    let Some(query) = uri.query() else { return };
+    let is_for_route = |pair: &&str| {
+        let key = pair.split('=').next().unwrap_or_default();
+        !["user.name", "doAs", "delegation"].iter().any(|ours| key.eq_ignore_ascii_case(ours))
+    };
+    let rest = Vec::from_iter(query.split('&').filter(is_for_route)).join("&");
+    if let Ok(shorter) = format!("{}?{rest}", uri.path()).parse() {
+        *uri = shorter;
+    }
 }
 
 /// A name goes into cookies, paths and the arguments of a group look-up, so it is held to what accounts are called.

@@ -22,16 +22,6 @@ pub(super) struct Mode {
     dry_run: Option<bool>,
     /// Take this earlier version in place of the files, which are left as they are.
     version: Option<u64>,
-    /// Every route takes these three, so none describes them.
-    #[param(ignore)]
-    #[serde(rename = "user.name")]
-    _user: Option<String>,
-    #[param(ignore)]
-    #[serde(rename = "doAs", alias = "doas")]
-    _acting_for: Option<String>,
-    #[param(ignore)]
-    #[serde(rename = "delegation")]
-    _token: Option<String>,
 }
 
 #[derive(Deserialize)]

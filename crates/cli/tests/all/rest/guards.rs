@@ -202,3 +202,11 @@ fn the_embedded_node_runs_nothing_for_a_claimed_name() {
     server.ok(&["run", "--", "true"]);
     assert!(!server.path("ran").exists());
 }
+
+#[test]
+fn no_route_sees_the_parameters_that_say_who_calls() {
+    let server = guarded(&[]);
+    server.post("/api/v1/reload?User.Name=admin&dry_run=true&DOAS=admin", json!({}));
+    let page = server.text("/cluster/queues?delegation=secret&search=a");
+    assert!(page.contains("search=a") && !page.contains("secret"), "{page}");
+}
