@@ -64,7 +64,9 @@ impl Credentials {
             .iter()
             .any(|(key, name)| key.eq_ignore_ascii_case("user.name") && !name.is_empty())
             || cookie(request.headers(), HADOOP_COOKIE).is_some();
+        let session = self.session(request.headers()).filter(|it| pair.has_session(it));
         bearer(request).is_some_and(is_known)
+            || session.and_then(token_of).is_some_and(|id| id == FIRST_ID || pair.has_token(id))
             || simple_mode(&pair.config).is_some_and(|hadoop| hadoop.anonymous || is_named)
     }
 
@@ -77,7 +79,7 @@ impl Credentials {
     }
 
     pub async fn sign_out(&self, active: &Active, headers: &HeaderMap) -> Result<()> {
-        match self.session(active, headers) {
+        match self.session(headers).filter(|it| active.has_session(it)) {
             Some(session) => Ok(active.end_session(session).await?),
             None => Ok(()),
         }
@@ -92,11 +94,11 @@ impl Credentials {
         }
     }
 
-    /// The session in a request's cookie, if we signed it and it has not been ended.
-    fn session<'a>(&self, active: &Active, headers: &'a HeaderMap) -> Option<&'a str> {
+    /// The session in a request's cookie, if we signed it. It may have been ended since.
+    fn session<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
         let (session, signature) = cookie(headers, &self.session_cookie)?.rsplit_once('.')?;
         let is_ours = self.first.load().sign(session).as_bytes().ct_eq(signature.as_bytes());
-        (is_ours.into() && active.has_session(session)).then_some(session)
+        bool::from(is_ours).then_some(session)
     }
 
     /// Whom the token names that a request proves to hold, by its secret or by a session.
@@ -110,12 +112,11 @@ impl Credentials {
         let takes_session =
             request.method().is_safe() || request.uri().path().starts_with(self.session_scope);
         let by_session = || {
-            Some(
-                token_of(self.session(active, request.headers()).filter(|_| takes_session)?)?
-                    .into(),
-            )
+            let session = self.session(request.headers())?;
+            token_of(session).filter(|_| takes_session && active.has_session(session))
         };
-        let id = bearer.and_then(|token| self.id_of(active, token)).or_else(by_session)?;
+        let by_secret = bearer.and_then(|token| self.id_of(active, token));
+        let id = by_secret.or_else(|| by_session().map(Into::into))?;
         let (name, groups, admin) = match id.as_str() {
             FIRST_ID => (own_account().into(), None, true),
             id => active.token(id).map(|token| (token.user, token.groups, token.admin))?,

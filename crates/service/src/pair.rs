@@ -16,7 +16,7 @@ use warpline_kerberos::Name;
 use warpline_metrics::{PairFigures, Reading};
 use warpline_store::Store;
 
-use crate::{Active, Caller, ErrorKind, Gate, Result, now, tokens};
+use crate::{Active, Caller, ErrorKind, Gate, Result, now};
 
 /// How often the others are asked again while callers are held.
 const POLL: Duration = Duration::from_millis(100);
@@ -33,7 +33,7 @@ pub struct Pair {
     pub config: Arc<Config>,
     pub started: Millis,
     control: Control,
-    store: Store,
+    pub(crate) store: Store,
     lookups: Lookups,
     ask: AskActive,
     /// When the others were last asked. Callers who arrive meanwhile share the next round.
@@ -91,11 +91,6 @@ impl Pair {
     /// For a standby, which has no [`Caller`].
     pub fn gate(&self) -> Gate<'_> {
         Gate { config: Arc::clone(&self.config), lookups: &self.lookups }
-    }
-
-    /// Whether this is the secret of an issued token.
-    pub fn knows_token(&self, offered: &str) -> bool {
-        tokens::is_stored(&self.store, offered)
     }
 
     /// All that a standby publishes.

@@ -3,7 +3,7 @@
 use warpline_core::Millis;
 use warpline_store::{Batch, Table};
 
-use crate::{Active, Result, blocking, now, random_bytes};
+use crate::{Active, Pair, Result, blocking, now, random_bytes};
 
 /// A session is all in its key: `STARTED.TOKEN.RANDOM`, where `TOKEN` is an id. It is of no use without its signature.
 const SESSIONS: Table = Table::new("sessions");
@@ -41,6 +41,12 @@ impl Active {
         let mut batch = Batch::new();
         batch.delete(SESSIONS, session);
         self.write(batch).await
+    }
+}
+
+impl Pair {
+    pub fn has_session(&self, session: &str) -> bool {
+        self.store.get(SESSIONS, session).is_ok_and(|found| found.is_some())
     }
 }
 

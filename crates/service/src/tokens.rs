@@ -13,7 +13,7 @@ use tokio::sync::Mutex;
 use warpline_store::{Batch, Store, Table, encode, records};
 use warpline_wire::{NewToken, TokenInfo, TokenRequest};
 
-use crate::{Active, Caller, Error, ErrorKind, Result, blocking, now, random_bytes};
+use crate::{Active, Caller, Error, ErrorKind, Pair, Result, blocking, now, random_bytes};
 
 const TOKENS: Table = Table::new("tokens");
 pub const TOKEN_PREFIX: &str = "wl_";
@@ -75,11 +75,21 @@ fn id_in(offered: &str) -> Option<&str> {
     Some(offered.trim().strip_prefix(TOKEN_PREFIX)?.split_once('_')?.0)
 }
 
-/// For a standby, whose store changes without it.
-pub(crate) fn is_stored(store: &Store, offered: &str) -> bool {
-    let record = id_in(offered).and_then(|id| store.get(TOKENS, id).ok()?);
-    let issued = record.and_then(|record| store.decode::<_, Issued>(&record, &Stored).ok());
-    issued.is_some_and(|issued| issued.is_live() && issued.has_secret(offered))
+/// A standby reads the store each time, since that changes without it.
+impl Pair {
+    fn unexpired(&self, id: &str) -> Option<Issued> {
+        let record = self.store.get(TOKENS, id).ok()??;
+        self.store.decode(&record, &Stored).ok().filter(Issued::is_live)
+    }
+
+    pub fn has_token(&self, id: &str) -> bool {
+        self.unexpired(id).is_some()
+    }
+
+    /// Whether this is the secret of an issued token.
+    pub fn knows_token(&self, offered: &str) -> bool {
+        id_in(offered).and_then(|id| self.unexpired(id)).is_some_and(|it| it.has_secret(offered))
+    }
 }
 
 impl Active {

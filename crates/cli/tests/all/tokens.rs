@@ -250,3 +250,24 @@ fn signing_out_ends_that_session_for_good_and_no_other() {
         server.restart();
     }
 }
+
+#[test]
+fn a_session_opens_the_page_of_a_member_that_has_become_a_standby() {
+    let mut server = Server::start("node.enabled = false");
+    let [kept, ended] = [(); 2].map(|()| server.sign_in(&server.token()));
+    send(server.bare(Method::POST, "/cluster/sign-out").header(COOKIE, &ended));
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let pair = format!(
+        "[failover]\nzookeeper = ['{}']\ncluster = 'c'\nid = 'rm1'\n\
+         members = {{ rm1 = '127.0.0.1:0', rm2 = '{0}' }}",
+        silent.local_addr().unwrap()
+    );
+    server.write("warpline.toml", &pair);
+    server.restart();
+    let status = |cookie: &str| {
+        let port = server.url().rsplit(':').next().unwrap();
+        let cookie = format!("warpline.{port}={}", cookie.split_once('=').unwrap().1);
+        send(server.bare(Method::GET, "/cluster/cluster").header(COOKIE, cookie)).0
+    };
+    assert_eq!([status(&kept), status(&ended)], [200, 307]);
+}
