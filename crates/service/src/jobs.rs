@@ -28,8 +28,30 @@ pub struct Repeat {
 pub(crate) fn check_job(job: &JobSpec, launch: &LaunchSpec) -> Result<(), Rejected> {
     let JobTexts { lines, script, .. } = &launch.texts;
     let has_nul = |text: &str| raw::unescape(text).as_encoded_bytes().contains(&0);
-    if !lines.is_empty() && lines.len() != job.runs as usize {
-        return Err(Rejected::invalid("count", "leave it out, since there is a run for each line"));
+    let (words, is_unfit) = (&launch.commands, |name: &str| name.is_empty() || name.contains('='));
+    let faults = [
+        ("command", "name a program to run", words.first().is_none_or(String::is_empty)),
+        ("command", "an argument holds a NUL character", words.iter().any(|it| has_nul(it))),
+        (
+            "env",
+            "a name is empty, or holds `=` or a NUL character",
+            launch.env.keys().any(|name| is_unfit(name) || has_nul(name)),
+        ),
+        ("env", "a value holds a NUL character", launch.env.values().any(|it| has_nul(it))),
+        (
+            "cwd",
+            "give an absolute path",
+            launch.cwd.as_ref().is_some_and(|cwd| has_nul(cwd) || !cwd.starts_with('/')),
+        ),
+        ("time_limit_ms", "give more than 0, or leave it out", job.time_limit == Some(0)),
+        (
+            "count",
+            "leave it out, since there is a run for each line",
+            !lines.is_empty() && lines.len() != job.runs as usize,
+        ),
+    ];
+    if let Some((field, cause, _)) = faults.into_iter().find(|fault| fault.2) {
+        return Err(Rejected::invalid(field, cause));
     }
     if let Some(at) = lines.iter().position(|line| line.len() > MAX_LINE_BYTES || has_nul(line)) {
         let cause =

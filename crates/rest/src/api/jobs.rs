@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path as FilePath;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -70,7 +69,6 @@ pub(super) async fn rerun_job(
         (spec.queue, spec.reservation) = (request.queue, None);
     }
     launch.inheritance = inheritance(request.process)?;
-    check(&launch, request.time_limit_ms)?;
     let job = submit(&caller, request.id, request.attached, spec, launch).await?;
     Ok(created(job.app.id.clone(), Rerun { job, changed_variables }))
 }
@@ -144,7 +142,6 @@ fn job_of(caller: &Caller, request: JobRequest) -> Result<(AppSpec, LaunchSpec)>
         texts,
         ..Default::default()
     };
-    check(&launch, request.time_limit_ms)?;
     let count = match (request.count, lines) {
         (Some(0), _) => return Err(ApiError::invalid("count: a job has at least one run")),
         (_, Some([])) => return Err(ApiError::invalid("lines: a job has at least one run")),
@@ -159,7 +156,7 @@ fn job_of(caller: &Caller, request: JobRequest) -> Result<(AppSpec, LaunchSpec)>
     job.after = dependencies(&request.after, &request.after_any)?.into();
 
     let mut spec = AppSpec::new(caller.user.clone(), AppKind::Job(job));
-    let program = || default_job_name(&raw::shown(&request.command[0]));
+    let program = || default_job_name(&raw::shown(request.command.first().map_or("", |it| it)));
     spec.name = request.name.clone().unwrap_or_else(program);
     spec.app_type = "JOB".into();
     spec.tags = request.tags.clone();
@@ -173,31 +170,6 @@ fn job_of(caller: &Caller, request: JobRequest) -> Result<(AppSpec, LaunchSpec)>
 fn dependencies(after: &[String], after_any: &[String]) -> Result<Vec<Dependency>> {
     let all = after.iter().map(|id| (id, true)).chain(after_any.iter().map(|id| (id, false)));
     all.map(|(id, needs_success)| Ok(Dependency { app: id.parse()?, needs_success })).collect()
-}
-
-/// Refuses now what no node could start later.
-fn check(launch: &LaunchSpec, time_limit: Option<u64>) -> Result<()> {
-    let has_nul = |text: &String| raw::unescape(text).as_encoded_bytes().contains(&0);
-    let fault = if launch.commands.first().is_none_or(|program| program.is_empty()) {
-        "command: name a program to run"
-    } else if launch.commands.iter().any(has_nul) {
-        "command: an argument holds a NUL character"
-    } else if launch.env.keys().any(|name| name.is_empty() || name.contains('=') || has_nul(name)) {
-        "env: a name is empty, or holds `=` or a NUL character"
-    } else if launch.env.values().any(has_nul) {
-        "env: a value holds a NUL character"
-    } else if launch
-        .cwd
-        .as_ref()
-        .is_some_and(|cwd| has_nul(cwd) || FilePath::new(cwd).is_relative())
-    {
-        "cwd: give an absolute path"
-    } else if time_limit == Some(0) {
-        "time_limit_ms: give more than 0, or leave it out for no limit"
-    } else {
-        return Ok(());
-    };
-    Err(ApiError::invalid(fault))
 }
 
 fn inheritance(process: Process) -> Result<Inheritance> {
