@@ -41,11 +41,11 @@ pub use submission::{YarnSubmission, given};
 pub use tokens::TOKEN_PREFIX;
 pub use visibility::{Seen, Viewer};
 pub use warpline_engine::{
-    AppDetail, BRIEF_PATIENCE, Candidate, Changes, ClusterSnapshot, ConfigVersion, Decommission,
-    DryRun, EngineError as Error, ErrorKind, Event, FORECAST_PATIENCE, Handover, Heartbeat,
-    HeartbeatReply, JobTexts, LabelChange, Launch, LaunchSpec, Launcher, LocalFile, NodeOrder,
-    NodeRegistration, Preview, RefusedReload, Reloaded, Signal, Utilisation, default_job_name,
-    is_live, last_start, lock, next_epoch, now, own_account,
+    AppDetail, BRIEF_PATIENCE, Candidate, Changes, ClusterSnapshot, ConfigVersion, DAY,
+    Decommission, DryRun, EngineError as Error, ErrorKind, Event, FORECAST_PATIENCE, Handover,
+    Heartbeat, HeartbeatReply, JobTexts, LabelChange, Launch, LaunchSpec, Launcher, LocalFile,
+    NodeOrder, NodeRegistration, Preview, RefusedReload, Reloaded, Signal, Utilisation,
+    default_job_name, is_live, last_start, lock, next_epoch, now, own_account,
 };
 pub use warpline_failover::Status;
 pub use warpline_metrics::RenewalFigures;

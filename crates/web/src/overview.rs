@@ -74,12 +74,9 @@ fn totals(snapshot: &Snapshot) -> Facts {
         ),
         (
             "Policy",
-            Cell::short(cluster.policy).to("/cluster/queues").note(
-                match snapshot.queues.len() as u64 - 1 {
-                    1 => "1 queue".into(),
-                    count => format!("{} queues", words::number(count)),
-                },
-            ),
+            Cell::short(cluster.policy)
+                .to("/cluster/queues")
+                .note(words::counted(snapshot.queues.len() as u64 - 1, "queue")),
         ),
     ])
 }

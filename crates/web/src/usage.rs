@@ -1,9 +1,9 @@
 //! Who has used what: by user or by queue, day by day.
 
 use askama::Template;
-use warpline_core::{MEMORY, Millis, ResourceTypes, VCORES};
+use warpline_core::{MEMORY, ResourceTypes, VCORES};
 use warpline_http::{By, Result};
-use warpline_service::{blocking, given, now};
+use warpline_service::{DAY, blocking, given, now};
 use warpline_wire::{Hours, Usage, UsageBy, UsageQuery, UsageRow};
 
 use crate::address::Address;
@@ -11,7 +11,6 @@ use crate::list::List;
 use crate::parts::{Cell, Controls, Table};
 use crate::{Page, words};
 
-const DAY: Millis = 86_400_000;
 const PERIODS: [(&str, u64); 4] = [("Week", 7), ("Month", 30), ("Quarter", 90), ("Year", 365)];
 /// Those who used most have a colour each, and all others share the last.
 const NAMED: usize = 7;

@@ -8,13 +8,11 @@ use warpline_core::{Millis, ResourceTypes, Resources};
 use warpline_http::{ApiError, By, Result, Serving};
 use warpline_reservation::{Filter, Interval, Limit, NoRoom, Refused, Reservation, Timed};
 use warpline_service::reports::amounts;
-use warpline_service::{blocking, page_size};
+use warpline_service::{DAY, blocking, page_size};
 use warpline_wire as wire;
 
 use crate::yarn::body::YarnBody;
 use crate::yarn::reservations::Submission;
-
-const DAY: Millis = 24 * 3_600_000;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
