@@ -15,6 +15,7 @@ mod selection;
 mod tail;
 mod ticket;
 mod when;
+mod whole_file;
 mod words;
 
 use std::path::PathBuf;
@@ -98,7 +99,8 @@ enum Command {
     /// Write the man pages
     Man(commands::man::Args),
     /// Export the applications that have ended, as a workload to simulate
-    History(commands::history::Args),
+    #[command(subcommand)]
+    History(commands::history::Command),
     /// Replay a workload under one or more configurations, in virtual time; needs no server
     Simulate(commands::simulate::Args),
     /// Print a shell's completion script
@@ -149,7 +151,7 @@ fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
         Command::State(command) => commands::state::run(command, global)?,
         Command::Token(command) => commands::token::run(command, global)?,
         Command::Man(args) => commands::man::run(args)?,
-        Command::History(args) => commands::history::run(args, global)?,
+        Command::History(command) => commands::history::run(command, global)?,
         Command::Simulate(args) => return commands::simulate::run(args, global),
         Command::Completions(args) => commands::completions::run(args)?,
         Command::Keep { folder } => warpline_node::keep(&folder)?,

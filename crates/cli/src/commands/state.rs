@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tempfile::NamedTempFile;
 use warpline_engine::{EngineError, back_up_state, latest_backup, restore_state, verify_state};
 use warpline_server::stored_state;
 use warpline_wire::StoredState;
 
 use crate::global::Global;
 use crate::output::{self, say};
-use crate::words;
+use crate::{whole_file, words};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -68,27 +67,17 @@ fn verify(global: &Global) -> Result<()> {
     global.answer(&state, || say!("The store is whole: {}.", contents(&state)))
 }
 
-/// The file appears only once it is whole and on the disk.
 fn back_up(file: &Path, force: bool, global: &Global) -> Result<()> {
     let name = file.display();
-    let is_ordinary = file.symlink_metadata().map(|found| found.is_file()).ok();
-    ensure!(is_ordinary != Some(false), "{name} is not an ordinary file; name a new one");
-    ensure!(force || is_ordinary.is_none(), "{name} exists; --force replaces it");
-    let cannot_write = || format!("cannot write {name}");
-    let path = std::path::absolute(file).with_context(cannot_write)?;
-    let folder = path.parent().with_context(cannot_write)?;
-    ensure!(folder.is_dir(), "there is no folder {}", folder.display());
-    let mut draft = NamedTempFile::new_in(folder).with_context(cannot_write)?;
-    if without_server(global, |data_dir| back_up_state(data_dir, &mut draft))?.is_none() {
-        let mut backup = global.client()?.patient().fetch_made("/api/v1/state/backup")?;
-        io::copy(&mut backup, &mut draft).context("the backup was cut short")?;
-    }
-    let put_in_place = || {
-        draft.as_file().sync_all()?;
-        let bytes = draft.persist(&path)?.metadata()?.len();
-        File::open(folder)?.sync_all().map(|()| bytes)
-    };
-    let bytes = put_in_place().with_context(cannot_write)?;
+    ensure!(force || !file.is_file(), "{name} exists; --force replaces it");
+    let bytes = whole_file::write(file, |draft| {
+        if without_server(global, |data_dir| back_up_state(data_dir, &mut *draft))?.is_none() {
+            let mut backup = global.client()?.patient().fetch_made("/api/v1/state/backup")?;
+            io::copy(&mut backup, draft).context("the backup was cut short")?;
+        }
+        Ok(())
+    })?;
+    let path = std::path::absolute(file)?;
     global.answer(&json!({ "file": path.to_string_lossy(), "bytes": bytes }), || {
         say!("Wrote {name}, {}.", words::count(bytes, "byte"))
     })

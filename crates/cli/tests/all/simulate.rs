@@ -137,3 +137,11 @@ fn runs_that_never_started_are_exported_as_demand() {
     assert_eq!([&report["trace"]["tasks"], &report["runs"][0]["all"]["containers"]], [5, 5]);
     assert_has(&report["assumptions"].to_string(), "Work that never ran");
 }
+
+#[test]
+fn an_export_never_takes_the_place_of_what_is_not_a_file() {
+    let server = Server::start(&node_of(1));
+    std::os::unix::fs::symlink("/dev/null", server.path("sink")).unwrap();
+    assert_has(&server.fails(&["history", "export", "-o", "sink"]), "not an ordinary file");
+    assert!(server.path("sink").is_symlink());
+}
