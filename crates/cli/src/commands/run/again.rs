@@ -11,29 +11,9 @@ use crate::global::Global;
 use crate::output::{one_line, remark};
 use crate::words;
 
-/// The starts of names that differ between any two shells.
-const OF_THE_SESSION: [&str; 20] = [
-    "_",
-    "COLUMNS",
-    "DBUS_",
-    "DISPLAY",
-    "GPG_TTY",
-    "INVOCATION_ID",
-    "JOURNAL_STREAM",
-    "LINES",
-    "OLDPWD",
-    "PWD",
-    "SHLVL",
-    "SSH_",
-    "STY",
-    "TERM",
-    "TMUX",
-    "VSCODE_",
-    "WARPLINE_",
-    "WINDOW",
-    "XAUTHORITY",
-    "XDG_SESSION",
-];
+/// The variables that differ between any two shells. `*` stands for the rest of a name.
+const OF_THE_SESSION: &str = "_ COLUMNS DBUS_* DISPLAY GPG_TTY INVOCATION_ID JOURNAL_STREAM LINES OLDPWD PWD \
+    SHLVL SSH_* STY TERM TERM_* TMUX TMUX_* VSCODE_* WARPLINE_* WINDOW WINDOWID XAUTHORITY XDG_SESSION_*";
 
 #[derive(clap::Args)]
 #[command(
@@ -86,7 +66,6 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<u8> {
         }
         let Rerun { job, mut changed_variables } =
             client.post(&format!("/api/v1/jobs/{}/rerun", first.app.id), &request)?;
-        let is_of_the_session = |name: &str| OF_THE_SESSION.iter().any(|it| name.starts_with(it));
         changed_variables.retain(|name| !is_of_the_session(name));
         if !changed_variables.is_empty() {
             let names = one_line(&changed_variables.join(", "));
@@ -96,4 +75,20 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<u8> {
         }
         Ok(job)
     })
+}
+
+fn is_of_the_session(name: &str) -> bool {
+    let fits = |it: &str| it.strip_suffix('*').map_or(name == it, |start| name.starts_with(start));
+    OF_THE_SESSION.split_whitespace().any(fits)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_that_only_begins_like_a_sessions_is_not_passed_over() {
+        assert!(["_", "TERM", "SSH_AUTH_SOCK"].into_iter().all(is_of_the_session));
+        assert!(!["_JAVA_OPTIONS", "WINDOW_SIZE", "STYLE"].into_iter().any(is_of_the_session));
+    }
 }
