@@ -80,15 +80,14 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<()> {
 }
 
 fn configuration(args: &Args, global: &Global) -> Result<Config> {
-    let last_good = || anyhow::Ok(last_good_config(&global.data_dir()?)?);
-    if args.last_good {
-        return last_good().context("cannot start with the last good configuration");
-    }
     let source = match (&args.config, &args.hadoop_conf) {
         (Some(file), _) => Source::of(file),
         (None, Some(folder)) => Source::HadoopDir(folder.clone()),
         (None, None) => Source::Defaults,
     };
+    if args.last_good {
+        return last_good(&source, global).context("cannot start with the last good configuration");
+    }
     if matches!(source, Source::Defaults) && Path::new("warpline.toml").exists() {
         remark!(
             "not reading the warpline.toml in this folder; name it with --config if you mean to"
@@ -96,11 +95,24 @@ fn configuration(args: &Args, global: &Global) -> Result<Config> {
     }
     match Config::load(&source).and_then(Config::servable) {
         Ok(config) => Ok(config),
-        Err(faults) if last_good().is_ok() => bail!(
+        Err(faults) if last_good(&source, global).is_ok() => bail!(
             "the configuration is not valid:\n{faults}\nMend it, or add --last-good to start with the one that was last in force."
         ),
         Err(faults) => bail!("the configuration is not valid:\n{faults}"),
     }
+}
+
+/// A broken file's `server.data_dir` is not known, and the usual folder may be another server's.
+fn last_good(source: &Source, global: &Global) -> Result<Config> {
+    let config = last_good_config(&global.data_dir()?)?;
+    if let (None, Some(named)) = (&global.data_dir, source.path()) {
+        ensure!(
+            config.bundle.source().path() == Some(&std::path::absolute(named)?),
+            "the usual data folder's is not from {}; name the folder with --data-dir",
+            named.display()
+        );
+    }
+    Ok(config)
 }
 
 /// The one JSON line, or the few of text, that say the server is ready.

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::harness::{SERVE, Server, assert_has, gate, node_of};
+use crate::harness::{Process, SERVE, Server, assert_has, gate, node_of, warpline};
 
 fn weighted(policy: &str, weight: &str) -> String {
     format!("policy = \"{policy}\"\n{}[queues.a]\nweight = {weight}\n", node_of(2))
@@ -86,6 +86,21 @@ fn a_broken_file_at_the_start_names_the_way_back() {
     assert_eq!(policy(&server), "capacity");
     server.reload(&weighted("fifo", "1"));
     assert_eq!(policy(&server), "fifo");
+}
+
+#[test]
+fn the_last_good_configuration_is_never_another_servers() {
+    let mut server = Server::start(&node_of(1));
+    server.stop();
+    std::os::unix::fs::symlink("data", server.path("warpline")).unwrap();
+    server.write("other.toml", "server.data_dir = 'elsewhere'\npolicy = 'broken'");
+    let refusal = |more: &[&str]| {
+        let mut serve = warpline(&["serve", "--config", "other.toml", "--listen", "127.0.0.1:0"]);
+        serve.args(more).current_dir(server.path("")).env("XDG_DATA_HOME", server.path(""));
+        Process::spawn(&mut serve).finish().stderr
+    };
+    assert!(!refusal(&[]).contains("--last-good"));
+    assert_has(&refusal(&["--last-good"]), "not from other.toml; name the folder with --data-dir");
 }
 
 #[test]
