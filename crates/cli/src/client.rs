@@ -1,7 +1,7 @@
 //! Calls to the server's REST API, with errors that say what to do next.
 
-use std::env;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow};
 use reqwest::blocking::Response;
@@ -19,7 +19,7 @@ use crate::members::Members;
 use crate::ticket::Ticket;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 const LONG_REPLY_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -181,6 +181,21 @@ impl Client {
             | StatusCode::BAD_GATEWAY => Unreachable(message).into(),
             _ => Refusal(message).into(),
         }
+    }
+}
+
+/// Repeats a call while the server is away. The call is told how often it has failed.
+pub(crate) fn for_up_to<T>(
+    patience: Duration,
+    mut call: impl FnMut(u64) -> Result<T>,
+) -> Result<T> {
+    let (began, mut failures) = (Instant::now(), 0);
+    loop {
+        match call(failures) {
+            Err(error) if error.is::<Unreachable>() && began.elapsed() < patience => failures += 1,
+            outcome => return outcome,
+        }
+        thread::sleep(RECONNECT_PAUSE);
     }
 }
 

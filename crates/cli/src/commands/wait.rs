@@ -8,7 +8,7 @@ use serde_json::json;
 use warpline_wire::{App, Job, RunState, Runs};
 
 use crate::app;
-use crate::client::{Client, RECONNECT_PAUSE, Refusal, Unreachable, escape};
+use crate::client::{Client, Refusal, escape, for_up_to};
 use crate::global::Global;
 use crate::output::{self, one_line, remark};
 
@@ -99,16 +99,10 @@ fn first_failure(client: &Client, app: &App) -> Result<Option<i32>> {
 
 /// Repeats a call for as long as the server is away, and says so once.
 fn patiently<T>(call: impl Fn() -> Result<T>) -> Result<T> {
-    let mut has_told = false;
-    loop {
-        match call() {
-            Err(error) if error.is::<Unreachable>() => {
-                if !std::mem::replace(&mut has_told, true) {
-                    remark!("the server does not answer; waiting for it to come back");
-                }
-                thread::sleep(RECONNECT_PAUSE);
-            }
-            outcome => return outcome,
+    for_up_to(Duration::MAX, |failures| {
+        if failures == 1 {
+            remark!("the server does not answer; waiting for it to come back");
         }
-    }
+        call()
+    })
 }

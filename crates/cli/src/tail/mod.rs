@@ -16,7 +16,7 @@ use warpline_node::Attachment;
 pub(crate) use warpline_node::Stream;
 use warpline_wire::{Job, OFFSET_HEADER, Run, RunState, Runs};
 
-use crate::client::{Client, RECONNECT_PAUSE, Unreachable, broken, escape};
+use crate::client::{Client, broken, escape, for_up_to};
 use lines::Lines;
 
 /// Indexes in one request for runs.
@@ -325,23 +325,16 @@ impl Logs<'_> {
 
 /// Repeats a call for as long as the server is away, and says so once.
 fn patiently<R: Reader, T>(reader: &mut R, mut call: impl FnMut(&mut R) -> Result<T>) -> Result<T> {
-    let mut away = false;
-    loop {
-        match call(reader) {
-            Err(error) if error.is::<Unreachable>() => {
-                if !std::mem::replace(&mut away, true) {
-                    reader.remark("the server does not answer; the job carries on, and its output follows when the server is back");
-                }
-                thread::sleep(RECONNECT_PAUSE);
-            }
-            outcome => {
-                if away && outcome.is_ok() {
-                    reader.remark("the server is back");
-                }
-                return outcome;
-            }
+    for_up_to(Duration::MAX, |failures| {
+        if failures == 1 {
+            reader.remark("the server does not answer; the job carries on, and its output follows when the server is back");
         }
-    }
+        let answer = call(reader)?;
+        if failures > 0 {
+            reader.remark("the server is back");
+        }
+        Ok(answer)
+    })
 }
 
 /// How the output of runs is shown.

@@ -5,8 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use warpline_wire::{Job, Rerun, RerunRequest};
 
-use super::{Attendance, Order, START_PATIENCE, attend, environment, for_up_to, process};
+use super::{Attendance, Order, START_PATIENCE, attend, environment, process};
 use crate::app::{self, AppArg};
+use crate::client::for_up_to;
 use crate::global::Global;
 use crate::output::{one_line, remark};
 use crate::words;
@@ -41,7 +42,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args, global: &Global) -> Result<u8> {
-    let first: Job = for_up_to(START_PATIENCE, || {
+    let first: Job = for_up_to(START_PATIENCE, |_| {
         let client = global.client()?;
         client.get(&format!("/api/v1/jobs/{}", args.app.id(&client)?))
     })?;

@@ -13,8 +13,8 @@ use std::ffi::OsString;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
-use std::{env, io, thread};
+use std::time::Duration;
+use std::{env, io};
 
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
@@ -22,7 +22,7 @@ use warpline_node::{Inheritance, UNLIMITED, raw};
 use warpline_wire::{Job, JobRequest, Process};
 
 use super::status;
-use crate::client::{Client, RECONNECT_PAUSE, Unreachable};
+use crate::client::{Client, Unreachable, for_up_to};
 use crate::endpoint::TOKEN_VARIABLE;
 use crate::global::Global;
 use crate::output::{self, say};
@@ -207,17 +207,18 @@ fn attend(
     global: &Global,
     submit: impl Fn(&Client, &str) -> Result<Job>,
 ) -> Result<u8> {
-    let (client, id) = for_up_to(START_PATIENCE, || {
+    let (client, id) = for_up_to(START_PATIENCE, |_| {
         let client = global.client()?;
         new_id(&client).map(|id| (client, id))
     })?;
     let interrupt = if detach { None } else { Some(Interrupt::watch(&id)?) };
-    let job = for_up_to(SUBMIT_PATIENCE, || submit(&client, &id)).map_err(|error| {
-        match error.is::<Unreachable>() {
+    let job =
+        for_up_to(SUBMIT_PATIENCE, |_| submit(&client, &id)).map_err(|error| match error
+            .is::<Unreachable>()
+        {
             true => error.context(format!("the submission of {id} was not confirmed")),
             false => error,
-        }
-    })?;
+        })?;
     let Some(interrupt) = interrupt else {
         global.answer(&job, || say!("{id}"))?;
         return Ok(0);
@@ -248,19 +249,6 @@ fn attend(
         output::json(&status::with_tries(&client, &job, &app::tries(&client, &id)?)?)?;
     }
     Ok(interrupt.conclude().unwrap_or(code))
-}
-
-/// Repeats a call while the server is away.
-fn for_up_to<T>(patience: Duration, call: impl Fn() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + patience;
-    loop {
-        match call() {
-            Err(error) if error.is::<Unreachable>() && Instant::now() < deadline => {
-                thread::sleep(RECONNECT_PAUSE)
-            }
-            outcome => return outcome,
-        }
-    }
 }
 
 fn new_id(client: &Client) -> Result<String> {
