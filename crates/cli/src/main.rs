@@ -12,8 +12,10 @@ mod queue_outline;
 #[cfg(test)]
 mod reference;
 mod selection;
+mod signpost;
 mod tail;
 mod ticket;
+mod timeline;
 mod when;
 mod whole_file;
 mod words;

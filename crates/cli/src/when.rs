@@ -142,7 +142,7 @@ impl Calendar {
     /// The moment at which the clocks show `period` more, if that is whole days.
     pub(crate) fn repeat(&self, moment: u64, period: u64) -> u64 {
         let shown = self.zone.to_datetime(timestamp(moment));
-        let days = i64::try_from(period).ok().filter(|_| period.is_multiple_of(86_400_000));
+        let days = i64::try_from(period).ok().filter(|_| period.is_multiple_of(words::DAY));
         let later = days.and_then(|it| shown.checked_add(SignedDuration::from_millis(it)).ok());
         let later = later.and_then(|later| self.zone.to_timestamp(later).ok());
         later.map_or(moment.saturating_add(period), |later| later.as_millisecond() as u64)

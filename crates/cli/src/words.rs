@@ -7,6 +7,8 @@ use warpline_core::{Megabytes, Span};
 pub(crate) use warpline_core::{parse_duration, parse_memory};
 use warpline_wire::Amounts;
 
+pub(crate) const MINUTE: u64 = 60_000;
+pub(crate) const DAY: u64 = 24 * 60 * MINUTE;
 pub(crate) const MEMORY: &str = "memory-mb";
 pub(crate) const VCORES: &str = "vcores";
 
@@ -40,6 +42,11 @@ pub(crate) fn count(number: impl Into<u64>, noun: &str) -> String {
 
 pub(crate) fn duration(millis: u64) -> String {
     Span(millis).to_string()
+}
+
+/// Not rounded, and as an option takes it.
+pub(crate) fn exact_duration(millis: u64) -> String {
+    Span(millis).exact().replace(' ', "")
 }
 
 pub(crate) fn now() -> u64 {

@@ -14,9 +14,10 @@ use warpline_wire::{Job, JobRequest, Queue, Queues};
 
 use super::serve::program_name;
 use crate::client::{Client, Unreachable};
-use crate::endpoint::{Endpoint, Signpost};
+use crate::endpoint::Endpoint;
 use crate::global::Global;
 use crate::output;
+use crate::signpost::Signpost;
 use crate::{app, words};
 
 const SLOTS: u64 = 8;

@@ -12,9 +12,9 @@ use warpline_core::QueueSpec;
 use warpline_engine::last_good_config;
 use warpline_server::{IpNet, LogFormat, Options, Server, Telemetry};
 
-use crate::endpoint::Signpost;
 use crate::global::Global;
 use crate::output::{remark, say};
+use crate::signpost::Signpost;
 use crate::words;
 
 /// For reads of the disk and large replies. In a burst, more wait their turn.

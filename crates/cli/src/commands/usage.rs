@@ -9,9 +9,7 @@ use warpline_wire::{Hours, Usage, UsageRow};
 use crate::client::escape;
 use crate::global::Global;
 use crate::output::{self, remark, say};
-use crate::words;
-
-const DAY: u64 = 86_400_000;
+use crate::words::{self, DAY};
 
 #[derive(clap::Args)]
 #[command(after_help = "Use is counted by whole days, which begin at midnight in UTC.
