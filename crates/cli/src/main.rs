@@ -135,7 +135,7 @@ fn run(command: Command, global: &Global) -> anyhow::Result<ExitCode> {
         Command::Release(jobs) => return commands::hold::run(&jobs, global, "release", "released"),
         Command::Usage(args) => commands::usage::run(args, global)?,
         Command::Apps(args) => commands::apps::run(args, global)?,
-        Command::Status(args) => return commands::status::run(args, global),
+        Command::Status(args) => commands::status::run(args, global)?,
         Command::Logs(args) => return commands::logs::run(args, global),
         Command::Explain(args) => commands::explain::run(args, global)?,
         Command::Kill(args) => return commands::kill::run(args, global),

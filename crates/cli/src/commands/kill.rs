@@ -43,8 +43,11 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     let client = global.client()?;
     let (ids, are_known) = args.selection.ids(&client, global, false)?;
     if !args.run.is_empty() {
-        let ([id], true) = (&ids[..], are_known) else { bail!("--run is for the runs of one job") };
-        return kill_runs(&client, id, args.run, global);
+        return match &ids[..] {
+            _ if !are_known => Ok(ExitCode::FAILURE),
+            [id] => kill_runs(&client, id, args.run, global),
+            _ => bail!("--run is for the runs of one job"),
+        };
     }
     if !args.selection.is_by_name() {
         remark!("this ends {}", words::count(ids.len() as u64, "application"));

@@ -1,4 +1,4 @@
-//! One module for each subcommand.
+//! The subcommands.
 
 pub(crate) mod apps;
 pub(crate) mod check;

@@ -25,7 +25,7 @@ pub(crate) fn run(args: Args, global: &Global) -> anyhow::Result<ExitCode> {
         Ok(config) => config,
         Err(invalid) => return check::refuse(&invalid, global),
     };
-    let report = warpline_server::preflight(&config, warpline_config::Config::new_policy);
+    let report = warpline_server::preflight(&config, Config::new_policy);
     let is_safe = report.obstacles.is_empty();
     if global.json {
         let mut verdict = json!(report);

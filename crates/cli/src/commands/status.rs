@@ -1,7 +1,6 @@
 //! `warpline status`
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -26,7 +25,7 @@ pub(crate) struct Args {
     all: bool,
 }
 
-pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
+pub(crate) fn run(args: Args, global: &Global) -> Result<()> {
     let client = global.client()?;
     let id = args.app.id(&client)?;
     let app = app::explanation(&client, &id)?.app;
@@ -54,7 +53,7 @@ pub(crate) fn run(args: Args, global: &Global) -> Result<ExitCode> {
     } else {
         print_facts(&app, None);
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// A job as JSON, with every try of its runs.
