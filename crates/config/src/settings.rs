@@ -213,7 +213,6 @@ pub struct HadoopConfig {
     pub web_address: String,
     /// A separate web proxy, if the cluster has one.
     pub proxy_address: Option<String>,
-    pub cluster_id: Option<String>,
     pub heartbeat_interval: Duration,
     /// For the keys of container and node tokens.
     pub key_roll_interval: Duration,
@@ -259,7 +258,6 @@ impl Default for HadoopConfig {
             admin: "127.0.0.1:8033".to_owned(),
             web_address: "127.0.0.1:8088".to_owned(),
             proxy_address: None,
-            cluster_id: None,
             heartbeat_interval: Duration::from_secs(1),
             key_roll_interval: DAY,
             master_key_roll_interval: DAY,
@@ -367,8 +365,8 @@ pub enum Topology {
     /// One rack.
     #[default]
     Flat,
-    /// A program that prints a rack for each of up to `max_args` hosts.
-    Script { path: PathBuf, max_args: usize },
+    /// A program that prints a host's rack.
+    Script { path: PathBuf },
     /// Racks by address, or by host name in lower case.
     Table(BTreeMap<String, String>),
 }

@@ -23,7 +23,6 @@ const KEYS: &[Key] = &[
     ("warpline.server.allowed-hosts", "server.allowed_hosts", spelling::list),
     ("warpline.history.max-output", "history.max_output", text),
     ("warpline.server.proxy-hosts", "server.proxy_hosts", spelling::list),
-    ("yarn.resourcemanager.cluster-id", "hadoop.cluster_id", text),
     (
         "yarn.resourcemanager.am-rm-tokens.master-key-rolling-interval-secs",
         "hadoop.master_key_roll_interval",
@@ -171,11 +170,6 @@ fn topology(site: &Site, document: &mut Table) {
                 Some(command) => document.set("topology.script", command.value, &command.origin),
                 None => {}
             }
-            site.copy(
-                "",
-                &[("net.topology.script.number.args", "topology.script_args", integer)],
-                document,
-            );
         }
         Some((other, origin)) => {
             site.report.warn(origin, format!("{other} is not supported, so all nodes are in one rack; use a script or a table"));

@@ -8,12 +8,10 @@ use super::Context;
 use crate::bundle;
 use crate::diagnostic::{Origin, Report};
 use crate::document::Section;
-use crate::document::values::{name, names, positive, split_list};
+use crate::document::values::{name, names, split_list};
 use crate::hadoop::{Element, java};
 use crate::settings::{Hosts, Topology};
 
-/// Hadoop's default for the hosts given to one run of a topology script.
-const SCRIPT_ARGS: usize = 100;
 /// Stands for a drain without a deadline.
 const FOR_EVER: Duration = Duration::from_secs(i32::MAX as u64);
 const LISTS_NOBODY: &str = "it lists no host";
@@ -50,7 +48,6 @@ pub(super) fn topology(section: &Section, context: &Context) -> Topology {
             }
         }
     }
-    let max_args = section.get("script_args", positive).unwrap_or(SCRIPT_ARGS);
     match section.get("script", name) {
         Some(script) => {
             if !table.is_empty() {
@@ -59,7 +56,7 @@ pub(super) fn topology(section: &Section, context: &Context) -> Topology {
             // A bare name is a command on the PATH.
             let path =
                 if script.contains('/') { context.folder.join(script) } else { script.into() };
-            Topology::Script { path, max_args }
+            Topology::Script { path }
         }
         None if table.is_empty() => Topology::Flat,
         None => Topology::Table(table),

@@ -90,7 +90,6 @@ pub(super) fn hadoop(
 ) -> HadoopConfig {
     let mut hadoop = HadoopConfig {
         proxy_address: section.get("proxy_address", address),
-        cluster_id: section.get("cluster_id", name),
         ..HadoopConfig::default()
     };
     if let Some(listen) = &server.listen {

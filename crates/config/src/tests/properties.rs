@@ -3,7 +3,7 @@
 use super::{FAIR, assert_says, folder, xml};
 use crate::{Bundle, Config, Invalid, Source};
 
-const KEY: &str = "yarn.resourcemanager.cluster-id";
+const KEY: &str = "hadoop.http.staticuser.user";
 const XI: &str = "xmlns:xi=\"http://www.w3.org/2001/XInclude\"";
 
 /// Loads `core-site.xml` with this body, in which `KEY` stands for the key, beside other files.
@@ -14,7 +14,9 @@ fn load(body: &str, others: &[(&str, &str)]) -> Result<Config, Invalid> {
 }
 
 fn value(loaded: Result<Config, Invalid>) -> String {
-    loaded.unwrap().hadoop.unwrap().cluster_id.unwrap_or_default()
+    Some(loaded.unwrap().hadoop.unwrap().static_user)
+        .filter(|it| it != "dr.who")
+        .unwrap_or_default()
 }
 
 fn set(name: &str, value: &str) -> String {

@@ -12,10 +12,10 @@ fn bundle(text: &str) -> Bundle {
 #[test]
 fn a_bundle_loads_the_same_after_its_files_are_gone() {
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("yarn-site.xml"), xml("", "yarn.resourcemanager.nodes.exclude-path = out\nyarn.resourcemanager.cluster-id = ${env.PATH}")).unwrap();
+    fs::write(folder.path().join("yarn-site.xml"), xml("", "yarn.resourcemanager.nodes.exclude-path = out\nhadoop.http.staticuser.user = ${env.PATH}")).unwrap();
     fs::write(folder.path().join("out"), "b").unwrap();
     let config = Config::load(&Source::of(folder.path())).unwrap();
-    assert_eq!(config.hadoop.as_ref().unwrap().cluster_id, std::env::var("PATH").ok());
+    assert_eq!(config.hadoop.as_ref().unwrap().static_user, std::env::var("PATH").unwrap());
     assert!(!config.bundle.changed_on_disk());
 
     drop(folder);

@@ -105,7 +105,7 @@ fn host_lists_and_racks_are_read_from_their_files() {
     assert_eq!(config.hosts.exclude["c"], Some(Duration::from_secs(30)));
     assert_eq!(config.topology, Topology::Table([("a".into(), "/r1".into())].into()));
     let script = super::site("net.topology.script.file.name = ./racks.sh").unwrap().topology;
-    assert_eq!(script, Topology::Script { path: "/conf/racks.sh".into(), max_args: 100 });
+    assert_eq!(script, Topology::Script { path: "/conf/racks.sh".into() });
 }
 
 #[test]

@@ -150,7 +150,7 @@ async fn racks_come_from_the_script_and_groups_from_the_configuration_or_the_sys
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     let mut config = Config::default();
     config.node = None;
-    config.topology = Topology::Script { path, max_args: 100 };
+    config.topology = Topology::Script { path };
     config.groups.users.insert("alice".into(), vec!["science".into()]);
     let rig = Rig {
         engine: Engine::start(

@@ -176,7 +176,7 @@ pub(super) const TABLE: &[Row] = &[
         "yarn.resourcemanager.hostname yarn.resourcemanager.bind-host yarn.resourcemanager.address
          yarn.resourcemanager.scheduler.address yarn.resourcemanager.resource-tracker.address
          yarn.resourcemanager.admin.address yarn.resourcemanager.webapp.address
-         yarn.resourcemanager.webapp.https.address yarn.resourcemanager.cluster-id yarn.resourcemanager.ha.enabled
+         yarn.resourcemanager.webapp.https.address yarn.resourcemanager.ha.enabled
          yarn.resourcemanager.ha.rm-ids yarn.resourcemanager.ha.id yarn.web-proxy.address",
     ),
     honoured(
@@ -236,7 +236,7 @@ pub(super) const TABLE: &[Row] = &[
         "yarn.resourcemanager.resource-profiles.source-file",
     ),
     honoured("a node that yarn.resource.dynamic.nodes lists", "yarn.resource.dynamic.*"),
-    honoured("ScriptBasedMapping", "net.topology.script.file.name net.topology.script.number.args"),
+    honoured("ScriptBasedMapping", "net.topology.script.file.name"),
     honoured("TableMapping", "net.topology.table.file.name"),
     honoured(
         "the capacity scheduler",
@@ -331,7 +331,8 @@ pub(super) const TABLE: &[Row] = &[
     ),
     companion(
         "ZooKeeper's address",
-        "hadoop.zk.kerberos.principal hadoop.zk.kerberos.keytab hadoop.zk.server.principal",
+        "yarn.resourcemanager.cluster-id hadoop.zk.kerberos.principal hadoop.zk.kerberos.keytab
+         hadoop.zk.server.principal",
     ),
     companion(
         "hadoop.security.authorization",
@@ -548,6 +549,7 @@ pub(super) const TABLE: &[Row] = &[
          hadoop.security.hostname.cache.* net.topology.impl
          net.topology.configured.node.mapping net.topology.dependency.script.file.name",
     ),
+    harmless("The script is given one host at a time", "net.topology.script.number.args"),
     harmless(
         "They tune Hadoop's own clients of its stores",
         "hadoop.zk.* yarn.fs-store.file.replication",
