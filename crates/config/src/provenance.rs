@@ -3,11 +3,9 @@
 use crate::Config;
 use crate::diagnostic::{Origin, Report};
 use crate::document::{Node, Section, Table, Value, inline, same_key};
-use crate::read::queue::KEYS;
+use crate::read::queue::{KEYS, MERGED};
 use crate::read::tree::Declared;
 
-/// Filled key by key, where every other value is taken whole.
-const MERGED: [&str; 3] = ["fair", "capacity", "reservations"];
 /// A queue that sets none of these has its parent's.
 const INHERITED: [&str; 14] = [
     "max_allocation",

@@ -77,6 +77,11 @@ impl<'a> Section<'a> {
         }
     }
 
+    /// The table under a key whose presence turns something on.
+    pub(crate) fn if_present(&self, key: &'static str, kind: &'static str) -> Option<Section<'a>> {
+        self.node(key).map(|node| Self::of(kind, node, self.report))
+    }
+
     /// The entries of a table whose keys are the user's own names.
     pub(crate) fn named(&self, key: &'static str) -> &'a [(String, Node)] {
         let table =

@@ -55,6 +55,14 @@ pub(super) fn translate(site: &Site, is_https: bool, document: &mut Table) -> Me
     Members { ids, own: Some(own) }
 }
 
+/// ZooKeeper's entries as they are, or `@` and their file in full.
+pub(super) fn list_or_file(site: &Site, value: String) -> String {
+    match value.strip_prefix('@') {
+        Some(file) => format!("@{}", site.folder.join(file.trim()).display()),
+        None => value,
+    }
+}
+
 /// The host in the first of a member's keys that names one.
 fn host_of(site: &Site, id: &str, keys: &[&str]) -> String {
     let own = |name: &str| site.properties.get(&format!("{PREFIX}{name}.{id}")).map(|it| it.value);
@@ -107,9 +115,7 @@ fn zookeeper(
     for name in ["auth", "acl"] {
         if let Some(Property { value, origin }) = site.properties.get(&format!("hadoop.zk.{name}"))
         {
-            let in_full = |file: &str| format!("@{}", site.folder.join(file.trim()).display());
-            let value = value.strip_prefix('@').map_or(value.clone(), in_full);
-            document.set(&format!("failover.{name}"), value, &origin);
+            document.set(&format!("failover.{name}"), list_or_file(site, value), &origin);
         }
     }
     kerberos(site, document);

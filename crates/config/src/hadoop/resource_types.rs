@@ -125,15 +125,16 @@ pub(super) fn amount(written: Written, index: usize, text: &str) -> Option<i64> 
         return written
             .refuse(format!("`{text}` is not an amount of {}", written.types.name(index)));
     };
-    let binary = match unit.to_lowercase().as_str() {
+    let unit = match unit.to_lowercase().as_str() {
+        "" => return Some(number as i64),
+        // Hadoop's own, which are powers of ten.
+        _ if ["M", "G"].contains(&unit) => unit,
         "kb" | "kib" => "Ki",
         "mb" | "mib" | "m" if index == MEMORY => "Mi",
-        "gb" | "gib" | "g" if index == MEMORY && unit != "G" => "Gi",
+        "gb" | "gib" | "g" if index == MEMORY => "Gi",
         "tb" | "tib" => "Ti",
-        "" => return Some(number as i64),
         _ => unit,
     };
-    let unit = if index == MEMORY && unit == "M" { unit } else { binary };
     match written.types.convert(index, (number * 1000.0) as u64, unit) {
         Some(thousandths) => i64::try_from(thousandths / 1000).ok(),
         None => written.refuse(format!(

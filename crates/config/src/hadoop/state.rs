@@ -1,6 +1,7 @@
 //! Where Hadoop's manager keeps its state, for taking over from it.
 
 use super::Site;
+use super::failover::list_or_file;
 use super::properties::local_path;
 use crate::settings::{FailoverConfig, HadoopState, TlsConfig};
 
@@ -35,15 +36,11 @@ fn zookeeper(site: &Site) -> HadoopState {
     else {
         return HadoopState::Elsewhere("a ZKRMStateStore without hadoop.zk.address".into());
     };
-    let in_full = |auth: String| match auth.strip_prefix('@') {
-        Some(file) => format!("@{}", site.folder.join(file.trim()).display()),
-        None => auth,
-    };
     let identity = file("warpline.failover.tls-certificate").zip(file("warpline.failover.tls-key"));
     let usual = FailoverConfig::default();
     let ensemble = FailoverConfig {
         zookeeper: zookeeper.split_whitespace().collect(),
-        auth: text("hadoop.zk.auth").map(in_full),
+        auth: text("hadoop.zk.auth").map(|auth| list_or_file(site, auth)),
         tls_authority: file("warpline.failover.tls-authority"),
         tls_identity: identity.map(|(certificate, key)| TlsConfig { certificate, key }),
         hadoop_store_path: text("yarn.resourcemanager.zk-state-store.parent-path")

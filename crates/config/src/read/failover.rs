@@ -38,9 +38,8 @@ pub(super) fn read(section: &Section, context: &Context) -> FailoverConfig {
         section.error("tls_certificate", "needs `tls_authority` too");
     }
     failover.id = own_id(section, context.member, &failover.members).unwrap_or_default();
-    let (table, own) =
-        (section.section("kerberos", "failover.kerberos"), failover.members.get(&failover.id));
-    failover.kerberos = section.has("kerberos").then(|| {
+    let own = failover.members.get(&failover.id);
+    failover.kerberos = section.if_present("kerberos", "failover.kerberos").map(|table| {
         let server = table.get("server_principal", principal).unwrap_or("zookeeper/_HOST".into());
         (keytab(&table, own.map_or("0.0.0.0", |own| own), context, principal), server)
     });

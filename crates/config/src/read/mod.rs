@@ -27,7 +27,7 @@ use crate::bundle::Files;
 use crate::diagnostic::{Origin, Report};
 use crate::document::values::{flag, name};
 use crate::document::{Section, Table, Value};
-use crate::{Bundle, Config};
+use crate::{Bundle, Config, HadoopConfig};
 
 /// What reading needs besides the document.
 pub(crate) struct Context<'a> {
@@ -62,9 +62,7 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
     let mut types = Types::read(&top, context.types_in_use);
     let node = node::read(&top, &mut types);
     let mut server = services::server(&top.section("server", "server"), context);
-    let failover =
-        top.has("failover").then(|| failover::read(&top.section("failover", "failover"), context));
-    top.node("failover");
+    let failover = top.if_present("failover", "failover").map(|it| failover::read(&it, context));
     if let Some(failover) = &failover {
         server.listen = server.listen.or(failover.members.get(&failover.id).cloned());
     }
@@ -77,14 +75,10 @@ pub(crate) fn read(document: Table, file: &Origin, context: &Context) -> Config 
     let tree = tree::Declared::tree(&top);
     let root = queue::read(&top, &tree, &types, &settings);
 
-    let mut hadoop = top
-        .has("hadoop")
-        .then(|| services::hadoop(&top.section("hadoop", "hadoop"), &server, &types, context));
-    if let Some(hadoop) = &mut hadoop {
-        hadoop.heartbeat_interval = Duration::from_millis(settings.heartbeat_interval);
-    }
-    top.node("hadoop");
-
+    let hadoop = top.if_present("hadoop", "hadoop").map(|section| HadoopConfig {
+        heartbeat_interval: Duration::from_millis(settings.heartbeat_interval),
+        ..services::hadoop(&section, &server, &types, context)
+    });
     let placement = placement::read(&top, &root);
     let cluster = ClusterSpec { types: Arc::new(types.all), root, settings, placement };
     let mut config = Config {

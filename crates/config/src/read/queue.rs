@@ -49,6 +49,9 @@ pub(crate) const KEYS: [&str; 26] = [
     "capacity",
 ];
 
+/// `[queue_defaults]` fills these key by key; every other value is taken whole.
+pub(crate) const MERGED: [&str; 3] = ["fair", "capacity", "reservations"];
+
 const REMOVE_EMPTY_AFTER: Millis = 300_000;
 
 pub(super) fn read(
@@ -90,7 +93,7 @@ impl Reader<'_> {
         queue.name.clone_from(&declared.name);
         queue.children =
             declared.children.iter().map(|child| self.declared(child, &queue, false)).collect();
-        finish(&mut queue);
+        shield_leaves_only(&mut queue);
         if let Some(plan) = plan {
             make_reservable(&mut queue, plan);
         }
@@ -275,7 +278,7 @@ impl Reader<'_> {
                 self.report
                     .error(&node.origin, "a queue that is created on demand cannot be reservable");
             }
-            finish(&mut made);
+            shield_leaves_only(&mut made);
             Some(made)
         };
         let leaf = made(section.node("leaf").unwrap_or(&empty), false)?;
@@ -285,7 +288,7 @@ impl Reader<'_> {
 }
 
 /// The core lets a parent shield everything below it. Here a child may opt back in, so only leaves keep the flag.
-fn finish(queue: &mut QueueSpec) {
+fn shield_leaves_only(queue: &mut QueueSpec) {
     queue.preemptable |= queue.is_parent;
 }
 
@@ -314,14 +317,13 @@ fn priority(section: &Section) -> Option<PriorityAcl> {
     Some(entry)
 }
 
-/// The tables of the policies are filled key by key; every other key is taken whole.
 fn with_defaults(own: &Table, defaults: &[(String, Node)]) -> Table {
     let mut table = own.clone();
     for (key, default) in defaults {
         match (table.entries.iter_mut().find(|(name, _)| same_key(name, key)), &default.value) {
             (None, _) => table.entries.push((key.clone(), default.clone())),
             (Some((_, Node { value: Value::Table(own), .. })), Value::Table(default))
-                if ["fair", "capacity", "reservations"].iter().any(|name| same_key(key, name)) =>
+                if MERGED.iter().any(|name| same_key(key, name)) =>
             {
                 *own = with_defaults(own, &default.entries);
             }

@@ -23,16 +23,15 @@ use crate::settings::HadoopConfig;
 pub(super) fn read(section: &Section, hadoop: &HadoopConfig, context: &Context) -> SecurityConfig {
     let mut security =
         SecurityConfig { trust_store: trust_store(section, context), ..SecurityConfig::default() };
-    let table = section.section("kerberos", "hadoop.kerberos");
-    security.kerberos = section.has("kerberos").then(|| KerberosConfig {
-        keytab: keytab(&table, &hadoop.client, context, principal),
-        node_principal: required(&table, "node_principal", principal),
-    });
-    let table = section.section("spnego", "hadoop.spnego");
+    security.kerberos =
+        section.if_present("kerberos", "hadoop.kerberos").map(|table| KerberosConfig {
+            keytab: keytab(&table, &hadoop.client, context, principal),
+            node_principal: required(&table, "node_principal", principal),
+        });
     let any_or_one = |value: &Value| {
         name(value).and_then(|it| if it == "*" { Ok(it) } else { principal(value) })
     };
-    security.spnego = section.has("spnego").then(|| SpnegoConfig {
+    security.spnego = section.if_present("spnego", "hadoop.spnego").map(|table| SpnegoConfig {
         keytab: keytab(&table, &hadoop.web_address, context, any_or_one),
         cookie_life: table.get("cookie_life", interval).unwrap_or(Duration::from_secs(36_000)),
         secret_file: table.get("secret_file", context.path()),
