@@ -68,8 +68,8 @@ pub(crate) fn choose_member(
 ) -> Result<Option<(String, Option<String>)>, String> {
     let ids: Vec<&str> = members.iter().map(|(id, _)| *id).collect();
     let Some(first) = ids.first() else { return Ok(None) };
-    let here = || members.iter().find(|(_, host)| is_this_machine(host)).map(|(id, _)| *id);
-    match named.or_else(here) {
+    let own_name = || std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    match named.or_else(|| member_on(own_name().trim(), members)) {
         Some(id) if ids.contains(&id) => Ok(Some((id.into(), None))),
         Some(id) => Err(format!("{id} is not one of {}", ids.join(", "))),
         None => {
@@ -82,13 +82,15 @@ pub(crate) fn choose_member(
 }
 
 /// Decided without name look-ups, so that checking a file asks nothing of the network.
-fn is_this_machine(host: &str) -> bool {
-    if let Ok(address) = host.trim_matches(['[', ']']).parse::<IpAddr>() {
-        return !address.is_unspecified() && UdpSocket::bind((address, 0)).is_ok();
-    }
-    let short = |name: &str| name.trim().split('.').next().unwrap_or_default().to_lowercase();
-    let own = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
-    short(host) == "localhost" || short(host) == short(&own)
+fn member_on<'a>(machine: &str, members: &[(&'a str, &str)]) -> Option<&'a str> {
+    let short = |name: &str| name.split('.').next().unwrap_or_default().to_lowercase();
+    let may_be_here = |host: &str| match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => !address.is_unspecified() && UdpSocket::bind((address, 0)).is_ok(),
+        Err(_) => short(host) == "localhost" || short(host) == short(machine),
+    };
+    // Hosts in two domains may have one short name.
+    let exact = members.iter().find(|(_, host)| host.eq_ignore_ascii_case(machine));
+    exact.or_else(|| members.iter().find(|(_, host)| may_be_here(host))).map(|(id, _)| *id)
 }
 
 /// Hosts, each with or without its port, and perhaps a path after the last.
@@ -130,4 +132,16 @@ fn znode_path(value: &Value) -> Result<String, String> {
     let names =
         path.strip_prefix('/').ok_or_else(|| expected("a path that starts with /", value))?;
     names.split_terminator('/').map(|name| Ok(format!("/{}", znode_name(name)?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_name_goes_before_a_short_one() {
+        let members = [("a", "rm.east.example"), ("b", "rm.west.example"), ("c", "third.example")];
+        let chosen = ["RM.west.example", "third", "other"].map(|it| member_on(it, &members));
+        assert_eq!(chosen, [Some("b"), Some("c"), None]);
+    }
 }
