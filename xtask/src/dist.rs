@@ -15,7 +15,7 @@ const COMPLETIONS: [(&str, &str); 3] = [
     ("fish", "share/fish/vendor_completions.d/warpline.fish"),
 ];
 /// From the repository, to the archive. It is laid out like `/usr/local`.
-const FILES: [(&str, &str); 8] = [
+const FILES: [(&str, &str); 9] = [
     ("packaging/warpline.service", "lib/systemd/system/warpline.service"),
     ("packaging/warpline.toml", "share/doc/warpline/warpline.toml"),
     ("README.md", "share/doc/warpline/README.md"),
@@ -23,6 +23,7 @@ const FILES: [(&str, &str); 8] = [
     ("LICENSE", "share/doc/warpline/LICENSE"),
     ("docs", "share/doc/warpline/docs"),
     ("recipes", "share/doc/warpline/recipes"),
+    ("monitoring", "share/doc/warpline/monitoring"),
     ("examples", "share/doc/warpline/examples"),
 ];
 
