@@ -109,6 +109,10 @@ impl Client {
                     let why = format!("{base} is a standby, and no active member answers");
                     failure = Some(Unreachable(why).into());
                 }
+                // As from Hadoop's own standby, which has done nothing either.
+                Ok(response) if response.status() == StatusCode::TEMPORARY_REDIRECT => {
+                    failure = Some(self.refusal(base, response));
+                }
                 Ok(response) => return Err(self.refusal(base, response)),
                 Err(error) => {
                     self.members.pass_over(&url);

@@ -301,3 +301,16 @@ fn a_number_names_one_application_across_restarts() {
     server.job_when(&older, |job| job["state"] == "FINISHED");
     assert_eq!(server.json(&["status", "1"])["id"], older);
 }
+
+#[test]
+fn a_standby_of_hadoops_is_passed_over() {
+    use std::io::{BufRead, BufReader, Write};
+    let server = Server::start(&node_of(1));
+    let standby = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let both = format!("{},{}", standby.local_addr().unwrap(), server.url());
+    let queues = server.spawn(&["queues", "--server", &both]);
+    let (mut caller, _) = standby.accept().unwrap();
+    BufReader::new(&caller).lines().map(Result::unwrap).find(String::is_empty);
+    caller.write_all(b"HTTP/1.1 307 Temporary Redirect\r\nContent-Length: 0\r\n\r\n").unwrap();
+    assert_has(&queues.finish().stdout, "Policy fair");
+}
