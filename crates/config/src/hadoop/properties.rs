@@ -206,6 +206,10 @@ impl<'a> Properties<'a> {
             self.report.warn(origin, why);
         }
         let value = self.report.accept(&stored.origin, self.expand(stored.value.as_deref()?))?;
+        // A password is never shown, so nothing else would say why it is wrong.
+        if let Some(name) = innermost_variable(&value).and_then(|it| it.1.strip_prefix("env.")) {
+            self.report.warn(&stored.origin, format!("{name} is not set in the environment"));
+        }
         Some(Property { value, origin: stored.origin.clone() })
     }
 

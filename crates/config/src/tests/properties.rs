@@ -63,6 +63,7 @@ fn variables_are_replaced_from_other_properties_and_the_environment() {
     ] {
         assert_eq!(value(load(&(set("KEY", text) + &names), &[])), expanded);
     }
+    assert_says(&load(&set("KEY", "${env.ABSENT}"), &[]), &[":1: warning: …ABSENT is not set"]);
     assert_says(
         &load(&(set("KEY", "${a}") + &set("a", "x${KEY}")), &[]),
         &[":1: error: …in a circle"],
