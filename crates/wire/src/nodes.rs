@@ -97,6 +97,16 @@ pub struct Launch {
     pub env: BTreeMap<String, String>,
     pub cwd: Option<String>,
     pub time_limit_ms: Option<u64>,
+    /// The text of the program, which the first word of `command` then only names. The node runs a copy
+    /// with the interpreter that its first line names, or else with `/bin/sh`.
+    pub script: Option<String>,
+    /// The absolute path of a file for its standard output. The node makes the folders.
+    pub output: Option<String>,
+    /// Likewise for its standard error.
+    pub error: Option<String>,
+    /// Its standard error goes where its standard output does.
+    #[serde(default)]
+    pub merges_output: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]

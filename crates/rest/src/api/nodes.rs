@@ -117,6 +117,7 @@ fn launch(types: &ResourceTypes, launch: &service::Launch) -> Launch {
     let spec = &launch.spec;
     let mut env = spec.env.clone();
     env.extend(launch.variables().into_iter().map(|(name, value)| (name.to_owned(), value)));
+    let ([output, error], merges_output) = launch.outputs();
     Launch {
         container: container(types, &launch.container),
         user: launch.app.user.name.clone(),
@@ -127,5 +128,9 @@ fn launch(types: &ResourceTypes, launch: &service::Launch) -> Launch {
         env,
         cwd: spec.cwd.clone(),
         time_limit_ms: launch.time_limit(),
+        script: spec.texts.script.as_deref().map(String::from),
+        output,
+        error,
+        merges_output,
     }
 }

@@ -61,6 +61,19 @@ fn a_careless_request_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_node_is_sent_a_runs_script_and_the_files_for_its_output() {
+    let server = without_node("fair", "");
+    server.add_node("n1", 4);
+    let job = json!({ "command": ["fit.sh", "x"], "script": "echo", "cwd": "/lab", "output": "{index}.out", "error": "/e" });
+    server.post("/api/v1/jobs", job);
+    let start = wait_for("an order to start", || {
+        server.post("/api/v1/nodes/n1/heartbeat", json!({}))["start"].get(0).cloned()
+    });
+    let sent = ["command", "script", "output", "error", "merges_output"].map(|name| &start[name]);
+    assert_eq!(json!(sent), json!([["fit.sh", "x"], "echo", "/lab/0.out", "/e", false]));
+}
+
+#[test]
 fn one_stalled_upload_too_many_is_told_when_to_return_while_heartbeats_go_on() {
     let server = without_node("fair", "");
     server.add_node("n1", 4);
