@@ -6,7 +6,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, anyhow};
 use reqwest::blocking::Response;
 use reqwest::redirect::Policy;
-use reqwest::{Method, StatusCode, Url};
+use reqwest::{Method, StatusCode, Url, header};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -16,17 +16,29 @@ use warpline_wire::MEMBERS_HEADER;
 use crate::endpoint::{Endpoint, Token};
 use crate::local::Socket;
 use crate::members::Members;
+use crate::output::remark;
 use crate::ticket::Ticket;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(200);
+const FALTERING_PATIENCE: Duration = Duration::from_secs(15);
+/// A crowd of other commands is served in turn, however slowly.
+const CROWD_PATIENCE: Duration = Duration::from_secs(600);
+/// A wait that is no longer than this is not mentioned.
+const UNREMARKED: Duration = Duration::from_secs(3);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 const LONG_REPLY_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// The server did not answer, or cannot yet. The same call may work later.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Unreachable(pub(crate) String);
+pub(crate) enum Unreachable {
+    Absent(String),
+    /// It broke off, or has said to try again.
+    Faltering(String),
+    /// It has no connection to spare.
+    Crowded(String),
+}
 
 /// The server answered, and the answer is no.
 #[derive(Debug, thiserror::Error)]
@@ -107,7 +119,7 @@ impl Client {
                 Ok(response) if response.status().is_success() => return Ok(response),
                 Ok(response) if Members::is_from_standby(&response) => {
                     let why = format!("{base} is a standby, and no active member answers");
-                    failure = Some(Unreachable(why).into());
+                    failure = Some(Unreachable::Absent(why).into());
                 }
                 // As from Hadoop's own standby, which has done nothing either.
                 Ok(response) if response.status() == StatusCode::TEMPORARY_REDIRECT => {
@@ -157,6 +169,7 @@ impl Client {
 
     fn refusal(&self, base: &str, response: Response) -> anyhow::Error {
         let status = response.status();
+        let is_closing = response.headers().get(header::CONNECTION).is_some_and(|it| it == "close");
         let body: Value = response.json().unwrap_or_default();
         let said = ["/error/message", "/message", "/RemoteException/message", "/error"]
             .into_iter()
@@ -180,25 +193,45 @@ impl Client {
             (_, None, ..) => format!("{base} answered {status}; is it a Warpline server?"),
         };
         match status {
+            StatusCode::SERVICE_UNAVAILABLE if is_closing => Unreachable::Crowded(message).into(),
             StatusCode::SERVICE_UNAVAILABLE
             | StatusCode::TOO_MANY_REQUESTS
-            | StatusCode::BAD_GATEWAY => Unreachable(message).into(),
+            | StatusCode::BAD_GATEWAY => Unreachable::Faltering(message).into(),
             _ => Refusal(message).into(),
         }
     }
 }
 
-/// Repeats a call while the server is away. The call is told how often it has failed.
+/// Repeats a call while the server is away, and for longer if it is there. The call is told how often it has failed.
 pub(crate) fn for_up_to<T>(
     patience: Duration,
     mut call: impl FnMut(u64) -> Result<T>,
 ) -> Result<T> {
-    let (began, mut failures) = (Instant::now(), 0);
+    let (began, mut last_there, mut failures) = (Instant::now(), Instant::now(), 0);
+    // Whoever waits without end has words of their own.
+    let (mut while_there, mut has_told) =
+        (patience.max(FALTERING_PATIENCE), patience == Duration::MAX);
     loop {
-        match call(failures) {
-            Err(error) if error.is::<Unreachable>() && began.elapsed() < patience => failures += 1,
-            outcome => return outcome,
+        let outcome = call(failures);
+        let Some(why) = outcome.as_ref().err().and_then(|error| error.downcast_ref()) else {
+            return outcome;
+        };
+        if let Unreachable::Crowded(cause) = why {
+            while_there = while_there.max(CROWD_PATIENCE);
+            if began.elapsed() > UNREMARKED && !std::mem::replace(&mut has_told, true) {
+                remark!("still trying: {cause}");
+            }
         }
+        let goes_on = if let Unreachable::Absent(_) = why {
+            last_there.elapsed() < patience
+        } else {
+            last_there = Instant::now();
+            began.elapsed() < while_there
+        };
+        if !goes_on {
+            return outcome;
+        }
+        failures += 1;
         thread::sleep(RECONNECT_PAUSE);
     }
 }
@@ -220,7 +253,7 @@ fn unanswered(base: &str, error: reqwest::Error) -> anyhow::Error {
         anyhow!("{base} does not speak plain HTTP; try https://")
     } else if is_connect {
         let cure = "start one with `warpline serve`, or name another with --server";
-        Unreachable(format!("no server answers at {base}; {cure}")).into()
+        Unreachable::Absent(format!("no server answers at {base}; {cure}")).into()
     } else {
         broken(error).into()
     }
@@ -228,7 +261,7 @@ fn unanswered(base: &str, error: reqwest::Error) -> anyhow::Error {
 
 /// A connection that broke after it was made.
 pub(crate) fn broken(error: impl Into<anyhow::Error>) -> Unreachable {
-    Unreachable(format!("the server stopped answering: {}", error.into().root_cause()))
+    Unreachable::Faltering(format!("the server stopped answering: {}", error.into().root_cause()))
 }
 
 /// Escapes what a user typed, for one segment of a path or one value in a query.

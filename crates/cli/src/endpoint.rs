@@ -98,7 +98,7 @@ fn address_in(folder: &Path) -> Result<Url> {
     match (fs::read_to_string(folder.join(ADDRESS_FILE)), folder.display()) {
         (Ok(address), _) => parse_server(&address),
         (Err(error), folder) if error.kind() == io::ErrorKind::NotFound => {
-            bail!(Unreachable(format!(
+            bail!(Unreachable::Absent(format!(
                 "no server is running in {folder}; start one with `warpline serve --data-dir {folder}`, or name one with --server"
             )))
         }

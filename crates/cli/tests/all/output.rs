@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Read;
+use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -195,6 +196,18 @@ fn followers_leave_room_for_other_requests_whatever_the_limit_on_files() {
         server.ok(&["kill", &first]);
         assert_eq!(followers.map(|run| run.finish().stdout), ["served\n"; 40]);
     }
+}
+
+#[test]
+fn a_submission_waits_for_a_server_that_is_at_its_limit_of_connections() {
+    let mut server = Server::configured(&node_of(1));
+    server.serve_from("ulimit -n 64");
+    let address = server.url().trim_start_matches("http://");
+    let idle = [(); 32].map(|()| TcpStream::connect(address).unwrap());
+    let run = server.spawn(&["run", "--", "echo", "served"]);
+    wait_until("it to be turned away", || run.stderr().contains("limit of 32 connections"));
+    drop(idle);
+    assert_eq!(run.finish().stdout, "served\n");
 }
 
 #[test]

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::app;
 use crate::client::Client;
 use crate::output::remark;
 
@@ -48,7 +47,7 @@ impl Interrupt {
             };
             let job = id.clone();
             thread::spawn(move || {
-                if let Err(error) = app::kill(client.wait(), &job) {
+                if let Err(error) = super::kill(client.wait(), &job) {
                     leave(&job, &format!("cannot kill the job ({error:#})"));
                 }
             });

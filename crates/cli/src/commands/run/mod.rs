@@ -232,11 +232,11 @@ fn attend(
     let job = match tail.follow(&mut console) {
         // A command whose reader has gone, as after `| head`, would have died of it.
         Err(error) if output::is_closed_pipe(&error) => {
-            return app::kill(&client, &id).map(|()| output::CLOSED_PIPE);
+            return kill(&client, &id).map(|()| output::CLOSED_PIPE);
         }
         // Nor would it have gone on with nowhere to write.
         Err(error) if error.is::<io::Error>() => {
-            app::kill(&client, &id)?;
+            kill(&client, &id)?;
             return Err(error.context(format!("cannot write the output, so {id} is killed")));
         }
         outcome => outcome.with_context(|| format!("cannot follow {id}"))?,
@@ -246,9 +246,14 @@ fn attend(
         code => code,
     };
     if global.json {
-        output::json(&status::with_tries(&client, &job, &app::tries(&client, &id)?)?)?;
+        let report = |_| status::with_tries(&client, &job, &app::tries(&client, &id)?);
+        output::json(&for_up_to(SUBMIT_PATIENCE, report)?)?;
     }
     Ok(interrupt.conclude().unwrap_or(code))
+}
+
+fn kill(client: &Client, id: &str) -> Result<()> {
+    for_up_to(Duration::ZERO, |_| app::kill(client, id))
 }
 
 fn new_id(client: &Client) -> Result<String> {
