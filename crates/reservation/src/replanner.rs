@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use warpline_core::{Millis, Resources, moment};
 
-use crate::effort::Effort;
+use crate::agent::average_breach;
+use crate::effort::{Effort, Exhausted};
 use crate::load::Load;
 use crate::plan::Plan;
 use crate::terms::Terms;
-use crate::{Dropped, Interval, Reservation, Timeline};
+use crate::{Dropped, Interval, Prefer, Reservation, Reservations, Timeline};
 
 /// The bookings that a plan of this size must drop within `zone`, each already marked with its reason.
 pub(crate) fn victims(
@@ -59,21 +60,29 @@ pub(crate) fn standing(booking: &Reservation) -> impl Ord + use<> {
     (booking.request.priority, Reverse((booking.accepted_at, booking.id)))
 }
 
-/// Whether all that is left of a dropped booking has room again, in the plan and under its user's cap.
-pub(crate) fn fits_again(plan: &Plan, terms: &Terms, booking: &Reservation, now: Millis) -> bool {
-    let Some(mut next) = booking.occurrence(now) else { return false };
-    if booking.request.period.is_none() {
-        next.start = next.start.max(now);
-    }
-    let fits = |load: &Load, limit: &Resources| {
-        let worst = load.worst_over(next.clone(), &booking.request, None, &mut Effort::new());
-        worst.is_ok_and(|worst| {
-            booking.parts_within(next.clone()).all(|(during, own)| {
-                worst.cover(during).all(|(_, others)| own.first_over_limit(others, limit).is_none())
-            })
+/// Whether all that is left of a dropped booking would be admitted again where it is.
+pub(crate) fn fits_again(
+    system: &Reservations,
+    plan: &Plan,
+    terms: &Terms,
+    booking: &Reservation,
+    now: Millis,
+) -> Result<bool, Exhausted> {
+    let Some(next) = booking.occurrence(now) else { return Ok(false) };
+    let (request, effort) = (&booking.request, &mut Effort::new());
+    let left = next.start.max(now)..next.end;
+    // What is over of this occurrence comes again in the next.
+    let window = if request.period.is_some() { next } else { left.clone() };
+    let fits = |taken: &Timeline, limit: &Resources| {
+        booking.parts_within(window.clone()).all(|(during, own)| {
+            taken.cover(during).all(|(_, others)| own.first_over_limit(others, limit).is_none())
         })
     };
+    let worst = |load: &Load| load.worst_over(window.clone(), request, None, &mut Effort::new());
+    let mut taken = worst(plan.load())?;
+    taken.add(&system.out_of_reach(&terms.queue, window.clone(), request, effort)?);
     let user_max = terms.user_cap(&plan.capacity, terms.settings.user_max);
-    fits(plan.load(), &plan.capacity)
-        && fits(plan.load_of(&booking.user).unwrap_or(&Load::default()), &user_max)
+    Ok(fits(&taken, &plan.capacity)
+        && fits(&worst(plan.load_of(&booking.user).unwrap_or(&Load::default()))?, &user_max)
+        && average_breach(plan, terms, booking, left, None, Prefer::Early, effort)?.is_none())
 }

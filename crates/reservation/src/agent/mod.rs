@@ -10,6 +10,7 @@ use warpline_core::Millis;
 
 use self::availability::{Availability, Placed};
 use self::sharing::Breach;
+pub(crate) use self::sharing::average_breach;
 use crate::contract::{Contract, Work};
 use crate::effort::{Effort, Exhausted};
 use crate::plan::Plan;

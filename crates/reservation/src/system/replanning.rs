@@ -52,7 +52,8 @@ impl Reservations {
         dropped.sort_by_key(|booking| Reverse(standing(booking)));
         let restore = |booking: Arc<Reservation>| {
             let queue = &booking.queue;
-            fits_again(&self.plans[queue], &self.terms[queue], &booking, now).then(|| {
+            let fits = fits_again(self, &self.plans[queue], &self.terms[queue], &booking, now);
+            fits.unwrap_or(false).then(|| {
                 let restored =
                     Arc::new(Reservation { dropped: None, ..Reservation::clone(&booking) });
                 self.put(restored.clone());

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use warpline_core::{Acl, Amount, Dialect, Quota};
+use warpline_core::{Acl, Amount, Dialect, Quota, Unpreemptable};
 use warpline_store::Store;
 
 use super::*;
@@ -141,6 +141,43 @@ fn a_dropped_booking_comes_back_unless_its_room_has_been_booked_meanwhile() {
     desk.book(request(48, 49, [stage(4, 1)])).unwrap();
     assert_eq!(dropped_with(&mut desk, 4, T0 + 47 * HOUR), ids(&[2]));
     assert_eq!(dropped_with(&mut desk, 4, T0 + 49 * HOUR), []);
+}
+
+fn is_dropped_with(desk: &mut Desk, id: ReservationId, size: u64, now: Millis) -> bool {
+    desk.system.set_nodes(nodes(containers(size)));
+    desk.system.replan(now);
+    desk.system.get(id).unwrap().dropped.is_some()
+}
+
+#[test]
+fn a_dropped_booking_stays_out_while_it_would_take_its_user_past_the_average() {
+    for period in [None, Some(DAY)] {
+        let mut desk =
+            Desk::new(10, PlanSettings { user_average: 0.5, average_window: 4 * HOUR, ..greedy() });
+        let id = desk.book(Request { period, ..request(0, 2, [stage(10, 2)]) }).unwrap().id;
+        assert!(is_dropped_with(&mut desk, id, 9, T0));
+        let other = desk.book(request(2, 3, [stage(4, 1)])).unwrap().id;
+        assert!(is_dropped_with(&mut desk, id, 10, T0), "{period:?}");
+        desk.system.delete(T0, other, &User::new("alice")).unwrap();
+        assert!(!is_dropped_with(&mut desk, id, 10, T0));
+
+        // The hour that it has missed does not count.
+        assert!(is_dropped_with(&mut desk, id, 9, T0));
+        desk.book(request(2, 3, [stage(4, 1)])).unwrap();
+        assert!(!is_dropped_with(&mut desk, id, 10, T0 + HOUR), "{period:?}");
+    }
+}
+
+#[test]
+fn a_dropped_booking_stays_out_while_work_that_cannot_be_preempted_may_hold_its_room() {
+    let mut desk = Desk::new(10, greedy());
+    let id = desk.book(request(0, 2, [stage(8, 2)])).unwrap().id;
+    assert!(is_dropped_with(&mut desk, id, 7, T0));
+    let work = vec![(T0 + HOUR, containers(3))];
+    let held = Unpreemptable { queue: "root".into(), max: containers(10), work };
+    desk.system.set_unpreemptable(vec![held]);
+    assert!(is_dropped_with(&mut desk, id, 10, T0));
+    assert!(!is_dropped_with(&mut desk, id, 10, T0 + HOUR));
 }
 
 #[test]
