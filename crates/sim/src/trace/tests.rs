@@ -349,3 +349,15 @@ fn both_spellings_of_synth_draw_the_same_jobs() {
     assert!((225..275).contains(&trace.task_count()));
     assert!((50_000..60_000).contains(&trace.jobs[49].submitted));
 }
+
+#[test]
+fn a_synth_job_is_refused_as_soon_as_its_tasks_are_known_to_be_too_many() {
+    let kind = |count| format!(r#"{{"count": {count}, "time": {{"val": 900, "std": 100}}}}"#);
+    let kinds = [10, 5_000_000, 1].map(kind).join(",");
+    let file = format!(
+        r#"{{"num_jobs": 1, "workloads": [{{"job_classes": [{{"tasks": [{kinds}]}}],
+            "time_distribution": [{{"time": 1, "weight": 1}}]}}]}}"#
+    );
+    let cause = parse(file).err().unwrap();
+    assert!(cause.contains("5000010 tasks are more than"), "{cause}");
+}

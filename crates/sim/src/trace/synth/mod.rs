@@ -68,12 +68,9 @@ pub(super) fn read(line: u64, file: Object<'_>, out: &mut Builder) -> Result<(),
             queue: workload.queue.clone(),
             submitted: millis(from + rng.f64() * (until - from)),
             line,
-            ..draw_job(class, &mut rng, out).map_err(Fault::Fatal)?
+            ..draw_job(class, drawn, &mut rng, out).map_err(Fault::Fatal)?
         };
         drawn += job.tasks.len();
-        if drawn > MAX_DRAWN_TASKS {
-            return Err(Fault::Fatal(format!("at most {MAX_DRAWN_TASKS} tasks can be drawn")));
-        }
         match out.push(job) {
             Err(Fault::Empty(_)) => out.assume("A job for which no tasks are drawn is not run."),
             Err(Fault::Bad(cause) | Fault::Fatal(cause)) => return Err(Fault::Fatal(cause)),
@@ -83,13 +80,19 @@ pub(super) fn read(line: u64, file: Object<'_>, out: &mut Builder) -> Result<(),
     Ok(())
 }
 
-fn draw_job(class: &Class, rng: &mut Rng, out: &mut Builder) -> Result<Job, String> {
+/// `drawn` is the number of tasks that earlier jobs keep in memory.
+fn draw_job(class: &Class, drawn: usize, rng: &mut Rng, out: &mut Builder) -> Result<Job, String> {
     let seconds = class.seconds.draw(rng);
     let books = rng.f64() < class.reservation_chance.draw(rng);
     let deadline = millis(seconds * class.deadline_factor.draw(rng));
-    let mut tasks = Vec::new();
+    let (mut tasks, mut in_job) = (Vec::new(), 0);
     for kind in &class.kinds {
         let count = task_count(kind.count.draw_whole(rng))?;
+        in_job = task_count(u64::from(in_job) + u64::from(count))?;
+        let are_alike = class.is_stream || class.is_rigid || kind.millis.is_constant();
+        if drawn + tasks.len() + if are_alike { 1 } else { count as usize } > MAX_DRAWN_TASKS {
+            return Err(format!("at most {MAX_DRAWN_TASKS} tasks can be drawn"));
+        }
         let memory_mb = kind.memory_mb.draw_whole(rng).max(LEAST_MEMORY_MB);
         let size = out.size(Size::new(memory_mb, kind.vcores.draw_whole(rng).max(1)))?;
         let place = if kind.name == "map" { out.model_input() } else { Place::Anywhere };
@@ -102,7 +105,7 @@ fn draw_job(class: &Class, rng: &mut Rng, out: &mut Builder) -> Result<Job, Stri
         if class.is_stream {
             out.assume(sls::STREAMS);
             tasks.push(alike(count, millis(seconds)));
-        } else if class.is_rigid || kind.millis.is_constant() {
+        } else if are_alike {
             tasks.push(alike(count, kind.millis.draw_whole(rng)));
         } else {
             tasks.extend((0..count).map(|_| alike(1, kind.millis.draw_whole(rng))));
