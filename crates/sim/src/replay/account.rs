@@ -109,6 +109,7 @@ impl Account {
         self.below_guarantee = self.below_guarantee.max(other.below_guarantee);
         self.last_end = self.last_end.max(other.last_end);
         add(&mut self.held, &other.held);
+        self.timeline.merge(&other.timeline);
         self.reasons.merge(&other.reasons);
     }
 }

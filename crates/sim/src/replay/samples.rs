@@ -66,6 +66,14 @@ impl Timeline {
         }
     }
 
+    pub(crate) fn merge(&mut self, other: &Self) {
+        // This makes its periods at least as long as the other's.
+        self.cover((other.areas.len().saturating_sub(1) as Millis) << other.shift);
+        for (period, area) in other.areas.iter().enumerate() {
+            self.areas[period >> (self.shift - other.shift)] += area;
+        }
+    }
+
     /// The mean amount in each period up to `end`. Timelines with the same end have the same periods.
     pub(crate) fn means(&self, end: Millis) -> Vec<(Millis, f64)> {
         let mut whole = self.clone();
@@ -92,6 +100,20 @@ impl Timeline {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn timelines_of_any_lengths_add_up() {
+        for ends in [[100, 5000], [5000, 100], [256, 255], [0, 512]] {
+            let (mut merged, mut whole) = <(Timeline, Timeline)>::default();
+            for end in ends {
+                let mut part = Timeline::default();
+                part.add(0, end, 3);
+                merged.merge(&part);
+                whole.add(0, end, 3);
+            }
+            assert_eq!(merged.means(5000), whole.means(5000), "{ends:?}");
+        }
+    }
 
     #[test]
     fn a_timeline_keeps_its_area_as_its_periods_grow() {
