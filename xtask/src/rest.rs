@@ -11,7 +11,7 @@ use reqwest::blocking::{Client, ClientBuilder, RequestBuilder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::conformance::process::{poll, wait_until};
+use crate::conformance::process::{cpu_seconds, poll, wait_until};
 use crate::workspace::free_ports;
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -81,12 +81,8 @@ impl Server {
         self.process.id()
     }
 
-    /// Of all its threads, in user and kernel mode.
     pub(crate) fn cpu_seconds(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
-        let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
-        let ticks: u64 = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<_, _>>()?;
-        Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+        cpu_seconds(self.pid())
     }
 
     /// The size of all files at or below a path in its folder. The data folder is `data`.

@@ -225,8 +225,12 @@ impl<'a> Cluster<'a> {
 
     /// Replaces each first text by its second in one of the cluster's files.
     pub(super) fn edit(&self, name: &str, changes: &[(&str, &str)]) -> Result<()> {
-        let text = fs::read_to_string(self.path(name))?;
-        self.write(name, changes.iter().fold(text, |text, (old, new)| text.replace(old, new)))
+        let mut text = fs::read_to_string(self.path(name))?;
+        for (old, new) in changes {
+            ensure!(text.contains(old), "{name} has no {old:?} to replace");
+            text = text.replace(old, new);
+        }
+        self.write(name, text)
     }
 
     /// Starts a program, with its output in `NAME.log`.

@@ -185,3 +185,11 @@ pub(crate) fn poll<T>(
 pub(crate) fn wait_until(what: &str, mut check: impl FnMut() -> Result<bool>) -> Result<()> {
     wait_for(what, || Ok(check()?.then_some(())))
 }
+
+/// Of all a process's threads, in user and kernel mode.
+pub(crate) fn cpu_seconds(pid: u32) -> Result<f64> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields = stat.rsplit_once(") ").context("no process name")?.1.split(' ');
+    let ticks = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+    Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+}

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use warpline_kerberos::Login;
 
 use super::set_up::SetUp;
-use crate::conformance::process::{Process, wait_until};
+use crate::conformance::process::{Process, cpu_seconds, wait_until};
 use crate::conformance::site::Setup;
 use crate::conformance::tools::Tools;
 use crate::workspace::{self, free_ports};
@@ -154,12 +154,8 @@ impl Manager {
         Ok(request.header("Accept", "application/json, text/plain").send()?.error_for_status()?)
     }
 
-    /// In user and kernel mode, over all its threads.
     pub(super) fn cpu_seconds(&self) -> Result<f64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
-        let fields = stat.rsplit_once(") ").context("no process name")?.1.split(' ');
-        let ticks = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
-        Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
+        cpu_seconds(self.process.id())
     }
 
     /// A line of its `/proc/PID/status`.

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use super::manager::Manager;
+use super::report::quantile;
 use super::set_up::SetUp;
 use super::{Args, CEILING, Part, STANDARD, Window, rust_driver};
 use crate::bench::durable::{kill_wave, submit_wave};
@@ -70,6 +71,7 @@ impl Args {
         let ceiling = self.run(manager, Part::Ceiling, CEILING, 1)?;
         let [rate, most] =
             [&standard, &ceiling].map(|run| run.windows.iter().map(Window::rate).collect());
+        let median = |samples| quantile(samples, 0.5).unwrap_or(f64::NAN);
         Ok([rate, most, standard.call_millis, rates.split_off(WARM_UPS)].map(median))
     }
 }
@@ -78,11 +80,6 @@ fn start_standby(warpline: &Path, home: &Path) -> Result<Process> {
     let mut serve = Command::new(warpline);
     serve.args(["serve", "--hadoop-conf", "conf", "--data-dir", "standby", "--rm-id", "rm2"]);
     Process::start(serve.current_dir(home), &home.join("standby.log"))
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
 
 pub(in crate::bench) fn failover() -> Result<Table> {
