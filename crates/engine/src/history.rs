@@ -14,7 +14,7 @@ use crate::commands::unblock;
 use crate::error::Result;
 use crate::parts::Recent;
 use crate::state::{Shared, State};
-use crate::stored::{COMMANDS, ENDED, HISTORY, JOB_TEXTS, RUNS, UNSUCCEEDED};
+use crate::stored::{COMMANDS, ENDED, HISTORY, JOB_TEXTS, UNSUCCEEDED};
 use crate::{AppDetail, ClusterSnapshot, Engine, LaunchSpec, Submitted, lock, stored};
 
 /// The most deletions in one commit, so that pruning never holds up an answer for long.
@@ -220,9 +220,10 @@ pub(crate) fn prune(shared: &Shared) -> Result<bool> {
             break;
         }
         // The application's own record goes last, so that a crash leaves nothing unowned.
-        let runs = stored::run_key(id, 0, 0)..=stored::run_key(id, u32::MAX, u32::MAX);
-        for run in store.range(RUNS, runs).take(DELETIONS_PER_COMMIT - deletions) {
-            batch.delete(RUNS, run?.0);
+        let runs = stored::records_of_runs(store, &stored::app_key(id));
+        for record in runs.take(DELETIONS_PER_COMMIT - deletions) {
+            let (table, key, _) = record?;
+            batch.delete(table, key);
             deletions += 1;
         }
         if deletions == DELETIONS_PER_COMMIT {

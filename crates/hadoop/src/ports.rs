@@ -122,7 +122,9 @@ impl RpcServer {
         let masters = MasterProtocol::new(&context);
         active.spawn(masters.clone().forget_ended_attempts());
         active.attach(Arc::new(masters));
-        active.attach(Arc::new(TrackerProtocol::new(&context, &runs)));
+        let tracker = Arc::new(TrackerProtocol::new(&context, &runs));
+        active.spawn(Arc::clone(&tracker).forget_departed_nodes());
+        active.attach(tracker);
         active.attach(Arc::new(ClientProtocol(context.clone())));
         active.attach(Arc::new(AdminProtocol(active.clone())));
         if runs.fetches_earlier() {

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
@@ -32,6 +33,7 @@ use crate::{attributes, convert, master};
 /// Of a [`WireHeartbeatReply`].
 const FORGET_FIELD: u8 = 9;
 const USUAL_ID_BYTES: usize = 32;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(300);
 
 /// The label that a node gives itself, or why it is refused.
 type LabelVerdict = Result<String, String>;
@@ -76,6 +78,17 @@ impl Protocol for TrackerProtocol {
 impl TrackerProtocol {
     pub(crate) fn new(context: &Arc<Context>, runs: &RemoteRuns) -> Self {
         Self { context: Arc::clone(context), runs: runs.clone() }
+    }
+
+    /// A node with an ephemeral port has a new id after each restart.
+    pub(crate) async fn forget_departed_nodes(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            self.runs.forget_departed_nodes();
+            if let Some(secure) = &self.context.secure {
+                secure.renewer.forget_departed_nodes();
+            }
+        }
     }
 
     async fn register(&self, request: RegisterNodeRequest) -> Result<RegisterNodeReply> {
@@ -222,13 +235,7 @@ impl TrackerProtocol {
             command: signal as i32 + 1,
         };
         let resized = orders.resized.iter().map(|(container, app)| {
-            let grantee = Grantee {
-                user: &app.user.name,
-                log_aggregation: None,
-                manager_id: self.context.active.cluster_timestamp(),
-                expires: warpline_service::now()
-                    .saturating_add(config.cluster.settings.container_expiry),
-            };
+            let grantee = Grantee::new(&self.context.active, &app.user.name, None);
             let keys = self.context.keys.get();
             master::signed(container, &config.cluster.types, &mut keys.container_signer(&grantee))
         });

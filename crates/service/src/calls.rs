@@ -1,7 +1,6 @@
 //! The engine's calls that are passed on as they are, by the right that they need.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -67,8 +66,7 @@ pass_on! {
     fn embedded_node() -> Option<&str>;
     fn log(container: ContainerId, stream: Stream) -> Log;
     fn log_path(container: ContainerId, stream: Stream) -> PathBuf;
-    fn gpu_note(container: ContainerId) -> PathBuf;
-    fn log_folder(app: AppId) -> io::Result<PathBuf>;
+    fn gpus_of(container: ContainerId) -> Result<Vec<String>>;
     fn attachment(app: AppId) -> Attachment;
     fn heartbeat(node: &str, beat: Heartbeat) -> Result<NodeOrder>;
     fn last_heartbeat(node: &str) -> Option<Millis>;
@@ -79,6 +77,7 @@ pass_on! {
 pass_on! {
     async fn failed() -> StoreError;
     async fn write(batch: Batch) -> Result<()>;
+    async fn note_gpus(container: ContainerId, gpus: &[u64]) -> Result<()>;
     async fn user(name: &str) -> User;
     async fn snapshot() -> Result<Arc<ClusterSnapshot>>;
     async fn cluster() -> Result<ClusterView>;

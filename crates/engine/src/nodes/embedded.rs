@@ -129,11 +129,6 @@ impl Engine {
         self.shared.logs.log(&run_id(container), stream)
     }
 
-    /// The file that lists a run's GPUs, wherever it runs.
-    pub fn gpu_note(&self, container: ContainerId) -> PathBuf {
-        self.shared.logs.gpu_note(&run_id(container))
-    }
-
     /// Makes it, if it is not there. It goes when the application leaves the history.
     pub fn log_folder(&self, app: AppId) -> io::Result<PathBuf> {
         self.shared.logs.create_folder(&app.to_string())

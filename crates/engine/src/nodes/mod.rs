@@ -3,6 +3,7 @@
 mod admin;
 mod attributes;
 mod embedded;
+mod gpus;
 mod heartbeat;
 mod labels;
 mod registry;

@@ -3,7 +3,8 @@
 use warpline_store::{Batch, Store, StoreError};
 
 use super::{
-    APPS, COMMANDS, ENDED, HISTORY, JOB_TEXTS, RUNS, UNSUCCEEDED, app_key, parse_history_key,
+    APPS, COMMANDS, ENDED, HISTORY, JOB_TEXTS, RUN_GPUS, RUNS, UNSUCCEEDED, app_key,
+    parse_history_key, records_of_runs,
 };
 
 /// As many ended applications as Hadoop keeps, or fewer if their runs make them large.
@@ -25,17 +26,16 @@ pub fn essential_records(store: &Store) -> Result<Records, StoreError> {
     });
     Ok(Box::new(
         store
-            .all_but(&[COMMANDS, ENDED, HISTORY, JOB_TEXTS, RUNS, UNSUCCEEDED])
+            .all_but(&[COMMANDS, ENDED, HISTORY, JOB_TEXTS, RUN_GPUS, RUNS, UNSUCCEEDED])
             .chain(runs)
             .chain(ended),
     ))
 }
 
 fn runs_of(store: &Store, app: Vec<u8>) -> impl Iterator<Item = Result<Batch, StoreError>> + use<> {
-    let last = [&app[..], &[u8::MAX; 8]].concat();
-    store.range(RUNS, app..=last).map(|record| {
-        let ((key, run), mut batch) = (record?, Batch::new());
-        batch.put(RUNS, key, run);
+    records_of_runs(store, &app).map(|record| {
+        let ((table, key, value), mut batch) = (record?, Batch::new());
+        batch.put(table, key, value);
         Ok(batch)
     })
 }

@@ -8,8 +8,8 @@ mod start;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use warpline_core::{AppId, Millis, PastUse, ResourceTypes};
-use warpline_store::{Field, Store, Table};
+use warpline_core::{AppId, ContainerId, Millis, PastUse, ResourceTypes};
+use warpline_store::{Field, Store, StoreError, Table};
 
 pub use self::essentials::essential_records;
 pub(crate) use self::format_1::migrate;
@@ -27,6 +27,10 @@ pub(crate) const APPS: Table = Table::new("apps");
 pub(crate) const LAUNCHES: Table = Table::new("secret-launches");
 /// Jobs' runs, by application, index and try.
 pub(crate) const RUNS: Table = Table::new("runs");
+/// The GPUs of runs on NodeManagers, with commas between, by application and container.
+pub(crate) const RUN_GPUS: Table = Table::new("run-gpus");
+/// The tables that have many records for one application, whose keys begin with its own.
+const OF_RUNS: [Table; 2] = [RUNS, RUN_GPUS];
 /// Ended applications, by the time of their end; and that time, by id.
 pub(crate) const HISTORY: Table = Table::new("history");
 pub(crate) const ENDED: Table = Table::new("ended");
@@ -80,6 +84,23 @@ pub(crate) fn app_of_key(key: &[u8]) -> Option<AppId> {
 
 pub(crate) fn run_key(id: AppId, index: u32, tries: u32) -> Vec<u8> {
     [app_key(id).as_slice(), &index.to_be_bytes(), &tries.to_be_bytes()].concat()
+}
+
+pub(crate) fn container_key(id: ContainerId) -> Vec<u8> {
+    [app_key(id.app()), id.to_string().into_bytes()].concat()
+}
+
+/// All that is stored of the runs of the application with this key, as table, key and value.
+pub(crate) fn records_of_runs(
+    store: &Store,
+    app: &[u8],
+) -> impl Iterator<Item = Result<(Table, Vec<u8>, Vec<u8>), StoreError>> + use<> {
+    let (store, keys) = (store.clone(), app.to_vec()..=[app, &[u8::MAX; 8]].concat());
+    OF_RUNS.into_iter().flat_map(move |table| {
+        store
+            .range(table, keys.clone())
+            .map(move |record| record.map(|(key, value)| (table, key, value)))
+    })
 }
 
 /// Neither a queue's name nor a label holds a control character.

@@ -132,7 +132,9 @@ async fn history_keeps_the_last_to_end_and_drops_the_rest_with_runs_and_logs() {
     rig.join("n1", 1000, &[]).await;
     let long_lived = rig.job("a", 1).await;
     let dropped = rig.job("a", 600).await;
-    let log = rig.log_path(rig.runs(dropped, 0, 1).await.unwrap()[0].container, Stream::Stdout);
+    let container = rig.runs(dropped, 0, 1).await.unwrap()[0].container;
+    rig.note_gpus(container, &[0]).await.unwrap();
+    let log = rig.log_path(container, Stream::Stdout);
     fs::create_dir_all(log.parent().unwrap()).unwrap();
     fs::write(&log, "output").unwrap();
     let (third, fourth) = (rig.job("a", 1).await, rig.job("a", 1).await);
@@ -145,6 +147,7 @@ async fn history_keeps_the_last_to_end_and_drops_the_rest_with_runs_and_logs() {
     assert_eq!(rig.app(dropped).await.unwrap_err().kind(), ErrorKind::NotFound);
     assert_eq!(rig.verify_state().await.unwrap().runs, 3);
     assert!(!log.exists());
+    assert_eq!(rig.store().scan(crate::stored::RUN_GPUS).count(), 0);
     assert_eq!(rig.snapshot().await.unwrap().ended.len(), 1);
     let ids = |before| rig.history(before).map(|record| record.unwrap().id).collect::<Vec<_>>();
     assert_eq!(ids(None), [long_lived, fourth, third]);

@@ -158,12 +158,8 @@ impl NodeLauncher {
         let (container, user) = (&launch.container, &launch.app.user.name);
         let (node_token, request) = {
             let (config, keys) = (self.context.active.config(), self.context.keys.get());
-            let grantee = Grantee {
-                user,
-                log_aggregation: description.log_aggregation.as_deref(),
-                manager_id: self.context.active.cluster_timestamp(),
-                expires: now().saturating_add(config.cluster.settings.container_expiry),
-            };
+            let grantee =
+                Grantee::new(&self.context.active, user, description.log_aggregation.as_deref());
             let size = Resource::of(&container.size, &config.cluster.types);
             let token = keys.container_token(container, size, &grantee);
             let requests = vec![StartRequest { context: description.context.clone(), token }];

@@ -8,7 +8,7 @@ use warpline_core::{
     AllocateReply, AttemptId, Container, NodeInfo, NodeState, NodeView, RegisterReply,
     ResourceTypes,
 };
-use warpline_service::{AppDetail, lock, now};
+use warpline_service::{AppDetail, lock};
 
 use super::constraints::{Standing, spell_rejection};
 use super::containers::{encode_with_containers, signed, spell};
@@ -89,12 +89,7 @@ impl Attempt {
     ) -> Vec<u8> {
         let (config, keys) = (context.active.config(), context.keys.get());
         let types = &config.cluster.types;
-        let grantee = Grantee {
-            user: &self.user,
-            log_aggregation: self.log_aggregation.as_deref(),
-            manager_id: context.active.cluster_timestamp(),
-            expires: now().saturating_add(config.cluster.settings.container_expiry),
-        };
+        let grantee = Grantee::new(&context.active, &self.user, self.log_aggregation.as_deref());
         let doomed: Vec<_> =
             reply.preempting.iter().map(|&id| PreemptionContainer { id: id.into() }).collect();
         let mut signer = keys.container_signer(&grantee);

@@ -247,6 +247,11 @@ impl Renewer {
         (version, lacking)
     }
 
+    /// Returns how many.
+    pub(crate) fn forget_departed_nodes(&self) -> usize {
+        lock(&self.nodes).extract_if(|id, _| self.active.last_heartbeat(id).is_none()).count()
+    }
+
     /// An application without a token of its own can fetch nothing from HDFS until its node has ours.
     pub(crate) async fn until_ready(&self, app: AppId, node: &str) {
         let config = self.active.config();

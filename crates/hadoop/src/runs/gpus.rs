@@ -9,13 +9,10 @@ use tokio::time::{Instant, sleep};
 use warpline_config::NodeResource;
 use warpline_core::{Container, ContainerId, NodeInfo};
 use warpline_service::{RemoteOutput, lock};
-use warpline_store::{Batch, StoreError, Table};
 
 use super::RemoteRuns;
 use crate::context::settings;
 
-/// The run that was last given each GPU. It is in the store, since the next manager may be another member.
-const HOLDERS: Table = Table::new("gpu-holders");
 /// The one resource type that the plug-in fences.
 const PLUG_IN: &str = "yarn.io/gpu";
 /// For runs that are being stopped to give theirs back.
@@ -29,11 +26,6 @@ pub(crate) enum Gpus {
     /// It must be unset.
     Fenced,
     Listed(String),
-}
-
-/// By the node's web address, which outlasts its restarts where its id may not.
-fn key(node: &NodeInfo, gpu: u64) -> Vec<u8> {
-    [node.http_address.as_bytes(), b"/", &gpu.to_be_bytes()].concat()
 }
 
 impl RemoteRuns {
@@ -70,18 +62,8 @@ impl RemoteRuns {
                 }
             }
         };
-        let mut holders = Batch::new();
-        for &gpu in &gpus {
-            holders.put(HOLDERS, key(&container.node, gpu), container.id.to_string());
-        }
-        self.active.write(holders).await.map_err(|error| error.to_string())?;
-        let ids = Vec::from_iter(gpus.iter().map(u64::to_string)).join(",");
-        let noted = async {
-            self.active.log_folder(container.id.app())?;
-            tokio::fs::write(self.active.gpu_note(container.id), &ids).await
-        };
-        noted.await.map_err(|error| format!("cannot note its GPUs: {error}"))?;
-        Ok(Gpus::Listed(ids))
+        self.active.note_gpus(container.id, &gpus).await.map_err(|error| error.to_string())?;
+        Ok(Gpus::Listed(Vec::from_iter(gpus.iter().map(u64::to_string)).join(",")))
     }
 
     fn pick(&self, container: &Container, wanted: u64, there: u64) -> Option<Vec<u64>> {
@@ -96,14 +78,8 @@ impl RemoteRuns {
     }
 
     /// Marks those as taken that a watched run was given in an earlier life.
-    pub(super) fn recall_gpus(&self, id: ContainerId, node: &NodeInfo) -> Result<(), StoreError> {
-        let (name, mut gpus) = (id.to_string().into_bytes(), Vec::new());
-        for record in self.active.store().range(HOLDERS, key(node, 0)..=key(node, u64::MAX)) {
-            let (key, holder) = record?;
-            gpus.extend(
-                key.last_chunk().filter(|_| holder == name).copied().map(u64::from_be_bytes),
-            );
-        }
+    pub(super) fn recall_gpus(&self, id: ContainerId) -> warpline_service::Result<()> {
+        let gpus = self.active.gpus_of(id)?.iter().filter_map(|gpu| gpu.parse().ok()).collect();
         if let Some(run) = lock(&self.live).run(id).filter(|run| run.running.is_some()) {
             run.gpus = gpus;
         }

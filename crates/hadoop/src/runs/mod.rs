@@ -107,7 +107,7 @@ impl RemoteRuns {
             let spec = self.active.app(id.app()).await?.view.record.spec.clone();
             let left = |limit| started.saturating_add(limit).saturating_sub(now());
             self.watch(id, node, &spec.user.name, spec.kind.time_limit().map(left));
-            self.recall_gpus(id, node).map_err(warpline_service::Error::from)?;
+            self.recall_gpus(id)?;
             // Its reader could not reach us while we were away.
             self.active.attachment(id.app()).renew();
         }
@@ -131,6 +131,14 @@ impl RemoteRuns {
         if let Some((node, _)) = live.outputs.remove(&id) {
             live.nodes.entry(node).and_modify(|node| drop(node.runs.remove(&id)));
         }
+    }
+
+    /// Returns how many. One that comes back reports its applications, and so hears again of their ends.
+    pub(crate) fn forget_departed_nodes(&self) -> usize {
+        let has_departed = |id: &String, node: &mut NodeRuns| {
+            node.runs.is_empty() && self.active.last_heartbeat(id).is_none()
+        };
+        lock(&self.live).nodes.extract_if(has_departed).count()
     }
 
     fn output(&self, id: ContainerId) -> Option<Arc<Output>> {

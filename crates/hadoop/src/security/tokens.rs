@@ -3,6 +3,7 @@
 use prost::Message;
 use prost::encoding::{message, string};
 use warpline_core::{AttemptId, Container, Millis, Role};
+use warpline_service::{Active, now};
 
 use super::Keys;
 use super::keys::Key;
@@ -13,11 +14,19 @@ use crate::messages::{
 
 /// What the container tokens of one application have in common.
 pub(crate) struct Grantee<'a> {
-    pub(crate) user: &'a str,
-    pub(crate) log_aggregation: Option<&'a [u8]>,
+    user: &'a str,
+    log_aggregation: Option<&'a [u8]>,
     /// Nodes refuse containers from a manager other than the one that they last registered with.
-    pub(crate) manager_id: u64,
-    pub(crate) expires: Millis,
+    manager_id: u64,
+    expires: Millis,
+}
+
+impl<'a> Grantee<'a> {
+    /// For tokens that are made now.
+    pub(crate) fn new(active: &Active, user: &'a str, log_aggregation: Option<&'a [u8]>) -> Self {
+        let expires = now().saturating_add(active.config().cluster.settings.container_expiry);
+        Self { user, log_aggregation, manager_id: active.cluster_timestamp(), expires }
+    }
 }
 
 impl Keys {

@@ -164,6 +164,20 @@ async fn no_more_is_awaited_of_a_run_whose_node_has_left_or_come_back_without_it
     }
 }
 
+#[tokio::test]
+async fn a_node_is_forgotten_once_it_has_departed_and_its_runs_are_let_go() {
+    let rig = Rig::new().await;
+    let here = rig.view_of(&FakeNode::join(&rig, 1).await).await.info.clone();
+    let gone = warpline_core::NodeSpec::new("gone:1", SLOT).info;
+    let runs = crate::runs::RemoteRuns::new(rig.context().active.clone()).unwrap();
+    let ids = [1, 2].map(|number| AppId::new(1, 1).attempt(1).container(number));
+    runs.watch(ids[0], &here, "alice", None);
+    runs.watch(ids[1], &gone, "alice", None);
+    assert_eq!(runs.forget_departed_nodes(), 0);
+    ids.into_iter().for_each(|id| runs.remove(id));
+    assert_eq!([(); 2].map(|()| runs.forget_departed_nodes()), [1, 0]);
+}
+
 /// What the node's shell will read.
 fn script_of(context: &LaunchContext) -> String {
     let credentials = Credentials::read(context.credentials.as_deref().unwrap()).unwrap();
@@ -193,7 +207,8 @@ async fn runs_on_one_node_get_different_gpus_across_a_failover_unless_the_node_f
                 env: [("CUDA_VISIBLE_DEVICES".into(), "9".into())].into(),
                 ..Default::default()
             };
-            rig.submit(app(AppKind::Job(JobSpec::new(1, SLOT.with(2, gpus)))), launch).await;
+            let job = app(AppKind::Job(JobSpec::new(1, SLOT.with(2, gpus))));
+            let id = rig.submit(job, launch).await;
             let context = node.launched().await.context;
             assert_eq!(context.environment, [], "the node would write it to its logs");
             let line = match has_plug_in && gpus > 0 {
@@ -205,6 +220,8 @@ async fn runs_on_one_node_get_different_gpus_across_a_failover_unless_the_node_f
             let _ = fs::remove_dir_all(rig.folder.path().join("data/logs"));
             rig.restart().await;
             node.rejoin(&rig).await;
+            let page = rig.service.active().unwrap().page_of_runs(id, 0, 1).await.unwrap();
+            assert_eq!(page.runs[0].gpus.join(","), if has_plug_in { "" } else { ids });
         }
     }
 }

@@ -262,3 +262,15 @@ async fn our_own_token_ends_with_the_application_that_brought_it() {
     ada.kill(app, String::new()).await.unwrap();
     eventually("it is cancelled", async || ada.find_delegation(&token).err()).await;
 }
+
+#[tokio::test]
+async fn the_renewer_forgets_nodes_that_are_not_registered() {
+    let rig = secure(&[]).await;
+    let here = warpline_core::NodeSpec::new("localhost:1", SLOT);
+    rig.engine.register_node(warpline_service::NodeRegistration::new(here)).await.unwrap();
+    let renewer = rig.context().secure.as_ref().unwrap().renewer.clone();
+    for node in ["localhost:1", "localhost:2"] {
+        renewer.heartbeat(node, 0, std::iter::empty());
+    }
+    assert_eq!([(); 2].map(|()| renewer.forget_departed_nodes()), [1, 0]);
+}

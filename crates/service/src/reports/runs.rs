@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use warpline_core::{
     AppId, AppKind, AppView, AttemptRecord, ContainerId, Exit, ExitReason, Resources, RunRecord,
-    VCORES,
 };
 use warpline_node::Stream;
 use warpline_wire::{Run, RunState, Runs};
@@ -118,15 +117,13 @@ impl Active {
         let writing = self.is_writing(run);
         let size = |stream| self.log(run.container, stream).end();
         let exit = run.exit.as_ref();
-        let note = (self.types().count() > VCORES + 1).then(|| self.gpu_note(run.container));
-        let gpus = note.and_then(|note| std::fs::read_to_string(note).ok()).unwrap_or_default();
         Run {
             index: run.index,
             try_number: run.tries,
             state: run_state(run, superseded),
             container: run.container.to_string(),
             node: run.node.to_string(),
-            gpus: gpus.split_terminator(',').map(String::from).collect(),
+            gpus: self.gpus_of(run.container).unwrap_or_default(),
             // A negative code is YARN's status for an end that the command had no part in.
             exit_code: exit.map(|exit| exit.code).filter(|&code| code >= 0),
             cause: exit.map(|exit| exit.cause().into()),
