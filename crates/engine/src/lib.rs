@@ -62,7 +62,7 @@ pub use nodes::{Decommission, Heartbeat, LabelChange, NodeRegistration};
 pub use parts::{AppDetail, ClusterSnapshot, DayTotals, Lookups, Submitted};
 pub use recovery::Options;
 pub use stats::{PendingSetting, RefusedReload, Stats};
-pub use stored::{ConfigVersion, essential_records, open_store};
+pub use stored::{ConfigVersion, FIRST_TOKEN, essential_records, open_store};
 
 /// Ignores poison: what it guards is whole between any two statements, or a panic there ends the process.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

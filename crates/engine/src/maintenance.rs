@@ -104,6 +104,8 @@ pub fn restore_state(data_dir: &Path, backup: impl Read) -> Result<(StateReport,
         let (epoch, mut records) = (start.epoch.max(used) + EPOCHS_SKIPPED, Batch::new());
         Start { epoch, ..start }.save(&mut records);
         stored::save_last_number(&mut records, last_number.max(stored::last_number(store)?));
+        // It may have leaked and been replaced since, so the folder's own takes its place.
+        records.delete(stored::FIRST_TOKEN, "");
         store.write(records)?;
         fs::write(&note, format!("{epoch}\n")).map_err(EngineError::io("write in the data folder"))
     };

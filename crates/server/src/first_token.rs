@@ -1,7 +1,7 @@
 //! In a pair the first token is the cluster's, so that it, and the sessions that it signs, outlast a failover.
 //!
 //! Each member copies it from the store into its file. One whose file has been changed since puts
-//! that token in the store when it next becomes active.
+//! that token in the store when it next becomes active. So does one whose store has none, as after a restore.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,11 +9,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use warpline_engine::FIRST_TOKEN;
 use warpline_http::{Credentials, Token};
 use warpline_service::lock;
-use warpline_store::{Batch, Store, Table};
+use warpline_store::{Batch, Store};
 
-const TABLE: Table = Table::new("secret-first-token");
 const INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) struct FirstToken {
@@ -50,9 +50,9 @@ impl FirstToken {
     /// Before callers are let in.
     pub(crate) fn lead(&self, store: &Store) -> Result<()> {
         let own = Token::load_or_create(&self.file)?;
-        if store.get(TABLE, "")?.is_none() || self.is_changed(&own) {
+        if store.get(FIRST_TOKEN, "")?.is_none() || self.is_changed(&own) {
             let mut batch = Batch::new();
-            batch.put(TABLE, "", own.secret());
+            batch.put(FIRST_TOKEN, "", own.secret());
             store.write(batch)?;
         }
         lock(&self.seen).take();
@@ -65,7 +65,7 @@ impl FirstToken {
 
     fn copy_from(&self, store: &Store) -> Result<()> {
         let mut seen = lock(&self.seen);
-        let stored = store.get(TABLE, "").unwrap_or_default();
+        let stored = store.get(FIRST_TOKEN, "").unwrap_or_default();
         let Some(stored) = stored.filter(|stored| seen.as_ref() != Some(stored)) else {
             return Ok(());
         };

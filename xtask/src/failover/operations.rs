@@ -117,7 +117,14 @@ pub(super) fn becoming_a_pair(stage: &mut Stage) -> Result<String> {
 
     ensure!(!orphan.exists(), "the logs of a forgotten application are kept");
 
-    // A new first token.
+    replace_first_token(&mut pair)?;
+    pair.finish()?;
+    Ok("jobs, tokens, a session, a label, a booking, a drain and a reload outlasted two handovers"
+        .into())
+}
+
+/// Leaves member 1 active.
+fn replace_first_token(pair: &mut Pair) -> Result<()> {
     pair.stop(1)?;
     fs::remove_file(pair.path("rm1/token"))?;
     pair.start(1)?;
@@ -129,10 +136,7 @@ pub(super) fn becoming_a_pair(stage: &mut Stage) -> Result<String> {
     pair.api.token = std::sync::Arc::default();
     pair.start(0)?;
     pair.settle()?;
-    until("the new token to reach the other folder", || Ok(pair.run(0, &["apps"]).ok()))?;
-    pair.finish()?;
-    Ok("jobs, tokens, a session, a label, a booking, a drain and a reload outlasted two handovers"
-        .into())
+    until("the new token to reach the other folder", || Ok(pair.run(0, &["apps"]).ok())).map(drop)
 }
 
 /// A backup is restored into a pair.
@@ -142,6 +146,8 @@ pub(super) fn replacing_the_log(stage: &mut Stage) -> Result<String> {
     submit(&pair, "kept")?;
     pair.run(0, &["state", "backup", "earlier"])?;
     submit(&pair, "forgotten")?;
+    replace_first_token(&mut pair)?;
+    let token = fs::read(pair.path("rm1/token"))?;
     (0..2).try_for_each(|member| pair.stop(member))?;
     pair.run(0, &["state", "restore", "earlier"])?;
 
@@ -156,6 +162,10 @@ pub(super) fn replacing_the_log(stage: &mut Stage) -> Result<String> {
     pair.start(1)?;
     pair.settle()?;
     pair.stop(0)?;
+    pair.until_active(1)?;
+    for file in ["rm0/token", "rm1/token"] {
+        ensure!(fs::read(pair.path(file))? == token, "{file} is the replaced token again");
+    }
     ensure!(names(&pair)? == "kept", "the standby has {}", names(&pair)?);
     pair.start(0)?;
     pair.finish()?;

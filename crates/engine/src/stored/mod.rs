@@ -51,6 +51,8 @@ pub(crate) const ATTRIBUTES: Table = Table::new("attributes");
 pub(crate) const PAST_USE: Table = Table::new("past-use");
 /// Accepted configurations, by version.
 pub(crate) const CONFIGS: Table = Table::new("configs");
+/// A pair's first token, under the empty key.
+pub const FIRST_TOKEN: Table = Table::new("secret-first-token");
 
 pub(crate) const EMBEDDED_NODE_KEY: &str = "embedded-node";
 pub(crate) const LABELS_KEY: &str = "labels";
