@@ -25,7 +25,7 @@ pub enum EngineError {
         free_bytes >> 20
     )]
     DiskFull { free_bytes: u64 },
-    #[error("the server is stopping")]
+    #[error("the server is stopping or becoming a standby")]
     Stopped,
     #[error(transparent)]
     Config(#[from] Invalid),

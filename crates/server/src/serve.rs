@@ -1,7 +1,7 @@
 //! The life of the server: start, signals, stop.
 
 use std::fs::DirBuilder;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -71,6 +71,7 @@ pub struct Server {
     router: Router,
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
+    pages_url: String,
     token_path: PathBuf,
     terminate: Signal,
     interrupt: Signal,
@@ -112,6 +113,7 @@ impl Server {
 
         let (url, public_url) =
             (format!("{scheme}://{}", dialable(address)), format!("{scheme}://{advertised}"));
+        let pages_url = format!("{scheme}://{}", by_name(&advertised, &listen, address, is_moved));
         let folder = data_dir.clone();
         let store = tokio::task::spawn_blocking(move || open_store(&folder)).await??;
         let (member, service) = match &config.failover {
@@ -157,6 +159,7 @@ impl Server {
             router,
             listener,
             tls,
+            pages_url,
             token_path,
             terminate,
             interrupt,
@@ -167,6 +170,11 @@ impl Server {
     /// Where a client on this machine finds the server.
     pub fn url(&self) -> String {
         self.host.url.clone()
+    }
+
+    /// Where a browser finds it.
+    pub fn pages_url(&self) -> &str {
+        &self.pages_url
     }
 
     /// Where Hadoop's RPC is served, if it is.
@@ -293,10 +301,42 @@ fn advertised(config: &Config, address: SocketAddr, is_moved: bool) -> String {
     }
 }
 
+/// A `HOST:PORT` for browsers: certificates and SPNEGO go by the host's name.
+fn by_name(advertised: &str, listen: &str, address: SocketAddr, is_moved: bool) -> String {
+    let is_name =
+        |authority| host_of(authority).trim_matches(['[', ']']).parse::<IpAddr>().is_err();
+    let is_hidden = is_moved && address.ip().to_canonical().is_loopback();
+    if is_name(advertised) && !is_hidden {
+        advertised.into()
+    } else if is_name(listen) {
+        format!("{}:{}", host_of(listen), address.port())
+    } else {
+        dialable(address).to_string()
+    }
+}
+
 async fn reload_on(mut hang_up: Signal, service: Service) {
     while hang_up.recv().await.is_some() {
         if let Some(active) = service.active() {
             active.reload_on_signal().await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pages_are_announced_by_a_name_that_reaches_them() {
+        for (advertised, listen, bound, is_moved, announced) in [
+            ("rm.example:80", "0.0.0.0:80", "0.0.0.0:80", true, "rm.example:80"),
+            ("rm.example:80", "127.0.0.1:80", "127.0.0.1:80", false, "rm.example:80"),
+            ("rm.example:80", "127.0.0.1:0", "127.0.0.1:80", true, "127.0.0.1:80"),
+            ("192.0.2.1:80", "rm.example:0", "192.0.2.1:80", false, "rm.example:80"),
+            ("[::1]:80", "[::1]:0", "[::1]:80", false, "[::1]:80"),
+        ] {
+            assert_eq!(by_name(advertised, listen, bound.parse().unwrap(), is_moved), announced);
         }
     }
 }

@@ -124,8 +124,9 @@ fn announce(server: &Server, data_dir: &Path, suggestion: &str, as_json: bool) {
         return say!("{}", json!({ "url": url, "data_dir": data_dir, "token_file": token_file }));
     }
     say!(
-        "Warpline {} is listening on {url}\nIts pages are at {url}/cluster\nIts state, logs and first token are in {}\n\nIn another terminal, try:\n  {suggestion}\n",
+        "Warpline {} is listening on {url}\nIts pages are at {}/cluster\nIts state, logs and first token are in {}\n\nIn another terminal, try:\n  {suggestion}\n",
         env!("CARGO_PKG_VERSION"),
+        server.pages_url(),
         data_dir.display(),
     );
 }

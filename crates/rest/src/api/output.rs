@@ -17,7 +17,7 @@ use warpline_http::connections::Crowded;
 use warpline_http::{ApiError, By, Result};
 use warpline_node::{Log, Piece, Stream, cut_notice};
 use warpline_service::reports::{kept_elsewhere, shape};
-use warpline_service::{Active, blocking};
+use warpline_service::{Active, Error, blocking};
 use warpline_wire::OFFSET_HEADER;
 
 use super::jobs::admit_reader;
@@ -180,7 +180,7 @@ impl Tail {
                     }
                 };
                 // An error cuts the reply short, so that the client can tell it from the end of the output.
-                let stopping = || io::Error::other("the server is stopping");
+                let stopping = || io::Error::other(Error::Stopped);
                 self.active.closing.run_until_cancelled(more).await.ok_or_else(stopping)?;
                 self.active.fetch_output(slice::from_ref(&self.run)).await;
             }
