@@ -19,7 +19,7 @@ pub(crate) struct Guarantee {
 pub(crate) struct Sibling<'a> {
     pub(crate) spec: &'a QueueSpec,
     pub(crate) max: &'a Resources,
-    /// Set for a queue made from a template: whether it has applications.
+    /// Set for a leaf made from a template: whether it has applications.
     pub(crate) created_and_busy: Option<bool>,
 }
 

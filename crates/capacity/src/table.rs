@@ -63,6 +63,16 @@ impl Table {
         &self.rows[queue.index()]
     }
 
+    fn sibling<'a>(&self, books: &'a Books, id: QueueId, is_busy: bool) -> Sibling<'a> {
+        let queue = books.queue(id);
+        let is_created_leaf = queue.origin() == QueueOrigin::Dynamic && queue.is_leaf();
+        Sibling {
+            spec: queue.spec(),
+            max: queue.max(self.partition),
+            created_and_busy: is_created_leaf.then_some(is_busy),
+        }
+    }
+
     /// Divides a parent's guarantee afresh, and names the children whose parts have changed.
     pub(crate) fn divide(
         &mut self,
@@ -71,14 +81,8 @@ impl Table {
         mut changed: impl FnMut(QueueId),
     ) {
         let children = books.queue(parent).children();
-        let siblings: Vec<_> = (children.iter().map(|&child| books.queue(child)))
-            .map(|child| Sibling {
-                spec: child.spec(),
-                max: child.max(self.partition),
-                created_and_busy: (child.origin() == QueueOrigin::Dynamic && child.is_leaf())
-                    .then(|| child.apps().active > 0),
-            })
-            .collect();
+        let sibling = |&id: &QueueId| self.sibling(books, id, books.queue(id).apps().active > 0);
+        let siblings: Vec<_> = children.iter().map(sibling).collect();
         let parts = self.row(parent).guarantee.divide(
             &self.measure,
             books.label(self.partition),
@@ -96,11 +100,8 @@ impl Table {
     pub(crate) fn can_guarantee(&self, books: &Books, leaf: QueueId) -> bool {
         let Some(parent) = books.queue(leaf).parent() else { return true };
         let part_beside = |others: &[QueueId]| {
-            let in_use = |&id: &QueueId| Sibling {
-                spec: books.queue(id).spec(),
-                max: books.queue(id).max(self.partition),
-                created_and_busy: (books.queue(id).origin() == QueueOrigin::Dynamic)
-                    .then(|| id == leaf || books.queue(id).apps().live > 0),
+            let in_use = |&id: &QueueId| {
+                self.sibling(books, id, id == leaf || books.queue(id).apps().live > 0)
             };
             let others = others.iter().filter(|&&id| id != leaf);
             let siblings: Vec<_> = others.chain([&leaf]).map(in_use).collect();

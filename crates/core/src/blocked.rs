@@ -85,6 +85,8 @@ pub enum Blocked {
     Blocklisted,
     AwaitingLocality {
         until: Millis,
+        /// The delay that is running.
+        delay: Setting,
     },
     /// The hosts and racks asked for have no room, and the ask takes no others.
     StrictLocality,
@@ -208,7 +210,7 @@ impl Blocked {
         match self {
             Self::QueueRunningApps { .. } => Some(Setting::MaxRunningApps),
             Self::UserRunningApps { .. } => Some(Setting::UserMaxRunningApps),
-            Self::AwaitingLocality { .. } => Some(Setting::LocalityDelay),
+            Self::AwaitingLocality { delay, .. } => Some(*delay),
             Self::GrantRate => Some(Setting::GrantRate),
             Self::GaveWay { .. } => Some(Setting::MasterShare),
             Self::NodesFailing { .. } => Some(Setting::AvoidFailingNodes),
@@ -354,7 +356,7 @@ impl Wait {
             Blocked::Blocklisted => {
                 write!(f, "every {node} with room for {size} is on the application's blocklist")
             }
-            Blocked::AwaitingLocality { until } => {
+            Blocked::AwaitingLocality { until, .. } => {
                 write!(
                     f,
                     "the hosts or racks asked for have no room; others will do in {} s",

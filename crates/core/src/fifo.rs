@@ -1,8 +1,8 @@
 //! First come, first served: the smallest policy.
 
 use crate::{
-    AppKind, Blocked, Books, Change, Child, Claim, Dirty, Limit, MEMORY, PartitionId, Policy,
-    Queue, QueueId, Rank, Resources, Setting, Shares,
+    AppKind, Blocked, Books, Change, Child, Claim, Dirty, EffectiveSettings, Limit, PartitionId,
+    Policy, Queue, QueueId, Rank, Resources, Setting, Shares,
 };
 
 /// Serves applications by priority, then by arrival, whatever their queues' weights and guarantees.
@@ -11,6 +11,10 @@ pub struct Fifo;
 
 /// Without some limit, a burst of masters would fill the cluster and leave no room for their tasks.
 const DEFAULT_MASTER_SHARE: f64 = 0.5;
+
+fn master_share(queue: &Queue) -> f64 {
+    queue.spec().master_share.unwrap_or(DEFAULT_MASTER_SHARE)
+}
 
 fn master_limit(queue: &Queue, partition: PartitionId, share: f64) -> Option<Resources> {
     (share >= 0.0).then(|| queue.max(partition).map(|amount| (amount as f64 * share).ceil() as u64))
@@ -24,12 +28,8 @@ fn check_masters(books: &Books, claim: &Claim<'_>, id: QueueId, share: f64) -> R
     else {
         return Ok(());
     };
-    let counted = if books.settings().memory_only {
-        &Resources::ZERO.with(MEMORY, claim.size.memory())
-    } else {
-        claim.size
-    };
-    Limit::check(id, Setting::MasterShare, counted, masters, &limit).map_err(Blocked::MasterShare)
+    let counted = books.settings().counted(claim.size);
+    Limit::check(id, Setting::MasterShare, &counted, masters, &limit).map_err(Blocked::MasterShare)
 }
 
 impl Policy for Fifo {
@@ -65,10 +65,10 @@ impl Policy for Fifo {
         if !claim.is_master {
             return Ok(());
         }
-        let own_share = books.queue(claim.queue).spec().master_share;
-        check_masters(books, claim, claim.queue, own_share.unwrap_or(DEFAULT_MASTER_SHARE))?;
+        let leaf = books.queue(claim.queue);
+        check_masters(books, claim, claim.queue, master_share(leaf))?;
         // Every leaf may reach the whole cluster, so the default shares of two would fill it.
-        match own_share {
+        match leaf.spec().master_share {
             Some(_) => Ok(()),
             None => check_masters(books, claim, QueueId::ROOT, DEFAULT_MASTER_SHARE),
         }
@@ -76,8 +76,13 @@ impl Policy for Fifo {
 
     fn shares(&self, books: &Books, id: QueueId, partition: PartitionId) -> Shares {
         let queue = books.queue(id);
-        let share = queue.spec().master_share.unwrap_or(DEFAULT_MASTER_SHARE);
+        let share = master_share(queue);
         let master_limit = master_limit(queue, partition, share).filter(|_| queue.is_leaf());
         Shares { master_limit, ..Shares::default() }
+    }
+
+    fn settings(&self, books: &Books, id: QueueId, _: PartitionId) -> EffectiveSettings {
+        let master_share = master_share(books.queue(id));
+        EffectiveSettings { master_share, ..EffectiveSettings::default() }
     }
 }

@@ -19,7 +19,8 @@ pub enum Setting {
     MasterShare,
     UserLimitFactor,
     MinimumUserLimit,
-    LocalityDelay,
+    NodeDelay,
+    RackDelay,
     GrantRate,
     AvoidFailingNodes,
     Preemption,
@@ -27,7 +28,7 @@ pub enum Setting {
     Preemptable,
     /// What decides a queue's due.
     QueueShare,
-    /// A key of a policy that the core does not know.
+    /// Any other key or option, spelt alike in every dialect.
     Other(&'static str),
 }
 
@@ -52,10 +53,15 @@ impl Setting {
                 "minimum-user-limit-percent",
                 "minimum-user-limit-percent",
             ],
-            Self::LocalityDelay => [
+            Self::NodeDelay => [
                 "scheduler.node_delay",
                 "yarn.scheduler.fair.locality.threshold.node",
                 "node-locality-delay",
+            ],
+            Self::RackDelay => [
+                "scheduler.rack_delay",
+                "yarn.scheduler.fair.locality.threshold.rack",
+                "rack-locality-additional-delay",
             ],
             Self::GrantRate => ["scheduler.grants_per_heartbeat"; 3],
             Self::AvoidFailingNodes => ["scheduler.avoid_failing_nodes"; 3],

@@ -47,7 +47,7 @@ fn anti_affinity_waits_with_a_reason_and_takes_the_first_place_that_opens() {
         assert_eq!(first.len(), 2);
         assert_ne!(first[0].node.rack, first[1].node.rack);
         assert_eq!(rig.reason(app), Some(Blocked::Constraint));
-        assert!(rig.diagnostics(app).contains("constraint: no db in the rack yet"));
+        assert!(rig.diagnostics(app).contains("constraint: a rack with no db"));
         assert_eq!(rig.scheduler.explain(rig.now, app.app).unwrap()[0].nodes.constrained, 4);
 
         rig.finish(first[0].id, Exit::code(0));

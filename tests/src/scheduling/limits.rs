@@ -1,7 +1,7 @@
 //! What is refused because it is too much or could never start, and what a job's time limit and retries come to.
 
 use warpline_core::{
-    AppKind, AskUpdate, Blocked, Exit, JobSpec, NodeSpec, NodeState, Rejected, Resources,
+    AppKind, AppSpec, AskUpdate, Blocked, Exit, JobSpec, NodeSpec, NodeState, Rejected, Resources,
 };
 
 use super::rig::{Rig, ask, job, on_one_node, request, slots, spec, under_each_policy};
@@ -140,4 +140,28 @@ fn an_end_that_its_node_has_dated_is_recorded_and_charged_by_that_time() {
         let record = rig.record(app.app);
         assert_eq!((record.finished, record.resource_millis.vcores()), (Some(4000), 4000));
     });
+}
+
+#[test]
+fn the_master_share_that_is_reported_is_the_one_in_force() {
+    on_one_node(10, "[queues.default]\n[queues.own]\nmaster_share = 0.3", |rig| {
+        let snapshot = rig.scheduler.snapshot(0);
+        let share = |name| snapshot.queue(name).unwrap().partitions[0].settings.master_share;
+        assert_eq!(share("root.own"), 0.3);
+        assert_eq!(share("root.default"), 0.5);
+    });
+}
+
+#[test]
+fn a_leaf_that_needs_its_guarantee_is_refused_beside_an_idle_created_parent_that_has_the_room() {
+    let queues = "[queues.teams.auto_create]
+        parent = { guarantee = '60%' }
+        leaf = { guarantee = '60%', capacity.needs_guarantee = true }";
+    let mut rig = Rig::new(crate::under("capacity", queues));
+    rig.node("n1", "/r", 10);
+    let into = |queue: &str| AppSpec { queue: Some(queue.into()), ..spec(AppKind::Job(job(1, 1))) };
+    let first = rig.submit(into("root.teams.red.ann")).unwrap();
+    rig.scheduler.kill(rig.now, first.app, "").unwrap();
+    rig.settle();
+    assert_refused(rig.submit(into("root.teams.bob")), "has promised all its capacity");
 }

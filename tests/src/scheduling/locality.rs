@@ -1,6 +1,6 @@
 //! Asks for hosts and racks: the delays, `relaxLocality`, blocklists and the table of outcomes.
 
-use warpline_core::{AllocateRequest, AskUpdate, Blocked, Exit, Locality, Location};
+use warpline_core::{AllocateRequest, AskUpdate, Blocked, Exit, Locality, Location, Setting};
 
 use super::rig::{Rig, ask, hosts, under_each_policy};
 
@@ -21,12 +21,29 @@ fn for_n1(count: u32) -> [AskUpdate; 3] {
     ["n1", "/r1", "*"].map(|name| ask(count, 1).at(Location::from_name(name)))
 }
 
+fn awaiting(delay: Setting, until: u64) -> Option<Blocked> {
+    Some(Blocked::AwaitingLocality { until, delay })
+}
+
+#[test]
+fn a_wait_for_locality_names_the_delay_that_is_running() {
+    on_two_racks(DELAYS, |rig| {
+        let master = rig.master();
+        rig.ask(master, &for_n1(3));
+        for (now, key) in [(999, "scheduler.node_delay"), (1000, "scheduler.rack_delay")] {
+            rig.at(now);
+            let words = rig.diagnostics(master);
+            assert!(words.contains(key), "{words}");
+        }
+    });
+}
+
 #[test]
 fn three_asks_for_one_host_and_one_for_anywhere_fill_four_cells() {
     on_two_racks(DELAYS, |rig| {
         let master = rig.master();
         assert_eq!(hosts(&rig.ask(master, &for_n1(3))), ["n1"]);
-        assert_eq!(rig.reason(master), Some(Blocked::AwaitingLocality { until: 1000 }));
+        assert_eq!(rig.reason(master), awaiting(Setting::NodeDelay, 1000));
         for (now, landed) in [(999, &[][..]), (1000, &["n2"]), (2999, &[]), (3000, &["n3"])] {
             rig.at(now);
             assert_eq!(hosts(&rig.ask(master, &[])), landed, "at {now}");
@@ -107,7 +124,7 @@ fn a_delay_in_offers_is_that_share_of_a_heartbeat_interval() {
         rig.node("n4", "/r2", 1);
         let master = rig.master();
         rig.ask(master, &for_n1(2));
-        assert_eq!(rig.reason(master), Some(Blocked::AwaitingLocality { until: 500 }));
+        assert_eq!(rig.reason(master), awaiting(Setting::NodeDelay, 500));
     });
 }
 
@@ -119,7 +136,7 @@ fn both_delays_in_offers_end_once_every_node_has_made_one() {
         rig.ask(master, &for_n1(3));
         rig.at(500);
         assert_eq!(hosts(&rig.ask(master, &[])), ["n2"]);
-        assert_eq!(rig.reason(master), Some(Blocked::AwaitingLocality { until: 1000 }));
+        assert_eq!(rig.reason(master), awaiting(Setting::RackDelay, 1000));
     });
 }
 

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// What the runs of a job that is spread are known by.
-const RUN_TAG: &str = "run";
+pub(super) const RUN_TAG: &str = "run";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AppSpec {

@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::app::RUN_TAG;
 use crate::{AppId, Rejected};
 
 /// Starts the name of an attribute that an operator has set.
@@ -373,7 +374,11 @@ impl fmt::Display for Constraint {
 
 impl fmt::Display for Cardinality {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a {} with ", if self.domain == Domain::Node { "node" } else { "rack" })?;
         match (self.min, self.max) {
+            (_, 0) if self.namespace == Namespace::Own && self.tag == RUN_TAG => {
+                return write!(f, "no other run of the job");
+            }
             (_, 0) => write!(f, "no "),
             (0, max) => write!(f, "at most {max} "),
             (min, u32::MAX) => write!(f, "at least {min} "),
@@ -382,14 +387,19 @@ impl fmt::Display for Cardinality {
         if self.namespace != Namespace::Own {
             write!(f, "{}/", self.namespace)?;
         }
-        let place = if self.domain == Domain::Node { "on the node" } else { "in the rack" };
-        write!(f, "{} {place} yet", self.tag)
+        f.write_str(&self.tag)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_jobs_spread_is_put_in_words_without_its_tag() {
+        let apart = Constraint::anti_affinity(Domain::Rack, RUN_TAG);
+        assert_eq!(apart.to_string(), "a rack with no other run of the job");
+    }
 
     #[test]
     fn a_test_is_read_as_people_type_it() {

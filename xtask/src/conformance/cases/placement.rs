@@ -121,7 +121,7 @@ pub(super) fn constraints(suite: &Suite) -> Result<()> {
     let app = cluster.app_of_type("YARN")?.context("no application")?;
     wait_until("the third to wait with a reason", || {
         let (_, status) = cluster.run(&["status", &app])?;
-        Ok(status.contains("placement constraint: ") && status.contains("no db on the node yet"))
+        Ok(status.contains("placement constraint: ") && status.contains("a node with no db"))
     })?;
     let mut ran_on: Vec<_> =
         gate.marks("task-")?.into_iter().map(|(_, host)| host.trim().to_owned()).collect();

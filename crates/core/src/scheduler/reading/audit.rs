@@ -236,7 +236,7 @@ impl State {
                 ask.listings
                     .iter()
                     .all(|listing| (listing.state == ListingState::Idle) == (ask.pending == 0)),
-                "{id} is wrongly seated"
+                "{id} is wrongly listed"
             );
             for list in ask
                 .preferences

@@ -6,9 +6,9 @@ use crate::ask::{Ask, ListingState};
 use crate::nodes::Node;
 use crate::scheduler::State;
 use crate::{
-    AppId, AppKey, AskKey, AskUpdate, Blocked, Explanation, HoldKey, Millis, NodeKey, NodeState,
-    NodeVerdicts, OffEmbedded, PartitionId, QueueId, Rejected, Resources, Scheduler, ShapeKey,
-    Wait,
+    AppId, AppKey, AskKey, AskUpdate, Blocked, Explanation, HoldKey, Locality, Millis, NodeKey,
+    NodeState, NodeVerdicts, OffEmbedded, PartitionId, QueueId, Rejected, Resources, Scheduler,
+    Setting, ShapeKey, Wait,
 };
 
 /// What the nodes say to each shape, kept until any node's room changes, so that a snapshot goes over them once per shape.
@@ -248,7 +248,13 @@ impl State {
                 match preferences
                     .and_then(|preferences| preferences.next_relaxation(ask.count, self.now))
                 {
-                    Some(until) => Blocked::AwaitingLocality { until },
+                    Some(until) => {
+                        let delay = match preferences.map(|it| it.level(ask.count, self.now)) {
+                            Some(Locality::Node) => Setting::NodeDelay,
+                            _ => Setting::RackDelay,
+                        };
+                        Blocked::AwaitingLocality { until, delay }
+                    }
                     None if preferences.is_some_and(|preferences| preferences.strict)
                         || app.session.blocklist.is_empty() =>
                     {
