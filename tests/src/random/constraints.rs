@@ -75,7 +75,7 @@ impl World {
         let own: Vec<Container> =
             self.containers.values().filter(|it| it.id.app() == attempt.app).cloned().collect();
         let mut resizes = Vec::new();
-        for Container { id, size, version, node, .. } in own {
+        for Container { id, size, version, .. } in own {
             if self.random.u8(..4) > 0 {
                 continue;
             }
@@ -84,14 +84,15 @@ impl World {
                 Resources::new(0, 1),
                 Resources::new(2048, 1),
             ]);
-            let (direction, size) = match self.random.u8(..9) {
+            let (direction, wanted) = match self.random.u8(..9) {
                 0..5 => (Direction::Up, &size + &step),
                 5..8 => (Direction::Down, size.saturating_sub(&step)),
                 _ => (Direction::Down, &size + &step),
             };
             let version = version.saturating_sub(u32::from(self.random.u8(..6) == 0));
-            self.resized.insert(node.id.clone());
-            resizes.push(Resize { container: id, version, direction, size });
+            let least = self.least_sizes.entry(id).or_insert(size);
+            *least = wanted.min(least);
+            resizes.push(Resize { container: id, version, direction, size: wanted });
         }
         resizes
     }

@@ -27,6 +27,8 @@ pub(super) struct World {
     pub(super) started: BTreeMap<ContainerId, String>,
     /// Nodes that may have been made smaller than what they run.
     pub(super) resized: BTreeSet<String>,
+    /// The least that a container has had or asked for: its size changes before its master hears of it.
+    pub(super) least_sizes: BTreeMap<ContainerId, Resources>,
     /// How many containers had tags, and how many changes of size were made.
     pub(super) tagged: usize,
     pub(super) resizes_made: usize,
@@ -52,6 +54,7 @@ impl World {
             containers: BTreeMap::new(),
             started: BTreeMap::new(),
             resized: BTreeSet::new(),
+            least_sizes: BTreeMap::new(),
             tagged: 0,
             resizes_made: 0,
             epoch: 0,
@@ -124,7 +127,8 @@ impl World {
         self.tagged += usize::from(container.tags.is_some());
         self.containers.insert(id, container);
 
-        let used = self.on_node(&node).fold(Resources::ZERO, |sum, each| &sum + &each.size);
+        let sizes = self.on_node(&node).map(|it| self.least_sizes.get(&it.id).unwrap_or(&it.size));
+        let used = sizes.fold(Resources::ZERO, |sum, size| &sum + size);
         let used = if self.counts_only_memory { Resources::new(used.memory(), 0) } else { used };
         let fits = self.nodes.get(&node).is_none_or(|spec| used.fits_in(&spec.capacity));
         assert!(fits || self.resized.contains(&node), "{node} is over-committed: {used:?}");
