@@ -61,6 +61,7 @@ fn a_run_has_nothing_of_the_servers_descriptors_signals_or_limits() {
     );
     assert_eq!(server.ok(&["run", "--", "sh", "-c", "ls /proc/$$/fd; :"]), "0\n1\n2\n");
     alike(&server, "trap '' USR2; $run sh -c umask; $run grep '^Sig[IB]' /proc/self/status");
+    alike(&server, "$run sed -n /^THP_enabled/p /proc/self/status");
 
     // The node's hard limit caps a soft one, and a job that names none gets what the server started with.
     let capped =

@@ -159,6 +159,9 @@ fn inherit(inheritance: &Inheritance) -> impl Fn() -> io::Result<()> + use<> {
         .collect();
     move || {
         signals::restore_defaults_but(&ignored_signals);
+        // Our allocator turns huge pages off for this process and all that it starts.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::disable_transparent_huge_pages(false);
         if let Some(mask) = mask {
             umask(Mode::from_raw_mode(mask));
         }
