@@ -22,7 +22,7 @@ use crate::context::Context;
 use crate::error::{Exception, Result, no_such_method};
 use crate::messages::{
     Done, FinishMasterRequest, MASTER_PROTOCOL, MasterTokenIdentifier, RegisterMasterReply,
-    RegisterMasterRequest, WireAllocateRequest,
+    RegisterMasterRequest,
 };
 use crate::rpc::{Identity, Proofs, Protocol, handle};
 use attempt::Attempt;
@@ -71,7 +71,7 @@ impl Protocol for MasterProtocol {
     async fn call(&self, bearer: &Bearer, method: &str, request: Bytes) -> Result<Vec<u8>> {
         let id = bearer.attempt;
         match method {
-            "allocate" => self.allocate(bearer, Message::decode(&*request)?).await,
+            "allocate" => self.allocate(bearer, &request).await,
             "registerApplicationMaster" => {
                 Box::pin(handle(request, |request| self.register(id, request))).await
             }
@@ -102,7 +102,7 @@ impl MasterProtocol {
         Ok(attempt.registered(&self.context, &reply))
     }
 
-    async fn allocate(&self, bearer: &Bearer, request: WireAllocateRequest) -> Result<Vec<u8>> {
+    async fn allocate(&self, bearer: &Bearer, request: &[u8]) -> Result<Vec<u8>> {
         let attempt = self.attempt(bearer.attempt).await?;
         let request =
             request::read(request, &lock(&attempt.standing), &self.context.active.config())?;

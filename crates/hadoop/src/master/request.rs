@@ -1,27 +1,36 @@
 //! Reads a master's heartbeat.
 
+use prost::Message;
+use smallvec::SmallVec;
 use warpline_config::Config;
-use warpline_core::{AllocateRequest, AskUpdate, Location, ResourceTypes};
+use warpline_core::{AllocateRequest, AskUpdate, Location, ResourceTypes, Resources};
 
 use super::constraints::{Standing, read_request};
 use super::resizes;
 use crate::context::settings;
 use crate::error::{Exception, Result, unsupported};
-use crate::messages::{GUARANTEED, ResourceRequest, WireAllocateRequest};
+use crate::messages::{GUARANTEED, Resource, ResourceRequest, WireAllocateRequest, decode_without};
 
 /// On Hadoop each try takes one heartbeat to start and one to be collected.
 const REPLIES_PER_TRY: u32 = 2;
+/// Of a [`WireAllocateRequest`].
+const ASKS: u32 = 1;
+/// Of a [`ResourceRequest`].
+const LOCATION: u32 = 2;
+const SIZE: u32 = 3;
 
 pub(super) fn read(
-    wire: WireAllocateRequest,
+    request: &[u8],
     standing: &Standing,
     config: &Config,
 ) -> Result<AllocateRequest> {
     let types = &*config.cluster.types;
     let patience = settings(config).placement_tries.map(|it| it.saturating_mul(REPLIES_PER_TRY));
-    let mut asks = Vec::with_capacity(wire.asks.len());
-    for ask in wire.asks {
-        asks.push(read_ask(ask, types)?);
+    let mut entries = SmallVec::<[_; 128]>::new();
+    let wire: WireAllocateRequest = decode_without(request, &[ASKS], |_, it| entries.push(it))?;
+    let (mut asks, mut last_size) = (Vec::with_capacity(entries.len()), None);
+    for entry in entries {
+        asks.push(read_ask(entry, &mut last_size, types)?);
     }
     let mut weight = 0;
     for request in wire.scheduling_requests {
@@ -43,19 +52,32 @@ pub(super) fn read(
     })
 }
 
-fn read_ask(wire: ResourceRequest, types: &ResourceTypes) -> Result<AskUpdate> {
+/// An ask repeats its size for each host and rack, and Java spells that with several strings, so it is read once.
+fn read_ask<'a>(
+    entry: &'a [u8],
+    last_size: &mut Option<(&'a [u8], Resources)>,
+    types: &ResourceTypes,
+) -> Result<AskUpdate> {
+    let (mut location, mut spelt) = (&[][..], None);
+    let wire: ResourceRequest =
+        decode_without(entry, &[LOCATION, SIZE], |field, bytes| match field {
+            LOCATION => location = bytes,
+            _ => spelt = Some(bytes),
+        })?;
     if wire.execution.is_some_and(|execution| execution.kind != GUARANTEED) {
         return Err(unsupported("opportunistic containers"));
     }
-    let size = wire.size.ok_or_else(|| Exception::InvalidResource.because("an ask has no size"))?;
-    let mut ask =
-        AskUpdate::new(wire.priority.value, size.read(types)?, wire.count.try_into().unwrap_or(0));
-    ask.request_id = wire.request_id;
-    ask.location = match wire.location.as_bytes() {
-        b"*" => Location::Anywhere,
-        [b'/', ..] => Location::Rack(wire.location),
-        _ => Location::Host(wire.location),
+    let spelt = spelt.ok_or_else(|| Exception::InvalidResource.because("an ask has no size"))?;
+    let (_, size) = match last_size {
+        Some(last) if last.0 == spelt => last,
+        _ => last_size.insert((spelt, Resource::decode(spelt)?.read(types)?)),
     };
+    let location = str::from_utf8(location)
+        .map_err(|_| Exception::Malformed.because("a resource name is not UTF-8"))?;
+    let mut ask =
+        AskUpdate::new(wire.priority.value, size.clone(), wire.count.try_into().unwrap_or(0));
+    ask.request_id = wire.request_id;
+    ask.location = Location::from_name(location);
     ask.relax_locality = wire.relax_locality;
     ask.label = wire.label;
     Ok(ask)

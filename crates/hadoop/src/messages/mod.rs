@@ -22,6 +22,7 @@ mod delegation;
 mod fields;
 mod launch;
 mod master;
+mod partial;
 mod records;
 mod reports;
 mod reservations;
@@ -30,6 +31,7 @@ mod stored;
 mod tracker;
 
 pub(crate) use fields::Fields;
+pub(crate) use partial::decode_without;
 pub use {
     admin::*, client::*, constraints::*, delegation::*, launch::*, master::*, records::*,
     reports::*, reservations::*, rpc::*, stored::*, tracker::*,
