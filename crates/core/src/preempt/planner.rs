@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -27,22 +27,13 @@ pub(super) fn plan(
     occupancy.candidates.sort_unstable_by_key(|candidate| {
         (candidate.is_master, Reverse((candidate.granted, candidate.id)))
     });
-    let mut by_node = vec![Vec::new(); occupancy.nodes.len()];
-    occupancy
-        .candidates
-        .iter()
-        .enumerate()
-        .for_each(|(at, candidate)| by_node[candidate.node].push(at));
     let mut wants = std::mem::take(&mut occupancy.wants);
     let tags = occupancy.tags.take();
-    let occupancy = &occupancy;
+    let field = Field::new(census, &occupancy);
     let ledger = Ledger::new(|account| match account {
-        Account::Node(key) => {
-            occupancy.nodes[occupancy.nodes.partition_point(|node| node.key < key)].used.clone()
-        }
+        Account::Node(key) => field.node(key).used.clone(),
         Account::Scope(scope) => census.charged(scope).clone(),
     });
-    let field = Field { census, occupancy, by_node, work: Cell::new(0) };
     let (taken, total_taken, proposals) = Default::default();
     let mut planner =
         Planner { field: &field, ledger, tags, taken, total_taken, max_per_round, proposals };
@@ -59,10 +50,38 @@ struct Field<'a> {
     occupancy: &'a Occupancy,
     /// Positions in the occupancy's candidates.
     by_node: Vec<Vec<usize>>,
+    /// Positions in its nodes, by key.
+    node_at: Vec<usize>,
+    /// By candidate. Those of one kind have the same application, size and role, so all are spared or none.
+    kinds: Vec<usize>,
+    /// By kind: the last pass that found it spared.
+    spared_in: Vec<Cell<Option<Pass>>>,
     work: Cell<usize>,
 }
 
-impl Field<'_> {
+/// A stretch of ranking during which nothing is taken, named by the work done before it.
+type Pass = usize;
+
+impl<'a> Field<'a> {
+    fn new(census: &'a Census, occupancy: &'a Occupancy) -> Self {
+        let Occupancy { nodes, candidates, .. } = occupancy;
+        let mut node_at = vec![0; nodes.last().map_or(0, |node| node.key.index() + 1)];
+        nodes.iter().enumerate().for_each(|(at, node)| node_at[node.key.index()] = at);
+        let (mut by_node, mut kinds) = (vec![Vec::new(); nodes.len()], Vec::new());
+        let mut known = HashMap::with_hasher(foldhash::fast::RandomState::default());
+        for (at, it) in candidates.iter().enumerate() {
+            by_node[it.node].push(at);
+            let next = known.len();
+            kinds.push(*known.entry((it.app, &it.size, it.is_master)).or_insert(next));
+        }
+        let spared_in = vec![Cell::new(None); known.len()];
+        Self { census, occupancy, by_node, node_at, kinds, spared_in, work: Cell::new(0) }
+    }
+
+    fn node(&self, key: NodeKey) -> &NodeOccupancy {
+        &self.occupancy.nodes[self.node_at[key.index()]]
+    }
+
     /// Counts one step, and says whether there is time for it.
     fn spend(&self) -> bool {
         self.work.replace(self.work.get() + 1) < MAX_WORK
@@ -98,7 +117,7 @@ impl Losers<'_> {
         positions: impl Iterator<Item = usize>,
         reach: Reach,
         taken: &FxHashSet<ContainerId>,
-    ) -> impl Iterator<Item = (Millis, Victim)> {
+    ) -> impl Iterator<Item = Victim> {
         let Field { census, occupancy, .. } = self.field;
         let candidates =
             positions.take_while(|_| self.field.spend()).map(|at| &occupancy.candidates[at]);
@@ -113,14 +132,13 @@ impl Losers<'_> {
                 Some(Arc::new(Loser { scopes: self.field.scopes_of(app), floors }))
             });
             let (loser, node) = (loser.clone()?, occupancy.nodes[candidate.node].key);
-            let victim = Victim {
+            Some(Victim {
                 container: candidate.id,
                 node,
                 size: candidate.size.clone(),
                 is_master: candidate.is_master,
                 loser,
-            };
-            Some((candidate.granted, victim))
+            })
         })
     }
 }
@@ -168,7 +186,8 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
             limits.map(|(scope, limit)| Cap { account: Account::Scope(scope), limit }).collect();
 
         let mut places: Vec<(NodeKey, Vec<Victim>)> = Vec::new();
-        let reaches = [false, true].into_iter().flat_map(|masters| {
+        let has_masters = occupancy.candidates.last().is_some_and(|it| it.is_master);
+        let reaches = [false].into_iter().chain(has_masters.then_some(true)).flat_map(|masters| {
             (0..claimant.circles()).map(move |circle| Reach { circle, masters })
         });
         for reach in reaches {
@@ -178,8 +197,9 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
             if is_done(self, want, &places) {
                 break;
             }
+            let pass = self.field.work.get();
             let ranked = (0..occupancy.nodes.len())
-                .filter_map(|node| self.rank_node(losers, want, node, reach));
+                .filter_map(|node| self.rank_node(losers, want, node, reach, pass));
             let mut nodes: BinaryHeap<_> = ranked.collect();
             while let Some((_, Reverse(at))) = nodes.pop().filter(|_| !is_done(self, want, &places))
             {
@@ -206,7 +226,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
                         std::mem::take(&mut places),
                     );
                 }
-                nodes.extend(self.rank_node(losers, want, at, reach));
+                nodes.extend(self.rank_node(losers, want, at, reach, self.field.work.get()));
             }
         }
         // What is left is part of a gang.
@@ -224,8 +244,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
     /// A container that is planned counts against constraints as it will once granted.
     fn count_tags(&mut self, want: &Want, id: AppId, node: NodeKey, is_added: bool) {
         if let (Some(tags), Some((terms, spec))) = (&mut self.tags, &want.terms) {
-            let nodes = &self.field.occupancy.nodes;
-            let site = nodes[nodes.partition_point(|it| it.key < node)].site();
+            let site = self.field.node(node).site();
             tags.count(terms.tags(), TagOwner { id, app_tags: &spec.tags }, site, is_added);
         }
     }
@@ -246,6 +265,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         want: &Want,
         at: usize,
         reach: Reach,
+        pass: Pass,
     ) -> Option<(Millis, Reverse<usize>)> {
         let node = &self.field.occupancy.nodes[at];
         if !self.field.spend() || !self.accepts(losers, want, node) {
@@ -258,11 +278,22 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         if kept.is_some_and(|(_, is_due)| is_due) {
             return None;
         }
-        let mut victims =
-            losers.victims(self.field.by_node[at].iter().copied(), reach, &self.taken);
-        victims
-            .find(|(_, victim)| self.ledger.may_take(victim))
-            .map(|(granted, _)| (granted, Reverse(at)))
+        let Field { occupancy, by_node, kinds, spared_in, .. } = self.field;
+        let may_go = |&&candidate: &&usize| {
+            let spared = &spared_in[kinds[candidate]];
+            if spared.get() == Some(pass)
+                || self.taken.contains(&occupancy.candidates[candidate].id)
+            {
+                self.field.spend();
+                return false;
+            }
+            let mut victim = losers.victims(std::iter::once(candidate), reach, &self.taken);
+            let may_go = victim.any(|victim| self.ledger.may_take(&victim));
+            spared.set((!may_go).then_some(pass));
+            may_go
+        };
+        let newest = by_node[at].iter().find(may_go)?;
+        Some((occupancy.candidates[*newest].granted, Reverse(at)))
     }
 
     fn attempt(
@@ -280,7 +311,7 @@ impl<F: Fn(Account) -> Resources> Planner<'_, F> {
         }
         let here = || by_node[at].iter().copied();
         let on_node = cap_of(&occupancy.nodes[at]);
-        let unless_needed = |(_, victim): (Millis, Victim)| {
+        let unless_needed = |victim: Victim| {
             let tags = occupancy.tagged.get(&victim.container);
             (!tags.is_some_and(|tags| wants_to_be_near(want, tags))).then_some(victim)
         };
