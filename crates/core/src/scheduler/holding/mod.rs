@@ -3,5 +3,6 @@
 pub(super) mod booked_ahead;
 mod due;
 pub(super) mod holds;
+mod lenders;
 mod loans;
 mod precedence;
