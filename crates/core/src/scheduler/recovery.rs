@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::granting::containers::{EndedBy, Phase};
 use super::{Live, State};
 use crate::{
-    AppKey, AppKind, AppRecord, AttemptState, Change, ChargeItem, ContainerId, EPOCH_SHIFT, Effect,
-    Exit, ExitReason, Millis, NodeKey, NodeState, QueueId, QueueOrigin, QueueSpec, Rejected,
+    AppKey, AppKind, AppRecord, AttemptState, Change, ChargeItem, ContainerId, Effect, Exit,
+    ExitReason, Millis, NodeKey, NodeState, QueueId, QueueOrigin, QueueSpec, Rejected,
     ReportedContainer, Role, RunCounts, RunRecord, RunState, Scheduler, Timer,
 };
 
@@ -292,7 +292,7 @@ impl State {
             Role::Run(index) => (app.job.run(index))
                 .is_some_and(|run| run.state == RunState::Running && run.container == id),
             Role::Task => {
-                id.serial >> EPOCH_SHIFT < self.epoch.into()
+                id.epoch() < self.epoch.into()
                     && !matches!(spec.kind, AppKind::Job(_))
                     && !app.record.state.is_final()
                     && app

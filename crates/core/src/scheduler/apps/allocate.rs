@@ -11,9 +11,8 @@ use crate::scheduler::granting::asks::Total;
 use crate::scheduler::granting::containers::{EndedBy, Phase};
 use crate::{
     AllocateReply, AllocateRequest, AppKey, AppKind, AppState, AskKey, AskUpdate, AttemptId,
-    AttemptState, Container, ContainerId, ContainerKey, EPOCH_SHIFT, Effect, Exit, ExitReason,
-    Location, Millis, QueueId, RegisterReply, Registration, Rejected, RejectedAsk, Resources,
-    Scheduler,
+    AttemptState, Container, ContainerId, ContainerKey, Effect, Exit, ExitReason, Location, Millis,
+    QueueId, RegisterReply, Registration, Rejected, RejectedAsk, Resources, Scheduler,
 };
 
 const MAX_ASKS: usize = 100_000;
@@ -303,7 +302,7 @@ impl Scheduler {
             Some(key) if self.state.containers[key].role == crate::Role::Task => {
                 self.end_container(key, Exit::because(ExitReason::Released), EndedBy::Manager);
             }
-            None if id.serial >> EPOCH_SHIFT < self.state.epoch.into() => {
+            None if id.epoch() < self.state.epoch.into() => {
                 let early = &mut self.state.books.apps[app].session.released_early;
                 early.extend(Some(id).filter(|_| early.len() < MAX_ASKS));
             }

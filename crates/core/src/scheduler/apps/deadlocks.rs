@@ -177,13 +177,13 @@ impl State {
         let nodes = self.nodes.in_partition(ask.partition);
         let taken = nodes
             .filter(|(_, node)| node.is_responsive() && self.accepts(ask, node, Locality::Any));
-        let free_indexes = taken.map(|(key, node)| {
+        let rooms = taken.map(|(key, node)| {
             let here = gone.iter().filter(|master| master.node == key);
             node.limit.saturating_sub(
                 &here.fold(node.masters.clone(), |left, it| left.saturating_sub(&it.size)),
             )
         });
         books.path(books.apps[ask.app].queue).all(is_under_maximum)
-            && can_hold(free_indexes, &ask.size, ask.unit())
+            && can_hold(rooms, &ask.size, ask.unit())
     }
 }

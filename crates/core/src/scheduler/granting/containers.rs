@@ -119,7 +119,7 @@ impl Scheduler {
         let live = &state.containers[state.delivered_container(id)?];
         let ended = ended.clamp(live.granted, state.now);
         // Of the containers from before a restart, only runs are charged for the time since their start.
-        if matches!(live.role, Role::Run(_)) || id.serial >> EPOCH_SHIFT == state.epoch.into() {
+        if matches!(live.role, Role::Run(_)) || id.epoch() == state.epoch.into() {
             let app = &mut state.books.apps[live.app];
             app.accrue(state.now);
             let overcharged = live.size.times(state.now - ended);

@@ -16,9 +16,8 @@ impl Scheduler {
         let ask = &self.state.asks[key];
         self.state.nodes.free_indexes[ask.partition.index()].tighten();
         let room = &self.state.nodes.free_indexes[ask.partition.index()];
-        let free_indexes =
-            room.fitting(&ask.size).map(|(node, available)| (node, available.clone()));
-        match self.state.spread_gang(key, free_indexes) {
+        let rooms = room.fitting(&ask.size).map(|(node, available)| (node, available.clone()));
+        match self.state.spread_gang(key, rooms) {
             Some(nodes) if yields_to_holds && self.hold_for_overtaken(key, nodes[0]) => {}
             Some(nodes) => nodes.into_iter().for_each(|node| self.grant(key, node)),
             None => self.watch(key, Lane::own(self.state.asks[key].partition)),
@@ -57,7 +56,7 @@ impl Scheduler {
         let ask = &state.asks[key];
         let open =
             state.nodes.in_partition(ask.partition).filter(|(_, node)| node.takes_containers());
-        let free_indexes = open.map(|(node_key, node)| {
+        let rooms = open.map(|(node_key, node)| {
             let (mut own, mut others) = (Resources::ZERO, Resources::ZERO);
             for hold in node.holds.iter().map(|&hold| &state.holds.all[hold]) {
                 if hold.ask == key {
@@ -70,7 +69,7 @@ impl Scheduler {
             let won = if preempts { own.min(&node.free()) } else { Resources::ZERO };
             (node_key, node.free().saturating_sub(&others).max(&won))
         });
-        let Some(nodes) = state.spread_gang(key, free_indexes) else { return Ok(()) };
+        let Some(nodes) = state.spread_gang(key, rooms) else { return Ok(()) };
         if !state.limits_allow_converting(oldest) {
             return Err(Limited);
         }
@@ -123,27 +122,26 @@ impl State {
     pub(crate) fn spread_gang(
         &self,
         key: AskKey,
-        free_indexes: impl Iterator<Item = (NodeKey, Resources)>,
+        rooms: impl Iterator<Item = (NodeKey, Resources)>,
     ) -> Option<Vec<NodeKey>> {
         let ask = &self.asks[key];
         if !self.outlasts_a_booking(ask) {
-            return self.spread_over(key, free_indexes);
+            return self.spread_over(key, rooms);
         }
-        let free_indexes: Vec<_> = free_indexes.collect();
-        let clear =
-            free_indexes.iter().map(|(it, room)| (*it, self.clear_of_bookings(ask, *it, room)));
-        self.spread_over(key, clear).or_else(|| self.spread_over(key, free_indexes.into_iter()))
+        let rooms: Vec<_> = rooms.collect();
+        let clear = rooms.iter().map(|(it, room)| (*it, self.clear_of_bookings(ask, *it, room)));
+        self.spread_over(key, clear).or_else(|| self.spread_over(key, rooms.into_iter()))
     }
 
     fn spread_over(
         &self,
         key: AskKey,
-        free_indexes: impl Iterator<Item = (NodeKey, Resources)>,
+        rooms: impl Iterator<Item = (NodeKey, Resources)>,
     ) -> Option<Vec<NodeKey>> {
         let ask = &self.asks[key];
         let (app, wanted) = (&self.books.apps[ask.app], ask.count as usize);
-        let free_indexes = free_indexes.filter(|(node, _)| !app.rules_out(&self.nodes.all[*node]));
-        let counts = free_indexes.map(|(node, room)| (node, ask.size.times_in(&room)));
+        let rooms = rooms.filter(|(node, _)| !app.rules_out(&self.nodes.all[*node]));
+        let counts = rooms.map(|(node, room)| (node, ask.size.times_in(&room)));
         let mut ration = self.ration(ask);
         let allowed = |(node, count): (NodeKey, u64)| {
             Some((node, ration.take(&self.nodes.all[node], count))).filter(|it| it.1 > 0)
