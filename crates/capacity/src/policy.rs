@@ -205,6 +205,10 @@ impl Policy for Capacity {
         }
     }
 
+    fn ranks_queues_alone(&self) -> bool {
+        true
+    }
+
     fn may_grant(&self, books: &Books, claim: &Claim<'_>) -> Result<(), Blocked> {
         let (table, weight) =
             (&self.tables[claim.partition.index()], self.weight(claim.queue_user));

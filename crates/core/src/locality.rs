@@ -1,10 +1,6 @@
 //! The hosts and racks that an ask names, and how long it holds out for them.
 
-use indexmap::IndexMap;
-use indexmap::map::Entry;
-use rustc_hash::FxBuildHasher;
-
-use crate::prefetch::prefetch;
+use crate::place_map::PlaceMap;
 use crate::{Locality, Millis, PlaceKey};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,7 +15,7 @@ pub(crate) struct Preference {
 /// An ask's preferred hosts, or its preferred racks.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct PreferenceList {
-    pub(crate) by_place: IndexMap<PlaceKey, Preference, FxBuildHasher>,
+    pub(crate) by_place: PlaceMap<Preference>,
     pub(crate) sum: u64,
     /// Where the last search ended.
     cursor: usize,
@@ -30,23 +26,25 @@ pub(crate) struct PreferenceList {
 /// What a change did to a place's presence in a list.
 pub(crate) enum Membership {
     Added,
+    /// It was listed only for its undelivered grants, and is wanted again.
+    Revived,
     Removed,
     Unchanged,
 }
 
 impl PreferenceList {
     fn wanted(&self, place: PlaceKey) -> Option<&Preference> {
-        self.by_place.get(&place).filter(|preference| preference.count > 0)
+        self.by_place.get(place).filter(|preference| preference.count > 0)
     }
 
     /// The places in which any node will do, starting after the last one used.
     pub(crate) fn open(&self) -> impl Iterator<Item = PlaceKey> {
         let (before, after) =
-            self.by_place.as_slice().split_at(self.cursor.min(self.by_place.len()));
+            self.by_place.entries().split_at(self.cursor.min(self.by_place.len()));
         let round = after.iter().chain(before);
         round
             .filter(|(_, preference)| preference.count > 0 && !preference.strict)
-            .map(|(&place, _)| place)
+            .map(|&(place, _)| place)
     }
 
     /// A quick test that lets through every place in the list, and few others while the list is short.
@@ -56,39 +54,37 @@ impl PreferenceList {
         let mut words = [u64::MAX; WORDS];
         if self.by_place.len() <= WORDS * 32 {
             words = [0; WORDS];
-            self.by_place.keys().map(|&place| spot(place)).for_each(|(at, bit)| words[at] |= bit);
+            self.by_place.places().map(spot).for_each(|(at, bit)| words[at] |= bit);
         }
         move |place| words[spot(place).0] & spot(place).1 != 0
     }
 
     /// Sets the count as the master sees it. A place stays listed while anything is wanted or undelivered there.
     pub(crate) fn set(&mut self, place: PlaceKey, count: u32, strict: bool) -> Membership {
-        match self.by_place.entry(place) {
-            Entry::Vacant(_) if count == 0 => Membership::Unchanged,
-            Entry::Vacant(vacant) => {
-                vacant.insert(Preference { count, undelivered: 0, strict });
-                self.sum += u64::from(count);
-                self.in_vain_until = None;
-                Membership::Added
+        let Some((at, listed)) = self.by_place.get_mut(place) else {
+            if count == 0 {
+                return Membership::Unchanged;
             }
-            Entry::Occupied(mut listed) => {
-                let Preference { count: old, undelivered, .. } = *listed.get();
-                let count = count.saturating_sub(undelivered);
-                self.sum = self.sum - u64::from(old) + u64::from(count);
-                if count == 0 && undelivered == 0 {
-                    listed.swap_remove();
-                    return Membership::Removed;
-                }
-                self.in_vain_until = self.in_vain_until.filter(|_| old > 0 || count == 0);
-                listed.insert(Preference { count, undelivered, strict });
-                Membership::Unchanged
+            self.by_place.push(place, Preference { count, undelivered: 0, strict });
+            self.sum += u64::from(count);
+            return Membership::Added;
+        };
+        let Preference { count: old, undelivered, .. } = *listed;
+        let count = count.saturating_sub(undelivered);
+        *listed = Preference { count, undelivered, strict };
+        self.sum = self.sum - u64::from(old) + u64::from(count);
+        match (old, count, undelivered) {
+            (_, 0, 0) => {
+                self.by_place.remove_at(at);
+                Membership::Removed
             }
+            (0, 1.., _) => Membership::Revived,
+            _ => Membership::Unchanged,
         }
     }
 
     fn take(&mut self, place: PlaceKey) -> bool {
-        let Some((at, _, preference)) =
-            self.by_place.get_full_mut(&place).filter(|(.., preference)| preference.count > 0)
+        let Some((at, preference)) = self.by_place.get_mut(place).filter(|(_, it)| it.count > 0)
         else {
             return false;
         };
@@ -100,7 +96,7 @@ impl PreferenceList {
     }
 
     fn give_back(&mut self, place: PlaceKey) {
-        if let Some(preference) = self.by_place.get_mut(&place) {
+        if let Some((_, preference)) = self.by_place.get_mut(place) {
             self.in_vain_until = None;
             preference.count += 1;
             preference.undelivered = preference.undelivered.saturating_sub(1);
@@ -110,9 +106,13 @@ impl PreferenceList {
 
     /// Notes that the master has heard of its grants here. Says whether that removed the place.
     pub(crate) fn deliver(&mut self, place: PlaceKey) -> bool {
-        let Some((at, _, preference)) = self.by_place.get_full_mut(&place) else { return false };
+        let Some((at, preference)) = self.by_place.get_mut(place) else { return false };
         preference.undelivered = 0;
-        preference.count == 0 && self.by_place.swap_remove_index(at).is_some()
+        let is_spent = preference.count == 0;
+        if is_spent {
+            self.by_place.remove_at(at);
+        }
+        is_spent
     }
 }
 
@@ -152,15 +152,8 @@ impl LocalityPreferences {
         if is_host { &mut self.hosts } else { &mut self.racks }
     }
 
-    pub(crate) fn prefetch(&self) {
-        const FIRST_FEW: usize = 16;
-        for list in [&self.hosts, &self.racks] {
-            list.by_place.values().take(FIRST_FEW).step_by(2).for_each(prefetch);
-        }
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
-        self.hosts.by_place.is_empty() && self.racks.by_place.is_empty() && !self.strict
+        self.hosts.by_place.len() + self.racks.by_place.len() == 0 && !self.strict
     }
 
     pub(crate) fn recount(&mut self, count: u32) {

@@ -94,7 +94,10 @@ impl Distribution {
 }
 
 /// What a queue, a user in a queue, or an application has and wants in one partition.
+///
+/// In this order, what a grant or a release touches lies together.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
 pub struct Usage {
     /// Containers and holds: what limits and ranks go by.
     pub charged: Resources,

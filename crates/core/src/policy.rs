@@ -37,6 +37,11 @@ pub trait Policy: Send {
         false
     }
 
+    /// Whether a queue's rank is the same whoever is in line below it. The core can then leave more waiting asks as they are.
+    fn ranks_queues_alone(&self) -> bool {
+        false
+    }
+
     /// Whether a leaf's room goes first to a user, by [`rank_user`](Self::rank_user), and then to one of their applications.
     /// Higher priorities go before either.
     fn shares_by_user(&self, _books: &Books, _leaf: QueueId) -> bool {

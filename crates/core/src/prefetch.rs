@@ -13,10 +13,10 @@ pub(crate) fn prefetch<T: ?Sized>(value: &T) {
 #[inline(always)]
 pub(crate) fn prefetch_start<T: ?Sized>(value: &T, bytes: usize) {
     let start = std::ptr::from_ref(value).cast::<u8>();
-    for line in 0..=bytes.div_ceil(CACHE_LINE) {
-        let offset = (line * CACHE_LINE).min(bytes.saturating_sub(1));
-        branches::prefetch_read_data::<_, 0>(start.wrapping_add(offset));
+    for line in 0..bytes.div_ceil(CACHE_LINE) {
+        branches::prefetch_read_data::<_, 0>(start.wrapping_add(line * CACHE_LINE));
     }
+    branches::prefetch_read_data::<_, 0>(start.wrapping_add(bytes.saturating_sub(1)));
 }
 
 /// Its reference count, which lies just before the value. Changing one stalls the processor until it has arrived.

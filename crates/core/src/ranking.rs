@@ -190,15 +190,12 @@ impl Ranking {
 
     #[inline]
     pub(crate) fn first(&self, filter: Mask) -> Option<&Entry> {
-        if !self.mask.meets(filter) {
-            return None;
-        }
-        self.chunks
-            .iter()
-            .find(|chunk| chunk.mask.meets(filter))?
-            .entries
-            .iter()
-            .find(|entry| entry.mask.meets(filter))
+        let chunk = match &self.chunks[..] {
+            [lone] => Some(lone).filter(|it| it.mask.meets(filter)),
+            _ if !self.mask.meets(filter) => None,
+            chunks => chunks.iter().find(|chunk| chunk.mask.meets(filter)),
+        };
+        chunk?.entries.iter().find(|entry| entry.mask.meets(filter))
     }
 
     /// The keys of the children whose marks meet the filter, in order.

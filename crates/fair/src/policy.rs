@@ -103,6 +103,10 @@ impl Policy for Fair {
         rank::of_user(user, partition, self.orders[user.queue().index()], books.total(partition))
     }
 
+    fn ranks_queues_alone(&self) -> bool {
+        true
+    }
+
     fn half_life(&self) -> Option<Millis> {
         self.settings.half_life
     }

@@ -169,10 +169,10 @@ impl World {
             let mut place = total.clone();
             place.count = self.random.u32(..=total.count);
             if self.random.u8(..4) > 0 {
-                asks.push(place.clone().at(Location::Host(format!("h{host}"))));
+                asks.push(place.clone().at(Location::Host(format!("h{host}").into())));
             }
             (place.relax_locality, total.relax_locality) = (strictness > 0, strictness > 1);
-            asks.push(place.at(Location::Rack(rack_of(host))));
+            asks.push(place.at(Location::Rack(rack_of(host).into())));
         }
         asks.push(total);
     }

@@ -1,11 +1,11 @@
 //! Room that comes free goes to the first of those who wait for it, at a cost that does not grow with their number.
 
 use warpline_core::{
-    AppKind, AppSpec, AskUpdate, AttemptId, Container, Effort, Exit, Location, Registration,
-    Resources, User,
+    AppKind, AppSpec, AskUpdate, AttemptId, Container, Effort, Exit, Location, NodeState,
+    Registration, Resources, User,
 };
 
-use super::rig::{Rig, ask, hosts, request, slots, spec, under_each_policy};
+use super::rig::{Rig, ask, hosts, on_one_node, request, slots, spec, under_each_policy};
 
 const NO_HOLDS: &str = "[scheduler]\nhold_fraction = 0.0\nnode_delay = '1h'";
 
@@ -147,4 +147,161 @@ fn many_who_are_at_a_limit_do_not_keep_room_from_the_one_who_is_not() {
         rig.finish(running[0].id, Exit::code(0));
         assert_eq!(hosts(&rig.ask(last, &[])), ["n1"]);
     });
+}
+
+const TWO_LEVELS: &str =
+    "[queues.a.x]\n[queues.a.y]\nweight = 3\n[queues.b.x]\n[queues.b.y]\n[queues.c]";
+const LEAVES: [&str; 5] = ["root.a.x", "root.a.y", "root.b.x", "root.b.y", "root.c"];
+
+fn master_in(rig: &mut Rig, leaf: &str) -> AttemptId {
+    let attempt = rig.submit(spec(AppKind::Unmanaged).in_queue(leaf)).unwrap();
+    rig.register(attempt);
+    attempt
+}
+
+/// Has `n1` come free a slot at a time for 80 masters, of which most want only `n1` if `some_name_it`.
+/// Returns the order in which they are served, and how many were woken.
+fn served_from_one_node(policy: &str, seed: u64, some_name_it: bool) -> (Vec<usize>, u64) {
+    let rig = &mut Rig::new(crate::under(policy, &format!("{NO_HOLDS}\n{TWO_LEVELS}")));
+    rig.node("n1", "/r1", 1);
+    let filler = master_in(rig, "root.c");
+    let mut running = rig.ask(filler, &[ask(1, 1)]);
+
+    // Those who name `n1` decline `n2` before it leaves, and so watch for their host.
+    let mut random = fastrand::Rng::with_seed(seed);
+    let leaves: Vec<_> = (0..80).map(|_| LEAVES[random.usize(..LEAVES.len())]).collect();
+    let masters: Vec<_> = leaves.iter().map(|leaf| master_in(rig, leaf)).collect();
+    let names_it: Vec<_> = masters.iter().map(|_| random.usize(..5) > 0 && some_name_it).collect();
+    let for_n1 = ["n1", "/r1", "*"].map(|name| ask(1, 1).at(Location::from_name(name)));
+    rig.node("n2", "/r2", 1);
+    for (&master, _) in masters.iter().zip(&names_it).filter(|(_, names_it)| **names_it) {
+        assert_eq!(rig.ask(master, &for_n1), []);
+    }
+    rig.scheduler.remove_node(0, "n2", NodeState::Shutdown).unwrap();
+    for (&master, _) in masters.iter().zip(&names_it).filter(|(_, names_it)| !**names_it) {
+        assert_eq!(rig.ask(master, &[ask(1, 1)]), []);
+    }
+
+    let (before, mut order) = (rig.scheduler.effort().wakes, Vec::new());
+    for _ in 0..masters.len() {
+        rig.finish(running[0].id, Exit::code(0));
+        rig.settle();
+        let has_one = |it: &AttemptId| !rig.scheduler.containers(it.app).is_empty();
+        let served = masters.iter().position(has_one).expect("the slot is taken");
+        running = rig.ask(masters[served], &[]);
+        order.push(served);
+    }
+    (order, rig.scheduler.effort().wakes - before)
+}
+
+#[test]
+fn those_who_watch_a_host_get_it_in_the_order_of_those_who_stand_in_line() {
+    for (policy, seed) in
+        ["fifo", "fair", "capacity"].into_iter().flat_map(|it| [1, 2, 3].map(|seed| (it, seed)))
+    {
+        let [(plain, _), (offered, wakes)] =
+            [false, true].map(|it| served_from_one_node(policy, seed, it));
+        assert_eq!(offered, plain, "under {policy}, seed {seed}");
+        assert!(wakes > 40, "only {wakes} watched");
+    }
+}
+
+#[test]
+fn a_watcher_is_not_woken_for_a_node_that_goes_before_its_queue_has_a_turn() {
+    for policy in ["fair", "capacity"] {
+        let rig = &mut Rig::new(crate::under(policy, &format!("{NO_HOLDS}\n{TWO_LEVELS}")));
+        let [rich, picky, poor] =
+            ["root.a.x", "root.a.y", "root.c"].map(|leaf| master_in(rig, leaf));
+        rig.node("n1", "/r1", 8);
+        let running = rig.ask(rich, &[ask(8, 1)]);
+        rig.node("n2", "/r2", 1);
+        rig.ask(picky, &["n1", "/r1", "*"].map(|name| ask(1, 1).at(Location::from_name(name))));
+        rig.ask(rich, &[ask(9, 1)]);
+        rig.ask(poor, &[ask(9, 1)]);
+
+        let before = rig.scheduler.effort().wakes;
+        rig.finish(running[0].id, Exit::code(0));
+        assert_eq!(hosts(&rig.ask(poor, &[])), ["n1"]);
+        assert_eq!(rig.scheduler.effort().wakes, before, "under {policy}");
+    }
+}
+
+#[test]
+fn a_host_or_rack_that_is_added_to_a_long_ask_is_found() {
+    under_each_policy("[scheduler]\nnode_delay = '1s'\nrack_delay = '1h'", |rig| {
+        let at = |name: &str, count| ask(count, 1).at(Location::from_name(name));
+        rig.node("n1", "/r1", 1);
+        rig.node("n2", "/r2", 1);
+        rig.node("n3", "/r3", 1);
+        let (filler, picky) = (rig.master(), rig.master());
+        let running = rig.ask(filler, &[at("n2", 1), at("/r2", 1), at("*", 1)]);
+        let absent = (0..40).map(|number| at(&format!("absent{number}"), 1));
+        let asks: Vec<_> = absent.chain([at("/elsewhere", 9), at("*", 9)]).collect();
+        assert_eq!(rig.ask(picky, &asks), []);
+        assert_eq!(hosts(&rig.ask(picky, &[at("n1", 1)])), ["n1"]);
+
+        rig.at(1000);
+        assert_eq!(rig.ask(picky, &[at("/r2", 1)]), []);
+        rig.finish(running[0].id, Exit::code(0));
+        rig.settle();
+        assert_eq!(hosts(&rig.ask(picky, &[])), ["n2"]);
+    });
+}
+
+#[test]
+fn gangs_that_can_never_start_do_not_keep_the_next_one_from_holding() {
+    on_one_node(4, "", |rig| {
+        let gang = |width| [AskUpdate { gang: true, ..ask(width, 1) }];
+        let filler = rig.master();
+        let running = rig.ask(filler, &[ask(4, 1)]);
+        for _ in 0..20 {
+            let too_wide = rig.master();
+            rig.ask(too_wide, &gang(5));
+        }
+        let (wide, small) = (rig.master(), rig.master());
+        rig.ask(wide, &gang(4));
+        rig.ask(small, &[ask(4, 1)]);
+        for container in running {
+            rig.finish(container.id, Exit::code(0));
+            assert_eq!(rig.ask(small, &[]).len(), 0, "it has overtaken the gang");
+        }
+        assert_eq!(rig.ask(wide, &[]).len(), 4);
+    });
+}
+
+#[test]
+fn all_who_wait_for_a_rack_go_before_one_who_came_later() {
+    on_one_node(3, "[scheduler]\nnode_delay = '0s'\nrack_delay = '1h'", |rig| {
+        let filler = rig.master();
+        let running = rig.ask(filler, &[ask(3, 1)]);
+        rig.node("n2", "/r2", 1);
+        let patient = [(); 3].map(|()| rig.master());
+        for master in patient {
+            rig.ask(master, &["/r", "*"].map(|name| ask(1, 1).at(Location::from_name(name))));
+        }
+        let late = rig.master();
+        assert_eq!(hosts(&rig.ask(late, &[ask(9, 1)])), ["n2"]);
+
+        running.iter().for_each(|it| rig.finish(it.id, Exit::code(0)));
+        assert_eq!(patient.map(|master| rig.ask(master, &[]).len()), [1; 3]);
+    });
+}
+
+#[test]
+fn an_offer_is_made_though_the_queue_for_which_it_waited_has_left_the_line() {
+    for policy in ["fair", "capacity"] {
+        let rig = &mut Rig::new(crate::under(policy, &format!("{NO_HOLDS}\n{TWO_LEVELS}")));
+        let [rich, picky, mate] = ["root.c", "root.a.x", "root.a.x"].map(|it| master_in(rig, it));
+        rig.node("n1", "/r1", 8);
+        let running = rig.ask(rich, &[ask(8, 1)]);
+        rig.node("n2", "/r2", 1);
+        rig.ask(picky, &["n1", "/r1", "*"].map(|name| ask(1, 1).at(Location::from_name(name))));
+        rig.ask(rich, &[ask(9, 1)]);
+        rig.ask(mate, &[ask(1, 1)]);
+
+        rig.finish(running[0].id, Exit::code(0));
+        assert!(rig.scheduler.schedule(0, 0));
+        rig.ask(mate, &[ask(0, 1)]);
+        assert_eq!(hosts(&rig.ask(picky, &[])), ["n1"], "under {policy}");
+    }
 }

@@ -5,10 +5,10 @@ use std::mem::take;
 use std::sync::Arc;
 
 use hashbrown::HashTable;
-use smallvec::SmallVec;
 
 use super::{NO_USAGE, Turns};
 use crate::ask::AskName;
+use crate::by_index::ByIndex;
 use crate::nodes::Node;
 use crate::ranking::{Position, Ranking};
 use crate::scheduler::Resizes;
@@ -34,8 +34,8 @@ pub struct App {
     /// The partition in which it was last noted as due to be ranked again.
     pub(crate) unranked: Option<PartitionId>,
     /// By partition and by lane; both grow on demand.
-    pub(crate) usage: SmallVec<[Usage; 1]>,
-    pub(crate) rankings: SmallVec<[Ranking; 1]>,
+    pub(crate) usage: ByIndex<Usage>,
+    pub(crate) rankings: ByIndex<Ranking>,
     /// Its asks that wait in a group, and so must move when its rank does.
     pub(crate) grouped: BTreeSet<AskKey>,
     /// Hashed by id. The ids themselves are not kept, so that the table stays in a few cache lines.
@@ -254,8 +254,8 @@ impl App {
             turns: Turns::both(arrival),
             active: false,
             unranked: None,
-            usage: SmallVec::new(),
-            rankings: SmallVec::new(),
+            usage: ByIndex::default(),
+            rankings: ByIndex::default(),
             grouped: BTreeSet::new(),
             containers: HashTable::new(),
             asks: BTreeMap::new(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::grown_to;
+use crate::by_index::ByIndex;
 use crate::locality::Fulfilled;
 use crate::{App, AppKey, Books, Millis, PartitionId, QueueId, QueueUserId, Resources, Usage};
 
@@ -62,7 +62,7 @@ impl History {
 pub(crate) type Name = (Arc<str>, Option<Arc<str>>);
 
 /// By partition.
-pub(crate) type Histories = SmallVec<[History; 1]>;
+pub(crate) type Histories = ByIndex<History>;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Departed(pub(crate) HashMap<Name, Histories>);
@@ -119,8 +119,8 @@ impl Books {
         }
         let App { queue_user, queue, turns, usage, .. } = &mut self.apps[key];
         turns.take(turn, has_devices);
-        charge(grown_to(usage, at), size);
-        let (queue, user) = (*queue, grown_to(&mut self.queue_users[*queue_user].slices, at));
+        charge(usage.grown_to(at), size);
+        let (queue, user) = (*queue, self.queue_users[*queue_user].slices.grown_to(at));
         user.history.turns.take(turn, has_devices);
         charge(&mut user.usage, size);
         self.along_path(queue, |queue| {
@@ -204,7 +204,7 @@ impl Books {
                 (&mut slice.history, &slice.usage)
             }
             Party::User(id) => {
-                let slice = grown_to(&mut self.queue_users[id].slices, partition.index());
+                let slice = self.queue_users[id].slices.grown_to(partition.index());
                 (&mut slice.history, &slice.usage)
             }
         }
@@ -231,7 +231,7 @@ impl Books {
 
     pub(super) fn recall(&mut self, party: Party) {
         let name = self.name_of(party);
-        for (partition, history) in self.partitions().zip(self.departed.recall(&name)) {
+        for (partition, &history) in self.partitions().zip(self.departed.recall(&name).iter()) {
             *self.history_mut(party, partition).0 = history;
         }
     }

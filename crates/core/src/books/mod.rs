@@ -193,7 +193,7 @@ impl Books {
         change: impl Fn(&mut Usage),
     ) {
         let app = &mut self.apps[key];
-        change(grown_to(&mut app.usage, partition.index()));
+        change(app.usage.grown_to(partition.index()));
         self.change_usage_above(key, partition, change);
     }
 
@@ -205,16 +205,7 @@ impl Books {
         change: impl Fn(&mut Usage),
     ) {
         let App { queue_user, queue, .. } = self.apps[key];
-        change(&mut grown_to(&mut self.queue_users[queue_user].slices, partition.index()).usage);
+        change(&mut self.queue_users[queue_user].slices.grown_to(partition.index()).usage);
         self.along_path(queue, |queue| change(&mut queue.slices[partition.index()].usage));
     }
-}
-
-/// The element at `index` of a table that grows on demand.
-#[inline]
-pub(crate) fn grown_to<T: Default>(table: &mut smallvec::SmallVec<[T; 1]>, index: usize) -> &mut T {
-    if index >= table.len() {
-        table.resize_with(index + 1, T::default);
-    }
-    &mut table[index]
 }

@@ -3,10 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::History;
 use crate::ask::Group;
+use crate::by_index::ByIndex;
 use crate::ranking::{Lane, Position, Ranking};
 use crate::{
     AppCounts, AppKey, Booking, Millis, PartitionId, QueueId, QueueMetrics, QueueOrigin, QueueSpec,
@@ -32,9 +31,9 @@ pub struct Queue {
     /// Its rankings are of priority groups, whose rankings are of applications.
     pub(crate) shares_by_user: bool,
     /// By partition.
-    pub(crate) slices: SmallVec<[Slice; 1]>,
+    pub(crate) slices: ByIndex<Slice>,
     /// By lane.
-    pub(crate) rankings: SmallVec<[Ranking; 1]>,
+    pub(crate) rankings: ByIndex<Ranking>,
     /// In a leaf, the asks behind a limit: by their application's position, then their own.
     pub(crate) groups: BTreeMap<Group, BTreeSet<(Position, Position)>>,
     /// Whether the groups are already due to be looked at again.
@@ -61,8 +60,8 @@ impl Queue {
             parent,
             is_leaf: false,
             shares_by_user: false,
-            slices: SmallVec::new(),
-            rankings: SmallVec::new(),
+            slices: ByIndex::default(),
+            rankings: ByIndex::default(),
             groups: BTreeMap::new(),
             woken: false,
             capped_leaves: Vec::new(),
@@ -82,8 +81,8 @@ impl Queue {
     }
 
     pub(crate) fn cover(&mut self, partitions: usize) {
-        self.slices.resize_with(partitions, Slice::default);
-        self.rankings.resize_with(Lane::all(partitions).count(), Ranking::default);
+        self.slices.grown_to(partitions.saturating_sub(1));
+        self.rankings.grown_to(Lane::all(partitions).count() - 1);
     }
 
     /// The full name.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{History, NO_USAGE, Party, grown_to};
+use super::{History, NO_USAGE, Party};
+use crate::by_index::ByIndex;
 use crate::ranking::Ranking;
 use crate::{AppCounts, AppKey, Books, PartitionId, PriorityGroupKey, QueueId, QueueUserId, Usage};
 
@@ -19,7 +20,7 @@ pub(crate) struct QueueUserSlice {
 #[derive(Clone, Debug)]
 pub struct QueueUser {
     /// By partition; grows on demand.
-    pub(crate) slices: SmallVec<[QueueUserSlice; 1]>,
+    pub(crate) slices: ByIndex<QueueUserSlice>,
     pub(crate) queue: QueueId,
     pub(crate) counts: AppCounts,
     pub(crate) priority_groups: SmallVec<[PriorityGroupKey; 2]>,
@@ -32,7 +33,7 @@ pub(crate) struct PriorityGroup {
     pub(crate) queue_user: QueueUserId,
     pub(crate) priority: i32,
     /// By lane; grows on demand.
-    pub(crate) rankings: SmallVec<[Ranking; 1]>,
+    pub(crate) rankings: ByIndex<Ranking>,
     apps: u32,
 }
 
@@ -80,7 +81,7 @@ impl Books {
         self.queues[queue].queue_user(user).unwrap_or_else(|| {
             let user: Arc<str> = user.into();
             let queue_user = QueueUser {
-                slices: SmallVec::new(),
+                slices: ByIndex::default(),
                 queue,
                 counts: AppCounts::default(),
                 priority_groups: SmallVec::new(),
@@ -121,7 +122,7 @@ impl Books {
             let new = self.priority_groups.insert(PriorityGroup {
                 queue_user,
                 priority,
-                rankings: SmallVec::new(),
+                rankings: ByIndex::default(),
                 apps: 0,
             });
             priority_groups.push(new);
@@ -151,7 +152,7 @@ impl Books {
 
     pub(crate) fn count_open_ask(&mut self, id: QueueUserId, partition: PartitionId, opened: bool) {
         let queue_user = &mut self.queue_users[id];
-        let open_asks = &mut grown_to(&mut queue_user.slices, partition.index()).open_asks;
+        let open_asks = &mut queue_user.slices.grown_to(partition.index()).open_asks;
         let asking_queue_users =
             &mut self.queues[queue_user.queue].slices[partition.index()].asking_queue_users;
         if opened {

@@ -27,6 +27,17 @@ impl GrowthLog {
         self.end.saturating_sub(KEPT)
     }
 
+    /// The first node that suits from an entry on, and the entry from which to go on next time.
+    #[inline]
+    pub(crate) fn search(
+        &self,
+        from: u64,
+        suits: impl Fn(NodeKey) -> bool,
+    ) -> (Option<NodeKey>, u64) {
+        let at = (from..self.end).find(|&at| suits(self.get(at)));
+        (at.map(|at| self.get(at)), at.unwrap_or(self.end))
+    }
+
     #[inline]
     pub(crate) fn get(&self, number: u64) -> NodeKey {
         self.ring[(number % KEPT) as usize]

@@ -35,6 +35,8 @@ pub(crate) struct Node {
     pub(crate) rack: PlaceKey,
     /// Whether it is in [`Nodes::grown`].
     pub(crate) has_grown: bool,
+    /// Whether it is among those that may have more takers than have been woken.
+    pub(crate) is_partly_offered: bool,
     pub(crate) throttled: bool,
     /// It has missed its heartbeats, and may be dead.
     pub(crate) overdue: bool,
@@ -88,6 +90,7 @@ impl Node {
             host,
             rack,
             has_grown: false,
+            is_partly_offered: false,
             throttled: false,
             overdue: false,
             awaits_acknowledgement: false,

@@ -156,7 +156,7 @@ impl Scheduler {
         };
         let is_strict = |preferences: &&LocalityPreferences| {
             preferences.strict
-                || preferences.racks.by_place.values().any(|preference| preference.strict)
+                || preferences.racks.by_place.entries().iter().any(|(_, it)| it.strict)
         };
         (count > 0).then(|| Want {
             name: ask.name(),

@@ -1,11 +1,13 @@
 //! What a master asks for.
 
+use smol_str::SmolStr;
+
 use crate::{ContainerId, Millis, PlacementTerms, Resources};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Location {
-    Host(String),
-    Rack(String),
+    Host(SmolStr),
+    Rack(SmolStr),
     #[default]
     Anywhere,
 }

@@ -28,7 +28,7 @@ pub enum NodeKind {
 
 impl NodeInfo {
     pub(crate) fn locations(&self) -> [Location; 2] {
-        [Location::Host(self.host.clone()), Location::Rack(self.rack.clone())]
+        [Location::Host(self.host.as_str().into()), Location::Rack(self.rack.as_str().into())]
     }
 }
 

@@ -170,7 +170,7 @@ impl Ask {
             update.request_id = request_id;
             update
         };
-        let rack = |rack: u32| Location::Rack(layout.racks[rack as usize].clone());
+        let rack = |rack: u32| Location::Rack(layout.racks[rack as usize].as_str().into());
         if std::mem::take(&mut self.total_changed) {
             let mut total = update(Location::Anywhere, self.waiting);
             (total.gang, total.time_limit) = (job.gang, job.time_limit);
@@ -184,9 +184,10 @@ impl Ask {
             let spot = self.spots.get_mut(&at).expect("only listed places change");
             (spot.changed, spot.told) = (false, spot.waiting);
             out.push(match at {
-                At::Host(node) => {
-                    update(Location::Host(layout.nodes[node as usize].name.clone()), spot.waiting)
-                }
+                At::Host(node) => update(
+                    Location::Host(layout.nodes[node as usize].name.as_str().into()),
+                    spot.waiting,
+                ),
                 At::Rack(number) => update(rack(number), spot.waiting),
             });
         }

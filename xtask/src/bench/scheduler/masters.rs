@@ -147,7 +147,9 @@ impl Driver {
                     .then(PreferredNodes::default),
             });
         }
-        let place = |node| (Location::Host(setup::host(node)), Location::Rack(setup::rack(node)));
+        let place = |node| {
+            (Location::Host(setup::host(node).into()), Location::Rack(setup::rack(node).into()))
+        };
         let places = (0..load.nodes).map(place).collect();
         Ok(Self {
             scheduler,

@@ -85,7 +85,7 @@ impl Scheduler {
         }
         for (host, own) in changed {
             let nodes = &mut self.state.nodes;
-            let place = nodes.places.find(&Location::Host(host.clone()));
+            let place = nodes.places.find(&Location::Host(host.as_str().into()));
             let on_host = place.map(|place| nodes.places.all[place].nodes.clone());
             match own.is_empty() {
                 true => Arc::make_mut(&mut nodes.host_attributes).remove(&host),

@@ -131,12 +131,19 @@ impl Scheduler {
                 state.books.apps[ask.app].preferences += 1;
                 if is_host {
                     places.all[place].watchers.insert(key);
-                } else {
-                    preferences.is_at_all_racks = false;
+                } else if preferences.is_at_all_racks {
+                    places.all[place].patient.insert((ask.shape, key));
                 }
             }
-            Membership::Removed => state.forget_preference(key, place),
-            Membership::Unchanged => {}
+            Membership::Revived => {}
+            Membership::Removed => return state.forget_preference(key, place),
+            Membership::Unchanged => return,
+        }
+        // Its search goes on from the log, so the room that this host has already must come up there.
+        if is_host && preferences.hosts.in_vain_until.is_some() {
+            let room = &state.nodes.free_indexes[ask.partition.index()];
+            let nodes = places.all[place].nodes.iter().filter(|&&it| room.fits_on(it, &ask.size));
+            nodes.for_each(|&node| state.nodes.log.push(node));
         }
     }
 
@@ -227,8 +234,8 @@ impl Scheduler {
         state.tiny.resize_ask(key, None);
         let app = &mut state.books.apps[ask.app];
         app.asks.remove(&ask.name());
-        for &place in ask.preferences.iter().flat_map(|preferences| {
-            preferences.hosts.by_place.keys().chain(preferences.racks.by_place.keys())
+        for place in ask.preferences.iter().flat_map(|preferences| {
+            preferences.hosts.by_place.places().chain(preferences.racks.by_place.places())
         }) {
             state.nodes.places.all[place].watchers.remove(key);
             state.nodes.places.release(place);
@@ -241,7 +248,7 @@ impl Scheduler {
         self.state.shapes.recycle(|bits| {
             // No ask carries these bits, so clearing them changes no ranking's mask.
             let rankings =
-                self.state.books.queues.values_mut().flat_map(|queue| &mut queue.rankings);
+                self.state.books.queues.values_mut().flat_map(|queue| queue.rankings.iter_mut());
             rankings.for_each(|ranking| ranking.at_max &= !bits);
         });
     }

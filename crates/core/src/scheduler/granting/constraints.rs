@@ -89,17 +89,17 @@ impl State {
         let (app, nodes, tags) = (&self.books.apps[ask.app], &self.nodes.all, &self.tags);
         let room = &mut self.nodes.free_indexes[partition.index()];
         let takes = |node: NodeKey| ask.admits(app, &nodes[node], tags);
-        let suits = |at: &u64| room.fits_on(log.get(*at), &ask.size) && takes(log.get(*at));
+        let suits = |node: NodeKey| room.fits_on(node, &ask.size) && takes(node);
         let mut search = ask.constrained.as_ref()?.search;
         let found = if let Some(from) = search.in_vain_until.filter(|&at| at >= log.start()) {
-            let found = (from..log.end).find(suits);
-            search.in_vain_until = Some(found.unwrap_or(log.end));
-            found.map(|at| log.get(at))
+            let (found, next) = log.search(from, suits);
+            search.in_vain_until = Some(next);
+            found
         } else {
             // An ask that replaces containers most often fits where they were.
             let recent = (log.start()..search.looked_back_to.unwrap_or(log.end)).rev();
             let recent = recent.take(LOOK_BACK).inspect(|&at| search.looked_back_to = Some(at));
-            let found = recent.into_iter().find(suits).map(|at| log.get(at));
+            let found = recent.map(|at| log.get(at)).find(|&node| suits(node));
             let (shape, choice) = (&self.shapes.all[ask.shape], self.books.settings.node_choice);
             let found = found.or_else(|| room.find(ask.shape, shape, choice, takes));
             search.in_vain_until = found.is_none().then_some(log.end);

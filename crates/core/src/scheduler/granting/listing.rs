@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::read_ahead::OF_APP;
-use crate::books::grown_to;
+use crate::by_index::ByIndex;
 use crate::need::Supply;
 use crate::ranking::{Entry, Lane, Mask, Position, Ranking};
 use crate::{
@@ -24,6 +24,9 @@ impl Scheduler {
     #[cold]
     fn rebuild(&mut self) {
         self.state.disband_groups();
+        while let Some(queue) = self.state.waiting.deferred.next_queue() {
+            self.state.take_back_offers(queue);
+        }
         let borrowers = std::mem::take(&mut self.state.capped_borrowers);
         self.wake_borrowers(borrowers);
         self.state.books.resolve_maximums();
@@ -35,16 +38,16 @@ impl Scheduler {
         books
             .queues
             .values_mut()
-            .flat_map(|queue| &mut queue.rankings)
+            .flat_map(|queue| queue.rankings.iter_mut())
             .for_each(|ranking| *ranking = Ranking::default());
         books
             .priority_groups
             .values_mut()
-            .for_each(|priority_group| priority_group.rankings.clear());
+            .for_each(|priority_group| priority_group.rankings = ByIndex::default());
         books
             .apps
             .values_mut()
-            .flat_map(|app| &mut app.rankings)
+            .flat_map(|app| app.rankings.iter_mut())
             .for_each(|ranking| ranking.listed = None);
         let (apps, queues) = (books.apps.keys(), books.top_down());
         for &id in &queues {
@@ -159,7 +162,9 @@ impl Scheduler {
         if !books.queues[leaf].shares_by_user {
             return books.queues[leaf].rankings[lane.index()].replace(old, entry);
         }
-        grown_to(&mut books.priority_groups[app.priority_group].rankings, lane.index())
+        books.priority_groups[app.priority_group]
+            .rankings
+            .grown_to(lane.index())
             .replace(old, entry);
         self.state.effort.ranks += 1;
         let rank = self.policy.rank_user(books, queue_user, lane.partition());
@@ -184,6 +189,10 @@ impl Scheduler {
         let queues = &mut self.state.books.queues;
         let old = std::mem::replace(&mut queues[id].rankings[lane.index()].listed, entry);
         queues[parent].rankings[lane.index()].replace(old, entry);
+        let shapes = |entry: Option<Entry>| entry.map_or(0, |it| it.mask.room);
+        if shapes(old) & !shapes(entry) != 0 {
+            self.state.take_back_offers(id);
+        }
         (parent, old != entry)
     }
 
@@ -338,7 +347,9 @@ impl crate::scheduler::State {
             let entry = |mask: Mask| {
                 (!mask.is_empty()).then(|| Entry { position: ask.position(key), mask })
             };
-            grown_to(&mut self.books.apps[ask.app].rankings, ask.listings[listing].lane.index())
+            self.books.apps[ask.app]
+                .rankings
+                .grown_to(ask.listings[listing].lane.index())
                 .replace(entry(old), entry(mask));
             self.remarked.push((ask.app, ask.listings[listing].lane));
         }

@@ -3,6 +3,7 @@
 pub(super) mod asks;
 mod constraints;
 pub(super) mod containers;
+mod deferred;
 mod gangs;
 mod listing;
 mod node_choice;

@@ -10,6 +10,8 @@ use crate::{App, AskKey, Delay, Locality, NodeKey, PartitionId};
 
 /// Nodes with room that are compared in search of one on which the work has not failed.
 const MAX_COMPARED: usize = 256;
+/// Fewer are gone over afresh each time.
+const MANY_HOSTS: usize = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Miss {
@@ -168,10 +170,10 @@ impl State {
     /// An ask that names many hosts goes over them in vain only once, and then over the nodes that have grown since.
     fn choose_host(&mut self, key: AskKey, partition: PartitionId) -> Option<NodeKey> {
         let (ask, log) = (&self.asks[key], &self.nodes.log);
+        let (hosts, end) = (&ask.preferences.as_ref()?.hosts, log.end);
         if ask.partition != partition {
             return self.choose_named(key, partition, Locality::Node);
         }
-        let (hosts, end) = (&ask.preferences.as_ref()?.hosts, log.end);
         let is_recent =
             |&from: &u64| from >= log.start() && end - from < hosts.by_place.len() as u64 / 4;
         let (found, in_vain_until) = if let Some(from) = hosts.in_vain_until.filter(is_recent) {
@@ -180,14 +182,14 @@ impl State {
                 room.fits_on(node, &ask.size)
                     && self.accepts(ask, &self.nodes.all[node], Locality::Node)
             };
-            let at = (from..end).find(|&at| takes(log.get(at)));
-            (at.map(|at| log.get(at)), at.unwrap_or(end))
+            log.search(from, takes)
         } else if let Some(node) = self.choose_named(key, partition, Locality::Node) {
             return Some(node);
         } else {
             (None, end)
         };
-        self.asks[key].preferences.as_mut()?.hosts.in_vain_until = Some(in_vain_until);
+        let hosts = &mut self.asks[key].preferences.as_mut()?.hosts;
+        hosts.in_vain_until = (hosts.by_place.len() >= MANY_HOSTS).then_some(in_vain_until);
         found
     }
 

@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use smallvec::SmallVec;
 
 use super::read_ahead::BATCH;
+use super::waiting::Watcher;
 use crate::ask::ListingState;
 use crate::need::Supply;
 use crate::nodes::Node;
@@ -25,6 +26,13 @@ enum Search {
     All,
 }
 
+#[derive(Clone, Copy)]
+enum Among<'a> {
+    All,
+    /// Those whose offers have waited for this queue's turn.
+    Deferred(QueueId, &'a [AskKey]),
+}
+
 struct Takers {
     search: Search,
     found: SmallVec<[AskKey; 8]>,
@@ -41,28 +49,56 @@ impl Scheduler {
                 to_offer.drain(to_offer.len().saturating_sub(BATCH)..).rev().collect();
             self.state.read_ahead_of_offers(&batch);
             for node in batch {
-                while self.offer(node) {}
+                while self.offer(node, Among::All) {}
             }
         }
     }
 
-    /// Offers what those who were woken have left to those who were not. Returns whether anything may have changed.
-    pub(crate) fn offer_leftovers(&mut self) -> bool {
-        let waiting = &mut self.state.waiting;
-        waiting.to_offer.append(&mut waiting.partly_offered);
-        waiting.to_offer.sort_unstable();
-        waiting.to_offer.dedup();
-        !waiting.to_offer.is_empty()
+    /// Makes the offers that wait for a queue of the ask that is first in line. Returns whether anybody was woken.
+    #[inline]
+    pub(super) fn offer_on_arrival(&mut self, first: AskKey) -> bool {
+        let State { waiting, books, asks, .. } = &self.state;
+        if waiting.deferred.is_empty() {
+            return false;
+        }
+        let path: SmallVec<[_; 8]> = books.path(books.apps[asks[first].app].queue).collect();
+        path.into_iter().rev().any(|queue| self.offer_in(queue))
     }
 
-    /// Wakes the node's first taker. Returns whether a limit is in its way, so that the next must be woken as well.
-    fn offer(&mut self, key: NodeKey) -> bool {
+    #[inline]
+    fn offer_in(&mut self, queue: QueueId) -> bool {
+        let wakes = self.state.effort.wakes;
+        while let Some((node, asks)) = self.state.waiting.deferred.take(queue) {
+            while self.offer(node, Among::Deferred(queue, &asks)) {}
+        }
+        self.state.effort.wakes > wakes
+    }
+
+    /// Offers what is left to those whose turn has not come. Returns whether anything may have changed.
+    pub(crate) fn offer_leftovers(&mut self) -> bool {
+        let mut has_woken = false;
+        while let Some(queue) = self.state.waiting.deferred.next_queue() {
+            has_woken |= self.offer_in(queue);
+        }
+        let State { waiting, nodes, .. } = &mut self.state;
+        for key in waiting.partly_offered.drain(..) {
+            if nodes.all.get(key).is_some() {
+                nodes.all[key].is_partly_offered = false;
+                waiting.to_offer.push(key);
+            }
+        }
+        has_woken || !waiting.to_offer.is_empty()
+    }
+
+    /// Wakes the node's first taker, of those whose offer cannot be put off.
+    /// Returns whether a limit is in its way, so that the next must be woken as well.
+    fn offer(&mut self, key: NodeKey, among: Among<'_>) -> bool {
         let node = self.state.nodes.all.get(key).filter(|_| self.state.waiting.watching > 0);
         let Some(available) = node.map(Node::available).filter(|it| !it.is_zero()) else {
             return false;
         };
         if self.state.nodes.all[key].vain_offers >= MAX_VAIN_OFFERS {
-            for ask in self.takers(key, &available, Search::All).found {
+            for ask in self.takers(key, &available, Search::All, among).found {
                 let listing = self.state.listing_that_takes(ask, &self.state.nodes.all[key]);
                 listing.into_iter().for_each(|listing| self.state.wake(ask, listing));
             }
@@ -72,7 +108,7 @@ impl Scheduler {
         // The first nearly always takes it, and then the others need not be looked at closely.
         let mut search = Search::Quick;
         let (ask, listing, is_alone) = loop {
-            let takers = self.takers(key, &available, search);
+            let takers = self.takers(key, &available, search, among);
             let node = &self.state.nodes.all[key];
             let first = takers.found.iter().copied().min_by(|&a, &b| self.order_on(node, [a, b]));
             let Some(ask) = first else { return false };
@@ -92,20 +128,41 @@ impl Scheduler {
             return true;
         }
         self.state.asks[ask].woken_for = Some(key);
-        let partly_offered = &mut self.state.waiting.partly_offered;
-        partly_offered.push(key);
-        // A round that keeps running out of budget never comes to the leftovers.
-        if partly_offered.len() > 2 * self.state.nodes.all.bound() {
-            partly_offered.sort_unstable();
-            partly_offered.dedup();
+        if !std::mem::replace(&mut self.state.nodes.all[key].is_partly_offered, true) {
+            self.state.waiting.partly_offered.push(key);
         }
         false
     }
 
-    fn takers(&mut self, key: NodeKey, available: &Resources, search: Search) -> Takers {
+    fn takers(
+        &mut self,
+        key: NodeKey,
+        available: &Resources,
+        search: Search,
+        among: Among<'_>,
+    ) -> Takers {
+        let state = &mut self.state;
         let mut takers = Takers { search, found: SmallVec::new(), are_more: false };
-        self.state.find_near(key, available, &mut takers);
-        self.find_anywhere(key, available, &mut takers);
+        let under = match among {
+            Among::All => {
+                state.find_watchers(key, available, &mut takers);
+                QueueId::ROOT
+            }
+            Among::Deferred(queue, asks) => {
+                let takes =
+                    |&ask: &AskKey| state.is_taker(ask, &state.nodes.all[key], available, search);
+                takers.found.extend(asks.iter().copied().filter(takes));
+                queue
+            }
+        };
+        if search != Search::All && self.policy.ranks_queues_alone() {
+            takers.found.retain(|&mut ask| !state.defer_offer(ask, key, under));
+        }
+        // Each of these stands for others, who are found only through it, so none is put off.
+        if let Among::All = among {
+            self.state.find_patient(key, available, &mut takers);
+            self.find_anywhere(key, available, &mut takers);
+        }
         takers
     }
 
@@ -113,11 +170,8 @@ impl Scheduler {
     fn order_on(&self, node: &Node, asks: [AskKey; 2]) -> Ordering {
         let state = &self.state;
         let watchers = asks.map(|ask| &state.waiting.watchers[ask.index()]);
-        let [own, others] = watchers.map(|it| {
-            let is_booked =
-                !state.booked.is_empty() && state.books.queues[it.leaf].unmet_booking().is_some();
-            (it.partition != node.partition, !is_booked)
-        });
+        let [own, others] =
+            watchers.map(|it| (it.partition != node.partition, !state.is_booked(it.leaf)));
         own.cmp(&others)
             .then_with(|| self.compare(asks, watchers.map(|it| it.leaf), node.partition))
     }
@@ -177,7 +231,34 @@ impl State {
         let listing = &self.asks[key].listings[0];
         matches!(listing.state, ListingState::Watching { .. })
             && listing.seen < self.nodes.log.end
-            && !self.waiting.partly_offered.is_empty()
+            && !(self.waiting.partly_offered.is_empty() && self.waiting.deferred.is_empty())
+    }
+
+    /// For a queue that may have left the line, to which the walk would then never come.
+    #[inline]
+    pub(super) fn take_back_offers(&mut self, queue: QueueId) {
+        while let Some((node, _)) = self.waiting.deferred.take(queue) {
+            self.waiting.to_offer.push(node);
+        }
+    }
+
+    /// Puts the offer off if one of the ask's queues below `under` is in line for its shape, and returns whether it did.
+    #[inline]
+    fn defer_offer(&mut self, key: AskKey, node: NodeKey, under: QueueId) -> bool {
+        let Watcher { partition, shape, leaf, .. } = self.waiting.watchers[key.index()];
+        let (lane, bit) = (Lane::own(partition), self.shapes.all[shape].bit);
+        let is_in_line =
+            |&id: &QueueId| self.books.queues[id].rankings[lane.index()].mask().room & bit != 0;
+        // A booking is served apart from its parents, and a borrower in another lane.
+        partition == self.nodes.all[node].partition
+            && (self.booked.is_empty() || self.books.queues[leaf].spec.booking.is_none())
+            && (self.books.path(leaf).take_while(|&id| id != under).find(is_in_line))
+                .is_some_and(|queue| self.waiting.deferred.add(queue, (node, key)))
+    }
+
+    #[inline]
+    pub(super) fn is_booked(&self, leaf: QueueId) -> bool {
+        !self.booked.is_empty() && self.books.queues[leaf].unmet_booking().is_some()
     }
 
     #[inline]
@@ -197,16 +278,26 @@ impl State {
         })
     }
 
-    /// Adds those who name the node's host or rack. Of the many who will soon settle for less, any one of each shape is enough.
-    fn find_near(&mut self, key: NodeKey, available: &Resources, takers: &mut Takers) {
-        let (node, places, search) = (&self.nodes.all[key], &self.nodes.places.all, takers.search);
-        let takes = |ask: AskKey| {
-            self.may_take(ask, available)
-                && (search == Search::Quick || self.listing_that_takes(ask, node).is_some())
-        };
+    #[inline]
+    fn is_taker(&self, key: AskKey, node: &Node, available: &Resources, search: Search) -> bool {
+        self.may_take(key, available)
+            && (search == Search::Quick || self.listing_that_takes(key, node).is_some())
+    }
+
+    /// Adds all who watch the node's host or rack.
+    fn find_watchers(&self, key: NodeKey, available: &Resources, takers: &mut Takers) {
+        let (node, search) = (&self.nodes.all[key], takers.search);
         for place in [node.host, node.rack] {
-            takers.found.extend(places[place].watchers.0.iter().copied().filter(|&ask| takes(ask)));
+            let watchers = self.nodes.places.all[place].watchers.0.iter().copied();
+            takers
+                .found
+                .extend(watchers.filter(|&ask| self.is_taker(ask, node, available, search)));
         }
+    }
+
+    /// Of the many who wait for the node's rack and will soon settle for less, any one of each shape is enough.
+    fn find_patient(&mut self, key: NodeKey, available: &Resources, takers: &mut Takers) {
+        let (node, places, search) = (&self.nodes.all[key], &self.nodes.places.all, takers.search);
         let (mut rest, mut gone) = (&places[node.rack].patient.0[..], SmallVec::<[_; 8]>::new());
         while let Some(&(shape, _)) = rest.first() {
             let of_shape;
@@ -220,7 +311,7 @@ impl State {
                 if !is_patient && self.asks[ask].woken_for.is_none() {
                     gone.push((shape, ask));
                 }
-                is_patient && takes(ask)
+                is_patient && self.is_taker(ask, node, available, search)
             });
             takers.found.extend(waiting.take(if search == Search::All { usize::MAX } else { 1 }));
             takers.are_more |= asks.len() > 0;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::books::{History, Party, grown_to};
+use crate::books::{History, Party};
+use crate::by_index::ByIndex;
 use crate::scheduler::State;
 use crate::{AppKey, Effect, Millis, PartitionId, PastUse, QueueId, Scheduler};
 
@@ -31,10 +32,9 @@ impl Scheduler {
         });
         let history = match party {
             Some(party) => state.books.history_mut(party, partition).0,
-            None => grown_to(
-                state.books.departed.0.entry((queue, user)).or_default(),
-                partition.index(),
-            ),
+            None => {
+                state.books.departed.0.entry((queue, user)).or_default().grown_to(partition.index())
+            }
         };
         (history.past_use, history.as_of) = (past.past_use, past.as_of);
         state.stale = true;
@@ -52,7 +52,7 @@ impl State {
         }
         let now = self.now;
         let reset = |it: &mut History| (it.past_use, it.as_of) = (0.0, now);
-        self.books.departed.0.values_mut().flatten().for_each(reset);
+        self.books.departed.0.values_mut().flat_map(ByIndex::iter_mut).for_each(reset);
         for party in self.parties() {
             self.books.partitions().for_each(|it| reset(self.books.history_mut(party, it).0));
         }

@@ -39,15 +39,11 @@ impl State {
                 keys.push(key);
             }
         }
-        self.read_ahead_of_nodes(&keys);
+        keys.iter().for_each(|&key| self.nodes.all.prefetch(self.containers[key].node, OF_NODE));
         for node in keys.iter().map(|&key| &self.nodes.all[self.containers[key].node]) {
             let index = &self.nodes.free_indexes[node.partition.index()];
             node.slot.into_iter().for_each(|slot| prefetch(index.available(slot)));
         }
-    }
-
-    fn read_ahead_of_nodes(&self, keys: &[ContainerKey]) {
-        keys.iter().for_each(|&key| self.nodes.all.prefetch(self.containers[key].node, OF_NODE));
     }
 
     /// What lies outside an application, and changes with its usage.
@@ -66,6 +62,7 @@ impl State {
     #[inline]
     pub(super) fn read_ahead_of_try(&self, key: AskKey) {
         let app = &self.books.apps[self.asks[key].app];
+        self.asks[key].preferences.as_deref().into_iter().for_each(prefetch);
         self.books.queue_users.prefetch(app.queue_user, WHOLE);
         app.record.attempts.last().into_iter().for_each(prefetch);
         prefetch_start(&app.session.undelivered[app.session.undelivered.len()..], 1);
@@ -104,6 +101,5 @@ impl State {
         self.books.apps.prefetch(ask.app, WHOLE);
         ask.preferences.as_deref().into_iter().for_each(prefetch);
         self.read_ahead_around(&self.books.apps[ask.app]);
-        ask.preferences.iter().for_each(|it| it.prefetch());
     }
 }

@@ -8,7 +8,7 @@ use crate::{AskKey, Millis, PartitionId, QueueId, Scheduler};
 impl Scheduler {
     /// Fires the timers that are due, then grants until nothing more can be placed or `budget` steps are spent.
     ///
-    /// A step grants one container or gang, makes one hold, or sets one ask aside.
+    /// A step grants one container or gang, makes one hold, sets one ask aside, or wakes those whose offers were put off.
     /// Returns true if the budget ran out, in which case the caller should call again soon.
     pub fn schedule(&mut self, now: Millis, mut budget: usize) -> bool {
         self.advance(now);
@@ -115,7 +115,9 @@ impl Scheduler {
             return false;
         };
         self.state.read_ahead_of_try(ask);
-        self.try_ask(ask, lane, from == QueueId::ROOT && !lane.borrows());
+        if !self.offer_on_arrival(ask) {
+            self.try_ask(ask, lane, from == QueueId::ROOT && !lane.borrows());
+        }
         self.catch_up();
         true
     }

@@ -14,7 +14,7 @@ impl Books {
         let Some((cap, setting)) = cap else { return Ok(()) };
         let slices = self.queue_users_of[user]
             .iter()
-            .flat_map(|&queue_user| &self.queue_users[queue_user].slices);
+            .flat_map(|&queue_user| self.queue_users[queue_user].slices.iter());
         let used = slices.fold(Resources::ZERO, |sum, slice| &sum + &slice.usage.charged);
         Limit::check(claim.queue, setting, &self.settings.counted(claim.size), &used, &cap)
             .map_err(Blocked::UserMax)

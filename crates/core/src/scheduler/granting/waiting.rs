@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::deferred::Deferred;
 use crate::ask::{Group, ListingState, Purpose};
 use crate::need::Need;
 use crate::ranking::{Lane, Mask, Position};
@@ -25,6 +26,7 @@ pub(crate) struct Waiting {
     pub(super) to_offer: Vec<NodeKey>,
     /// Nodes that may have more takers than have been woken.
     pub(super) partly_offered: Vec<NodeKey>,
+    pub(super) deferred: Deferred,
 }
 
 /// What an offer must know of an ask, apart from it, so that those who do not get the node cost no cache miss.
@@ -100,7 +102,7 @@ impl State {
         if patient && (!watches || std::mem::replace(&mut preferences.is_at_all_racks, true)) {
             return;
         }
-        for &rack in preferences.racks.by_place.keys() {
+        for rack in preferences.racks.by_place.places() {
             let rack = &mut self.nodes.places.all[rack];
             match (patient, watches) {
                 (true, _) => rack.patient.insert((ask.shape, key)),
@@ -115,7 +117,7 @@ impl State {
         let ask = &mut self.asks[key];
         let Some(preferences) = &mut ask.preferences else { return };
         preferences.is_at_all_racks = false;
-        for &rack in preferences.racks.by_place.keys() {
+        for rack in preferences.racks.by_place.places() {
             self.nodes.places.all[rack].patient.remove((ask.shape, key));
         }
     }
@@ -157,11 +159,6 @@ impl State {
             is_master,
             alone,
         }
-    }
-
-    /// An ask that steps out of line may have been the one sent ahead by its group, so the next in that group is due.
-    fn after_leaving(&mut self, app: AppKey) {
-        self.wake_leaf(self.books.apps[app].queue);
     }
 
     pub(crate) fn wake(&mut self, key: AskKey, listing: usize) {
@@ -214,18 +211,13 @@ impl Scheduler {
     /// What has been booked is not for the policy, or for a user's maximum, to refuse.
     #[inline]
     pub(crate) fn ask_policy(&self, claim: &Claim<'_>) -> Result<(), Blocked> {
-        if !self.state.booked.is_empty() && self.is_booked(claim) {
+        if self.state.is_booked(claim.queue) && claim.partition == PartitionId::DEFAULT {
             return Ok(());
         }
         if self.state.books.settings.caps_users() {
             self.state.books.check_user_cap(claim)?;
         }
         self.policy.may_grant(&self.state.books, claim)
-    }
-
-    fn is_booked(&self, claim: &Claim<'_>) -> bool {
-        let queue = &self.state.books.queues[claim.queue];
-        claim.partition == PartitionId::DEFAULT && queue.unmet_booking().is_some()
     }
 
     /// Takes an ask that a limit refused out of the running.
@@ -245,8 +237,9 @@ impl Scheduler {
             self.position_of(app, lane.partition()),
         );
         self.state.list_as(key, 0, state);
-        self.state.note_cap(self.state.books.apps[app].queue, blocked);
-        self.state.after_leaving(app);
+        let leaf = self.state.books.apps[app].queue;
+        self.state.note_cap(leaf, blocked);
+        self.state.wake_leaf(leaf);
     }
 
     /// Has an ask wait for room on the nodes that it will take, and for its locality delay to pass.
@@ -268,7 +261,8 @@ impl Scheduler {
             ListingState::Watching { level, patient: until.is_some() },
         );
         self.state.asks[key].listings[listing].seen = self.state.nodes.log.end;
-        self.state.after_leaving(app);
+        // It may have been the one sent ahead by its group, so the next in that group is due.
+        self.state.wake_leaf(self.state.books.apps[app].queue);
     }
 
     fn position_of(&self, app: AppKey, partition: PartitionId) -> Position {

@@ -4,11 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use smallvec::SmallVec;
-
 use super::loans::LoanReview;
 use crate::ask::Ask;
-use crate::books::grown_to;
+use crate::by_index::ByIndex;
 use crate::need::{Need, Supply};
 use crate::nodes::Node;
 use crate::ranking::{Entry, Lane, Mask, Position, Ranking};
@@ -52,7 +50,7 @@ pub(crate) struct Eviction {
 pub(crate) struct Holds {
     pub(crate) all: Slab<HoldKey, Hold>,
     /// By partition: holds other than gangs', oldest first.
-    by_age: SmallVec<[Ranking; 1]>,
+    by_age: ByIndex<Ranking>,
     pub(crate) singles: BTreeSet<HoldKey>,
     pub(crate) loan_review: LoanReview,
     /// Gangs with holds.
@@ -163,7 +161,7 @@ impl Scheduler {
             state.holds.gangs.insert(key);
         } else {
             let entry = entry_by_age(hold, turn, ask, state.shapes.all[ask.shape].bit);
-            grown_to(&mut state.holds.by_age, ask.partition.index()).replace(None, Some(entry));
+            state.holds.by_age.grown_to(ask.partition.index()).replace(None, Some(entry));
             state.holds.singles.insert(hold);
         }
         state.nodes.all[node].holds.push(hold);

@@ -93,8 +93,9 @@ impl Scheduler {
         for (child, rankings) in
             apps.chain(books.queues().map(|(id, it)| (Child::Queue(id), &it.rankings)))
         {
-            for (lane, ranking) in
-                Lane::all(books.partitions.len()).zip(rankings).filter(|(lane, _)| !lane.borrows())
+            for (lane, ranking) in Lane::all(books.partitions.len())
+                .zip(rankings.iter())
+                .filter(|(lane, _)| !lane.borrows())
             {
                 let Some(listed) = ranking.listed.map(|it| it.position.rank()) else { continue };
                 // A turn that an application takes under one label does not move it under the others.
@@ -247,8 +248,9 @@ impl State {
                     list.sum
                         == list
                             .by_place
-                            .values()
-                            .map(|preference| u64::from(preference.count))
+                            .entries()
+                            .iter()
+                            .map(|(_, preference)| u64::from(preference.count))
                             .sum(),
                     "{id} miscounts its preferences"
                 );

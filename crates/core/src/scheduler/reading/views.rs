@@ -315,10 +315,10 @@ impl State {
     fn entries_of(&self, key: AskKey) -> Vec<AskUpdate> {
         let total = self.total_of(key);
         let preferences = self.asks[key].preferences.iter().flat_map(|preferences| {
-            preferences.hosts.by_place.iter().chain(&preferences.racks.by_place)
+            preferences.hosts.by_place.entries().iter().chain(preferences.racks.by_place.entries())
         });
         let named = preferences.filter(|(_, preference)| preference.count > 0).map(
-            |(&place, preference)| {
+            |&(place, preference)| {
                 let location = self.nodes.places.all[place].location.clone();
                 AskUpdate {
                     location,
