@@ -37,7 +37,10 @@ pub(crate) fn warpline_with(feature: &str, profile: Profile) -> Result<PathBuf> 
     let folder = root().join("target").join(feature);
     let mut build = cargo();
     build.args(["build", "--quiet", "--features", feature, "--target-dir"]).arg(&folder);
-    build.args((profile == Profile::Release).then_some("--release"));
+    // Not in the profile itself: the link takes ten minutes and 4 GB, each time.
+    build
+        .args((profile == Profile::Release).then_some("--release"))
+        .env("CARGO_PROFILE_RELEASE_LTO", "fat");
     ensure!(build.status()?.success(), "the binary did not build with {feature}");
     Ok(folder.join(if profile == Profile::Release { "release/warpline" } else { "debug/warpline" }))
 }
