@@ -1,8 +1,8 @@
 //! Room that comes free goes to the first of those who wait for it, at a cost that does not grow with their number.
 
 use warpline_core::{
-    AppKind, AppSpec, AskUpdate, AttemptId, Container, Effort, Exit, Location, NodeState,
-    Registration, Resources, User,
+    AppKind, AppSpec, AskUpdate, AttemptId, Constraint, Container, Domain, Effort, Exit, Location,
+    NodeState, PlacementTerms, Registration, Resources, User,
 };
 
 use super::rig::{Rig, ask, hosts, on_one_node, request, slots, spec, under_each_policy};
@@ -256,7 +256,11 @@ fn gangs_that_can_never_start_do_not_keep_the_next_one_from_holding() {
         let running = rig.ask(filler, &[ask(4, 1)]);
         for _ in 0..20 {
             let too_wide = rig.master();
-            rig.ask(too_wide, &gang(5));
+            let with_constraint = PlacementTerms::new(
+                ["part".into()],
+                Some(Constraint::anti_affinity(Domain::Node, "part")),
+            );
+            rig.ask(too_wide, &[AskUpdate { gang: true, terms: with_constraint, ..ask(2, 1) }]);
         }
         let (wide, small) = (rig.master(), rig.master());
         rig.ask(wide, &gang(4));
@@ -303,5 +307,35 @@ fn an_offer_is_made_though_the_queue_for_which_it_waited_has_left_the_line() {
         assert!(rig.scheduler.schedule(0, 0));
         rig.ask(mate, &[ask(0, 1)]);
         assert_eq!(hosts(&rig.ask(picky, &[])), ["n1"], "under {policy}");
+    }
+}
+
+#[test]
+fn a_gang_wider_than_the_cluster_costs_nothing_until_either_changes() {
+    for cluster_grows in [true, false] {
+        on_one_node(4, "", |rig| {
+            let gang = |width| [AskUpdate { gang: true, ..ask(width, 1) }];
+            let (wide, small) = (rig.master(), rig.master());
+            rig.ask(wide, &gang(5));
+            let mut running = rig.ask(small, &[ask(99, 1)]);
+            let mut replace_one = |rig: &mut Rig| {
+                let before = rig.scheduler.effort().ranks;
+                rig.at(rig.now + 1000);
+                let idle_ranks = rig.scheduler.effort().ranks - before;
+                rig.finish(running.remove(0).id, Exit::code(0));
+                running.extend(rig.ask(small, &[]));
+                (running.len(), idle_ranks)
+            };
+            assert_eq!([(); 3].map(|()| replace_one(rig))[1..], [(4, 0); 2]);
+
+            match cluster_grows {
+                true => rig.scheduler.resize_node(rig.now, "n1", slots(5)).unwrap(),
+                false => _ = rig.ask(wide, &gang(4)),
+            }
+            rig.settle();
+            (0..4).for_each(|_| _ = replace_one(rig));
+            let is_served = !rig.scheduler.containers(wide.app).is_empty();
+            assert!(is_served || !rig.scheduler.holds().is_empty());
+        });
     }
 }

@@ -155,6 +155,7 @@ impl Scheduler {
             preferences.recount(ask.count);
         }
         self.sync_ask(key);
+        self.state.holds.reconsider_oversized(Some(key));
         self.state.holds.review(&self.state.asks[key], key);
         let ask = &self.state.asks[key];
         // Hosts may be named a call ahead of the total.

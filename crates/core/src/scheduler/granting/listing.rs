@@ -34,6 +34,7 @@ impl Scheduler {
         self.state.dirty = Default::default();
         self.state.stale = false;
         self.state.holds.loan_review.is_stirred = true;
+        self.state.holds.reconsider_oversized(None);
         let books = &mut self.state.books;
         books
             .queues

@@ -61,6 +61,8 @@ pub(crate) struct Holds {
     /// Asks whose holds may have become needless or out of place.
     to_review: BTreeSet<AskKey>,
     resting: Vec<AskKey>,
+    /// Gangs that are larger than their partition. They rest until it changes, or they do.
+    oversized: BTreeSet<AskKey>,
     pub(crate) gangs_put_off: u32,
 }
 
@@ -73,6 +75,15 @@ impl Holds {
     /// Whether the next periodic update has asks to rouse.
     pub(crate) fn has_resting(&self) -> bool {
         !self.resting.is_empty()
+    }
+
+    /// Has one that is oversized, or all, roused at the next periodic update.
+    #[inline]
+    pub(crate) fn reconsider_oversized(&mut self, only: Option<AskKey>) {
+        match only {
+            Some(key) => self.resting.extend(self.oversized.take(&key)),
+            None => self.resting.extend(std::mem::take(&mut self.oversized)),
+        }
     }
 
     #[inline]
@@ -116,6 +127,9 @@ impl Scheduler {
             self.state.wake(key, 0);
         } else if let Err(blocked) = self.check_limits(key) {
             self.set_aside(key, blocked);
+        } else if self.state.is_oversized(key) {
+            self.state.holds.oversized.insert(key);
+            self.set_resting(key, true);
         } else if self.state.asks[key].gang {
             self.hold_for_gang(key);
         } else if let Some(node) = self.state.node_to_hold(key, node_key) {
@@ -337,6 +351,12 @@ impl Scheduler {
 }
 
 impl State {
+    fn is_oversized(&self, key: AskKey) -> bool {
+        let (books, ask) = (&self.books, &self.asks[key]);
+        let need = || books.settings.counted(&ask.size).times(ask.count.into());
+        ask.gang && !need().fits_in(books.total(ask.partition))
+    }
+
     /// Room that containers are being preempted for is not for other holds to take.
     pub(crate) fn has_room_in_place(&self, hold: HoldKey) -> bool {
         let hold = &self.holds.all[hold];
