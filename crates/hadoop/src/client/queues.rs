@@ -124,8 +124,8 @@ impl Describer<'_> {
             weight: queue.spec.weight as f32,
             min_memory: shares.guarantee.memory() as i64,
             min_vcores: int(shares.guarantee.vcores()),
+            // The maximum of cores stays unset, as on Hadoop: its client also prints that as the minimum of memory.
             max_memory: view.max.memory() as i64,
-            max_vcores: int(view.max.vcores()),
             held_memory: held.memory() as i64,
             held_vcores: int(held.vcores()),
             steady_memory: shares.steady_share.memory() as i64,

@@ -258,12 +258,3 @@ async fn what_is_missing_is_named_by_the_class_that_clients_catch() {
     let nowhere = QueueRequest { name: "nowhere".into(), ..Default::default() };
     assert_eq!(alice.ask::<QueueReply>("getQueueInfo", nowhere).await.queue, None);
 }
-
-#[tokio::test]
-async fn a_fair_queue_gives_its_maximum_of_both_memory_and_cores() {
-    let rig = Rig::new().await;
-    let (_node, mut alice) = (FakeNode::join(&rig, 3).await, Person::new(&rig, "alice").await);
-    let request = QueueRequest { name: "a".into(), ..Default::default() };
-    let queue = alice.ask::<QueueReply>("getQueueInfo", request).await.queue.unwrap();
-    assert_eq!((queue.max_memory, queue.max_vcores), (3072, 3));
-}

@@ -12,17 +12,11 @@ use crate::rest::attempt_of;
 /// Hadoop's fair scheduler gives a queue's maximum of cores as its minimum, and leaves three columns unset.
 const FAIR_DIFFERENCES: [(&str, &str); 5] = [
     (
-        "3.00\nState : RUNNING\nMinResource : <memory : 0, vCores:8>\nMaxResource : <memory : 4096, vCores:0>",
-        "3.00\nState : RUNNING\nMinResource : <memory : 0, vCores:1>\nMaxResource : <memory : 4096, vCores:8>",
+        "3.00\nState : RUNNING\nMinResource : <memory : 0, vCores:8>",
+        "3.00\nState : RUNNING\nMinResource : <memory : 0, vCores:1>",
     ),
-    (
-        "vCores:8>\nMaxResource : <memory : 4096, vCores:0>",
-        "vCores:0>\nMaxResource : <memory : 4096, vCores:8>",
-    ),
-    (
-        "vCores:4>\nMaxResource : <memory : 4096, vCores:0>",
-        "vCores:0>\nMaxResource : <memory : 4096, vCores:4>",
-    ),
+    ("MinResource : <memory : 0, vCores:8>", "MinResource : <memory : 0, vCores:0>"),
+    ("MinResource : <memory : 0, vCores:4>", "MinResource : <memory : 0, vCores:0>"),
     (
         "| null | RUNNING | 75.00% | 133.33% | -100.00% | 3.00 | -1 |",
         "| root.a | RUNNING | 75.00% | 133.33% | 100.00% | 3.00 | 2147483647 |",
